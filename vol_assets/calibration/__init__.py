@@ -1,0 +1,1 @@
+"""The least-squares solver, its two engines and the audit."""

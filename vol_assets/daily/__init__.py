@@ -1,0 +1,1 @@
+"""The steps of the daily job as plain functions: read the store, compute, write."""

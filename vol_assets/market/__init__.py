@@ -1,0 +1,1 @@
+"""Sources of quotes and rates, and the path from raw quotes to a clean surface."""

@@ -1,0 +1,50 @@
+"""One ticker's raw option quotes at one moment: what every source produces."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cached_property
+
+import pandas as pd
+
+QUOTE_DTYPES = {
+    "root": "str",
+    "expiry": "datetime64[s]",  # midnight of the expiry date
+    "strike": "float64",
+    "is_call": "bool",
+    "bid": "float64",  # NaN where the source gives none
+    "ask": "float64",
+    "last_trade": "datetime64[s, UTC]",  # NaT where unknown
+    "volume": "float64",  # NaN where unknown
+    "open_interest": "float64",
+}
+CONTRACT = ["root", "expiry", "strike", "is_call"]
+
+
+class ChainError(ValueError):
+    """A file or chain cannot be used. The message names the cause."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Raw quotes, uncleaned, with the columns of `QUOTE_DTYPES`."""
+
+    ticker: str  # bare: SPX, not ^SPX or SPXW
+    trade_date: date
+    quotes: pd.DataFrame
+    source: str  # "yahoo", "demo" or a file's name
+    quote_time: datetime | None = None  # UTC; None where the source states only a day
+    is_close: bool = True  # False where the contents show a time inside the session
+    spot: float | None = None  # as the source states it
+    coverage: float = 1.0  # share of the listed expiries that arrived
+
+    @cached_property
+    def snapshot_id(self) -> str:
+        """A hash of ticker, day and quotes, whatever the order of the rows or their source."""
+        rows = self.quotes[[*CONTRACT, "bid", "ask"]].sort_values([*CONTRACT, "bid", "ask"])
+        digest = hashlib.sha256(f"{self.ticker}|{self.trade_date}|".encode())
+        digest.update("|".join(rows["root"].tolist()).encode())
+        digest.update(rows["expiry"].to_numpy("datetime64[D]").astype("<i8").tobytes())
+        numbers = rows[["strike", "is_call", "bid", "ask"]].astype("float64").fillna(0.0)
+        digest.update((numbers.to_numpy() * 1e4).round().astype("<i8").tobytes())
+        return digest.hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Black, Heston, SABR and early-exercise pricers."""

@@ -1,0 +1,39 @@
+"""The five parameters of the Heston model."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+PARAM_NAMES = ("kappa", "theta", "xi", "rho", "v0")
+
+
+@dataclass(frozen=True, slots=True)
+class HestonParams:
+    """dv = kappa·(theta − v)·dt + xi·√v·dW, from v0, with dW correlated rho with the spot."""
+
+    kappa: float
+    theta: float
+    xi: float
+    rho: float
+    v0: float
+
+    def __post_init__(self) -> None:
+        for name in ("kappa", "theta", "xi", "v0"):
+            if not 0 <= getattr(self, name) < math.inf:
+                raise ValueError(f"{name} must be finite and >= 0, got {getattr(self, name)}")
+        if not -1 <= self.rho <= 1:
+            raise ValueError(f"rho must lie in [-1, 1], got {self.rho}")
+        if self.v0 == 0 and self.kappa * self.theta == 0:
+            raise ValueError("the variance is zero for ever: v0 or kappa·theta must be above 0")
+
+    def to_array(self) -> Floats:
+        """The values in the order of `PARAM_NAMES`."""
+        return np.array([self.kappa, self.theta, self.xi, self.rho, self.v0], dtype=np.float64)
+
+    @classmethod
+    def from_array(cls, values: Floats) -> "HestonParams":
+        return cls(*values.tolist())

@@ -1,0 +1,1 @@
+"""Figures, study reports and the dashboard."""

@@ -1,0 +1,1 @@
+"""Raw files and the DuckDB database: schema, migrations, reads and writes."""

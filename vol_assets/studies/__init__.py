@@ -1,0 +1,1 @@
+"""Benchmark, architectures, hedging, local vol and regimes."""

@@ -1,0 +1,1 @@
+"""The smile network without torch: domain, features and the compiled forward pass."""

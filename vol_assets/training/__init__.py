@@ -1,0 +1,1 @@
+"""Sampling, labels, networks, losses, the training loop and export."""
