@@ -1,0 +1,42 @@
+"""Checks on the arrays that users pass to the pricers."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from vol_assets.pricing.params import Floats
+
+
+def _refuse(name: str, values: Floats, good: NDArray[np.bool_], rule: str) -> Floats:
+    if not good.all():
+        first = int(np.argmin(good))
+        position = f" at position {first}" if values.ndim else ""
+        raise ValueError(f"{name} must be {rule}, got {values.flat[first]}{position}")
+    return values
+
+
+def finite(name: str, values: ArrayLike) -> Floats:
+    array = np.asarray(values, dtype=np.float64)
+    return _refuse(name, array, np.isfinite(array), "finite")
+
+
+def positive(name: str, values: ArrayLike) -> Floats:
+    array = np.asarray(values, dtype=np.float64)
+    return _refuse(name, array, (array > 0) & (array < np.inf), "finite and above 0")
+
+
+def non_negative(name: str, values: ArrayLike) -> Floats:
+    array = np.asarray(values, dtype=np.float64)
+    return _refuse(name, array, (array >= 0) & (array < np.inf), "finite and at least 0")
+
+
+def call_flags(is_call: ArrayLike) -> NDArray[np.bool_]:
+    """Refuse "put" and −1, which a plain cast would read as calls."""
+    flags = np.asarray(is_call)
+    if flags.dtype != bool and not ((flags == 0) | (flags == 1)).all():
+        raise ValueError("is_call must be True or False")
+    return flags.astype(bool)
+
+
+def flat(values: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """A fresh one-dimensional copy, broadcast to `shape`: the one array type that kernels take."""
+    return np.array(np.broadcast_to(values, shape), dtype=np.float64, order="C").reshape(-1)
