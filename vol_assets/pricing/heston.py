@@ -1,0 +1,80 @@
+"""The exact Heston pricer. `contour` has the method."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from vol_assets.compiled import kernel
+from vol_assets.pricing.black import intrinsic_value, invert
+from vol_assets.pricing.contour import BY_PARAMS, LOG_PRICE, price_smiles
+from vol_assets.pricing.inputs import non_negative, positive
+from vol_assets.pricing.params import Floats, HestonParams
+from vol_assets.pricing.smiles import Indices, group_smiles
+from vol_assets.pricing.transform import log_moments
+from vol_assets.simd.lanes import DOUBLES
+
+
+@kernel
+def smile_vols(params: Floats, maturities: Floats, starts: Indices, k: Floats, rows: int) -> Floats:
+    """Implied vols and, with `rows` 6, their parameter derivatives. Arguments as `price_smiles`."""
+    out = price_smiles(params, maturities, starts, k, rows)
+    s, slope = invert(k, out[LOG_PRICE])
+    for j in range(len(maturities)):
+        scale = 1.0 / np.sqrt(maturities[j])
+        for i in range(starts[j], starts[j + 1]):
+            out[0, i] = s[i] * scale
+            by_log_price = scale / slope[i]
+            for row in range(1, rows):
+                out[row, i] *= by_log_price
+    return out
+
+
+def _price_rows(
+    params: HestonParams, forward: ArrayLike, strike: ArrayLike, maturity: ArrayLike, rows: int
+) -> Floats:
+    """The out-of-the-money price, then its derivatives."""
+    forward, strike = positive("forward", forward), positive("strike", strike)
+    maturity = non_negative("maturity", maturity)
+    smiles = group_smiles(np.log(strike / forward), np.where(maturity > 0, maturity, 1.0))
+    out = price_smiles(params.to_array()[None], *smiles[:3], rows)
+    out[LOG_PRICE] = np.exp(out[LOG_PRICE])
+    out[1:] *= out[LOG_PRICE]
+    out = smiles.restore(out)
+    return out * np.where(maturity > 0, forward, 0.0)
+
+
+def heston_price(
+    params: HestonParams,
+    forward: ArrayLike,
+    strike: ArrayLike,
+    maturity: ArrayLike,
+    is_call: ArrayLike,
+) -> Floats:
+    """Undiscounted European prices. Arrays broadcast, and maturities are in years."""
+    time_value = _price_rows(params, forward, strike, maturity, 1)[0]
+    return time_value + intrinsic_value(np.asarray(forward), np.asarray(strike), is_call)
+
+
+def heston_price_gradient(
+    params: HestonParams, forward: ArrayLike, strike: ArrayLike, maturity: ArrayLike
+) -> Floats:
+    """∂price/∂(κ, θ, ξ, ρ, v0) along the last axis, the same for a call and a put."""
+    return np.moveaxis(_price_rows(params, forward, strike, maturity, 6)[BY_PARAMS], 0, -1)
+
+
+def heston_implied_vol(
+    params: HestonParams, log_moneyness: ArrayLike, maturity: ArrayLike
+) -> Floats:
+    """Black vols of Heston prices, at log_moneyness = ln(strike / forward). Arrays broadcast."""
+    smiles = group_smiles(log_moneyness, maturity)
+    return smiles.restore(smile_vols(params.to_array()[None], *smiles[:3], 1)[0])
+
+
+def characteristic_function(
+    params: HestonParams, u: ArrayLike, maturity: float
+) -> NDArray[np.complex128]:
+    """φ(u) = E[exp(iu·ln(S_T / forward))], for complex u at which it is finite."""
+    s = 1j * np.asarray(u)
+    parts = np.zeros((2, s.size + -s.size % DOUBLES))
+    parts[:, : s.size] = s.real.ravel(), s.imag.ravel()
+    log_moments(params.to_array(), float(positive("maturity", maturity)), parts)
+    return np.exp(parts[0] + 1j * parts[1])[: s.size].reshape(s.shape)

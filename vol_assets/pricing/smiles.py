@@ -1,0 +1,63 @@
+"""Quotes arranged by expiry, the way the kernels take them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from vol_assets.compiled import kernel
+from vol_assets.pricing.inputs import finite, flat, positive
+from vol_assets.pricing.params import Floats
+
+Indices = NDArray[np.int64]
+
+
+class Smiles(NamedTuple):
+    """Smile j has `maturities[j]` and the ascending log-moneyness `k[starts[j]:starts[j + 1]]`."""
+
+    maturities: Floats
+    starts: Indices
+    k: Floats
+    order: Indices  # where each quote stood in the flattened input
+    shape: tuple[int, ...]  # of the input
+
+    def arrange(self, values: ArrayLike) -> Floats:
+        """From the input's order to the smiles'."""
+        return flat(values, self.shape)[self.order]
+
+    def restore(self, values: Floats) -> Floats:
+        """From the smiles' order, along the last axis, back to the input's order and shape."""
+        restored = np.empty_like(values)
+        restored[..., self.order] = values
+        return restored.reshape(values.shape[:-1] + self.shape)[()]
+
+    @property
+    def quote_maturities(self) -> Floats:
+        return np.repeat(self.maturities, np.diff(self.starts))
+
+
+@kernel
+def _find_starts(k: Floats, maturity: Floats) -> Indices:
+    """Where each maturity begins, and the end. Empty if the quotes are out of order."""
+    starts = np.zeros(len(k) + 1, dtype=np.int64)
+    n = 0
+    for i in range(1, len(k) + 1):
+        if i == len(k) or maturity[i] > maturity[i - 1]:
+            n += 1
+            starts[n] = i
+        elif maturity[i] < maturity[i - 1] or k[i] < k[i - 1]:
+            return starts[:0]
+    return starts[: n + 1]
+
+
+def group_smiles(log_moneyness: ArrayLike, maturity: ArrayLike) -> Smiles:
+    """Check, broadcast and sort."""
+    k, t = finite("log_moneyness", log_moneyness), positive("maturity", maturity)
+    shape = np.broadcast_shapes(k.shape, t.shape)
+    k, t = flat(k, shape), flat(t, shape)
+    order, starts = np.arange(len(k)), _find_starts(k, t)
+    if not len(starts):
+        order = np.lexsort((k, t))
+        k, t = k[order], t[order]
+        starts = _find_starts(k, t)
+    return Smiles(t[starts[:-1]], starts, k, order, shape)
