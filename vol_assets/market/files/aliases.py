@@ -1,0 +1,73 @@
+"""What vendors and scripts call each column. A new layout is a few more names here.
+
+Names are compared in lower case, without spaces or punctuation. Within a role, the earlier name
+wins. Contract symbols have no names here, since they are recognised by their values.
+"""
+
+from itertools import product
+
+
+def _joined(*parts: str) -> list[str]:
+    """Every name made of one word from each part, where _ stands for no word."""
+    return ["".join(words).replace("_", "") for words in product(*map(str.split, parts))]
+
+
+_EXPIRY = "expiration expiry expire expires exp maturity"
+_TIME = "unixtime datetime timestamp readtime time ts"
+_FETCH = (
+    "download downloaded fetch fetched snapshot snap pull pulled scrape scraped capture captured "
+    "retrieved retrieval collected collection extract extracted extraction run saved recorded "
+    "query request created ingested ingestion load loaded asof data current"
+)
+_ZONE = "_ utc gmt et est ny local"
+
+ALIASES: dict[str, list[str]] = {
+    # DataShop has quotes at 15:45 and at the close. The close is the day's mark.
+    "bid": _joined("bid bestbid bidprice bidpx bideod closebid closingbid bidclose pxbid bid1545"),
+    "ask": _joined(
+        "ask offer bestoffer bestask askprice offerprice askpx askeod closeask closingask "
+        "askclose pxask ask1545"
+    ),
+    "strike": _joined("strike strikeprice strikes strikepx exerciseprice optionstrike k"),
+    "expiry": [*_joined("_ option", _EXPIRY, "date _ dt day datetime unix timestamp"), "exdate"],
+    "side": _joined(
+        "optiontype cpflag callput putcall right type typeoption opttype contracttype side cp kind"
+    ),
+    "root": _joined("root optionroot rootsymbol tradingclass"),
+    "ticker": _joined(
+        "ticker underlyingsymbol underlyingticker underlying symbol tickersymbol stocksymbol "
+        "actsymbol undsymbol stock sym"
+    ),
+    # When the quotes stood, the day they are said to be of, and when somebody saved them.
+    "quote_time": _joined("quote", _TIME, _ZONE),
+    "quote_date": [
+        *_joined("quote trade trading session data asof valuation pricing price", "date day dt"),
+        *_joined("market business observation obs spot eod _", "date"),
+        *_joined("asof today day"),
+    ],
+    "saved_at": [
+        *_joined(_FETCH, f"at {_TIME}", _ZONE),
+        *_joined(_TIME, _ZONE),
+        *_joined(_FETCH, "date day dt on _", _ZONE),
+        *_joined("date", _FETCH),
+    ],
+    "last_trade": _joined("lasttrade lasttraded lastsale", f"date {_TIME} at _", _ZONE),
+    "volume": _joined("volume tradevolume totalvolume vol"),
+    "open_interest": _joined("openinterest openint oi"),
+    "spot": [
+        *_joined("spot underlying stock activeunderlying", "price _ last close px lastprice mid"),
+        *_joined("currentprice undprice underlyingbideod underlyingbid s s0"),
+    ],
+    # OptionMetrics: settled at the open; not the standard deliverable; the security's number.
+    "am_settled": ["amsettlement"],
+    "adjusted": ["ssflag"],
+    "security": ["secid"],
+}
+
+# In a wide layout these come once for calls and once for puts: repeated, or with a side's mark.
+PER_SIDE = ["bid", "ask", "volume", "open_interest", "last_trade"]
+SIDE_MARKS = {True: ["calls", "call", "c"], False: ["puts", "put", "p"]}
+# pandas makes a repeated name unique with .1, or with _x and _y in a merge.
+REPEAT_MARKS = ["1", "x", "y"]
+# Yahoo's times are in UTC. Other vendors of US options write New York's.
+UTC_NAMES = ("utc", "gmt", "lasttradedate")

@@ -1,0 +1,86 @@
+"""Numbers and words in cells of text."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_EMPTY = {"", "-", "--", "—", "–", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"}
+SIDES = {
+    **dict.fromkeys(["c", "call", "calls", "call option", "ce"], True),
+    **dict.fromkeys(["p", "put", "puts", "put option", "pe"], False),
+}
+_DECORATION = re.compile(r"^(?:us\$|usd)|usd$|[$\s'’]")
+# What is left of a number with a decimal point, and of one with a decimal comma.
+_WITH_POINT = re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?")
+_WITH_COMMA = re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:e[-+]?\d+)?")
+_EITHER_MARK = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+
+DecimalComma = Callable[[], bool]  # asked only for a number such as 1,234 or 1.234
+
+
+def is_empty(text: str) -> bool:
+    return text.strip().lower() in _EMPTY
+
+
+def by_cell(cells: pa.Array, parse: Callable[[str], Any], dtype: Any) -> np.ndarray:
+    """Apply `parse` once to each distinct cell. A null cell reads as empty text."""
+    encoded = cells.fill_null("").dictionary_encode()
+    parsed = np.array([parse(text) for text in encoded.dictionary.to_pylist()], dtype)
+    return parsed[encoded.indices.to_numpy()]
+
+
+def tidy(cells: pa.Array) -> pa.Array:
+    """Strip the padding, and make every way to write "no value" a null."""
+    cells = pc.utf8_trim(cells, " \t\r\n\0\xa0\ufeff")
+    empty = pc.is_in(pc.ascii_lower(cells), pa.array(sorted(_EMPTY)))
+    return pc.if_else(empty, pa.scalar(None, cells.type), cells)
+
+
+def number_readings(text: str) -> tuple[float | None, float | None]:
+    """A number read with a decimal point and with a decimal comma; None where it can't be."""
+    text = _DECORATION.sub("", text.lower())
+    return (
+        float(text.replace(",", "")) if _WITH_POINT.fullmatch(text) else None,
+        float(text.replace(".", "").replace(",", ".")) if _WITH_COMMA.fullmatch(text) else None,
+    )
+
+
+def is_number(text: str) -> bool:
+    return number_readings(text) != (None, None)
+
+
+def parse_number(text: str, decimal_comma: DecimalComma) -> float:
+    """A number, or NaN if the text is none."""
+    with_point, with_comma = number_readings(text)
+    if with_point is None or (with_comma not in (None, with_point) and decimal_comma()):
+        return math.nan if with_comma is None else with_comma
+    return with_point
+
+
+def parse_numbers(cells: pa.Array, decimal_comma: DecimalComma) -> np.ndarray:
+    """`parse_number` on a column, with plain numbers left to Arrow. Never infinite."""
+    try:
+        numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        numbers = None
+    if numbers is None or (
+        pc.any(pc.match_substring_regex(pc.unique(cells), _EITHER_MARK)).as_py() and decimal_comma()
+    ):
+        numbers = by_cell(cells, lambda text: parse_number(text, decimal_comma), float)
+    return np.where(np.isinf(numbers), np.nan, numbers)
+
+
+def parse_side(text: str) -> float:
+    """1 for a call, 0 for a put, and NaN for anything else."""
+    return SIDES.get(text.strip(" .").lower(), math.nan)
+
+
+def parse_flag(text: str) -> float:
+    """1 for yes, 0 for no, and NaN for anything else."""
+    word = re.sub(r"[.,]0+$", "", text.strip().lower())
+    return {"1": 1, "true": 1, "y": 1, "0": 0, "false": 0, "n": 0}.get(word, math.nan)

@@ -1,0 +1,162 @@
+"""Which contract each row quotes: by its symbol, or else by the columns beside it."""
+
+from collections.abc import Callable
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from vol_assets.market.chain import ChainError
+from vol_assets.market.files.cells import by_cell, parse_flag, parse_side
+from vol_assets.market.files.dates import DAY, HOUR, day_number
+from vol_assets.market.files.rows import Rows
+from vol_assets.market.files.symbols import CLOSE_SETTLED_ROOT, parse_root, parse_symbol, underlying
+
+NAME = np.dtype("S8")  # a root or ticker; as wide as an integer, for quick grouping
+CONTRACT = np.dtype(
+    [
+        ("root", NAME),  # empty where no symbol gives it
+        ("expiry", float),  # days since 1970
+        ("is_call", float),
+        ("strike", float),
+        ("scale_unknown", bool),
+        ("one_venue", bool),
+    ]
+)
+_UNKNOWN = ("", np.nan, np.nan, np.nan, True, False)
+_THURSDAY, _FRIDAY, _SATURDAY = 0, 1, 2  # 1970-01-01 was a Thursday
+# Monthly contracts listed before February 2015 expired on the Saturday after their last session.
+_LAST_SATURDAY_EXPIRY = day_number(date(2015, 12, 19))
+
+
+def _from_symbol(text: str) -> tuple:
+    contract = parse_symbol(text)
+    return (contract.root, day_number(contract.expiry), *contract[2:]) if contract else _UNKNOWN
+
+
+def _from_symbols(rows: Rows) -> np.ndarray:
+    cells = rows.cells("symbol")
+    if not pc.all(pc.match_substring_regex(cells.fill_null(""), r"\d[CP]\d{8}$")).as_py():
+        return by_cell(cells, _from_symbol, CONTRACT)
+    # Without their strikes, a chain's thousands of OCC symbols are some tens.
+    stems = pc.utf8_slice_codeunits(cells, 0, -8)
+    contracts = by_cell(stems, lambda stem: _from_symbol(stem + "00000000"), CONTRACT)
+    contracts["strike"] += pc.utf8_slice_codeunits(cells, -8).cast("int64").to_numpy() / 1000
+    return contracts
+
+
+def _from_columns(rows: Rows) -> np.ndarray:
+    contracts = np.full(len(rows), np.array(_UNKNOWN, CONTRACT))
+    expiry = rows.moments("expiry")
+    contracts["expiry"] = expiry.days
+    if expiry.timed:  # the moment of expiry, which may be shown in a zone where it is the next day
+        in_america = (expiry.clock - expiry.offset - 4 * HOUR) // DAY
+        contracts["expiry"] = np.where(np.isnan(in_america), expiry.days, in_america)
+    contracts["strike"] = rows.numbers("strike")
+    side = rows.leg.is_call
+    contracts["is_call"] = by_cell(rows.cells("side"), parse_side, float) if side is None else side
+    return contracts
+
+
+def is_complete(contracts: np.ndarray) -> np.ndarray:
+    return ~np.isnan(contracts["expiry"] + contracts["is_call"]) & (contracts["strike"] > 0)
+
+
+def read_contracts(rows: Rows) -> np.ndarray:
+    """A `CONTRACT` for each row, incomplete where the row names none."""
+    if "symbol" not in rows.leg.columns:
+        return _from_columns(rows)
+    contracts = _from_symbols(rows)
+    known = is_complete(contracts)
+    if not known.all() and rows.has("expiry"):
+        beside = _from_columns(rows)
+        # Columns that contradict the symbols elsewhere can't stand in for a missing one.
+        if not (abs(beside["expiry"] - contracts["expiry"])[known] > 0).any():
+            contracts[~known] = beside[~known]
+    return contracts
+
+
+def refuse_incomplete(rows: Rows, contracts: np.ndarray, bad: np.ndarray) -> None:
+    """Name the cell that leaves one of the `bad` rows without a contract."""
+    if "symbol" in rows.leg.columns:
+        rows.refuse(bad, "symbol", "a contract symbol, such as SPY240621C00500000")
+    rows.refuse(bad & np.isnan(contracts["expiry"]), "expiry", "a date, such as 2024-06-21")
+    rows.refuse(bad & np.isnan(contracts["is_call"]), "side", "call or put")
+    rows.refuse(bad, "strike", "a positive number")
+
+
+def are_thousandths(strike: np.ndarray, ask: np.ndarray) -> bool:
+    """Whether strikes are written × 1,000, as by OptionMetrics.
+
+    Column names don't tell, since people rename and rescale. Such strikes are nearly all multiples
+    of 250, which real ones are not, and they dwarf the prices.
+    """
+    relative_price = (ask / strike)[ask > 0]
+    are_round = np.mean(strike % 250 == 0) >= 0.8
+    return bool(are_round and (not relative_price.size or np.median(relative_price) < 0.002))
+
+
+def last_session(expiry: np.ndarray) -> np.ndarray:
+    """Expiries, with the Saturdays of old moved to the Friday on which trading ended."""
+    return expiry - ((expiry % 7 == _SATURDAY) & (expiry <= _LAST_SATURDAY_EXPIRY))
+
+
+def by_name(names: np.ndarray, change: Callable[[str], str]) -> np.ndarray:
+    """Apply `change` once to each distinct root or ticker."""
+    codes, distinct = pd.factorize(np.ascontiguousarray(names).view(np.uint64))
+    return np.array([change(name.decode()) for name in distinct.view(NAME)], NAME)[codes]
+
+
+def _names(rows: Rows, role: str, needed: np.ndarray) -> np.ndarray:
+    names = by_cell(rows.cells(role), lambda text: parse_root(text) or "", NAME)
+    rows.refuse(needed & (names == b""), role, "a ticker, such as SPY")
+    return names
+
+
+def read_names(
+    rows: Rows, contracts: np.ndarray, default_ticker: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's ticker and root."""
+    roots = contracts["root"]
+    tickers = by_name(roots, underlying)
+    unnamed = roots == b""
+    if not unnamed.any():
+        return tickers, roots
+
+    roles = [role for role in ("ticker", "root") if rows.has(role)]
+    if roles:
+        stated = _names(rows, roles[0], unnamed)
+    elif len(by_symbol := set(tickers[~unnamed])) == 1:
+        stated = np.full(len(rows), by_symbol.pop(), NAME)
+    elif by_symbol:
+        rows.refuse(unnamed, "symbol", "a contract symbol, such as SPY240621C00500000")
+    elif default_ticker:
+        stated = np.full(len(rows), default_ticker, NAME)
+    else:
+        raise ChainError(
+            "it names no ticker, and a ticker is never guessed: set VOL_TICKERS to that one "
+            "ticker (in Python, pass ticker=), or add a ticker column"
+        )
+    tickers = np.where(unnamed, by_name(stated, underlying), tickers)
+    if "root" in roles:
+        stated = _names(rows, "root", unnamed)
+    else:
+        stated = _implied_roots(rows, stated, last_session(contracts["expiry"]))
+    return tickers, np.where(unnamed, stated, roots)
+
+
+def _implied_roots(rows: Rows, names: np.ndarray, expiry: np.ndarray) -> np.ndarray:
+    """Roots for a file that states none, which tell how a contract settles and if it is adjusted."""
+    days = expiry.astype("datetime64[D]")
+    friday = (days - days.astype("datetime64[M]")).astype(int) + 1 + (expiry % 7 == _THURSDAY)
+    # Only monthlies settle at the open: on the third Friday, or the day before if it is a holiday.
+    monthly = (expiry % 7 <= _FRIDAY) & (friday >= 15) & (friday <= 21)
+    monthly &= ~((expiry % 7 == _THURSDAY) & np.isin(expiry + 1, expiry))
+    flag = by_cell(rows.cells("am_settled"), parse_flag, float)
+    at_open = np.where(np.isnan(flag), monthly, flag == 1)
+    roots = np.where(
+        at_open, names, by_name(names, lambda name: CLOSE_SETTLED_ROOT.get(name, name))
+    )
+    adjusted = rows.filled("adjusted") & (by_cell(rows.cells("adjusted"), parse_flag, float) != 0)
+    return np.where(adjusted, by_name(names, lambda name: name + "1"), roots)

@@ -1,0 +1,198 @@
+"""Dates and times, as vendors and spreadsheets spell them."""
+
+import math
+import re
+from collections.abc import Callable
+from datetime import date
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vol_assets.market.calendar import FIRST_DAY, LAST_DAY
+from vol_assets.market.files.symbols import full_year
+
+DAY = 86_400
+HOUR = 3_600
+_EPOCH = date(1970, 1, 1).toordinal()
+_SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
+
+# Cboe writes the title of its quote table in the language and time zone of the browser.
+_MONTH_NAMES = [
+    "jan ene gen",
+    "feb fev fév",
+    "mar mär mrz",
+    "apr abr avr",
+    "may mai mag",
+    "jun juin giu",
+    "jul juil lug",
+    "aug ago aoû",
+    "sep set",
+    "oct okt ott out",
+    "nov",
+    "dec dez dic déc",
+]
+_MONTHS = {name: i for i, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+_ZONE_HOURS = {
+    **{"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2},
+    **{"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
+    **{"eet": 2, "eest": 3, "sgt": 8, "hkt": 8, "jst": 9, "aest": 10, "aedt": 11},
+}
+
+_CLOCK = (
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?\s*(?:(?P<half>[ap])\.?m\.?)?"
+    r"\s*(?P<zone>[a-z]{1,4})?\s*(?:(?P<sign>[-+−])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?"
+)
+_TIME_OF_DAY = re.compile(_CLOCK)
+_DATE_AND_TIME = re.compile(
+    rf"(?P<date>.*?\d)(?:[t_:]|,?\s+(?:(?:at|@|um|à|às|a las)\s+)?){_CLOCK}"
+)
+_YEAR_FIRST = re.compile(r"(\d{4})[-/. _](\d\d?)[-/. _](\d\d?)|(\d{4})(\d\d)(\d\d)(?:[.,]0+)?")
+_YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
+_MONTH = r"(?P<month>[^\W\d_]{3,10})"
+_DAY_OF_MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_YEAR = r"'?(?P<year>\d{4}|\d\d)"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* )?"
+_GAP = r"(?: de |[-/.,\s]*)"
+_NAMED_MONTH = [
+    re.compile(rf"{_WEEKDAY}{_MONTH}{_GAP}{_DAY_OF_MONTH}[-/.,\s]+{_YEAR}"),
+    re.compile(rf"{_WEEKDAY}{_DAY_OF_MONTH}{_GAP}{_MONTH}{_GAP}{_YEAR}"),
+    re.compile(rf"(?P<year>\d{{4}}){_GAP}{_MONTH}{_GAP}{_DAY_OF_MONTH}"),
+]
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:e\+?\d+)?")
+
+DayFirst = Callable[[], bool]  # asked only for a date such as 03/04/2024
+
+
+class Moment(NamedTuple):
+    clock: float  # seconds since 1970 on the writer's clock
+    offset: float = math.nan  # seconds by which that clock is ahead of UTC, where it says so
+
+
+class Moments(NamedTuple):
+    """A column of `Moment`s. `clock` is NaN where a cell is empty or no date."""
+
+    clock: np.ndarray
+    offset: np.ndarray
+
+    @property
+    def timed(self) -> bool:
+        """Whether these are times of day. A column of midnights holds dates."""
+        return bool((self.clock % DAY > 0).any() and not self._utc_midnights)
+
+    @property
+    def days(self) -> np.ndarray:
+        """Days since 1970, as written."""
+        return (self.clock - self.offset if self._utc_midnights else self.clock) // DAY
+
+    @property
+    def _utc_midnights(self) -> bool:
+        # A date that was stored as midnight UTC, and then shown in another zone.
+        return bool(((self.clock - self.offset)[~np.isnan(self.clock)] % DAY == 0).all())
+
+
+def day_number(day: date) -> int:
+    return day.toordinal() - _EPOCH
+
+
+def day_from_number(number: float) -> date:
+    return date.fromordinal(int(number) + _EPOCH)
+
+
+_EARLIEST = (day_number(FIRST_DAY) + 7) * DAY
+_LATEST = (day_number(LAST_DAY) - 7) * DAY
+
+
+def _day(year: int, month: int, day: int) -> int | None:
+    try:
+        return day_number(date(full_year(year), month, day))
+    except ValueError:
+        return None
+
+
+@lru_cache(maxsize=4096)
+def _readings(text: str) -> tuple[int | None, int | None]:
+    """A date read month-first and day-first. Most spellings give the same day twice."""
+    if match := _YEAR_LAST.fullmatch(text):
+        first, second, year = map(int, match.groups())
+        return _day(year, first, second), _day(year, second, first)
+    day = None
+    if match := _YEAR_FIRST.fullmatch(text):
+        day = _day(*(int(part) for part in match.groups() if part))
+    elif match := next(filter(None, (form.fullmatch(text) for form in _NAMED_MONTH)), None):
+        month = _MONTHS.get(match["month"][:4]) or _MONTHS.get(match["month"][:3], 0)
+        day = _day(int(match["year"]), month, int(match["day"]))
+    return day, day
+
+
+def _time_of_day(match: re.Match[str]) -> Moment | None:
+    hour, minute, second = (int(match[part] or 0) for part in ("hour", "minute", "second"))
+    if hour > (12 if match["half"] else 23) or minute > 59 or second > 59:
+        return None
+    if match["half"]:
+        hour = hour % 12 + (12 if match["half"] == "p" else 0)
+    if match["zone"] not in (None, "et", *_ZONE_HOURS):
+        return None
+    offset = _ZONE_HOURS.get(match["zone"], math.nan) * HOUR
+    if match["sign"]:
+        offset = int(match["hours"]) * HOUR + int(match["minutes"] or 0) * 60
+        offset *= 1 if match["sign"] == "+" else -1
+    return Moment(hour * HOUR + minute * 60 + second, offset)
+
+
+def parse_time_of_day(text: str) -> Moment | None:
+    """A time that has no date, such as 16:00 or 4:00:00 PM."""
+    match = _TIME_OF_DAY.fullmatch(text.strip().lower())
+    return _time_of_day(match) if match else None
+
+
+def _counted(number: float) -> Moment | None:
+    """A spreadsheet's serial number, or Unix time in seconds, ms, µs or ns."""
+    if number < 1e5:
+        return Moment(round((number - _SPREADSHEET_EPOCH) * DAY))
+    seconds = next((number // unit for unit in (1, 1e3, 1e6, 1e9) if number / unit < _LATEST), None)
+    return None if seconds is None else Moment(seconds, 0)
+
+
+def parse_moment(text: str, day_first: DayFirst) -> Moment | None:
+    """A date, with or without a time. None if the text is neither, or lies outside the calendar."""
+    text = " ".join(text.lower().split())
+    moment: Moment | None = Moment(0)
+    if match := _DATE_AND_TIME.fullmatch(text):
+        text, moment = match["date"], _time_of_day(match)
+    as_month_first, as_day_first = _readings(text)
+    day = as_day_first if as_day_first != as_month_first and day_first() else as_month_first
+    if day is None:
+        counted = not match and _NUMBER.fullmatch(text)
+        moment = _counted(float(text.replace(",", "."))) if counted else None
+    elif moment is not None:
+        moment = Moment(day * DAY + moment.clock, moment.offset)
+    return moment if moment is not None and _EARLIEST <= moment.clock <= _LATEST else None
+
+
+def is_date(text: str) -> bool:
+    return any(parse_moment(text, order) for order in (lambda: False, lambda: True))
+
+
+def parse_moments(cells: pa.Array, day_first: DayFirst) -> Moments:
+    """`parse_moment` on a column of text, with ISO 8601 left to Arrow, which is far quicker."""
+    for suffix, zone, offset in (("", None, math.nan), (r"(Z|\+00:?00)", "UTC", 0.0)):
+        form = rf"^(19|20)\d\d-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?{suffix})?$"
+        if pc.all(pc.match_substring_regex(cells, form), min_count=0).as_py():
+            try:
+                ticks = cells.cast(pa.timestamp("ns", zone)).cast(pa.int64())
+            except pa.ArrowInvalid:
+                break
+            clock = pc.divide(ticks, 10**9).to_numpy(zero_copy_only=False).astype(float)
+            clock[(clock < _EARLIEST) | (clock > _LATEST)] = np.nan
+            return Moments(clock, np.full(len(clock), offset))
+    return moments_by_cell(cells, lambda text: parse_moment(text, day_first))
+
+
+def moments_by_cell(cells: pa.Array, parse: Callable[[str], Moment | None]) -> Moments:
+    """Apply `parse` once to each distinct cell."""
+    encoded = cells.fill_null("").dictionary_encode()
+    parsed = [parse(text) or Moment(math.nan) for text in encoded.dictionary.to_pylist()]
+    return Moments(*np.array(parsed, float).reshape(-1, 2)[encoded.indices.to_numpy()].T)

@@ -1,0 +1,160 @@
+"""Which column holds what, worked out from a header and the first rows below it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from vol_assets.market.chain import ChainError
+from vol_assets.market.files.aliases import ALIASES, PER_SIDE, REPEAT_MARKS, SIDE_MARKS, UTC_NAMES
+from vol_assets.market.files.cells import SIDES, is_empty, is_number
+from vol_assets.market.files.dates import is_date, parse_time_of_day
+from vol_assets.market.files.symbols import parse_root, parse_symbol
+
+Columns = dict[str, int]  # role -> position
+
+STAMP_ROLES = ["quote_time", "quote_date", "saved_at"]
+DATE_ROLES = ["expiry", "last_trade", *STAMP_ROLES]
+_REQUIRED = {
+    "bid": "bid",
+    "ask": "ask",
+    "strike": "strike",
+    "expiry": "expiry",
+    "side": "option_type (call or put)",
+}
+
+
+def _index() -> dict[str, list[tuple[str, int, bool | None]]]:
+    """Name -> each role that it may have, its rank there, and the side that it is marked with."""
+    index: dict[str, list[tuple[str, int, bool | None]]] = defaultdict(list)
+    for role, names in ALIASES.items():
+        for rank, name in enumerate(dict.fromkeys(names)):
+            index[name].append((role, rank, None))
+            for mark in REPEAT_MARKS if role in (*PER_SIDE, "expiry", "strike") else ():
+                index[name + mark].append((role, rank, None))
+            for is_call, marks in SIDE_MARKS.items() if role in PER_SIDE else ():
+                for mark in marks:
+                    index[mark + name].append((role, rank, is_call))
+                    index[name + mark].append((role, rank, is_call))
+    return dict(index)
+
+
+_NAMES = _index()
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"\((?:\$|usd)\)|[^a-z0-9]", "", name.lower())
+
+
+def known_roles(names: Sequence[str]) -> set[str]:
+    """The roles that the cells of a row would have, if that row were the header."""
+    return {role for name in names for role, _, _ in _NAMES.get(plain_name(name), ())}
+
+
+@dataclass(frozen=True)
+class Leg:
+    """The columns of one option in a row. A long layout has one leg, and a wide layout two."""
+
+    columns: Columns
+    is_call: bool | None = None  # where the header says so
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    legs: list[Leg]
+
+    def positions(self, *roles: str) -> list[int]:
+        """The columns with these roles, or with any role."""
+        pairs = (pair for leg in self.legs for pair in leg.columns.items())
+        return sorted({position for role, position in pairs if not roles or role in roles})
+
+    def suggests_utc(self, position: int) -> bool:
+        return plain_name(self.names[position]).endswith(UTC_NAMES)
+
+
+def _could_be_date(text: str) -> bool:
+    # A strange spelling stays in, to be refused by name. A time to maturity is another thing.
+    return is_date(text) or not (is_number(text) or parse_time_of_day(text))
+
+
+_FITS: dict[str, Callable[[str], object]] = {
+    **dict.fromkeys(DATE_ROLES, _could_be_date),
+    "saved_at": is_date,
+    "side": lambda text: text.lower() in SIDES,
+    "ticker": lambda text: not (is_number(text) or parse_symbol(text)),
+    "root": parse_root,
+    "spot": is_number,
+}
+
+
+def _mostly(values: list[str], fits: Callable[[str], object]) -> bool:
+    return 2 * sum(bool(fits(value)) for value in values) >= len(values)
+
+
+def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] = ()) -> Layout:
+    """Give the columns their roles. `above` is the row above the header, which may name sides."""
+    values = [[row[i].strip() for row in sample if not is_empty(row[i])] for i in range(len(names))]
+    filled = [i for i in range(len(names)) if values[i]]
+    symbols = [i for i in filled if _mostly(values[i], parse_symbol)]
+
+    ranked: dict[tuple[str, bool | None], list[tuple[bool, int, int]]] = defaultdict(list)
+    for i, name in enumerate(names):
+        for role, rank, is_call in _NAMES.get(plain_name(name), ()):
+            if role in STAMP_ROLES and values[i] and _mostly(values[i], parse_time_of_day):
+                role = "time_of_day"
+            if _mostly(values[i], _FITS.get(role, bool)):
+                ranked[role, is_call].append((not values[i], rank, i))
+    columns = {role: min(found)[2] for (role, side), found in ranked.items() if side is None}
+    if "side" not in columns and not symbols:
+        by_value = [i for i in filled if i not in columns.values()]
+        by_value = [i for i in by_value if _mostly(values[i], _FITS["side"])]
+        columns |= {"side": by_value[0]} if len(by_value) == 1 else {}
+
+    def repeats(role: str) -> list[int]:
+        found = ranked.get((role, None), [])
+        return [i for _, rank, i in found if rank == min(found)[1]]
+
+    def symbol_of(is_call: bool) -> Columns:
+        for i in symbols:
+            if {c.is_call for c in map(parse_symbol, values[i]) if c} == {is_call}:
+                return {"symbol": i}
+        return {}
+
+    shared = {role: i for role, i in columns.items() if role not in (*PER_SIDE, "side")}
+    legs = []
+    if any(role == "bid" and side is not None for role, side in ranked):
+        for is_call in (True, False):
+            own = {role: min(found)[2] for (role, side), found in ranked.items() if side is is_call}
+            legs += [Leg(shared | own | symbol_of(is_call), is_call)] if own else []
+    elif len(repeats("bid")) == len(repeats("ask")) == 2:
+        labels = [SIDES.get(plain_name(name)) for name in (*above, *names)]
+        if symbol_of(True) and symbol_of(False):
+            calls_first = symbol_of(True)["symbol"] < symbol_of(False)["symbol"]
+        elif True in labels and False in labels:
+            calls_first = labels.index(True) < labels.index(False)
+        else:
+            raise ChainError(
+                "it has two bid columns, and nothing says which is the calls': "
+                "name the columns call_bid, call_ask, put_bid and put_ask"
+            )
+        for turn, is_call in enumerate((calls_first, not calls_first)):
+            own = {role: repeats(role)[turn] for role in PER_SIDE if len(repeats(role)) == 2}
+            legs.append(Leg(shared | own | symbol_of(is_call), is_call))
+    else:
+        legs = [Leg(columns | ({"symbol": symbols[0]} if symbols else {}))]
+    for leg in legs:
+        _check_complete(leg, names)
+    return Layout(names, legs)
+
+
+def _check_complete(leg: Leg, names: list[str]) -> None:
+    known = set(leg.columns)
+    known |= {"strike", "expiry", "side"} if "symbol" in known else set()
+    known |= {"side"} if leg.is_call is not None else set()
+    if missing := [label for role, label in _REQUIRED.items() if role not in known]:
+        shown = ", ".join(name.strip()[:30] for name in names[:40] if name.strip())
+        raise ChainError(
+            f"it has no usable column for {' or '.join(missing)}: add one with that name, "
+            f"or rename the column that holds it. Its columns are: {shown}"
+        )

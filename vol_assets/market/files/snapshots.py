@@ -1,0 +1,132 @@
+"""Sort a file's records into snapshots: one ticker's quotes from one pull, in bounded memory."""
+
+import math
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+
+from vol_assets.market.chain import ChainError
+from vol_assets.market.files.records import RECORD
+from vol_assets.market.files.times import Kind
+
+MAX_SNAPSHOT_ROWS = 1_000_000
+_IN_MEMORY_BYTES = 32_000_000
+_LONGEST_PAUSE = 30 * 60  # seconds between two requests of one pull
+# SPX and SPXW repeat about a fifth of a chain where a file doesn't tell them apart.
+_MOST_REPEATS = 1 / 3
+
+
+def snapshots(batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Each ticker's snapshots in order of time, whatever the order of the rows.
+
+    Rows are set down on disk by ticker and minute, and taken up again one snapshot at a time.
+    So a file with a bad row is refused before any of it is used.
+    """
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
+        places: dict[tuple[bytes, float], list[tuple[int, int]]] = defaultdict(list)
+        counts: dict[tuple[bytes, float], int] = defaultdict(int)
+        for records in batches:
+            minutes = np.nan_to_num(records["stamp"] // 60)
+            for rows in _groups(_as_integers(records["ticker"]), minutes):
+                key = records["ticker"][rows[0]], minutes[rows[0]]
+                counts[key] += len(rows)
+                _check_size(counts[key])
+                places[key].append((spool.tell(), spool.write(records[rows].tobytes())))
+
+        def load(key: tuple[bytes, float]) -> np.ndarray:
+            parts = []
+            for start, size in places[key]:
+                spool.seek(start)
+                parts.append(spool.read(size))
+            return np.frombuffer(b"".join(parts), RECORD)
+
+        for _, keys in groupby(sorted(places), key=lambda key: key[0]):
+            for pull in _join(map(load, keys)):
+                yield from _separate(_best_of_all_venues(pull))
+
+
+def _check_size(rows: int) -> None:
+    if rows > MAX_SNAPSHOT_ROWS:
+        raise ChainError(
+            f"it is too large: one ticker has over {MAX_SNAPSHOT_ROWS:,} quotes for one moment, "
+            "which is the limit. If they are of several days, add a quote_date column"
+        )
+
+
+def _as_integers(names: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(names).view(np.uint64)
+
+
+def _groups(*keys: np.ndarray) -> list[np.ndarray]:
+    """The rows of each distinct key, in their order."""
+    order = np.lexsort(keys)
+    changes = np.any([key[order][1:] != key[order][:-1] for key in keys], axis=0)
+    return np.split(order, np.flatnonzero(changes) + 1) if len(order) else []
+
+
+def _hashes(records: np.ndarray, *more: str) -> np.ndarray:
+    """A 64-bit hash of each row's contract, and of any more fields."""
+    hashes = pd.util.hash_array(_as_integers(records["root"]))
+    for name in ("expiry", "strike", "is_call", *more):
+        hashes = pd.util.hash_array(hashes ^ pd.util.hash_array(records[name].astype(float)))
+    return hashes
+
+
+def _join(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Join consecutive blocks into pulls. One ends at a long pause, or as contracts come again."""
+    pull: list[np.ndarray] = []
+    seen: set[int] = set()
+    for block in blocks:
+        if pull and not block["stamp"].min() - pull[-1]["stamp"].max() > _LONGEST_PAUSE:
+            seen = seen or set(_hashes(pull[0]).tolist())
+            contracts = set(_hashes(block).tolist())
+            if 2 * len(contracts & seen) <= len(contracts):
+                pull.append(block)
+                seen |= contracts
+                _check_size(len(seen))
+                continue
+        if pull:
+            yield np.concatenate(pull)
+        pull, seen = [block], set()
+    if pull:
+        yield np.concatenate(pull)
+
+
+def _best_of_all_venues(records: np.ndarray) -> np.ndarray:
+    """Leave out a single exchange's quote of a contract that also has a consolidated one."""
+    if not records["one_venue"].any():
+        return records
+    contracts = _hashes(records)
+    return records[~(records["one_venue"] & np.isin(contracts, contracts[~records["one_venue"]]))]
+
+
+def _holds_several_pulls(records: np.ndarray) -> bool:
+    records = records[~records["one_venue"]]
+    contracts = len(pd.unique(_hashes(records)))
+    if len(records) - contracts <= _MOST_REPEATS * len(records):
+        return False
+    quotes = len(pd.unique(_hashes(records, "bid", "ask")))
+    return quotes - contracts > 0.1 * contracts  # mere copies of rows are the cleaner's to count
+
+
+def _separate(records: np.ndarray) -> list[np.ndarray]:
+    """Split pulls that are under a minute apart, or that were appended with no time of their own."""
+    if not _holds_several_pulls(records):
+        return [records]
+    pulls = []
+    if np.ptp(records["stamp"]) > 0:
+        pulls = list(_join(records[rows] for rows in _groups(records["stamp"])))
+    elif (records["trade_kind"] != Kind.DATE).any():
+        starts = np.flatnonzero(np.diff(records["expiry"]) < 0) + 1
+        pulls = list(_join(np.split(records, starts))) if len(starts) < len(records) / 10 else []
+    sizes = [len(pull) for pull in pulls] or [math.nan]
+    if not 2 * min(sizes) >= max(sizes) or any(map(_holds_several_pulls, pulls)):
+        raise ChainError(
+            "it quotes the same contracts several times at different prices, and no column tells "
+            "those rows apart: add a quote_time, ticker or root column, or split the file"
+        )
+    return pulls

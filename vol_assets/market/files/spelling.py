@@ -1,0 +1,116 @@
+"""What a single cell can't tell, settled once for a file from all of its cells."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vol_assets.market.chain import ChainError
+from vol_assets.market.files.cells import by_cell, number_readings
+from vol_assets.market.files.dates import day_number, parse_moments
+from vol_assets.market.files.layout import DATE_ROLES, STAMP_ROLES, Leg
+from vol_assets.market.files.symbols import parse_symbol
+from vol_assets.market.files.tables import Batch, Table
+
+_SLACK_DAYS = 7  # labels that are a long weekend off, and contracts that have just expired
+
+
+class Spelling:
+    """A file's batches, with its date order and decimal mark, each sought only when needed."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._first: Batch | None = None
+
+    def batches(self) -> Iterator[Batch]:
+        """All batches. Most files are one, which is then parsed only once."""
+        if first := self._first:
+            yield first
+            yield from () if first.is_last else islice(self.table.batches(), 1, None)
+            return
+        for batch in self.table.batches():
+            self._first = self._first or batch
+            yield batch
+
+    def decimal_comma(self) -> bool:
+        return self._decimal_comma
+
+    def day_first(self) -> bool:
+        return self._day_first
+
+    @cached_property
+    def _decimal_comma(self) -> bool:
+        has_commas = False
+        for batch in self.batches():
+            votes: Counter[bool] = Counter()
+            for position in self.table.layout.positions("bid", "ask", "strike"):
+                for text in pc.unique(batch.cells[position]).drop_null().to_pylist():
+                    with_point, with_comma = number_readings(text)
+                    has_commas |= "," in text and with_point is not None
+                    if (with_point is None) != (with_comma is None):
+                        votes[with_point is None] += 1
+                    if votes.total() >= 100:
+                        break
+            if votes[True] != votes[False]:
+                return votes[True] > votes[False]
+        if has_commas:
+            raise ChainError(
+                "a number such as 1,234 is ambiguous, since no price shows whether the comma is a "
+                "decimal mark: save the numbers with a decimal point and no thousands separator"
+            )
+        return False
+
+    @cached_property
+    def _day_first(self) -> bool:
+        leg, example = self.table.layout.legs[0], None
+        for batch in self.batches():
+            month_first, day_first = (_contradictions(batch, leg, order) for order in (False, True))
+            if month_first != day_first:
+                return day_first < month_first
+            example = example or _ambiguous_date(batch, leg)
+        raise ChainError(
+            f"its dates are ambiguous: {example or 'the date above the header'} may be day-first "
+            "or month-first, and no other date or symbol settles it. Save the dates as YYYY-MM-DD"
+        )
+
+
+def _contradictions(batch: Batch, leg: Leg, day_first: bool) -> tuple[int, int]:
+    """How many cells are no date in this order, and how many dates are then impossible."""
+    days, invalid = {}, 0
+    for role in DATE_ROLES:
+        if role in leg.columns:
+            cells = batch.cells[leg.columns[role]]
+            days[role] = parse_moments(cells, lambda: day_first).days
+            invalid += int(np.isnan(days[role]).sum())
+    unknown = np.full(len(batch.lines), np.nan)
+    expiry, traded = days.get("expiry", unknown), days.get("last_trade", unknown)
+    stated = next((days[role] for role in STAMP_ROLES if role in days), unknown)
+    impossible = 0
+    if "symbol" in leg.columns:
+        by_symbol = by_cell(batch.cells[leg.columns["symbol"]], _symbol_expiry, float)
+        impossible += int((abs(expiry - by_symbol) > _SLACK_DAYS).sum())
+        expiry = by_symbol
+    for earlier, later in ((stated, expiry), (traded, expiry), (traded, stated)):
+        impossible += int((earlier - later > _SLACK_DAYS).sum())
+    if (age := (stated - traded)[~np.isnan(stated - traded)]).size and age.min() > _SLACK_DAYS:
+        impossible += age.size
+    return invalid, impossible
+
+
+def _symbol_expiry(text: str) -> float:
+    contract = parse_symbol(text)
+    return day_number(contract.expiry) if contract else np.nan
+
+
+def _ambiguous_date(batch: Batch, leg: Leg) -> str | None:
+    for role in (role for role in DATE_ROLES if role in leg.columns):
+        cells: pa.Array = batch.cells[leg.columns[role]]
+        for text in pc.unique(cells).drop_null().to_pylist():
+            if (match := re.match(r"(\d\d?)\D+(\d\d?)\D", text)) and int(match[1]) != int(match[2]):
+                return f"{text!r} (line {batch.lines[pc.index(cells, text).as_py()]})"
+    return None

@@ -1,0 +1,96 @@
+"""Tickers, option roots and contract symbols, as vendors spell them."""
+
+import re
+from datetime import date
+from typing import NamedTuple
+
+from vol_assets.market.chain import ChainError
+
+# Roots that differ from the ticker of their underlying.
+_UNDERLYING = {
+    "SPXW": "SPX",
+    "SPXQ": "SPX",
+    "SPXPM": "SPX",
+    "GSPC": "SPX",  # Yahoo's name for the index
+    "NDXP": "NDX",
+    "RUTW": "RUT",
+    "RUTQ": "RUT",
+    "VIXW": "VIX",
+    "DJXW": "DJX",
+    "BRKB": "BRK-B",
+    "BFB": "BF-B",
+}
+# Where an index's own root settles at the open, the root of the contracts that settle at the close.
+CLOSE_SETTLED_ROOT = {"SPX": "SPXW", "NDX": "NDXP", "RUT": "RUTW"}
+
+_TICKER = re.compile(
+    r"(?:[A-Z]+:)?[\^_$.]?(?P<name>\d?[A-Z]{1,6}\d?)(?:[-./ ](?P<share_class>[A-C]))?"
+    r"(?:\.X|\.US|(?: US)?(?: EQUITY| INDEX)?)"
+)
+_ROOT = r"(?P<root>\d?[A-Z]{1,6}(?:[-./][A-C])?\d?)"
+# OCC's SPY200619C00300000, also with a prefix, padding, or a strike that is not eight digits.
+_OCC = re.compile(
+    rf"(?:O:|[-.^_$])?{_ROOT}[ _]*(?P<year>\d\d)(?P<month>\d\d)(?P<day>\d\d)"
+    r"(?P<side>[CP])(?P<strike>\d{1,9}(?:\.\d+)?)"
+)
+# Cboe's 20 Jun 150.00 (SPY2022F150-E): A to L are the months of calls, and M to X those of puts.
+_CBOE = re.compile(
+    rf"(?:[^(]*\()?{_ROOT}(?P<year>\d\d)(?P<day>\d\d)(?P<month>[A-X])"
+    r"(?P<strike>\d{1,6}(?:\.\d+)?)(?P<venue>-\w)?\)?"
+)
+
+
+class Contract(NamedTuple):
+    root: str
+    expiry: date
+    is_call: bool
+    strike: float
+    scale_unknown: bool  # the strike may be in thousandths
+    one_venue: bool  # one exchange's quote, not the best of all
+
+
+def parse_root(text: str) -> str | None:
+    """The option root that a ticker or root cell spells: SPX for ^SPX, BRKB for BRK.B."""
+    match = _TICKER.fullmatch(text.strip().upper())
+    return match["name"] + (match["share_class"] or "") if match else None
+
+
+def underlying(root: str) -> str:
+    """The ticker whose chain holds a root: SPX for SPXW, AMD for the adjusted AMD1."""
+    name = root.strip("0123456789")
+    return _UNDERLYING.get(name, name)
+
+
+def bare_ticker(text: str) -> str:
+    """A ticker as it is stored, safe as a file name: SPX for ^SPX, _SPX, $SPX.X or SPXW."""
+    root = parse_root(text)
+    if root is None:
+        raise ChainError(f"{text!r} is not a ticker, such as SPY, ^SPX or BRK-B")
+    return underlying(root)
+
+
+def parse_symbol(text: str) -> Contract | None:
+    """The contract that a symbol names, or None if the text is no symbol."""
+    text = text.strip().upper()
+    if match := _OCC.fullmatch(text):
+        month, is_call = int(match["month"]), match["side"] == "C"
+        padded = len(match["strike"]) == 8 and "." not in match["strike"]
+        strike = float(match["strike"]) / (1000 if padded else 1)
+        scale_unknown, one_venue = not padded, False
+    elif match := _CBOE.fullmatch(text):
+        is_put, month = divmod(ord(match["month"]) - ord("A"), 12)
+        month, is_call, strike = month + 1, not is_put, float(match["strike"])
+        scale_unknown, one_venue = False, match["venue"] is not None
+    else:
+        return None
+    try:
+        expiry = date(full_year(int(match["year"])), month, int(match["day"]))
+    except ValueError:
+        return None
+    root = re.sub(r"[-./]", "", match["root"])
+    return Contract(root, expiry, is_call, strike, scale_unknown, one_venue)
+
+
+def full_year(year: int) -> int:
+    """Two digits mean a year from 1980 to 2079."""
+    return year if year >= 100 else 1980 + (year - 80) % 100

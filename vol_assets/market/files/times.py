@@ -1,0 +1,97 @@
+"""When each row's quote stood and its contract last traded, and how surely that is known."""
+
+import re
+from datetime import tzinfo
+from enum import IntEnum
+
+import numpy as np
+import pandas as pd
+
+from vol_assets.market.calendar import NEW_YORK
+from vol_assets.market.files.cells import by_cell
+from vol_assets.market.files.dates import (
+    DAY,
+    HOUR,
+    Moments,
+    moments_by_cell,
+    parse_time_of_day,
+)
+from vol_assets.market.files.rows import Rows
+
+Times = tuple[np.ndarray, np.ndarray]  # seconds since 1970, NaN where unknown; and a `Kind` each
+
+_NEVER = re.compile(r"^0+([.,]0+)?$|\b(0000|0001|1899|1900|1969|1970)\b")
+_MIDDAY_UTC = 17 * HOUR  # inside the session in summer and in winter
+
+
+class Kind(IntEnum):
+    DATE = 0  # a day with no time
+    PROBABLY_NEW_YORK = 1  # a time with no zone
+    PROBABLY_UTC = 2
+    EXACT = 3
+
+
+def to_utc(clock: np.ndarray, zone: tzinfo | str) -> np.ndarray:
+    """Seconds on a zone's clock, as seconds of UTC. The offset is found once for each hour."""
+    codes, hours = pd.factorize(clock // HOUR * HOUR, use_na_sentinel=False)
+    local = pd.DatetimeIndex(np.nan_to_num(hours).astype("datetime64[s]"))
+    aware = local.tz_localize(zone, np.zeros(len(local), bool), nonexistent="shift_forward")
+    return clock + (aware.as_unit("s").asi8 - local.asi8)[codes]
+
+
+def _times(moments: Moments, probably_utc: bool) -> Times:
+    """UTC where the zone is stated, and otherwise the clock as written."""
+    if not moments.timed:
+        return moments.days * DAY + _MIDDAY_UTC, np.full(len(moments.clock), Kind.DATE)
+    likely = Kind.PROBABLY_UTC if probably_utc else Kind.PROBABLY_NEW_YORK
+    kinds = np.where(np.isnan(moments.offset), likely, Kind.EXACT)
+    return moments.clock - np.nan_to_num(moments.offset), kinds
+
+
+def read_trades(rows: Rows) -> Times:
+    """Each contract's last trade. The zone of a bare time is left to `dating`, which sees them all."""
+    if not rows.has("last_trade"):
+        return np.full(len(rows), np.nan), np.full(len(rows), Kind.DATE)
+    moments = rows.moments("last_trade")
+    unread = np.isnan(moments.clock) & rows.filled("last_trade")
+    if unread.any():
+        unread &= by_cell(rows.cells("last_trade"), lambda text: not _NEVER.search(text), bool)
+    rows.refuse(unread, "last_trade", "a time, such as 2024-06-21 15:59:00")
+    return _times(moments, rows.suggests_utc("last_trade"))
+
+
+def stamps_from(moments: Moments, probably_utc: bool = False) -> Times:
+    """Moments in UTC, with a bare time taken to be in its likely zone."""
+    seconds, kinds = _times(moments, probably_utc)
+    in_new_york = kinds == Kind.PROBABLY_NEW_YORK
+    if in_new_york.any():
+        seconds = np.where(in_new_york, to_utc(seconds, NEW_YORK), seconds)
+    return seconds, np.where(kinds == Kind.PROBABLY_UTC, Kind.EXACT, kinds)
+
+
+def _stamp_column(rows: Rows, role: str) -> Times:
+    clock, offset = moments = rows.moments(role)
+    unread = np.isnan(clock)
+    if unread.any() and len(np.unique(clock[~unread])) == 1:  # stated once for the whole table
+        blank, stated = ~rows.filled(role), unread.argmin()
+        clock[blank], offset[blank] = clock[stated], offset[stated]
+    rows.refuse(np.isnan(clock), role, "a date, such as 2024-06-21")
+    if rows.has("time_of_day") and not moments.timed:
+        time = moments_by_cell(rows.cells("time_of_day"), parse_time_of_day)
+        rows.refuse(np.isnan(time.clock), "time_of_day", "a time, such as 16:00")
+        moments, role = Moments(moments.days * DAY + time.clock, time.offset), "time_of_day"
+    return stamps_from(moments, rows.suggests_utc(role))
+
+
+def read_stamps(rows: Rows) -> Times | None:
+    """When the columns say that each quote stood, in UTC. None if no column does."""
+    if rows.has("quote_time"):
+        return _stamp_column(rows, "quote_time")
+    stated = [_stamp_column(rows, role) for role in ("quote_date", "saved_at") if rows.has(role)]
+    if len(stated) < 2:
+        return stated[0] if stated else None
+    (day, day_kinds), (saved, saved_kinds) = stated
+    # History may be saved years on. Saved by that night, the time of saving is the better evidence.
+    prompt = (day_kinds == Kind.DATE) & (abs(saved - day + 6 * HOUR) < 18 * HOUR)
+    prompt &= saved_kinds != Kind.DATE
+    return np.where(prompt, saved, day), np.where(prompt, saved_kinds, day_kinds)
