@@ -1,0 +1,179 @@
+"""The cleaning settings, and the checks that need no more than a chain's own rows."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from vol_assets.market import contracts
+from vol_assets.market.calendar import FIRST_DAY, LAST_DAY
+from vol_assets.market.chain import Chain, ChainError
+from vol_assets.pricing.params import Floats
+
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+MIN_LIVE_QUOTES = 16  # a call and a put at eight strikes
+_MIN_LIVE_SHARE = 0.2  # the in-the-money half of a working chain always has bids
+
+
+class CleaningConfig(BaseModel):
+    """Which quotes a surface is built from."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    min_days: int = Field(7, ge=1, description="Shortest expiry kept, in calendar days.")
+    max_days: int = Field(1095, ge=1, description="Longest expiry kept, in calendar days.")
+    min_delta: float = Field(
+        0.02, ge=0, lt=0.5, description="Quotes are kept from this Black delta to 1 less it."
+    )
+    max_vol_spread: float = Field(
+        0.5, gt=0, description="Widest ask vol less bid vol kept, as a share of the mid vol."
+    )
+    max_trade_age_days: int = Field(
+        365, ge=1, description="A contract whose last trade is known to be older counts as dead."
+    )
+    smile_tolerance: float = Field(
+        0.03,
+        gt=0,
+        description="How far a bid-ask range may miss its neighbours' smile, as a share of vol.",
+    )
+    min_quotes: int = Field(8, ge=5, description="Fewest clean quotes that make a surface.")
+    exercise: Literal["auto", "american", "european"] = Field(
+        "auto", description="Exercise style. auto: European for index roots, else American."
+    )
+
+    @model_validator(mode="after")
+    def _maturities_ascend(self) -> Self:
+        if self.min_days > self.max_days:
+            raise ValueError(f"min_days ({self.min_days}) is above max_days ({self.max_days})")
+        return self
+
+
+@dataclass
+class Book:
+    """The quotes still standing, sorted by series, puts before calls, then strike.
+
+    A series is the contracts that settle at one moment: SPX and SPXW on one date are two.
+    """
+
+    days: Floats  # per series, ascending: from the trade date's close to settlement
+    maturities: Floats  # per series: years from the snapshot to settlement
+    row: Ints  # position in the chain
+    series: Ints
+    strike: Floats
+    is_call: Bools
+    bid: Floats
+    ask: Floats
+    age: Floats  # days since the last trade; NaN where unknown
+    dropped: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def mid(self) -> Floats:
+        return 0.5 * (self.bid + self.ask)
+
+    @property
+    def maturity(self) -> Floats:
+        return self.maturities[self.series]
+
+    def take(self, index: Ints) -> None:
+        for name in ("row", "series", "strike", "is_call", "bid", "ask", "age"):
+            setattr(self, name, getattr(self, name)[index])
+
+    def drop(self, reason: str, faulty: Bools) -> Bools:
+        """Remove and count the faulty quotes. Returns the mask of those kept."""
+        if faulty.any():
+            self.dropped[reason] += int(faulty.sum())
+            self.take(np.flatnonzero(~faulty))
+        return ~faulty
+
+
+def run_bounds(labels: Ints) -> Ints:
+    """Where each run of equal labels starts, and where the last one ends."""
+    changes = np.flatnonzero(labels[1:] != labels[:-1]) + 1
+    return np.concatenate([[0], changes, [len(labels)]]) if len(labels) else np.zeros(1, np.int64)
+
+
+def describe(chain: Chain) -> str:
+    return f"{chain.ticker} on {chain.trade_date} ({chain.source})"
+
+
+def live_book(chain: Chain, config: CleaningConfig) -> Book:
+    """One two-sided quote for each standard contract that is still alive."""
+    book, adjusted = _raw_book(chain)
+    book.drop("adjusted_contract", adjusted)
+    numbers = np.stack([book.strike, book.bid, book.ask])
+    broken = ((numbers < 0) | np.isinf(numbers)).any(axis=0)
+    book.drop("invalid", broken | ~(book.strike > 0) | np.isnan(book.maturity))
+    book.drop("expired", book.maturity <= 0)
+    book.drop("zero_quote", ~((book.bid > 0) & (book.ask > 0)))
+    book.drop("crossed", book.bid > book.ask)
+    book.drop("dead_contract", book.age > config.max_trade_age_days)
+    book.take(np.lexsort((book.bid, book.ask - book.bid, book.strike, book.is_call, book.series)))
+    contract = np.stack([book.series, book.is_call, book.strike])
+    book.drop("duplicate", (np.diff(contract, prepend=-1.0) == 0).all(axis=0))
+    return book
+
+
+def _raw_book(chain: Chain) -> tuple[Book, Bools]:
+    """Every row with its series, and whether it is an adjusted contract."""
+    quotes = chain.quotes
+    root_code, roots = pd.factorize(quotes["root"].fillna(chain.ticker))
+    dates, date_code = np.unique(quotes["expiry"].to_numpy("datetime64[D]"), return_inverse=True)
+    listings, listing = np.unique(date_code * len(roots) + root_code, return_inverse=True)
+    names, expiries = roots.tolist(), dates.tolist()
+    settlement = np.full(len(listings), np.nan)
+    for i, code in enumerate(listings.tolist()):
+        expiry, root = expiries[code // len(names)], names[code % len(names)]
+        if expiry is not None and FIRST_DAY < expiry < LAST_DAY:
+            settlement[i] = contracts.days_to_settlement(chain, root, expiry)
+    days, series = np.unique(settlement, return_inverse=True)
+    traded = quotes["last_trade"].dt.tz_localize(None).to_numpy("datetime64[D]")
+    book = Book(
+        days=days,
+        maturities=(days + contracts.days_left_in_session(chain)) / contracts.DAYS_PER_YEAR,
+        row=np.arange(len(quotes)),
+        series=series[listing],
+        strike=quotes["strike"].to_numpy(np.float64),
+        is_call=quotes["is_call"].to_numpy(bool),
+        bid=quotes["bid"].to_numpy(np.float64),
+        ask=quotes["ask"].to_numpy(np.float64),
+        age=(np.datetime64(chain.trade_date) - traded) / np.timedelta64(1, "D"),
+    )
+    adjusted = np.array([contracts.is_adjusted(name, chain.ticker) for name in names], dtype=bool)
+    return book, adjusted[root_code]
+
+
+def check_usable(chain: Chain) -> None:
+    """Raise `ChainError`, naming the cause, for a chain that no rate or setting could save."""
+    contracts.refuse_volatility_index(chain.ticker)
+    quotes = chain.quotes
+    live = (quotes["bid"].to_numpy() > 0) & (quotes["ask"].to_numpy() > 0)
+    n_live, n_rows = int(live.sum()), len(live)
+    if n_live < _MIN_LIVE_SHARE * n_rows or n_live < _zeros_outside_the_wings(quotes, live):
+        extent = "nearly all" if n_live < _MIN_LIVE_SHARE * n_rows else "most"
+        raise ChainError(
+            f"{describe(chain)}: {extent} quotes are zero: only {n_live} of {n_rows} have both a "
+            "bid and an ask. Sources blank their quotes overnight: capture the chain during the "
+            "session or soon after the close"
+        )
+    if n_live < MIN_LIVE_QUOTES:
+        raise ChainError(
+            f"{describe(chain)}: too few quotes for a day's mark: {n_live} have both a bid and an "
+            f"ask, and it takes {MIN_LIVE_QUOTES}"
+        )
+
+
+def _zeros_outside_the_wings(quotes: pd.DataFrame, live: Bools) -> int:
+    """Zero quotes that cheapness cannot explain: no dearer option of their kind has a bid."""
+    is_call = quotes["is_call"].to_numpy(bool)
+    side = 2 * np.unique(quotes["expiry"].to_numpy(), return_inverse=True)[1] + is_call
+    outward = np.nan_to_num(np.where(is_call, 1.0, -1.0) * quotes["strike"].to_numpy())
+    last_live = np.full(side.max(initial=0) + 1, -np.inf)
+    np.maximum.at(last_live, side[live], outward[live])
+    in_wing = (outward > last_live[side]) & np.isfinite(last_live[side])
+    return int((~live & ~in_wing).sum())

@@ -1,0 +1,80 @@
+"""Contract terms that a chain does not state: exercise style, settlement time and ex-dates."""
+
+from datetime import date, timedelta
+
+import numpy as np
+
+from vol_assets.market.calendar import session_close, trading_day_on_or_before
+from vol_assets.market.chain import Chain, ChainError
+from vol_assets.pricing.params import Floats
+
+DEMO_TICKER = "DEMO"
+DAYS_PER_YEAR = 365.0
+SESSION_DAYS = 6.5 / 24  # from the opening bell to the close
+
+# Cash-settled index options, but for OEX, which is American.
+_SETTLED_AT_OPEN = frozenset({"SPX", "NDX", "RUT", "DJX", "MNX", "RUI", "SOX", "XAU", "HGX", "OSX"})
+_PM_ROOTS = frozenset({"SPXW", "SPXQ", "SPXPM", "NDXP", "RUTW", "RUTQ", "DJXW"})
+_EUROPEAN = _SETTLED_AT_OPEN | _PM_ROOTS | {"XSP", "XND", "NQX", "MRUT", "XEO", "MXEA", "MXEF"}
+
+_VOLATILITY_INDICES = frozenset({"VIX", "VIXW", "VXN", "RVX", "SPIKE"})
+
+# Funds that go ex-dividend on the third Friday of March, June, September and December. That is
+# an expiry too, and the quotes alone cannot tell it from the days before.
+_EX_ON_QUARTERLY_EXPIRY = frozenset({"SPY", "MDY"})
+
+
+def refuse_volatility_index(ticker: str) -> None:
+    if ticker in _VOLATILITY_INDICES:
+        raise ChainError(
+            f"{ticker} options are options on a volatility index, not on a traded spot, "
+            "so the Heston model does not describe them"
+        )
+
+
+def is_european(ticker: str) -> bool:
+    return ticker in _EUROPEAN or ticker == DEMO_TICKER
+
+
+def is_adjusted(root: str, ticker: str) -> bool:
+    """A digit after the root (AMD1) marks a deliverable other than 100 shares."""
+    return root != ticker and root[-1:].isdigit()
+
+
+def monthly_expiry(year: int, month: int) -> date:
+    """The third Friday, or the Thursday before where that is a holiday."""
+    middle = date(year, month, 15)
+    return trading_day_on_or_before(middle + timedelta((4 - middle.weekday()) % 7))
+
+
+def days_to_settlement(chain: Chain, root: str, expiry: date) -> float:
+    """Days from the close of the trade date to the moment that the payoff is fixed.
+
+    Until 2015 monthly options expired on the Saturday after their last session. An index's own
+    root also labels its weekly options in files without symbols, and only monthlies settle at
+    the open.
+    """
+    last_day = trading_day_on_or_before(expiry)
+    at_open = (
+        chain.ticker in _SETTLED_AT_OPEN
+        and root not in _PM_ROOTS
+        and last_day == monthly_expiry(last_day.year, last_day.month)
+    )
+    return (last_day - chain.trade_date).days - SESSION_DAYS * at_open
+
+
+def days_left_in_session(chain: Chain) -> float:
+    """The part of a day from an intraday snapshot to that day's close."""
+    if chain.is_close or chain.quote_time is None:
+        return 0.0
+    left = (session_close(chain.trade_date) - chain.quote_time) / timedelta(days=1)
+    return min(max(left, 0.0), SESSION_DAYS)
+
+
+def known_ex_days(ticker: str, today: date, horizon_days: float) -> Floats | None:
+    """Days to each coming ex-dividend date, for a ticker whose schedule is a fixed rule."""
+    if ticker not in _EX_ON_QUARTERLY_EXPIRY:
+        return None
+    years = range(today.year, (today + timedelta(horizon_days)).year + 1)
+    days = np.array([(monthly_expiry(y, m) - today).days for y in years for m in (3, 6, 9, 12)])
+    return days[days > 0].astype(np.float64)

@@ -1,0 +1,154 @@
+"""Stale quotes, found by how they sit among their neighbours and with no model of the smile.
+
+Each test takes quotes sorted by strike within runs, and `bounds` marks off the runs.
+"""
+
+import numpy as np
+
+from vol_assets.compiled import kernel
+from vol_assets.market.cleaning import Bools, Ints
+from vol_assets.pricing.params import Floats
+
+_NEIGHBOURS = 6
+_MIN_NEIGHBOURS = 4
+
+
+@kernel
+def not_monotonic(
+    bounds: Ints, is_call: Bools, strike: Floats, bid: Floats, ask: Floats, weight: Floats
+) -> Bools:
+    """Quotes outside the heaviest subset that offers no vertical spread at an impossible price.
+
+    A run holds one kind of option. Away from the money, its prices must fall, and by no more
+    than the step in strike.
+    """
+    faulty = np.ones(len(strike), np.bool_)
+    total, record = np.empty(len(strike)), np.empty(len(strike))
+    parent = np.empty(len(strike), np.int64)
+    for run in range(len(bounds) - 1):
+        start, end = bounds[run], bounds[run + 1]
+        best = start
+        for i in range(start, end):
+            carried, parent[i] = 0.0, -1
+            for j in range(i - 1, start - 1, -1):
+                if record[j] <= carried:
+                    break
+                dear, cheap = (j, i) if is_call[i] else (i, j)
+                width = strike[i] - strike[j] + 1e-9
+                sound = bid[cheap] <= ask[dear] and bid[dear] - ask[cheap] <= width
+                if sound and total[j] > carried:
+                    carried, parent[i] = total[j], j
+            total[i] = carried + weight[i]
+            if total[i] > total[best]:
+                best = i
+            record[i] = total[best]
+        while best >= 0:
+            faulty[best], best = False, parent[best]
+    return faulty
+
+
+@kernel
+def _neighbours_band(
+    i: int, start: int, end: int, x: Floats, vol: Floats, out: Bools, near: Ints, lines: Floats
+) -> tuple[float, float]:
+    """The vols that quote i's neighbours allow it, or NaN where it has too few.
+
+    Each two neighbours draw a line. On a curved smile the chords pass on one side of the truth
+    and the tangents on the other, so the middle half of the lines holds it.
+    """
+    count, left, right = 0, i - 1, i + 1
+    while count < _NEIGHBOURS and (left >= start or right < end):
+        if right >= end or (left >= start and i - left <= right - i):
+            j, left = left, left - 1
+        else:
+            j, right = right, right + 1
+        if not out[j]:
+            near[count] = j
+            count += 1
+    if count < _MIN_NEIGHBOURS:
+        return np.nan, np.nan
+    n = 0
+    for a in range(count):
+        for b in range(a):
+            p, q = near[a], near[b]
+            value = vol[p] + (vol[q] - vol[p]) * (x[i] - x[p]) / (x[q] - x[p])
+            slot = n
+            while slot and lines[slot - 1] > value:
+                lines[slot] = lines[slot - 1]
+                slot -= 1
+            lines[slot] = value
+            n += 1
+    low, high = lines[n // 4], lines[n - 1 - n // 4]
+    margin = high - low
+    sides = 0
+    for a in range(count):
+        sides += 1 if near[a] > i else -1
+    if abs(sides) == count:  # at the end of a smile, all the lines miss on one side
+        margin += 0.5 * abs(lines[n // 2] - vol[near[0]]) + margin
+    return low - margin, high + margin
+
+
+@kernel
+def off_smile(
+    bounds: Ints, x: Floats, vol: Floats, bid_vol: Floats, ask_vol: Floats, tolerance: Floats
+) -> Bools:
+    """Quotes whose bid-ask range misses their neighbours' smile by over `tolerance` of their vol.
+
+    The worst goes first and its neighbours are judged again, so one fault takes no others along.
+    """
+    faulty, miss = np.zeros(len(x), np.bool_), np.zeros(len(x))
+    near, lines = np.empty(_NEIGHBOURS, np.int64), np.empty(_NEIGHBOURS**2)
+    for run in range(len(bounds) - 1):
+        start, end = bounds[run], bounds[run + 1]
+        judge_from, judge_to = start, end
+        while True:
+            for i in range(judge_from, judge_to):
+                miss[i] = 0.0
+                if not faulty[i]:
+                    low, high = _neighbours_band(i, start, end, x, vol, faulty, near, lines)
+                    gap = max(bid_vol[i] - high, low - ask_vol[i])
+                    if gap > 0:
+                        miss[i] = gap / (tolerance[i] * vol[i])
+            worst = start
+            for i in range(start, end):
+                if miss[i] > miss[worst]:
+                    worst = i
+            if miss[worst] <= 1:
+                break
+            faulty[worst] = True
+            judge_from = max(start, worst - 3 * _NEIGHBOURS)
+            judge_to = min(end, worst + 3 * _NEIGHBOURS)
+    return faulty
+
+
+@kernel
+def not_convex(
+    bounds: Ints, strike: Floats, bid: Floats, ask: Floats, x: Floats, vol: Floats
+) -> Bools:
+    """From each butterfly that could be bought for a credit, the leg furthest from the smile."""
+    faulty = np.zeros(len(x), np.bool_)
+    near, lines = np.empty(_NEIGHBOURS, np.int64), np.empty(_NEIGHBOURS**2)
+    kept = np.empty(len(x), np.int64)
+    for run in range(len(bounds) - 1):
+        start, end, n = bounds[run], bounds[run + 1], 0
+        for i in range(start, end):
+            kept[n] = i
+            n += 1
+            while n >= 3:
+                a, b, c = kept[n - 3], kept[n - 2], kept[n - 1]
+                share = (strike[c] - strike[b]) / (strike[c] - strike[a])
+                wings = share * ask[a] + (1 - share) * ask[c]
+                # A credit under the body's own spread is no more than quotes a moment apart.
+                if bid[b] - wings <= ask[b] - bid[b] + 1e-5 * strike[b]:
+                    break
+                culprit, furthest = n - 2, 0.0
+                for leg in range(n - 3, n):
+                    low, high = _neighbours_band(kept[leg], start, end, x, vol, faulty, near, lines)
+                    distance = abs(vol[kept[leg]] - 0.5 * (low + high))
+                    if distance > furthest:
+                        culprit, furthest = leg, distance
+                faulty[kept[culprit]] = True
+                n -= 1
+                for leg in range(culprit, n):
+                    kept[leg] = kept[leg + 1]
+    return faulty

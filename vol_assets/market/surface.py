@@ -1,0 +1,225 @@
+"""From a raw chain to the clean implied vols that a fit is made to."""
+
+import math
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from vol_assets.market import contracts, stale
+from vol_assets.market.chain import Chain, ChainError
+from vol_assets.market.cleaning import (
+    Book,
+    CleaningConfig,
+    check_usable,
+    describe,
+    live_book,
+    run_bounds,
+)
+from vol_assets.market.dividends import last_exercise_times
+from vol_assets.market.exercise import american_forwards, european_share
+from vol_assets.market.forwards import Pairs, cum_dividend_spot, parity_pairs, spot_from_quotes
+from vol_assets.pricing.american import Carry
+from vol_assets.pricing.black import black_delta, black_implied_vol
+from vol_assets.pricing.params import Floats
+
+__all__ = ["CleaningConfig", "Surface", "build_surface", "check_usable"]
+
+_RATE_RANGE = (-0.05, 0.20)  # the bill rate has stayed within -0.1% and 18%
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """One snapshot's out-of-the-money European implied vols.
+
+    `quotes` has the columns root, expiry, strike, is_call, maturity, forward, log_moneyness,
+    implied_vol, bid_vol and ask_vol, sorted by maturity, then strike. `dropped` counts every
+    other row of the chain, by reason.
+    """
+
+    ticker: str
+    trade_date: date
+    rate: float
+    quotes: pd.DataFrame
+    dropped: dict[str, int]
+    implied_spot: float
+    stated_spot: float | None = None
+    american: bool = False
+
+    @property
+    def log_moneyness(self) -> Floats:
+        return self.quotes["log_moneyness"].to_numpy()
+
+    @property
+    def maturity(self) -> Floats:
+        return self.quotes["maturity"].to_numpy()
+
+    @property
+    def implied_vol(self) -> Floats:
+        return self.quotes["implied_vol"].to_numpy()
+
+    @property
+    def spot_gap(self) -> float | None:
+        """The stated spot over the implied one, less 1. None where the source states none."""
+        return None if self.stated_spot is None else self.stated_spot / self.implied_spot - 1
+
+    def atm_vols(self) -> pd.DataFrame:
+        """Root, expiry, maturity, forward and the vol at the forward, where strikes span it."""
+        rows = []
+        for _, smile in self.quotes.groupby("maturity"):
+            k, vol = smile["log_moneyness"], smile["implied_vol"]
+            terms = smile[["root", "expiry", "maturity", "forward"]].iloc[0].to_dict()
+            rows.append(terms | {"atm_vol": np.interp(0.0, k, vol, left=np.nan, right=np.nan)})
+        return pd.DataFrame(rows).dropna().reset_index(drop=True)
+
+
+def build_surface(
+    chain: Chain,
+    rate: float,
+    config: CleaningConfig = CleaningConfig(),  # noqa: B008 (frozen)
+) -> Surface:
+    """Clean a chain. `rate` is continuously compounded, as a fraction: 0.044, not 4.4.
+
+    Raises `ChainError`, naming the cause, where the chain cannot give a day's mark.
+    """
+    _check_rate(rate)
+    check_usable(chain)
+    american = config.exercise == "american" or (
+        config.exercise == "auto" and not contracts.is_european(chain.ticker)
+    )
+    book = live_book(chain, config)
+    _require_quotes(chain, book, config)
+    spot, pairs = spot_from_quotes(book, american), parity_pairs(book, rate, american)
+    if spot is None or not len(pairs.series):
+        raise ChainError(
+            f"{describe(chain)}: no forward can be read, since no expiry has a live call and put "
+            "of one strike"
+        )
+    forwards, carry = _forwards(chain, book, pairs, rate, american)
+
+    days = np.ceil(book.days)[book.series]
+    book.drop("maturity_range", (days < config.min_days) | (days > config.max_days))
+    book.drop("no_forward", np.isnan(forwards[book.series]))
+    vol = _keep_sound_prices(book, forwards, rate, config)
+    _require_quotes(chain, book, config)
+    if carry is not None:
+        side = 2 * book.series + book.is_call
+        terms = forwards[book.series], book.strike, book.maturity
+        share = european_share(side, *terms, vol, book.is_call, carry)
+        book.bid, book.ask = share * book.bid, share * book.ask
+    vols = _keep_sound_vols(book, forwards, rate, config)
+    _require_quotes(chain, book, config)
+
+    forward = forwards[book.series]
+    quotes = {
+        "root": chain.quotes["root"].array.take(book.row),
+        "expiry": chain.quotes["expiry"].to_numpy()[book.row],
+        "strike": book.strike,
+        "is_call": book.is_call,
+        "maturity": book.maturity,
+        "forward": forward,
+        "log_moneyness": np.log(book.strike / forward),
+        **dict(zip(("implied_vol", "bid_vol", "ask_vol"), vols, strict=True)),
+    }
+    dropped = dict(book.dropped.most_common())
+    return Surface(
+        chain.ticker,
+        chain.trade_date,
+        rate,
+        pd.DataFrame(quotes),
+        dropped,
+        spot,
+        chain.spot,
+        american,
+    )
+
+
+def _check_rate(rate: float) -> None:
+    if not math.isfinite(rate):
+        raise ChainError(f"the rate must be a finite number, got {rate}")
+    if not _RATE_RANGE[0] <= rate <= _RATE_RANGE[1]:
+        raise ChainError(
+            f"the rate {rate:g} means {rate:.0%} a year, and looks like a figure in percent: "
+            f"give it as a fraction, {rate / 100:g} for {rate:g}%"
+        )
+
+
+def _require_quotes(chain: Chain, book: Book, config: CleaningConfig) -> None:
+    if len(book.row) < config.min_quotes:
+        reasons = ", ".join(f"{count} {reason}" for reason, count in book.dropped.most_common())
+        raise ChainError(
+            f"{describe(chain)}: too few quotes for a day's mark: {len(book.row)} are left after "
+            f"cleaning, and it takes {config.min_quotes}. Dropped: {reasons or 'none'}"
+        )
+
+
+def _forwards(
+    chain: Chain, book: Book, pairs: Pairs, rate: float, american: bool
+) -> tuple[Floats, Carry | None]:
+    """Each series' forward, NaN where it has no pair, and the carry of an American chain."""
+    forwards = np.full(len(book.days), np.nan)
+    if not american:
+        forwards[pairs.series] = pairs.consensus(pairs.forwards(rate))
+        return forwards, None
+    ex_times = contracts.known_ex_days(chain.ticker, chain.trade_date, book.days[pairs.series[-1]])
+    if ex_times is not None:
+        ex_times = last_exercise_times(ex_times, contracts.days_left_in_session(chain))
+    cum_spot = cum_dividend_spot(book, pairs)
+    forwards[pairs.series], carry = american_forwards(pairs, rate, ex_times, cum_spot)
+    return forwards, carry
+
+
+def _vols(book: Book, price: Floats, forwards: Floats, rate: float) -> Floats:
+    maturity = book.maturity
+    undiscounted = price * np.exp(rate * maturity)
+    return black_implied_vol(
+        undiscounted, forwards[book.series], book.strike, maturity, book.is_call
+    )
+
+
+def _delta(book: Book, vol: Floats, forwards: Floats) -> Floats:
+    return np.abs(black_delta(forwards[book.series], book.strike, book.maturity, vol, book.is_call))
+
+
+def _keep_sound_prices(book: Book, forwards: Floats, rate: float, config: CleaningConfig) -> Floats:
+    """Keep out-of-the-money quotes whose prices could be true. Returns their vols as quoted."""
+    forward = forwards[book.series]
+    intrinsic = np.where(book.is_call, forward - book.strike, book.strike - forward)
+    below = book.ask < intrinsic * np.exp(-rate * book.maturity)
+    book.drop("below_intrinsic", below)
+    book.drop("in_the_money", book.is_call != (book.strike >= forwards[book.series]))
+    vol = _vols(book, book.mid, forwards, rate)
+    vol = vol[book.drop("out_of_bounds", ~(vol > 0))]
+
+    # Trust falls away from the money, so that a crowd of dead strikes cannot outvote the live.
+    distance = np.log(book.strike / forwards[book.series]) / (0.2 * np.sqrt(book.maturity))
+    trust = 1 / ((1 + distance**2) * (1 + np.nan_to_num(book.age).clip(0) / 30))
+    sides = run_bounds(2 * book.series + book.is_call)
+    faulty = stale.not_monotonic(sides, book.is_call, book.strike, book.bid, book.ask, trust)
+    vol = vol[book.drop("not_monotonic", faulty)]
+    # The far wings go now, to spare work. The exact cut is made on the final vols.
+    return vol[book.drop("delta_range", _delta(book, vol, forwards) < 0.5 * config.min_delta)]
+
+
+def _keep_sound_vols(book: Book, forwards: Floats, rate: float, config: CleaningConfig) -> Floats:
+    """Keep European quotes that lie on a smile. Returns rows of mid, bid and ask vols."""
+    vols = np.stack([_vols(book, p, forwards, rate) for p in (book.mid, book.bid, book.ask)])
+    vols = vols[:, book.drop("out_of_bounds", ~(vols[0] > 0))]
+    narrow = (vols[1] > 0) & (vols[2] - vols[1] <= config.max_vol_spread * vols[0])
+    vols = vols[:, book.drop("too_wide", ~narrow)]
+
+    tolerance = np.full(len(book.row), config.smile_tolerance)
+    mid, bid, ask = np.ascontiguousarray(vols)
+    faulty = stale.off_smile(run_bounds(book.series), np.log(book.strike), mid, bid, ask, tolerance)
+    vols = vols[:, book.drop("off_smile", faulty)]
+
+    sides = run_bounds(2 * book.series + book.is_call)
+    mid = np.ascontiguousarray(vols[0])
+    faulty = stale.not_convex(sides, book.strike, book.bid, book.ask, np.log(book.strike), mid)
+    vols = vols[:, book.drop("not_convex", faulty)]
+
+    delta = _delta(book, vols[0], forwards)
+    vols = vols[:, book.drop("delta_range", np.minimum(delta, 1 - delta) < config.min_delta)]
+    # Rounding must not put the mid of a locked market outside its own bid and ask.
+    return np.stack([vols[0], np.minimum(vols[1], vols[0]), np.maximum(vols[2], vols[0])])
