@@ -23,10 +23,12 @@ _ZONE = "_ utc gmt et est ny local"
 
 ALIASES: dict[str, list[str]] = {
     # DataShop has quotes at 15:45 and at the close. The close is the day's mark.
-    "bid": _joined("bid bestbid bidprice bidpx bideod closebid closingbid bidclose pxbid bid1545"),
+    "bid": _joined(
+        "bid bestbid bidprice pricebid bidpx bideod closebid closingbid bidclose pxbid bid1545"
+    ),
     "ask": _joined(
-        "ask offer bestoffer bestask askprice offerprice askpx askeod closeask closingask "
-        "askclose pxask ask1545"
+        "ask offer bestoffer bestask askprice priceask offerprice askpx askeod closeask "
+        "closingask askclose pxask ask1545"
     ),
     "strike": _joined("strike strikeprice strikes strikepx exerciseprice optionstrike k"),
     "expiry": [*_joined("_ option", _EXPIRY, "date _ dt day datetime unix timestamp"), "exdate"],
@@ -42,7 +44,7 @@ ALIASES: dict[str, list[str]] = {
     "quote_time": _joined("quote", _TIME, _ZONE),
     "quote_date": [
         *_joined("quote trade trading session data asof valuation pricing price", "date day dt"),
-        *_joined("market business observation obs spot eod _", "date"),
+        *_joined("market business observation obs spot eod t _", "date"),
         *_joined("asof today day"),
     ],
     "saved_at": [
@@ -51,7 +53,10 @@ ALIASES: dict[str, list[str]] = {
         *_joined(_FETCH, "date day dt on _", _ZONE),
         *_joined("date", _FETCH),
     ],
-    "last_trade": _joined("lasttrade lasttraded lastsale", f"date {_TIME} at _", _ZONE),
+    "last_trade": [
+        *_joined("lasttrade lasttraded lastsale", f"date {_TIME} at", _ZONE),
+        *_joined("lasttrade lasttraded", _ZONE),
+    ],
     "volume": _joined("volume tradevolume totalvolume vol"),
     "open_interest": _joined("openinterest openint oi"),
     "spot": [

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from vol_assets.market.chain import ChainError
 from vol_assets.market.files.cells import by_cell, parse_flag, parse_side
-from vol_assets.market.files.dates import DAY, HOUR, day_number
+from vol_assets.market.files.dates import DAY, day_number
 from vol_assets.market.files.rows import Rows
 from vol_assets.market.files.symbols import CLOSE_SETTLED_ROOT, parse_root, parse_symbol, underlying
 
@@ -25,7 +25,7 @@ CONTRACT = np.dtype(
     ]
 )
 _UNKNOWN = ("", np.nan, np.nan, np.nan, True, False)
-_THURSDAY, _FRIDAY, _SATURDAY = 0, 1, 2  # 1970-01-01 was a Thursday
+_SATURDAY = 2  # 1970-01-01 was a Thursday
 # Monthly contracts listed before February 2015 expired on the Saturday after their last session.
 _LAST_SATURDAY_EXPIRY = day_number(date(2015, 12, 19))
 
@@ -49,10 +49,9 @@ def _from_symbols(rows: Rows) -> np.ndarray:
 def _from_columns(rows: Rows) -> np.ndarray:
     contracts = np.full(len(rows), np.array(_UNKNOWN, CONTRACT))
     expiry = rows.moments("expiry")
-    contracts["expiry"] = expiry.days
-    if expiry.timed:  # the moment of expiry, which may be shown in a zone where it is the next day
-        in_america = (expiry.clock - expiry.offset - 4 * HOUR) // DAY
-        contracts["expiry"] = np.where(np.isnan(in_america), expiry.days, in_america)
+    utc = expiry.clock - expiry.offset
+    # Yahoo's expiries are midnights of UTC, which an American clock shows as the evening before.
+    contracts["expiry"] = np.where(utc % DAY == 0, utc // DAY, expiry.days)
     contracts["strike"] = rows.numbers("strike")
     side = rows.leg.is_call
     contracts["is_call"] = by_cell(rows.cells("side"), parse_side, float) if side is None else side
@@ -69,11 +68,17 @@ def read_contracts(rows: Rows) -> np.ndarray:
         return _from_columns(rows)
     contracts = _from_symbols(rows)
     known = is_complete(contracts)
-    if not known.all() and rows.has("expiry"):
-        beside = _from_columns(rows)
-        # Columns that contradict the symbols elsewhere can't stand in for a missing one.
-        if not (abs(beside["expiry"] - contracts["expiry"])[known] > 0).any():
-            contracts[~known] = beside[~known]
+    if known.all() or not rows.has("expiry"):
+        return contracts
+    beside = _from_columns(rows)
+    if known.any():
+        scale = 1000 if (beside["strike"] > 100 * contracts["strike"])[known].all() else 1
+        beside["strike"] /= scale
+        beside["scale_unknown"] = contracts["scale_unknown"][known].any()
+    # Columns that contradict the symbols elsewhere can't stand in for a missing one.
+    fields = ("expiry", "is_call", "strike")
+    if not any((abs(beside[name] - contracts[name]) > 1e-3).any() for name in fields):
+        contracts[~known] = beside[~known]
     return contracts
 
 
@@ -102,9 +107,13 @@ def last_session(expiry: np.ndarray) -> np.ndarray:
     return expiry - ((expiry % 7 == _SATURDAY) & (expiry <= _LAST_SATURDAY_EXPIRY))
 
 
+def as_integers(names: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(names).view(np.uint64)
+
+
 def by_name(names: np.ndarray, change: Callable[[str], str]) -> np.ndarray:
     """Apply `change` once to each distinct root or ticker."""
-    codes, distinct = pd.factorize(np.ascontiguousarray(names).view(np.uint64))
+    codes, distinct = pd.factorize(as_integers(names))
     return np.array([change(name.decode()) for name in distinct.view(NAME)], NAME)[codes]
 
 
@@ -139,24 +148,14 @@ def read_names(
             "ticker (in Python, pass ticker=), or add a ticker column"
         )
     tickers = np.where(unnamed, by_name(stated, underlying), tickers)
-    if "root" in roles:
-        stated = _names(rows, "root", unnamed)
-    else:
-        stated = _implied_roots(rows, stated, last_session(contracts["expiry"]))
+    stated = _names(rows, "root", unnamed) if "root" in roles else _implied_roots(rows, stated)
     return tickers, np.where(unnamed, stated, roots)
 
 
-def _implied_roots(rows: Rows, names: np.ndarray, expiry: np.ndarray) -> np.ndarray:
-    """Roots for a file that states none, which tell how a contract settles and if it is adjusted."""
-    days = expiry.astype("datetime64[D]")
-    friday = (days - days.astype("datetime64[M]")).astype(int) + 1 + (expiry % 7 == _THURSDAY)
-    # Only monthlies settle at the open: on the third Friday, or the day before if it is a holiday.
-    monthly = (expiry % 7 <= _FRIDAY) & (friday >= 15) & (friday <= 21)
-    monthly &= ~((expiry % 7 == _THURSDAY) & np.isin(expiry + 1, expiry))
-    flag = by_cell(rows.cells("am_settled"), parse_flag, float)
-    at_open = np.where(np.isnan(flag), monthly, flag == 1)
-    roots = np.where(
-        at_open, names, by_name(names, lambda name: CLOSE_SETTLED_ROOT.get(name, name))
-    )
+def _implied_roots(rows: Rows, names: np.ndarray) -> np.ndarray:
+    """The roots that OptionMetrics's flags stand for: SPXW at the close, AMD1 if adjusted."""
+    at_close = by_cell(rows.cells("am_settled"), parse_flag, float) == 0
     adjusted = rows.filled("adjusted") & (by_cell(rows.cells("adjusted"), parse_flag, float) != 0)
+    roots = by_name(names, lambda name: CLOSE_SETTLED_ROOT.get(name, name))
+    roots = np.where(at_close, roots, names)
     return np.where(adjusted, by_name(names, lambda name: name + "1"), roots)

@@ -16,6 +16,7 @@ from vol_assets.market.files.symbols import full_year
 
 DAY = 86_400
 HOUR = 3_600
+SLACK_DAYS = 7  # labels that are a long weekend off, and contracts that have just expired
 _EPOCH = date(1970, 1, 1).toordinal()
 _SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
 
@@ -61,7 +62,8 @@ _NAMED_MONTH = [
     re.compile(rf"{_WEEKDAY}{_DAY_OF_MONTH}{_GAP}{_MONTH}{_GAP}{_YEAR}"),
     re.compile(rf"(?P<year>\d{{4}}){_GAP}{_MONTH}{_GAP}{_DAY_OF_MONTH}"),
 ]
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:e\+?\d+)?")
+# A spreadsheet cuts a long number to 1.71234E+12, which has lost its time.
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)?|\d[.,](?:\d{6,}e\+?\d+|\d+e\+?0?4)")
 
 DayFirst = Callable[[], bool]  # asked only for a date such as 03/04/2024
 
@@ -80,17 +82,14 @@ class Moments(NamedTuple):
     @property
     def timed(self) -> bool:
         """Whether these are times of day. A column of midnights holds dates."""
-        return bool((self.clock % DAY > 0).any() and not self._utc_midnights)
+        time = self.clock % DAY
+        new_york_midnight = (self.offset == 0) & ((time == 4 * HOUR) | (time == 5 * HOUR))
+        return bool(((time > 0) & ~new_york_midnight).any())
 
     @property
     def days(self) -> np.ndarray:
         """Days since 1970, as written."""
-        return (self.clock - self.offset if self._utc_midnights else self.clock) // DAY
-
-    @property
-    def _utc_midnights(self) -> bool:
-        # A date that was stored as midnight UTC, and then shown in another zone.
-        return bool(((self.clock - self.offset)[~np.isnan(self.clock)] % DAY == 0).all())
+        return self.clock // DAY
 
 
 def day_number(day: date) -> int:
@@ -172,8 +171,14 @@ def parse_moment(text: str, day_first: DayFirst) -> Moment | None:
     return moment if moment is not None and _EARLIEST <= moment.clock <= _LATEST else None
 
 
+def moment_readings(text: str) -> list[Moment]:
+    """What a text may mean, month-first before day-first."""
+    readings = (parse_moment(text, order) for order in (lambda: False, lambda: True))
+    return list({moment.clock: moment for moment in readings if moment}.values())
+
+
 def is_date(text: str) -> bool:
-    return any(parse_moment(text, order) for order in (lambda: False, lambda: True))
+    return bool(moment_readings(text))
 
 
 def parse_moments(cells: pa.Array, day_first: DayFirst) -> Moments:

@@ -25,7 +25,7 @@ _NOT_DATA_SUFFIXES = {
     *(".py", ".pyc", ".ipynb", ".r", ".sh", ".sql", ".toml", ".yaml", ".yml", ".ini"),
     *(".tmp", ".part", ".crdownload", ".lock", ".crc", ".duckdb", ".wal", ".db"),
 }
-_NOT_DATA_NAMES = {"readme", "license", "licence", "notes", "_success", "_metadata"}
+_NOT_DATA_NAMES = {"readme", "license", "licence", "_success", "_metadata", "_common_metadata"}
 _HIDDEN = (".", "~$", "__")
 
 
@@ -36,14 +36,25 @@ def chain_files(path: str | PathLike[str]) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise ChainError(f"{path}: there is no such file or folder")
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if not any(part.startswith(_HIDDEN) for part in file.relative_to(path).parts)
-        and file.suffix.lower() not in _NOT_DATA_SUFFIXES
-        and file.stem.lower() not in _NOT_DATA_NAMES
-        and file.is_file()
-    )
+    return sorted(_walk(path, set()))
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    seen.add(folder.resolve())
+    try:
+        entries = sorted(folder.iterdir())
+    except PermissionError:
+        yield folder  # to be reported like any other file that can't be opened
+        return
+    for entry in entries:
+        if entry.name.startswith(_HIDDEN):
+            continue
+        if entry.is_dir():
+            yield from () if entry.resolve() in seen else _walk(entry, seen)
+        elif entry.suffix.lower() in _NOT_DATA_SUFFIXES or entry.stem.lower() in _NOT_DATA_NAMES:
+            continue
+        elif entry.is_file() or not entry.exists():  # a broken link too, but no pipe or socket
+            yield entry
 
 
 def iter_chains(path: str | PathLike[str], ticker: str | None = None) -> Iterator[Chain]:
@@ -115,10 +126,11 @@ def _chains(path: Path, ticker: str | None, default_day: date | None) -> Iterato
             name = records["ticker"][0].decode()
             trades = trades_in_utc(records)
             dating = find_dating(name, records, trades)
-            if dating is None and default_day is None:
+            if dating is None and default_day is not None:
+                dating = Dating(default_day, None, is_close=True)
+            if dating is None:
                 undated = undated or _no_day(name, records)
                 continue
-            dating = dating or Dating(default_day, None, True)
             spots = records["spot"][records["spot"] > 0]
             chain = Chain(
                 ticker=name,

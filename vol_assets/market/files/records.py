@@ -8,14 +8,14 @@ import numpy as np
 from vol_assets.market.chain import ChainError
 from vol_assets.market.files import contracts as contract
 from vol_assets.market.files.cells import is_number
-from vol_assets.market.files.dates import Moment, Moments, is_date
+from vol_assets.market.files.dates import is_date
 from vol_assets.market.files.layout import known_roles, plain_name
 from vol_assets.market.files.rows import Rows
 from vol_assets.market.files.spelling import Spelling
 from vol_assets.market.files.symbols import parse_symbol
 from vol_assets.market.files.tables import Table
-from vol_assets.market.files.times import Kind, Times, read_stamps, read_trades, stamps_from
-from vol_assets.market.files.titles import is_table_title, title_moment, title_spot
+from vol_assets.market.files.times import Kind, Times, read_stamps, read_trades, true_roles
+from vol_assets.market.files.titles import is_table_title, title_spot, title_stamp
 
 RECORD = np.dtype(
     [
@@ -41,6 +41,7 @@ class RecordReader:
         self._spelling = Spelling(table)
         self._titles = {0: table.titles}  # by line; joined files have titles further down too
         self._thousandths: bool | None = None
+        self._true_roles: dict[str, str | None] | None = None
         self._securities: set[str] = set()
 
     def __iter__(self) -> Iterator[np.ndarray]:
@@ -71,6 +72,9 @@ class RecordReader:
         records["expiry"] = contract.last_session(contracts["expiry"])
         records["strike"] = self._strikes(contracts, records["ask"])
         records["is_call"], records["one_venue"] = contracts["is_call"], contracts["one_venue"]
+        if self._true_roles is None:
+            self._true_roles = true_roles(rows, records)
+        rows = rows.with_roles(self._true_roles)
         records["last_trade"], records["trade_kind"] = read_trades(rows)
         records["stamp"], records["stamp_kind"] = read_stamps(rows) or self._title_stamps(rows)
         if not rows.has("spot"):
@@ -97,9 +101,8 @@ class RecordReader:
         seconds, kinds = np.full(len(rows), np.nan), np.full(len(rows), Kind.DATE)
         above, lines = self._title_above(rows), sorted(self._titles)
         for index in np.unique(above):
-            moment = title_moment(self._titles[lines[index]], self._spelling.day_first)
-            stamp = stamps_from(Moments(*np.array([moment or Moment(np.nan)], float).T))
-            seconds[above == index], kinds[above == index] = stamp
+            if stamp := title_stamp(self._titles[lines[index]], self._spelling.day_first):
+                seconds[above == index], kinds[above == index] = stamp
         return seconds, kinds
 
     def _pass_over(self, rows: Rows, contracts: np.ndarray, nameless: np.ndarray) -> None:

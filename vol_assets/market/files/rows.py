@@ -50,6 +50,11 @@ class Rows:
         cells = {position: column.filter(keep) for position, column in self.batch.cells.items()}
         return replace(self, batch=replace(self.batch, cells=cells, lines=self.batch.lines[keep]))
 
+    def with_roles(self, changes: dict[str, str | None]) -> Self:
+        """Give columns another role, or none."""
+        renamed = ((changes.get(role, role), i) for role, i in self.leg.columns.items())
+        return replace(self, leg=replace(self.leg, columns={r: i for r, i in renamed if r}))
+
     def refuse(self, bad: np.ndarray, role: str, expected: str) -> None:
         """Raise for the first of the `bad` rows, if there is one."""
         if bad.any():

@@ -1,6 +1,5 @@
 """Sort a file's records into snapshots: one ticker's quotes from one pull, in bounded memory."""
 
-import math
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from vol_assets.market.chain import ChainError
+from vol_assets.market.files.contracts import as_integers
 from vol_assets.market.files.records import RECORD
 from vol_assets.market.files.times import Kind
 
 MAX_SNAPSHOT_ROWS = 1_000_000
 _IN_MEMORY_BYTES = 32_000_000
-_LONGEST_PAUSE = 30 * 60  # seconds between two requests of one pull
+# Seconds. Rows may carry the times of their last change, which span a session.
+_LONGEST_PAUSE = 7 * 3600
 # SPX and SPXW repeat about a fifth of a chain where a file doesn't tell them apart.
 _MOST_REPEATS = 1 / 3
 
@@ -31,7 +32,7 @@ def snapshots(batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         counts: dict[tuple[bytes, float], int] = defaultdict(int)
         for records in batches:
             minutes = np.nan_to_num(records["stamp"] // 60)
-            for rows in _groups(_as_integers(records["ticker"]), minutes):
+            for rows in _groups(as_integers(records["ticker"]), minutes):
                 key = records["ticker"][rows[0]], minutes[rows[0]]
                 counts[key] += len(rows)
                 _check_size(counts[key])
@@ -57,10 +58,6 @@ def _check_size(rows: int) -> None:
         )
 
 
-def _as_integers(names: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(names).view(np.uint64)
-
-
 def _groups(*keys: np.ndarray) -> list[np.ndarray]:
     """The rows of each distinct key, in their order."""
     order = np.lexsort(keys)
@@ -70,7 +67,7 @@ def _groups(*keys: np.ndarray) -> list[np.ndarray]:
 
 def _hashes(records: np.ndarray, *more: str) -> np.ndarray:
     """A 64-bit hash of each row's contract, and of any more fields."""
-    hashes = pd.util.hash_array(_as_integers(records["root"]))
+    hashes = pd.util.hash_array(as_integers(records["root"]))
     for name in ("expiry", "strike", "is_call", *more):
         hashes = pd.util.hash_array(hashes ^ pd.util.hash_array(records[name].astype(float)))
     return hashes
@@ -114,7 +111,7 @@ def _holds_several_pulls(records: np.ndarray) -> bool:
 
 
 def _separate(records: np.ndarray) -> list[np.ndarray]:
-    """Split pulls that are under a minute apart, or that were appended with no time of their own."""
+    """Split pulls that are under a minute apart, or were appended with no time of their own."""
     if not _holds_several_pulls(records):
         return [records]
     pulls = []
@@ -123,8 +120,8 @@ def _separate(records: np.ndarray) -> list[np.ndarray]:
     elif (records["trade_kind"] != Kind.DATE).any():
         starts = np.flatnonzero(np.diff(records["expiry"]) < 0) + 1
         pulls = list(_join(np.split(records, starts))) if len(starts) < len(records) / 10 else []
-    sizes = [len(pull) for pull in pulls] or [math.nan]
-    if not 2 * min(sizes) >= max(sizes) or any(map(_holds_several_pulls, pulls)):
+    sizes = [len(pull) for pull in pulls]
+    if not pulls or 2 * min(sizes) < max(sizes) or any(map(_holds_several_pulls, pulls)):
         raise ChainError(
             "it quotes the same contracts several times at different prices, and no column tells "
             "those rows apart: add a quote_time, ticker or root column, or split the file"

@@ -12,12 +12,10 @@ import pyarrow.compute as pc
 
 from vol_assets.market.chain import ChainError
 from vol_assets.market.files.cells import by_cell, number_readings
-from vol_assets.market.files.dates import day_number, parse_moments
+from vol_assets.market.files.dates import SLACK_DAYS, day_number, parse_moments
 from vol_assets.market.files.layout import DATE_ROLES, STAMP_ROLES, Leg
 from vol_assets.market.files.symbols import parse_symbol
 from vol_assets.market.files.tables import Batch, Table
-
-_SLACK_DAYS = 7  # labels that are a long weekend off, and contracts that have just expired
 
 
 class Spelling:
@@ -93,11 +91,11 @@ def _contradictions(batch: Batch, leg: Leg, day_first: bool) -> tuple[int, int]:
     impossible = 0
     if "symbol" in leg.columns:
         by_symbol = by_cell(batch.cells[leg.columns["symbol"]], _symbol_expiry, float)
-        impossible += int((abs(expiry - by_symbol) > _SLACK_DAYS).sum())
+        impossible += int((abs(expiry - by_symbol) > SLACK_DAYS).sum())
         expiry = by_symbol
     for earlier, later in ((stated, expiry), (traded, expiry), (traded, stated)):
-        impossible += int((earlier - later > _SLACK_DAYS).sum())
-    if (age := (stated - traded)[~np.isnan(stated - traded)]).size and age.min() > _SLACK_DAYS:
+        impossible += int((earlier - later > SLACK_DAYS).sum())
+    if (age := (stated - traded)[~np.isnan(stated - traded)]).size and age.min() > SLACK_DAYS:
         impossible += age.size
     return invalid, impossible
 

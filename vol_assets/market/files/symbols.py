@@ -18,25 +18,29 @@ _UNDERLYING = {
     "VIXW": "VIX",
     "DJXW": "DJX",
     "BRKB": "BRK-B",
+    "BFA": "BF-A",
     "BFB": "BF-B",
 }
 # Where an index's own root settles at the open, the root of the contracts that settle at the close.
 CLOSE_SETTLED_ROOT = {"SPX": "SPXW", "NDX": "NDXP", "RUT": "RUTW"}
 
 _TICKER = re.compile(
-    r"(?:[A-Z]+:)?[\^_$.]?(?P<name>\d?[A-Z]{1,6}\d?)(?:[-./ ](?P<share_class>[A-C]))?"
-    r"(?:\.X|\.US|(?: US)?(?: EQUITY| INDEX)?)"
+    r"(?:[A-Z]+:)?[\^_$.]?(?P<name>\d?(?:[A-Z]{1,6}\d?|[A-Z]{1,5}[-./ ][A-C]))"
+    r"(?:\.X|\.US|(?: US)?(?: EQUITY| INDEX)?)",
+    re.ASCII,
 )
-_ROOT = r"(?P<root>\d?[A-Z]{1,6}(?:[-./][A-C])?\d?)"
+_ROOT = r"(?P<root>\d?(?:[A-Z]{1,6}|[A-Z]{1,5}[-./][A-C])\d?)"
 # OCC's SPY200619C00300000, also with a prefix, padding, or a strike that is not eight digits.
 _OCC = re.compile(
     rf"(?:O:|[-.^_$])?{_ROOT}[ _]*(?P<year>\d\d)(?P<month>\d\d)(?P<day>\d\d)"
-    r"(?P<side>[CP])(?P<strike>\d{1,9}(?:\.\d+)?)"
+    r"(?P<side>[CP])(?P<strike>\d{1,9}(?:\.\d+)?)",
+    re.ASCII,
 )
 # Cboe's 20 Jun 150.00 (SPY2022F150-E): A to L are the months of calls, and M to X those of puts.
 _CBOE = re.compile(
     rf"(?:[^(]*\()?{_ROOT}(?P<year>\d\d)(?P<day>\d\d)(?P<month>[A-X])"
-    r"(?P<strike>\d{1,6}(?:\.\d+)?)(?P<venue>-\w)?\)?"
+    r"(?P<strike>\d{1,6}(?:\.\d+)?)(?P<venue>-\w)?\)?",
+    re.ASCII,
 )
 
 
@@ -52,7 +56,7 @@ class Contract(NamedTuple):
 def parse_root(text: str) -> str | None:
     """The option root that a ticker or root cell spells: SPX for ^SPX, BRKB for BRK.B."""
     match = _TICKER.fullmatch(text.strip().upper())
-    return match["name"] + (match["share_class"] or "") if match else None
+    return re.sub(r"\W", "", match["name"]) if match else None
 
 
 def underlying(root: str) -> str:
@@ -87,7 +91,7 @@ def parse_symbol(text: str) -> Contract | None:
         expiry = date(full_year(int(match["year"])), month, int(match["day"]))
     except ValueError:
         return None
-    root = re.sub(r"[-./]", "", match["root"])
+    root = re.sub(r"\W", "", match["root"])
     return Contract(root, expiry, is_call, strike, scale_unknown, one_venue)
 
 

@@ -29,8 +29,9 @@ MAX_COLUMNS = 1_000
 
 BATCH_CHARACTERS = 8_000_000
 BATCH_ROWS = 100_000
-_HEAD_CHARACTERS = 200_000
+_HEAD_CHARACTERS = 100_000
 _TITLE_LINES = 50
+_CELL_LINES = 100  # the most that a quoted cell is taken to span
 _SAMPLE_ROWS = 40
 _SEPARATORS = ",;\t|"
 
@@ -66,7 +67,7 @@ class ParquetTable:
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             _refuse_past(sum(group.total_byte_size for group in groups), MAX_BYTES, "uncompressed")
             _refuse_past(metadata.num_rows, MAX_ROWS, "long")
-            names = [f.name for f in file.schema_arrow if not pa.types.is_nested(f.type)]
+            names = [f.name for f in file.schema_arrow if _is_printable(f.type)]
             _check_width(names)
             head = next(file.iter_batches(_SAMPLE_ROWS, columns=names), None)
         if head is None:
@@ -85,6 +86,11 @@ class ParquetTable:
                 yield Batch(cells, lines, done == file.metadata.num_rows)
 
 
+def _is_printable(kind: pa.DataType) -> bool:
+    others = (pa.types.is_nested, pa.types.is_binary, pa.types.is_fixed_size_binary)
+    return not any(is_other(kind) for is_other in others)
+
+
 def _as_text(column: pa.Array) -> pa.Array:
     # Arrow prints the shortest text that gives the value back, so one parser serves every format.
     return column.cast(pa.string())
@@ -97,6 +103,8 @@ class TextTable:
             head = text.read(_HEAD_CHARACTERS)
         if not head.strip():
             raise ChainError("it is empty")
+        if "\0" in head[:100]:
+            raise ChainError("it is not text in UTF-8. Save it as CSV in UTF-8, or as Parquet")
         lines = head.split("\n")[: -1 if len(head) == _HEAD_CHARACTERS else None]
         header, self._separator = _find_header(lines[:_TITLE_LINES])
         self._lines_above = header + 1
@@ -167,9 +175,20 @@ class TextTable:
             ),
         )
         lines = first_line + np.arange(len(table) + len(ragged))
+        if '"' in block and block.count("\n", 0, -1) >= len(lines):
+            self._check_no_rows_in_quotes(block, len(table), first_line)
         lines = np.delete(lines, [line - first_line for line, _ in ragged])
         cells = {int(name): tidy(table[name].combine_chunks()) for name in wanted}
         return Batch(cells, lines, is_last, ragged)
+
+    def _check_no_rows_in_quotes(self, block: str, rows: int, first_line: int) -> None:
+        """A cell may span lines, but not lines that are as wide as rows."""
+        lines, width = block.split("\n"), len(self.layout.names)
+        if sum(line.count(self._separator) >= width - 1 for line in lines) > rows - lines[
+            :-1
+        ].count(""):
+            odd = next((i for i, line in enumerate(lines) if line.count('"') % 2), 0)
+            raise ChainError(f'line {first_line + odd} has a quote (") that is not closed')
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -185,8 +204,8 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
             roles = known_roles(_split(line, separator))
             if len(roles) > best:
                 best, found = len(roles), (number, separator)
-        if best >= 4:  # more than a title has
-            break
+            if roles >= {"bid", "ask", "strike"}:
+                return number, separator
     if found is None:
         raise ChainError(
             f"it has no header that names an option chain's columns (such as strike, bid and ask) "
@@ -210,14 +229,14 @@ def _align(names: list[str], sample: list[list[str]]) -> list[str]:
 def _read_block(text: TextIO) -> str:
     """About `BATCH_CHARACTERS` of text, ending where a row ends."""
     block = text.read(BATCH_CHARACTERS)
-    quotes, rest, length = block.count('"'), [], 0
-    while line := text.readline(_HEAD_CHARACTERS):
+    quotes, rest = block.count('"'), []
+    while len(rest) < _CELL_LINES and (line := text.readline(_HEAD_CHARACTERS)):
+        if len(line) == _HEAD_CHARACTERS:
+            raise ChainError(f"it has a line of over {_HEAD_CHARACTERS:,} characters")
         rest.append(line)
-        quotes, length = quotes + line.count('"'), length + len(line)
-        if line.endswith("\n") and quotes % 2 == 0:
+        quotes += line.count('"')
+        if quotes % 2 == 0:
             break
-        if length >= _HEAD_CHARACTERS:
-            raise ChainError("it has a row that never ends: check for a quote that is not closed")
     return block + "".join(rest)
 
 

@@ -9,13 +9,16 @@ import pandas as pd
 
 from vol_assets.market.calendar import NEW_YORK
 from vol_assets.market.files.cells import by_cell
+from vol_assets.market.files.contracts import as_integers
 from vol_assets.market.files.dates import (
     DAY,
     HOUR,
+    SLACK_DAYS,
     Moments,
     moments_by_cell,
     parse_time_of_day,
 )
+from vol_assets.market.files.layout import STAMP_ROLES
 from vol_assets.market.files.rows import Rows
 
 Times = tuple[np.ndarray, np.ndarray]  # seconds since 1970, NaN where unknown; and a `Kind` each
@@ -39,9 +42,9 @@ def to_utc(clock: np.ndarray, zone: tzinfo | str) -> np.ndarray:
     return clock + (aware.as_unit("s").asi8 - local.asi8)[codes]
 
 
-def _times(moments: Moments, probably_utc: bool) -> Times:
+def _times(moments: Moments, timed: bool, probably_utc: bool) -> Times:
     """UTC where the zone is stated, and otherwise the clock as written."""
-    if not moments.timed:
+    if not timed:
         return moments.days * DAY + _MIDDAY_UTC, np.full(len(moments.clock), Kind.DATE)
     likely = Kind.PROBABLY_UTC if probably_utc else Kind.PROBABLY_NEW_YORK
     kinds = np.where(np.isnan(moments.offset), likely, Kind.EXACT)
@@ -49,7 +52,7 @@ def _times(moments: Moments, probably_utc: bool) -> Times:
 
 
 def read_trades(rows: Rows) -> Times:
-    """Each contract's last trade. The zone of a bare time is left to `dating`, which sees them all."""
+    """Each contract's last trade. A bare time's zone is left to `dating`, which sees them all."""
     if not rows.has("last_trade"):
         return np.full(len(rows), np.nan), np.full(len(rows), Kind.DATE)
     moments = rows.moments("last_trade")
@@ -57,16 +60,48 @@ def read_trades(rows: Rows) -> Times:
     if unread.any():
         unread &= by_cell(rows.cells("last_trade"), lambda text: not _NEVER.search(text), bool)
     rows.refuse(unread, "last_trade", "a time, such as 2024-06-21 15:59:00")
-    return _times(moments, rows.suggests_utc("last_trade"))
+    return _times(moments, moments.timed, rows.suggests_utc("last_trade"))
 
 
-def stamps_from(moments: Moments, probably_utc: bool = False) -> Times:
+def stamps_from(moments: Moments, timed: bool, probably_utc: bool = False) -> Times:
     """Moments in UTC, with a bare time taken to be in its likely zone."""
-    seconds, kinds = _times(moments, probably_utc)
+    seconds, kinds = _times(moments, timed, probably_utc)
     in_new_york = kinds == Kind.PROBABLY_NEW_YORK
     if in_new_york.any():
         seconds = np.where(in_new_york, to_utc(seconds, NEW_YORK), seconds)
     return seconds, np.where(kinds == Kind.PROBABLY_UTC, Kind.EXACT, kinds)
+
+
+def true_roles(rows: Rows, records: np.ndarray) -> dict[str, str | None]:
+    """What each column that is named like a day of quotes holds instead, where it holds another.
+
+    Scripts call the expiry `date`, or the last trade `trade_date`. Taken at its name, such a
+    column would cut one chain into many, and file its quotes under days that they are not of.
+    """
+    roles: dict[str, str | None] = {}
+    for role in filter(rows.has, STAMP_ROLES):
+        days = rows.moments(role).days
+        if not np.nanmax(days, initial=0) > np.nanmin(days, initial=np.inf):
+            continue
+        if not rows.has("expiry") and (abs(days - records["expiry"]) <= 1).all():
+            roles[role] = None
+        elif _is_one_chain(records, days, rows.batch.is_last):
+            roles[role] = None if rows.has("last_trade") else "last_trade"
+    return roles
+
+
+def _is_one_chain(records: np.ndarray, days: np.ndarray, is_whole_file: bool) -> bool:
+    """Whether the days are scattered over the strikes, with hardly a contract on two of them."""
+    quotes = pd.DataFrame({name: records[name] for name in ("expiry", "is_call", "strike")})
+    quotes = quotes.assign(root=as_integers(records["root"]), day=days).dropna().drop_duplicates()
+    on_other_days = len(quotes) - quotes.groupby(["root", "day"]).size().groupby("root").max().sum()
+    repeats = quotes.duplicated(["root", "expiry", "is_call", "strike"]).sum()
+    return bool(
+        on_other_days >= (1 if is_whole_file else 100)
+        and repeats < 0.3 * on_other_days  # SPX and SPXW may look alike
+        and quotes.groupby(["root", "expiry", "is_call"])["day"].nunique().max() > 1
+        and quotes["day"].max() - quotes["expiry"].min() <= SLACK_DAYS
+    )
 
 
 def _stamp_column(rows: Rows, role: str) -> Times:
@@ -80,7 +115,7 @@ def _stamp_column(rows: Rows, role: str) -> Times:
         time = moments_by_cell(rows.cells("time_of_day"), parse_time_of_day)
         rows.refuse(np.isnan(time.clock), "time_of_day", "a time, such as 16:00")
         moments, role = Moments(moments.days * DAY + time.clock, time.offset), "time_of_day"
-    return stamps_from(moments, rows.suggests_utc(role))
+    return stamps_from(moments, moments.timed, rows.suggests_utc(role))
 
 
 def read_stamps(rows: Rows) -> Times | None:

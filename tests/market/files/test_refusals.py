@@ -1,0 +1,153 @@
+"""What can't be read rightly is refused, with the file's name and the cause."""
+
+import gzip
+
+import pandas as pd
+import pytest
+
+from tests.market.files import samples
+from tests.market.files.samples import as_text, long, make_quotes
+from vol_assets.market.chain import ChainError
+from vol_assets.market.files import chain_files, iter_chains, read_chain, snapshots, tables
+from vol_assets.market.files.symbols import bare_ticker
+
+QUOTES = make_quotes()
+TEXT = as_text(long(QUOTES))
+
+
+def spoil(column, value):
+    rows = long(QUOTES)
+    rows[5][rows[0].index(column)] = value
+    return [rows[0], [], ["A note"], *rows[1:]]
+
+
+def swap_bid_and_ask(rows):
+    return [[*row[:5], row[6], row[5], *row[7:]] for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        (b"", "it is empty"),
+        (b"observation_date,DTB3\n2024-03-05,5.25\n", "no header that names"),
+        (TEXT.encode("utf-16"), "CSV in UTF-8"),
+        (b"PK\x03\x04....", "archive or an Excel workbook"),
+        (b"PAR1....", "damaged"),
+        (gzip.compress(TEXT.encode())[:-30], "damaged"),
+        (TEXT[:-20].encode(), "line 31 has 6 cells.*cut short"),
+        (long([]), "a header but no rows"),
+        (long(QUOTES, ask=None), "no usable column for ask: .* date, ticker, expiration"),
+        (long(QUOTES, expiration=lambda q: 0.25), "no usable column for expiry"),
+        (long(QUOTES, type=None), "no usable column for option_type"),
+        (long(QUOTES, ticker=None), "names no ticker.*VOL_TICKERS"),
+        (long(QUOTES, ticker=lambda q: "../../etc"), "line 2 has '../../etc' .* a ticker"),
+        (long(QUOTES, date=None, bid=lambda q: 0, ask=lambda q: 0), "100% .* zero bid and ask"),
+        (spoil("bid", "#REF!"), "line 8 has '#REF!' in column 'bid'"),
+        (spoil("ask", "inf"), "line 8 has 'inf' in column 'ask'"),
+        (spoil("strike", ""), "line 8 has no value in column 'strike'"),
+        (spoil("expiration", "2024-02-30"), "line 8 has '2024-02-30' in column 'expiration'"),
+        (spoil("type", "straddle"), "line 8 has 'straddle'"),
+        (spoil("date", "yesterday"), "line 8 has 'yesterday'"),
+        (spoil("ticker", ""), "line 8 has no value in column 'ticker'"),
+        (long(QUOTES, strike=lambda q: "1,250", bid=lambda q: 1, ask=lambda q: 2), "ambiguous"),
+        (long(QUOTES) + swap_bid_and_ask(long(QUOTES)), "line 32 starts a table with other"),
+        (long(QUOTES + make_quotes(bump=1)), "same contracts several times"),
+        (samples.cboe_table(QUOTES, "Date: Smarch 5, 2024 at 4:31 PM"), "time in its title"),
+        (
+            [["expiry", "bid", "ask", "strike", "bid", "ask"], ["2024-04-05", 1, 2, 100, 3, 4]],
+            "nothing says which is the calls'",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_cause_is_named(save, contents, cause):
+    path = save(contents)
+    with pytest.raises(ChainError, match=f"^{path.name}: .*{cause}"):
+        list(iter_chains(path))
+
+
+def test_an_unclosed_quote_does_not_swallow_rows(save):
+    text = as_text(long(QUOTES, note=lambda q: "x")).replace(",x\n", ',"x\n', 1)
+    with pytest.raises(ChainError, match="line 2 has a quote .* not closed"):
+        read_chain(save(text.encode()))
+
+
+def test_several_securities_are_not_filed_under_one_ticker(save):
+    rows = samples.optionmetrics(QUOTES, secid=lambda q: q.expiry.month)
+    with pytest.raises(ChainError, match="several secids"):
+        read_chain(save(rows), ticker="SPY")
+
+
+def test_a_files_own_ticker_outranks_the_argument(save):
+    assert read_chain(save(long(QUOTES)), ticker="SPY").ticker == "XYZ"
+    assert read_chain(save(long(QUOTES, ticker=None)), ticker="^spx").ticker == "SPX"
+
+
+@pytest.mark.parametrize(
+    ("ticker", "spellings"),
+    [
+        ("SPX", ["^SPX", "_SPX", "SPXW", "$SPX.X", " spx ", "I:SPX", "SPX Index", "^GSPC"]),
+        ("NDX", ["NDXP"]),
+        ("AMD", ["AMD1", "AMD US Equity"]),
+        ("BRK-B", ["BRK.B", "BRK-B", "BRK/B", "BRKB"]),
+    ],
+)
+def test_tickers_are_bare(ticker, spellings):
+    assert set(map(bare_ticker, spellings)) == {ticker}
+
+
+@pytest.mark.parametrize("text", ["", "..", "a/../b", "SPY;DROP", "=CMD()", "SPY\nQQQ", "SPY٣"])
+def test_what_is_no_ticker_is_refused(text):
+    with pytest.raises(ChainError, match="is not a ticker"):
+        bare_ticker(text)
+
+
+@pytest.mark.parametrize(
+    ("root", "ticker"), [("SPXW", "SPX"), ("RUTW", "RUT"), ("AMD1", "AMD"), ("BRKB", "BRK-B")]
+)
+def test_a_root_joins_its_underlyings_chain(save, root, ticker):
+    chain = read_chain(save(samples.yfinance(make_quotes(root=root))))
+    assert (chain.ticker, set(chain.quotes["root"])) == (ticker, {root})
+
+
+@pytest.mark.parametrize(
+    ("magic", "size", "cause"),
+    [(b"date", 9, "9 GB uncompressed"), (b"\x1f\x8b", 3, "3 GB compressed")],
+)
+def test_a_file_past_the_limit_is_refused_unread(save, magic, size, cause):
+    path = save(magic)
+    with path.open("r+b") as file:
+        file.truncate(size * 10**9)  # sparse, so it takes no room
+    with pytest.raises(ChainError, match=f"too large: about {cause}, and the limit"):
+        read_chain(path)
+
+
+def test_a_gzip_that_swells_past_the_limit_is_refused_from_its_start(save):
+    member = gzip.compress((TEXT * 5000).encode())
+    path = save(member * 1500 + b"the end is never reached")
+    with pytest.raises(ChainError, match="too large: about .* GB uncompressed"):
+        read_chain(path)
+
+
+def test_limits_on_rows(save, tmp_path, monkeypatch):
+    path = save(long(QUOTES))
+    pd.read_csv(path).to_parquet(tmp_path / "typed")
+    monkeypatch.setattr(snapshots, "MAX_SNAPSHOT_ROWS", 20)
+    with pytest.raises(ChainError, match="over 20 quotes for one moment"):
+        read_chain(path)
+    monkeypatch.setattr(tables, "MAX_ROWS", 20)
+    for file in (path, tmp_path / "typed"):
+        with pytest.raises(ChainError, match="the limit is 20 rows"):
+            read_chain(file)
+
+
+def test_a_folders_files(tmp_path):
+    data = ["2024/03/a.csv.gz", "b.CSV", "c"]
+    for name in [*data, "README.md", "readme.txt", ".DS_Store", ".git/x", "~$b.CSV", "get.py"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "2024/loop").symlink_to(tmp_path)
+    assert chain_files(tmp_path) == [tmp_path / name for name in data]
+    assert chain_files(str(tmp_path / "get.py")) == [tmp_path / "get.py"]
+    with pytest.raises(ChainError, match="absent: there is no such file or folder"):
+        chain_files(tmp_path / "absent")
