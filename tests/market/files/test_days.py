@@ -168,7 +168,7 @@ def test_shuffled_days_and_tickers(save, request, monkeypatch, batches):
 
     chosen = read_chain(path, ticker="abc", trade_date="2024-03-02")
     assert found(chosen) == expected(truth["ABC", FRIDAY])
-    with pytest.raises(ChainError, match="ABC, XYZ on 3 days from 2024-03-01 .* choose one"):
+    with pytest.raises(ChainError, match=r"ABC, XYZ on 3 days from 2024-03-01 .* choose one"):
         read_chain(path, ticker="ABC")
     with pytest.raises(ChainError, match="none of it matches"):
         read_chain(path, ticker="QQQ", trade_date=DAY)
@@ -218,3 +218,5 @@ def test_a_day_can_be_given_for_a_file_that_has_none(save):
     assert read_chain(path, trade_date=datetime(2024, 3, 5, tzinfo=UTC)).trade_date == DAY
     with pytest.raises(ChainError, match="nothing in it tells the trading day"):
         read_chain(path)
+    with pytest.raises(ChainError, match="nothing in it tells the trading day"):
+        read_chain(path.parent, trade_date=DAY)  # in a folder, the day only chooses

@@ -192,3 +192,18 @@ def test_a_total_row_is_no_quote(save):
 def test_an_empty_price_is_kept_as_unknown(save):
     chain = read_chain(save(samples.long(QUOTES, bid=lambda q: q.bid or "N/A")))
     assert chain.quotes["bid"].isna().tolist() == [q.bid == 0 for q in QUOTES]
+
+
+def test_a_side_written_as_a_flag(save):
+    assert_right(save(samples.long(QUOTES, type=None, is_call=lambda q: q.is_call)))
+
+
+def test_a_date_that_was_formatted_as_a_number(save):
+    rows = samples.optionmetrics(QUOTES, exdate=lambda q: f"{int(f'{q.expiry:%Y%m%d}'):,}")
+    assert_right(save(rows))
+
+
+@pytest.mark.parametrize("layout", [samples.yfinance, samples.optionsdx, samples.cboe_dat])
+def test_whole_batches_of_empty_rows(save, small_batches, layout):
+    rows = layout(QUOTES)
+    assert_right(save([*rows[:-3], *[[]] * 2000, *rows[-3:], *[[""] * len(rows[-1])] * 200]))

@@ -68,7 +68,7 @@ def test_the_cause_is_named(save, contents, cause):
 
 def test_an_unclosed_quote_does_not_swallow_rows(save):
     text = as_text(long(QUOTES, note=lambda q: "x")).replace(",x\n", ',"x\n', 1)
-    with pytest.raises(ChainError, match="line 2 has a quote .* not closed"):
+    with pytest.raises(ChainError, match=r"line 2 has a quote .* not closed"):
         read_chain(save(text.encode()))
 
 
@@ -125,7 +125,7 @@ def test_a_file_past_the_limit_is_refused_unread(save, magic, size, cause):
 def test_a_gzip_that_swells_past_the_limit_is_refused_from_its_start(save):
     member = gzip.compress((TEXT * 5000).encode())
     path = save(member * 1500 + b"the end is never reached")
-    with pytest.raises(ChainError, match="too large: about .* GB uncompressed"):
+    with pytest.raises(ChainError, match=r"too large: about .* GB uncompressed"):
         read_chain(path)
 
 
@@ -137,7 +137,7 @@ def test_limits_on_rows(save, tmp_path, monkeypatch):
         read_chain(path)
     monkeypatch.setattr(tables, "MAX_ROWS", 20)
     for file in (path, tmp_path / "typed"):
-        with pytest.raises(ChainError, match="the limit is 20 rows"):
+        with pytest.raises(ChainError, match="rows, and the limit is 20"):
             read_chain(file)
 
 
@@ -151,3 +151,9 @@ def test_a_folders_files(tmp_path):
     assert chain_files(str(tmp_path / "get.py")) == [tmp_path / "get.py"]
     with pytest.raises(ChainError, match="absent: there is no such file or folder"):
         chain_files(tmp_path / "absent")
+
+
+def test_a_gzip_of_too_many_lines_is_refused_from_its_start(save):
+    path = save(gzip.compress(TEXT.encode()) + gzip.compress(b"\n" * 10**7) * 300)
+    with pytest.raises(ChainError, match=r"too large: about [\d,]+ rows"):
+        read_chain(path)

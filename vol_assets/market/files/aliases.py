@@ -35,6 +35,7 @@ ALIASES: dict[str, list[str]] = {
     "side": _joined(
         "optiontype cpflag callput putcall right type typeoption opttype contracttype side cp kind"
     ),
+    "call_flag": ["iscall", "call"],
     "root": _joined("root optionroot rootsymbol tradingclass"),
     "ticker": _joined(
         "ticker underlyingsymbol underlyingticker underlying symbol tickersymbol stocksymbol "

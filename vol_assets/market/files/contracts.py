@@ -53,8 +53,12 @@ def _from_columns(rows: Rows) -> np.ndarray:
     # Yahoo's expiries are midnights of UTC, which an American clock shows as the evening before.
     contracts["expiry"] = np.where(utc % DAY == 0, utc // DAY, expiry.days)
     contracts["strike"] = rows.numbers("strike")
-    side = rows.leg.is_call
-    contracts["is_call"] = by_cell(rows.cells("side"), parse_side, float) if side is None else side
+    if rows.leg.is_call is not None:
+        contracts["is_call"] = rows.leg.is_call
+    elif "side" in rows.leg.columns:
+        contracts["is_call"] = by_cell(rows.cells("side"), parse_side, float)
+    else:
+        contracts["is_call"] = by_cell(rows.cells("call_flag"), parse_flag, float)
     return contracts
 
 
@@ -87,7 +91,9 @@ def refuse_incomplete(rows: Rows, contracts: np.ndarray, bad: np.ndarray) -> Non
     if "symbol" in rows.leg.columns:
         rows.refuse(bad, "symbol", "a contract symbol, such as SPY240621C00500000")
     rows.refuse(bad & np.isnan(contracts["expiry"]), "expiry", "a date, such as 2024-06-21")
-    rows.refuse(bad & np.isnan(contracts["is_call"]), "side", "call or put")
+    for role, expected in (("side", "call or put"), ("call_flag", "true or false")):
+        if role in rows.leg.columns:
+            rows.refuse(bad & np.isnan(contracts["is_call"]), role, expected)
     rows.refuse(bad, "strike", "a positive number")
 
 

@@ -64,6 +64,7 @@ _NAMED_MONTH = [
 ]
 # A spreadsheet cuts a long number to 1.71234E+12, which has lost its time.
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?|\d[.,](?:\d{6,}e\+?\d+|\d+e\+?0?4)")
+_GROUPED = re.compile(r"\d{1,3}([,. '])\d{3}(?:\1\d{3})+")  # 20,240,621
 
 DayFirst = Callable[[], bool]  # asked only for a date such as 03/04/2024
 
@@ -158,6 +159,8 @@ def _counted(number: float) -> Moment | None:
 def parse_moment(text: str, day_first: DayFirst) -> Moment | None:
     """A date, with or without a time. None if the text is neither, or lies outside the calendar."""
     text = " ".join(text.lower().split())
+    if _GROUPED.fullmatch(text):
+        text = re.sub(r"\D", "", text)
     moment: Moment | None = Moment(0)
     if match := _DATE_AND_TIME.fullmatch(text):
         text, moment = match["date"], _time_of_day(match)

@@ -1,13 +1,13 @@
 """Which column holds what, worked out from a header and the first rows below it."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vol_assets.market.chain import ChainError
 from vol_assets.market.files.aliases import ALIASES, PER_SIDE, REPEAT_MARKS, SIDE_MARKS, UTC_NAMES
-from vol_assets.market.files.cells import SIDES, is_empty, is_number
+from vol_assets.market.files.cells import SIDES, is_empty, is_number, parse_flag
 from vol_assets.market.files.dates import is_date, parse_time_of_day
 from vol_assets.market.files.symbols import parse_root, parse_symbol
 
@@ -83,13 +83,14 @@ _FITS: dict[str, Callable[[str], object]] = {
     "saved_at": is_date,
     "side": lambda text: text.lower() in SIDES,
     "ticker": lambda text: not (is_number(text) or parse_symbol(text)),
+    "call_flag": lambda text: parse_flag(text) in (0, 1),
     "root": parse_root,
     "spot": is_number,
 }
 
 
 def _mostly(values: list[str], fits: Callable[[str], object]) -> bool:
-    return 2 * sum(bool(fits(value)) for value in values) >= len(values)
+    return 2 * sum(n for value, n in Counter(values).items() if fits(value)) >= len(values)
 
 
 def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] = ()) -> Layout:
@@ -151,7 +152,7 @@ def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] 
 def _check_complete(leg: Leg, names: list[str]) -> None:
     known = set(leg.columns)
     known |= {"strike", "expiry", "side"} if "symbol" in known else set()
-    known |= {"side"} if leg.is_call is not None else set()
+    known |= {"side"} if leg.is_call is not None or "call_flag" in known else set()
     if missing := [label for role, label in _REQUIRED.items() if role not in known]:
         shown = ", ".join(name.strip()[:30] for name in names[:40] if name.strip())
         raise ChainError(

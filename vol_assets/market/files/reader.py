@@ -72,8 +72,9 @@ def read_chain(
     """Read one ticker's option quotes of one trading day from a file or folder.
 
     `ticker` and `trade_date` choose among several, and name the ticker or day of a file that has
-    none. Of several snapshots of the day, this gives the closing one, or else the latest.
-    Raises `ChainError` if a file can't be read, or if the choice is still open.
+    none (the day only if `path` is that file). Of several snapshots of the day, this gives the
+    closing one, or else the latest. Raises `ChainError` if a file can't be read, or if the
+    choice is still open.
     """
     ticker = bare_ticker(ticker) if ticker else None
     day = None if trade_date is None else _trading_day(trade_date)
@@ -85,7 +86,7 @@ def read_chain(
         return chain.ticker == ticker, chain.trade_date == day, chain.is_close, time
 
     for file in chain_files(path):
-        for chain in _chains(file, ticker, day):
+        for chain in _chains(file, ticker, None if Path(path).expanduser().is_dir() else day):
             held.add((chain.ticker, chain.trade_date))
             best = chain if best is None or rank(chain) >= rank(best) else best
     if best is None:
@@ -164,4 +165,4 @@ def _quotes(records: np.ndarray, trades: np.ndarray) -> pd.DataFrame:
         "expiry": records["expiry"].astype("datetime64[D]").astype("datetime64[s]"),
         "last_trade": pd.DatetimeIndex(trades.astype("datetime64[s]"), tz=UTC),
     }
-    return pd.DataFrame(columns).astype(QUOTE_DTYPES)
+    return pd.DataFrame(columns)

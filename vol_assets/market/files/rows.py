@@ -45,10 +45,7 @@ class Rows:
         return self.spelling.table.layout.suggests_utc(self.leg.columns[role])
 
     def where(self, keep: np.ndarray) -> Self:
-        if keep.all():
-            return self
-        cells = {position: column.filter(keep) for position, column in self.batch.cells.items()}
-        return replace(self, batch=replace(self.batch, cells=cells, lines=self.batch.lines[keep]))
+        return replace(self, batch=self.batch.where(keep))
 
     def with_roles(self, changes: dict[str, str | None]) -> Self:
         """Give columns another role, or none."""

@@ -55,7 +55,7 @@ class Contract(NamedTuple):
 
 def parse_root(text: str) -> str | None:
     """The option root that a ticker or root cell spells: SPX for ^SPX, BRKB for BRK.B."""
-    match = _TICKER.fullmatch(text.strip().upper())
+    match = _TICKER.fullmatch(text.strip().rstrip(".").upper())
     return re.sub(r"\W", "", match["name"]) if match else None
 
 

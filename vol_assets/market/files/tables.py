@@ -7,13 +7,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import BinaryIO, Self, TextIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
@@ -21,13 +23,12 @@ from vol_assets.market.chain import ChainError
 from vol_assets.market.files.cells import is_empty, tidy
 from vol_assets.market.files.layout import Layout, find_layout, known_roles
 
-GB = 10**9
-MAX_COMPRESSED_BYTES = 2 * GB
-MAX_BYTES = 8 * GB
+MAX_COMPRESSED_GB = 2
+MAX_GB = 8
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 1_000
 
-BATCH_CHARACTERS = 8_000_000
+BATCH_CHARACTERS = 4_000_000
 BATCH_ROWS = 100_000
 _HEAD_CHARACTERS = 100_000
 _TITLE_LINES = 50
@@ -43,14 +44,24 @@ class Batch:
     is_last: bool
     ragged: list[tuple[int, list[str]]] = field(default_factory=list)  # lines of another width
 
+    def where(self, keep: np.ndarray) -> Self:
+        if keep.all():
+            return self
+        cells = {position: column.filter(keep) for position, column in self.cells.items()}
+        return replace(self, cells=cells, lines=self.lines[keep])
 
-def _refuse_past(amount: float, limit: int, what: str) -> None:
+
+def _refuse_past(amount: float, limit: float, unit: str) -> None:
     if amount > limit:
-        unit, size = ("rows", 1) if what == "long" else ("GB", GB)
         raise ChainError(
-            f"it is too large: about {amount / size:,.4g} {unit} {what}, and the limit is "
-            f"{limit / size:,.4g} {unit}. Split it into several files in one folder"
+            f"it is too large: about {round(amount, 2):,.12g} {unit}, and the limit is {limit:,}. "
+            "Split it into several files in one folder"
         )
+
+
+def _check_size(uncompressed: float, rows: float = 0) -> None:
+    _refuse_past(uncompressed / 1e9, MAX_GB, "GB uncompressed")
+    _refuse_past(round(rows), MAX_ROWS, "rows")
 
 
 def _check_width(names: list[str]) -> None:
@@ -65,8 +76,7 @@ class ParquetTable:
         with pyarrow.parquet.ParquetFile(path) as file:
             metadata = file.metadata
             groups = map(metadata.row_group, range(metadata.num_row_groups))
-            _refuse_past(sum(group.total_byte_size for group in groups), MAX_BYTES, "uncompressed")
-            _refuse_past(metadata.num_rows, MAX_ROWS, "long")
+            _check_size(sum(group.total_byte_size for group in groups), metadata.num_rows)
             names = [f.name for f in file.schema_arrow if _is_printable(f.type)]
             _check_width(names)
             head = next(file.iter_batches(_SAMPLE_ROWS, columns=names), None)
@@ -103,7 +113,7 @@ class TextTable:
             head = text.read(_HEAD_CHARACTERS)
         if not head.strip():
             raise ChainError("it is empty")
-        if "\0" in head[:100]:
+        if head.count("\0", 0, 100) > 25:
             raise ChainError("it is not text in UTF-8. Save it as CSV in UTF-8, or as Parquet")
         lines = head.split("\n")[: -1 if len(head) == _HEAD_CHARACTERS else None]
         header, self._separator = _find_header(lines[:_TITLE_LINES])
@@ -137,16 +147,13 @@ class TextTable:
             line, characters = self._lines_above + 1, 0
             block = _read_block(text)
             while block:
-                following = _read_block(text)
+                # gzip doesn't record a large file's size, so project it from the share read so far.
+                share, lines = raw.tell() / size, block.count("\n")
                 characters += len(block)
-                if following:  # gzip doesn't record a large file's size, so go by its ratio so far
-                    share = raw.tell() / size
-                    _refuse_past((characters + len(following)) / share, MAX_BYTES, "uncompressed")
-                batch = self._parse(block, line, is_last=not following)
-                line += len(batch.lines) + len(batch.ragged)
-                _refuse_past(line, MAX_ROWS, "long")
-                yield batch
-                block = following
+                _check_size(characters / share, (line + lines) / share)
+                following = _read_block(text)
+                yield self._parse(block, line, is_last=not following)
+                block, line = following, line + lines
 
     def _parse(self, block: str, first_line: int, is_last: bool) -> Batch:
         ragged = []
@@ -179,7 +186,8 @@ class TextTable:
             self._check_no_rows_in_quotes(block, len(table), first_line)
         lines = np.delete(lines, [line - first_line for line, _ in ragged])
         cells = {int(name): tidy(table[name].combine_chunks()) for name in wanted}
-        return Batch(cells, lines, is_last, ragged)
+        written = reduce(pc.or_, map(pc.is_valid, cells.values()))
+        return Batch(cells, lines, is_last, ragged).where(written.to_numpy(zero_copy_only=False))
 
     def _check_no_rows_in_quotes(self, block: str, rows: int, first_line: int) -> None:
         """A cell may span lines, but not lines that are as wide as rows."""
@@ -229,7 +237,8 @@ def _align(names: list[str], sample: list[list[str]]) -> list[str]:
 def _read_block(text: TextIO) -> str:
     """About `BATCH_CHARACTERS` of text, ending where a row ends."""
     block = text.read(BATCH_CHARACTERS)
-    quotes, rest = block.count('"'), []
+    quotes = block.count('"')
+    rest: list[str] = []
     while len(rest) < _CELL_LINES and (line := text.readline(_HEAD_CHARACTERS)):
         if len(line) == _HEAD_CHARACTERS:
             raise ChainError(f"it has a line of over {_HEAD_CHARACTERS:,} characters")
@@ -251,6 +260,6 @@ def open_table(path: Path) -> Table:
         raise ChainError("it is an archive or an Excel workbook: unpack it, or save it as CSV")
     is_parquet, gzipped = magic == b"PAR1", magic.startswith(b"\x1f\x8b")
     if is_parquet or gzipped:
-        _refuse_past(path.stat().st_size, MAX_COMPRESSED_BYTES, "compressed")
-    _refuse_past(path.stat().st_size, MAX_BYTES, "uncompressed")
+        _refuse_past(path.stat().st_size / 1e9, MAX_COMPRESSED_GB, "GB compressed")
+    _check_size(path.stat().st_size)
     return ParquetTable(path) if is_parquet else TextTable(path, gzipped)

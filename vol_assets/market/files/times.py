@@ -96,9 +96,12 @@ def _is_one_chain(records: np.ndarray, days: np.ndarray, is_whole_file: bool) ->
     quotes = quotes.assign(root=as_integers(records["root"]), day=days).dropna().drop_duplicates()
     on_other_days = len(quotes) - quotes.groupby(["root", "day"]).size().groupby("root").max().sum()
     repeats = quotes.duplicated(["root", "expiry", "is_call", "strike"]).sum()
+    # SPX and SPXW may look alike, so some repeats prove nothing. But a part of a shuffled file
+    # shows few of the repeats that the whole has, and is held to more.
+    fewest, most_repeats = (1, 0.3) if is_whole_file else (100, 0.01)
     return bool(
-        on_other_days >= (1 if is_whole_file else 100)
-        and repeats < 0.3 * on_other_days  # SPX and SPXW may look alike
+        on_other_days >= fewest
+        and repeats < most_repeats * on_other_days
         and quotes.groupby(["root", "expiry", "is_call"])["day"].nunique().max() > 1
         and quotes["day"].max() - quotes["expiry"].min() <= SLACK_DAYS
     )

@@ -24,7 +24,7 @@ def title_stamp(titles: list[list[str]], day_first: DayFirst) -> Times | None:
     for cells in reversed(titles):
         # The date has commas of its own, so it may have been split over several cells.
         for count in (3, 2, 1):
-            text = ", ".join(filter(None, cells[:count]))
+            text = ", ".join(filter(None, cells[:count])).replace(";", ",")
             if label := _LABEL.search(text):
                 text = text[label.end() :]
             elif not is_table_title(cells):
