@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Literal, Self
 
 import numpy as np
@@ -18,6 +19,8 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 MIN_LIVE_QUOTES = 16  # a call and a put at eight strikes
+MAX_EXPIRIES = 1_000  # SPX lists about 60
+MAX_ROWS_PER_EXPIRY = 20_000  # and about 1,500
 _MIN_LIVE_SHARE = 0.2  # the in-the-money half of a working chain always has bids
 
 
@@ -26,25 +29,33 @@ class CleaningConfig(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    min_days: int = Field(7, ge=1, description="Shortest expiry kept, in calendar days.")
-    max_days: int = Field(1095, ge=1, description="Longest expiry kept, in calendar days.")
+    min_days: int = Field(default=7, ge=1, description="Shortest expiry kept, in calendar days.")
+    max_days: int = Field(default=1095, ge=1, description="Longest expiry kept, in calendar days.")
     min_delta: float = Field(
-        0.02, ge=0, lt=0.5, description="Quotes are kept from this Black delta to 1 less it."
+        default=0.02,
+        ge=0,
+        lt=0.5,
+        description="Quotes are kept from this Black delta to 1 less it.",
     )
     max_vol_spread: float = Field(
-        0.5, gt=0, description="Widest ask vol less bid vol kept, as a share of the mid vol."
+        default=0.5,
+        gt=0,
+        description="Widest ask vol less bid vol kept, as a share of the mid vol.",
     )
     max_trade_age_days: int = Field(
-        365, ge=1, description="A contract whose last trade is known to be older counts as dead."
+        default=365,
+        ge=1,
+        description="A contract whose last trade is known to be older counts as dead.",
     )
     smile_tolerance: float = Field(
-        0.03,
+        default=0.03,
         gt=0,
-        description="How far a bid-ask range may miss its neighbours' smile, as a share of vol.",
+        description="How far a bid-ask range may miss its neighbours' smile, as a share of vol. "
+        "It is halved for a contract that has not traded for a week.",
     )
-    min_quotes: int = Field(8, ge=5, description="Fewest clean quotes that make a surface.")
+    min_quotes: int = Field(default=8, ge=5, description="Fewest clean quotes that make a surface.")
     exercise: Literal["auto", "american", "european"] = Field(
-        "auto", description="Exercise style. auto: European for index roots, else American."
+        default="auto", description="Exercise style. auto: European for index roots, else American."
     )
 
     @model_validator(mode="after")
@@ -129,7 +140,7 @@ def _raw_book(chain: Chain) -> tuple[Book, Bools]:
     settlement = np.full(len(listings), np.nan)
     for i, code in enumerate(listings.tolist()):
         expiry, root = expiries[code // len(names)], names[code % len(names)]
-        if expiry is not None and FIRST_DAY < expiry < LAST_DAY:
+        if isinstance(expiry, date) and FIRST_DAY < expiry < LAST_DAY:
             settlement[i] = contracts.days_to_settlement(chain, root, expiry)
     days, series = np.unique(settlement, return_inverse=True)
     traded = quotes["last_trade"].dt.tz_localize(None).to_numpy("datetime64[D]")
@@ -152,9 +163,17 @@ def check_usable(chain: Chain) -> None:
     """Raise `ChainError`, naming the cause, for a chain that no rate or setting could save."""
     contracts.refuse_volatility_index(chain.ticker)
     quotes = chain.quotes
+    _, expiry, sizes = np.unique(
+        quotes["expiry"].to_numpy(), return_inverse=True, return_counts=True
+    )
+    if len(sizes) > MAX_EXPIRIES or sizes.max(initial=0) > MAX_ROWS_PER_EXPIRY:
+        raise ChainError(
+            f"{describe(chain)}: {len(sizes):,} expiries of up to {sizes.max():,} rows are more "
+            f"than one chain: the limits are {MAX_EXPIRIES:,} and {MAX_ROWS_PER_EXPIRY:,}"
+        )
     live = (quotes["bid"].to_numpy() > 0) & (quotes["ask"].to_numpy() > 0)
     n_live, n_rows = int(live.sum()), len(live)
-    if n_live < _MIN_LIVE_SHARE * n_rows or n_live < _zeros_outside_the_wings(quotes, live):
+    if n_live < _MIN_LIVE_SHARE * n_rows or n_live < _zeros_outside_the_wings(quotes, expiry, live):
         extent = "nearly all" if n_live < _MIN_LIVE_SHARE * n_rows else "most"
         raise ChainError(
             f"{describe(chain)}: {extent} quotes are zero: only {n_live} of {n_rows} have both a "
@@ -168,10 +187,10 @@ def check_usable(chain: Chain) -> None:
         )
 
 
-def _zeros_outside_the_wings(quotes: pd.DataFrame, live: Bools) -> int:
-    """Zero quotes that cheapness cannot explain: no dearer option of their kind has a bid."""
+def _zeros_outside_the_wings(quotes: pd.DataFrame, expiry: Ints, live: Bools) -> int:
+    """Zero quotes that cheapness cannot explain: all but those past the last bid in a wing."""
     is_call = quotes["is_call"].to_numpy(bool)
-    side = 2 * np.unique(quotes["expiry"].to_numpy(), return_inverse=True)[1] + is_call
+    side = 2 * expiry + is_call
     outward = np.nan_to_num(np.where(is_call, 1.0, -1.0) * quotes["strike"].to_numpy())
     last_live = np.full(side.max(initial=0) + 1, -np.inf)
     np.maximum.at(last_live, side[live], outward[live])

@@ -1,12 +1,9 @@
-"""Contract terms that a chain does not state: exercise style, settlement time and ex-dates."""
+"""Contract terms that a chain does not state: exercise style and settlement time."""
 
 from datetime import date, timedelta
 
-import numpy as np
-
 from vol_assets.market.calendar import session_close, trading_day_on_or_before
 from vol_assets.market.chain import Chain, ChainError
-from vol_assets.pricing.params import Floats
 
 DEMO_TICKER = "DEMO"
 DAYS_PER_YEAR = 365.0
@@ -18,10 +15,6 @@ _PM_ROOTS = frozenset({"SPXW", "SPXQ", "SPXPM", "NDXP", "RUTW", "RUTQ", "DJXW"})
 _EUROPEAN = _SETTLED_AT_OPEN | _PM_ROOTS | {"XSP", "XND", "NQX", "MRUT", "XEO", "MXEA", "MXEF"}
 
 _VOLATILITY_INDICES = frozenset({"VIX", "VIXW", "VXN", "RVX", "SPIKE"})
-
-# Funds that go ex-dividend on the third Friday of March, June, September and December. That is
-# an expiry too, and the quotes alone cannot tell it from the days before.
-_EX_ON_QUARTERLY_EXPIRY = frozenset({"SPY", "MDY"})
 
 
 def refuse_volatility_index(ticker: str) -> None:
@@ -69,12 +62,3 @@ def days_left_in_session(chain: Chain) -> float:
         return 0.0
     left = (session_close(chain.trade_date) - chain.quote_time) / timedelta(days=1)
     return min(max(left, 0.0), SESSION_DAYS)
-
-
-def known_ex_days(ticker: str, today: date, horizon_days: float) -> Floats | None:
-    """Days to each coming ex-dividend date, for a ticker whose schedule is a fixed rule."""
-    if ticker not in _EX_ON_QUARTERLY_EXPIRY:
-        return None
-    years = range(today.year, (today + timedelta(horizon_days)).year + 1)
-    days = np.array([(monthly_expiry(y, m) - today).days for y in years for m in (3, 6, 9, 12)])
-    return days[days > 0].astype(np.float64)

@@ -1,17 +1,19 @@
 """Forwards from put-call parity, and the spot that they imply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from vol_assets.compiled import kernel
 from vol_assets.market.chain import Chain
-from vol_assets.market.cleaning import Book, CleaningConfig, Ints, live_book, run_bounds
+from vol_assets.market.cleaning import Book, Bools, CleaningConfig, Ints, live_book, run_bounds
 from vol_assets.market.contracts import is_european
 from vol_assets.pricing.params import Floats
 
 _PAIRS_PER_SERIES = 9
+_LEAST_SPLIT = 1.2  # five for four is the smallest in common use
+_SPIKE = 0.005  # in ln F
 _FRESH_DAYS = 5  # a quote that has not traded for this long counts half
 
 
@@ -70,10 +72,26 @@ def _robust_means(bounds: Ints, values: Floats, weights: Floats, reach: Floats) 
     return means
 
 
-def _all_pairs(book: Book) -> Pairs:
+def _legs(book: Book) -> tuple[Ints, Ints]:
+    """The positions of each put and call that share a series and a strike."""
     order = np.lexsort((book.is_call, book.strike, book.series))
     paired = (np.diff(book.series[order]) == 0) & (np.diff(book.strike[order]) == 0)
-    put, call = order[:-1][paired], order[1:][paired]
+    return order[:-1][paired], order[1:][paired]
+
+
+def from_before_a_split(book: Book, forwards: Floats, spot: float, rate: float) -> Bools:
+    """Both legs of each pair whose parity shows a far higher spot, but for a leg still trading."""
+    put, call = _legs(book)
+    growth = np.exp(rate * book.maturity[put])
+    lowest = book.strike[put] + (book.bid[call] - book.ask[put]) * growth
+    dead = lowest > _LEAST_SPLIT * np.maximum(forwards[book.series[put]], spot * growth)
+    faulty = np.zeros(len(book.row), dtype=bool)
+    faulty[put[dead]] = faulty[call[dead]] = True
+    return faulty & ~(book.age <= _FRESH_DAYS)
+
+
+def _all_pairs(book: Book) -> Pairs:
+    put, call = _legs(book)
     strike, spread, mid = book.strike[put], book.ask - book.bid, book.mid
     half_spread = 0.5 * (spread[put] + spread[call]) + 1e-4 * strike
     age = np.nan_to_num(np.fmax(book.age[put], book.age[call])).clip(0)
@@ -92,17 +110,34 @@ def parity_pairs(book: Book, rate: float, american: bool) -> Pairs:
     reach = np.exp(0.2 + 0.5 * pairs.maturity)
     plausible = (forwards > max(spot, 0) / reach) & (forwards < spot * reach)
     pairs = pairs.take(np.flatnonzero(plausible))
-    nearest = _nearest_the_money(pairs, pairs.consensus(pairs.forwards(rate)))
-    centre = nearest.consensus(nearest.forwards(rate))[
-        np.searchsorted(nearest.series, pairs.series)
-    ]
-    nearest = _nearest_the_money(pairs, centre)
+    rough = _nearest_the_money(pairs, pairs.consensus(pairs.forwards(rate)))
+    centre = rough.consensus(rough.forwards(rate))[np.searchsorted(rough.series, pairs.series)]
+    nearest = _on_the_curve(_nearest_the_money(pairs, centre), rate)
     cum_spot = cum_dividend_spot(book, nearest) if american else None
     if cum_spot is None:
         return nearest
     # A call about to be exercised for the dividend says nothing of the forward.
-    exercised = pairs.call + pairs.strike - cum_spot < pairs.half_spread
-    return _nearest_the_money(pairs.take(np.flatnonzero(~exercised)), centre[~exercised])
+    held = np.flatnonzero(pairs.call + pairs.strike - cum_spot > pairs.half_spread)
+    return _on_the_curve(_nearest_the_money(pairs.take(held), centre[held]), rate)
+
+
+def _on_the_curve(pairs: Pairs, rate: float) -> Pairs:
+    """Without the series whose forward rests on a pair or two, and stands out from both sides.
+
+    A dividend is a step in the curve, never a spike.
+    """
+    bounds = run_bounds(pairs.series)
+    first, sizes = bounds[:-1], np.diff(bounds)
+    if len(first) < 3:
+        return pairs
+    forwards = pairs.forwards(rate)
+    agreed = pairs.consensus(forwards)
+    support = np.add.reduceat(np.abs(forwards - agreed) < 2 * pairs.half_spread, first)
+    level = (np.log(agreed) - rate * pairs.maturity)[first]
+    spike = np.pad(level[1:-1] - np.median([level[:-2], level[1:-1], level[2:]], axis=0), 1)
+    allowed = _SPIKE + (pairs.half_spread / agreed)[first]
+    sound = (support > 2) | (np.abs(spike) < allowed)
+    return pairs.take(np.flatnonzero(np.repeat(sound, sizes)))
 
 
 def _nearest_the_money(pairs: Pairs, forwards: Floats) -> Pairs:
@@ -113,8 +148,7 @@ def _nearest_the_money(pairs: Pairs, forwards: Floats) -> Pairs:
     chosen = np.sort(order[np.arange(len(order)) - first < _PAIRS_PER_SERIES])
     nearest = pairs.take(chosen)
     time_value = 2 * np.minimum(nearest.call, nearest.put)
-    nearest.weight[:] *= time_value / (time_value + distance[chosen])
-    return nearest
+    return replace(nearest, weight=nearest.weight * time_value / (time_value + distance[chosen]))
 
 
 def cum_dividend_spot(book: Book, pairs: Pairs) -> float | None:
@@ -135,8 +169,8 @@ def cum_dividend_spot(book: Book, pairs: Pairs) -> float | None:
     return spot if spot - forward > noise else None
 
 
-def spot_from_quotes(book: Book, american: bool) -> float | None:
-    """The first forward, taken back to today at the growth of the forwards after it."""
+def spot_from_quotes(book: Book, american: bool, rate: float = 0.0) -> float | None:
+    """The first forward, taken back to today at the growth of those after it, else at `rate`."""
     pairs = parity_pairs(book, 0.0, american)
     if not len(pairs.series):
         return None
@@ -146,7 +180,9 @@ def spot_from_quotes(book: Book, american: bool) -> float | None:
     maturities, forwards = pairs.maturity[first], pairs.consensus(pairs.forwards(0.0))[first]
     curve = zip(maturities, np.log(forwards), strict=True)
     steps = np.array([(t1 - t0, f1 - f0) for (t0, f0), (t1, f1) in pairwise(curve) if t0 < 0.5])
-    growth = _weighted_median(steps[:, 1] / steps[:, 0], np.sqrt(steps[:, 0])) if len(steps) else 0
+    growth = rate
+    if len(steps):
+        growth = _weighted_median(steps[:, 1] / steps[:, 0], np.sqrt(steps[:, 0]))
     return float(forwards[0] * np.exp(-growth * maturities[0]))
 
 

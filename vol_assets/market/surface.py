@@ -17,16 +17,22 @@ from vol_assets.market.cleaning import (
     live_book,
     run_bounds,
 )
-from vol_assets.market.dividends import last_exercise_times
 from vol_assets.market.exercise import american_forwards, european_share
-from vol_assets.market.forwards import Pairs, cum_dividend_spot, parity_pairs, spot_from_quotes
+from vol_assets.market.forwards import (
+    cum_dividend_spot,
+    from_before_a_split,
+    parity_pairs,
+    spot_from_quotes,
+)
 from vol_assets.pricing.american import Carry
 from vol_assets.pricing.black import black_delta, black_implied_vol
 from vol_assets.pricing.params import Floats
 
 __all__ = ["CleaningConfig", "Surface", "build_surface", "check_usable"]
 
-_RATE_RANGE = (-0.05, 0.20)  # the bill rate has stayed within -0.1% and 18%
+_RATE_RANGE = (-0.05, 0.12)  # since 1990 the bill rate has stayed under 9%
+_IDLE_DAYS = 7
+_LEAST_EUROPEAN_SHARE = 0.5  # a price that is mostly early-exercise premium says little of vol
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,29 +96,44 @@ def build_surface(
     )
     book = live_book(chain, config)
     _require_quotes(chain, book, config)
-    spot, pairs = spot_from_quotes(book, american), parity_pairs(book, rate, american)
+    spot, pairs = spot_from_quotes(book, american, rate), parity_pairs(book, rate, american)
     if spot is None or not len(pairs.series):
         raise ChainError(
             f"{describe(chain)}: no forward can be read, since no expiry has a live call and put "
             "of one strike"
         )
-    forwards, carry = _forwards(chain, book, pairs, rate, american)
+    cum_spot = cum_dividend_spot(book, pairs) if american else None
+    forwards, carry = np.full(len(book.days), np.nan), None
+    if american:
+        forwards[pairs.series], carry = american_forwards(pairs, rate, cum_spot)
+    else:
+        forwards[pairs.series] = pairs.consensus(pairs.forwards(rate))
 
     days = np.ceil(book.days)[book.series]
     book.drop("maturity_range", (days < config.min_days) | (days > config.max_days))
     book.drop("no_forward", np.isnan(forwards[book.series]))
+    book.drop("dead_contract", from_before_a_split(book, forwards, spot, rate))
     vol = _keep_sound_prices(book, forwards, rate, config)
     _require_quotes(chain, book, config)
     if carry is not None:
-        side = 2 * book.series + book.is_call
-        terms = forwards[book.series], book.strike, book.maturity
-        share = european_share(side, *terms, vol, book.is_call, carry)
-        book.bid, book.ask = share * book.bid, share * book.ask
+        _remove_premiums(book, forwards, vol, carry, cum_spot)
     vols = _keep_sound_vols(book, forwards, rate, config)
     _require_quotes(chain, book, config)
 
-    forward = forwards[book.series]
-    quotes = {
+    return Surface(
+        ticker=chain.ticker,
+        trade_date=chain.trade_date,
+        rate=rate,
+        quotes=_table(chain, book, forwards[book.series], vols),
+        dropped=dict(book.dropped.most_common()),
+        implied_spot=spot,
+        stated_spot=chain.spot,
+        american=american,
+    )
+
+
+def _table(chain: Chain, book: Book, forward: Floats, vols: Floats) -> pd.DataFrame:
+    columns = {
         "root": chain.quotes["root"].array.take(book.row),
         "expiry": chain.quotes["expiry"].to_numpy()[book.row],
         "strike": book.strike,
@@ -120,19 +141,11 @@ def build_surface(
         "maturity": book.maturity,
         "forward": forward,
         "log_moneyness": np.log(book.strike / forward),
-        **dict(zip(("implied_vol", "bid_vol", "ask_vol"), vols, strict=True)),
+        "implied_vol": vols[0],
+        "bid_vol": vols[1],
+        "ask_vol": vols[2],
     }
-    dropped = dict(book.dropped.most_common())
-    return Surface(
-        chain.ticker,
-        chain.trade_date,
-        rate,
-        pd.DataFrame(quotes),
-        dropped,
-        spot,
-        chain.spot,
-        american,
-    )
+    return pd.DataFrame(columns)
 
 
 def _check_rate(rate: float) -> None:
@@ -154,20 +167,18 @@ def _require_quotes(chain: Chain, book: Book, config: CleaningConfig) -> None:
         )
 
 
-def _forwards(
-    chain: Chain, book: Book, pairs: Pairs, rate: float, american: bool
-) -> tuple[Floats, Carry | None]:
-    """Each series' forward, NaN where it has no pair, and the carry of an American chain."""
-    forwards = np.full(len(book.days), np.nan)
-    if not american:
-        forwards[pairs.series] = pairs.consensus(pairs.forwards(rate))
-        return forwards, None
-    ex_times = contracts.known_ex_days(chain.ticker, chain.trade_date, book.days[pairs.series[-1]])
-    if ex_times is not None:
-        ex_times = last_exercise_times(ex_times, contracts.days_left_in_session(chain))
-    cum_spot = cum_dividend_spot(book, pairs)
-    forwards[pairs.series], carry = american_forwards(pairs, rate, ex_times, cum_spot)
-    return forwards, carry
+def _remove_premiums(
+    book: Book, forwards: Floats, vol: Floats, carry: Carry, cum_spot: float | None
+) -> None:
+    """Make American quotes European, and drop those that are priced for exercise."""
+    side = 2 * book.series + book.is_call
+    terms = forwards[book.series], book.strike, book.maturity
+    share = european_share(side, *terms, vol, book.is_call, carry)
+    exercised = share < _LEAST_EUROPEAN_SHARE
+    if cum_spot is not None:
+        exercised |= book.is_call & (book.bid + book.strike <= cum_spot)
+    book.bid, book.ask = share * book.bid, share * book.ask
+    book.drop("exercise_value", exercised)
 
 
 def _vols(book: Book, price: Floats, forwards: Floats, rate: float) -> Floats:
@@ -209,7 +220,7 @@ def _keep_sound_vols(book: Book, forwards: Floats, rate: float, config: Cleaning
     narrow = (vols[1] > 0) & (vols[2] - vols[1] <= config.max_vol_spread * vols[0])
     vols = vols[:, book.drop("too_wide", ~narrow)]
 
-    tolerance = np.full(len(book.row), config.smile_tolerance)
+    tolerance = config.smile_tolerance * np.where(book.age > _IDLE_DAYS, 0.5, 1.0)
     mid, bid, ask = np.ascontiguousarray(vols)
     faulty = stale.off_smile(run_bounds(book.series), np.log(book.strike), mid, bid, ask, tolerance)
     vols = vols[:, book.drop("off_smile", faulty)]

@@ -21,8 +21,8 @@ from vol_assets.pricing.inputs import call_flags, flat, positive
 from vol_assets.pricing.params import Floats
 
 _REACH = 4.5  # standard deviations of the lattice on either side
-_MIN_STEPS = 24
-_STEPS_PER_ROOT_YEAR = 48  # of the coarse lattice: the premium grows with maturity
+_MIN_STEPS = 32
+_STEPS_PER_ROOT_YEAR = 80  # of the coarse lattice: the premium grows with maturity
 
 
 @dataclass(frozen=True)
