@@ -54,11 +54,11 @@ def invert_lanes(k: V, log_price: V) -> tuple[V, V]:
     """The total vol s of an out-of-the-money log price, and ∂(log price)/∂s there.
 
     ln c is concave in s, so Halley's method climbs to the root from a lower bound: the larger of
-    those from c ≤ s/√(2π) and from c ≤ N(d₁). NaN where the price is not under its upper bound.
+    those from c ≤ s/√(2π) and from c ≤ N(d₁). NaN where the price is not inside its bounds.
     """
     x = absolute(k)
     target = log_price - where(k < 0.0, k, 0.0)
-    valid = target < 0.0
+    valid = where(target > -math.inf, target, 0.0) < 0.0
     target = where(valid, target, -1.0)
     tail = sqrt(at_least(-2.0 * (target + math.log(2)), 1e-30))
     floor = at_least(2.0 * x / (tail + sqrt(tail * tail + 2.0 * x)), exp(target) * _ROOT_TWO_PI)

@@ -193,7 +193,9 @@ def _price_wing(
     i, anchor, made, halvings, allowed = first, first - side, 0, 0, 0.0
     must_place = True
     while i != stop:
-        if must_place or _bend(m, k[i]) != path.bend:
+        # A strike whose wave turns too far between nodes would alias, unseen by the error check.
+        turn = 0.0 if must_place else abs(k[i] - k[anchor]) * path.scale * path.step
+        if must_place or turn > math.pi / 2 or _bend(m, k[i]) != path.bend:
             halvings = halvings + 1 if anchor == i else 0
             path = _place(m, k[i], float(side), span, _STEP / 2**halvings)
             anchor, made = i, 0
@@ -204,11 +206,15 @@ def _price_wing(
         value += residue
         if anchor == i:
             allowed = _MAX_CANCELLATION * size / abs(value)
-        sound = coarse * coarse <= _STEP_TOLERANCE * size * value and size <= allowed * value
+        error = (coarse / size) ** 2 * abs(size / value)  # halving a step squares its error
+        sound = error <= _STEP_TOLERANCE and size <= allowed * value
         must_place = not sound and (anchor != i or halvings < _MAX_HALVINGS)
         if must_place:
             continue
-        out[LOG_PRICE, i] = log_unit + math.log(value) if value > 1e-13 * size else math.nan
+        if error < 1e-6 and value > 1e-13 * size:
+            out[LOG_PRICE, i] = log_unit + math.log(value)
+        else:  # Unresolved, as past the end of the support at ρ = ±1. The unit bounds the price.
+            out[LOG_PRICE, i] = -math.inf if log_unit < -40.0 else math.nan
         for row in range(1, len(out)):
             extra = residue if side < 0 and row >= BY_STRIKE else 0.0
             out[row, i] = (_derivative(nodes, waves, used, row) + extra) / value
@@ -222,7 +228,7 @@ def price_smiles(
     """Price smile j, of `params[j]` and `maturities[j]`, at ascending `k[starts[j]:starts[j+1]]`.
 
     Gives the first `rows` rows, a column per strike. A single row of `params` serves every smile.
-    The log price is NaN where rounding error hides it.
+    A log price that can't be resolved is −∞ if it is surely under −40, and otherwise NaN.
     """
     out = np.empty((rows, len(k)))
     work = (

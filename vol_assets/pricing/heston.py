@@ -37,7 +37,7 @@ def _price_rows(
     smiles = group_smiles(np.log(strike / forward), np.where(maturity > 0, maturity, 1.0))
     out = price_smiles(params.to_array()[None], *smiles[:3], rows)
     out[LOG_PRICE] = np.exp(out[LOG_PRICE])
-    out[1:] *= out[LOG_PRICE]
+    out[1:] = np.where(out[LOG_PRICE] == 0, 0.0, out[1:]) * out[LOG_PRICE]
     out = smiles.restore(out)
     return out * np.where(maturity > 0, forward, 0.0)
 

@@ -1,10 +1,12 @@
 """The five parameters of the Heston model."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 
@@ -37,3 +39,24 @@ class HestonParams:
     @classmethod
     def from_array(cls, values: Floats) -> "HestonParams":
         return cls(*values.tolist())
+
+
+def parameter_rows(params: Sequence[HestonParams] | ArrayLike) -> Floats:
+    """Many parameter sets as checked rows (κ, θ, ξ, ρ, v0). A data frame's columns go by name."""
+    source: Any = params
+    if hasattr(source, "columns"):
+        source = source[list(PARAM_NAMES)]
+    elif isinstance(source, Sequence):
+        source = [p.to_array() if isinstance(p, HestonParams) else p for p in source]
+    rows = np.array(source, dtype=np.float64, order="C")
+    if rows.size == 0:
+        return rows.reshape(0, 5)
+    if rows.ndim != 2 or rows.shape[1] != 5:
+        raise ValueError(f"params must be rows of {PARAM_NAMES}, got the shape {rows.shape}")
+    plain = (rows > (0, 0, 0, -1, 0)) & (rows < (np.inf, np.inf, np.inf, 1, np.inf))
+    for index in np.flatnonzero(~plain.all(axis=1)):
+        try:
+            HestonParams.from_array(rows[index])
+        except ValueError as error:
+            raise ValueError(f"parameter set {index}: {error}") from None
+    return rows

@@ -12,6 +12,28 @@ from vol_assets.pricing.params import Floats
 Indices = NDArray[np.int64]
 
 
+class Batch(NamedTuple):
+    """Smiles with a row of parameters each: the leading arguments of the pricing kernels."""
+
+    params: Floats
+    maturities: Floats
+    starts: Indices
+    k: Floats
+
+    @classmethod
+    def of_draws(cls, draws: Floats, k: Floats) -> "Batch":
+        """Rows (κ, θ, ξ, ρ, v0, T), each with its own row of ascending log-moneyness."""
+        starts = np.arange(len(draws) + 1) * k.shape[1]
+        return cls(draws[:, :5].copy(), draws[:, 5].copy(), starts, k.flatten())
+
+    def select(self, wanted: NDArray[np.bool_]) -> "Batch":
+        """Only the quotes marked in `wanted`."""
+        before = np.append(0, np.cumsum(wanted))[self.starts]
+        kept = np.diff(before) > 0
+        starts = np.append(before[:-1][kept], before[-1])
+        return Batch(self.params[kept], self.maturities[kept], starts, self.k[wanted])
+
+
 class Smiles(NamedTuple):
     """Smile j has `maturities[j]` and the ascending log-moneyness `k[starts[j]:starts[j + 1]]`."""
 
@@ -34,6 +56,16 @@ class Smiles(NamedTuple):
     @property
     def quote_maturities(self) -> Floats:
         return np.repeat(self.maturities, np.diff(self.starts))
+
+    def for_each(self, sets: Floats) -> Batch:
+        """These smiles once for each row of parameters."""
+        offsets = len(self.k) * np.arange(len(sets))[:, None]
+        return Batch(
+            np.repeat(sets, len(self.maturities), axis=0),
+            np.tile(self.maturities, len(sets)),
+            np.append(offsets + self.starts[:-1], len(sets) * len(self.k)),
+            np.tile(self.k, len(sets)),
+        )
 
 
 @kernel

@@ -133,7 +133,7 @@ def _explosion_time(m: Expiry, s: V) -> V:
 
 @kernel
 def moment_span(m: Expiry, side: float) -> float:
-    """How far the finite moments reach above 1 (`side` 1) or below 0 (`side` −1), a little under."""
+    """A tight bound on how far finite moments reach above 1 (`side` 1) or below 0 (−1)."""
     low, width = -6.0, 27.0  # of the span's logarithm
     for _ in range(6):
         s = 0.5 + side * (0.5 + exp(low + width * load(GRID, 0)))

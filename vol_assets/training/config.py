@@ -1,0 +1,48 @@
+"""What decides a training set and a checkpoint, and the fingerprints that name them."""
+
+import hashlib
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from vol_assets.surrogate.domain import DOMAIN
+
+# Raise one when a change to the code should give different labels, or a different network.
+LABELS_VERSION = "1"
+TRAINING_VERSION = "1"
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("|".join(parts).encode()).hexdigest()[:12]
+
+
+class SampleSpec(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    draws: int = Field(400_000, ge=100, le=20_000_000, description="Smiles to draw and label.")
+    seed: int = Field(0, ge=0, description="Seed of the Latin hypercube.")
+
+    @property
+    def fingerprint(self) -> str:
+        return _digest(LABELS_VERSION, DOMAIN.model_dump_json(), f"{self.draws},{self.seed}")
+
+
+class TrainingSpec(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    width: int = Field(96, ge=4, le=1024, description="Units in each hidden layer.")
+    depth: int = Field(4, ge=1, le=16, description="Hidden layers.")
+    epochs: int = Field(160, ge=1, description="Passes over the training set.")
+    seed: int = Field(0, ge=0, description="Seed of the first weights and of the batches.")
+    penalty_weight: float = Field(
+        1.0, ge=0, description="Weight of the arbitrage penalties; 0 turns them off."
+    )
+    batch_size: int = Field(512, ge=1, description="Smiles in each step.")
+    learning_rate: float = Field(2e-3, gt=0, description="Peak rate, which then falls to zero.")
+    patience: int = Field(
+        40, ge=1, description="Stop after this many epochs without a better validation loss."
+    )
+
+    def fingerprint(self, sample: SampleSpec) -> str:
+        """Of the configuration and declared code versions, never of floating-point results."""
+        values = (f"{name}={getattr(self, name)}" for name in TrainingSpec.model_fields)
+        return _digest(TRAINING_VERSION, sample.fingerprint, *values)

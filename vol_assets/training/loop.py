@@ -1,0 +1,136 @@
+"""The training loop of the smile network."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vol_assets.pricing.params import Floats
+from vol_assets.surrogate.domain import DOMAIN
+from vol_assets.surrogate.features import N_COEFFICIENTS, smile_frame
+from vol_assets.training.config import TrainingSpec
+from vol_assets.training.labels import POSITIONS, Shard
+from vol_assets.training.losses import arbitrage_penalties, smooth_absolute
+from vol_assets.training.network import SmileNetwork
+from vol_assets.training.sampling import edge_draws
+from vol_assets.training.soap import Soap
+
+_VALIDATION_SHARE = 0.03
+_WARM_UP_STEPS = 200
+_CORNER = 3e-5  # of the weighted relative error: the loss is quadratic below it
+_LARGE_ERROR = 1e-3  # and past this it turns quadratic again, to hold down the worst cases
+
+# Few surfaces hold any arbitrage, so the penalties work on the worst of many, found each epoch.
+_SEARCHED, _SUSPECTS, _PENALISED = 4096, 256, 16
+_PENALTY_EVERY = 4  # steps
+_PROBE_MATURITIES = (0.0, 1 / 3, 2 / 3, 1.0)  # from a draw's own towards a longer one
+
+
+class Epoch(NamedTuple):
+    training_loss: float
+    validation_loss: float
+    validation_bp: float  # mean absolute error over all labels, far wings included
+    arbitrage: float  # the worst found, as a price over the forward
+
+
+class _Examples(NamedTuple):
+    features: Tensor
+    target: Tensor  # ln(σ / √(w/T))
+    weight: Tensor
+    vols: Tensor
+
+
+def _examples(draws: Floats, vols: Floats, device: torch.device) -> _Examples:
+    """Weigh each relative error by what it costs: in vol where options trade, and in price."""
+    frame = smile_frame(draws)
+    s = vols * np.sqrt(draws[:, 5:])
+    d1 = s / 2 - frame.log_moneyness(POSITIONS) / s
+    weight = (0.15 + (np.abs(d1) < 2.6)) * np.sqrt(vols / 0.3) + 4 * s * np.exp(-d1 * d1 / 2)
+    arrays = (frame.features, np.log(s / frame.root_w), weight, vols)
+    return _Examples(*(torch.as_tensor(a, dtype=torch.float32, device=device) for a in arrays))
+
+
+def _fit_loss(error: Tensor) -> Tensor:
+    return (smooth_absolute(error, _CORNER) + smooth_absolute(error, 10 * _LARGE_ERROR) * 10).mean()
+
+
+def _probes(n: int, rng: np.random.Generator, device: torch.device) -> Tensor:
+    """Surfaces shaped (n, maturity, 6), which need no labels."""
+    draws = np.repeat(edge_draws(n, rng)[:, None], len(_PROBE_MATURITIES), axis=1)
+    reach = np.minimum(DOMAIN.maturity[1] / draws[:, :, 5], 4.0) ** rng.random((n, 1))
+    draws[:, :, 5] *= reach ** np.array(_PROBE_MATURITIES)
+    return torch.as_tensor(draws, device=device)
+
+
+def _arbitrage(network: SmileNetwork, probes: Tensor) -> Tensor:
+    """The first maturity's strikes lie in the range of every later one."""
+    positions = torch.linspace(-1, 1, len(POSITIONS)).to(probes)
+    k = smile_frame(probes[:, :1], torch).log_moneyness(positions, torch)
+    return torch.stack(arbitrage_penalties(k, network.total_vol(probes, k))).sum(0)
+
+
+def train_network(
+    shard: Shard, spec: TrainingSpec, progress: Callable[[str], None] = lambda message: None
+) -> tuple[SmileNetwork, list[Epoch]]:
+    """Train on CUDA where torch has it. Gives the epoch with the best validation loss."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    torch.manual_seed(spec.seed)
+    rng = np.random.default_rng(spec.seed)
+    draws, vols = shard
+    split = math.ceil(len(draws) * _VALIDATION_SHARE)
+    held_out, data = (_examples(draws[s], vols[s], device) for s in (np.s_[:split], np.s_[split:]))
+    basis = np.polynomial.chebyshev.chebvander(POSITIONS, N_COEFFICIENTS - 1).T
+    readout = torch.as_tensor(basis).to(data.target)
+
+    network = SmileNetwork(spec.width, spec.depth).to(device)
+    network.standardise(data.features)
+    optimiser = Soap(network.parameters(), spec.learning_rate)
+    n = len(data.target)
+    steps, step = spec.epochs * math.ceil(n / spec.batch_size), 0
+    suspects = _probes(_SUSPECTS, rng, device)
+    history: list[Epoch] = []
+    best, best_epoch, best_loss = copy.deepcopy(network), 0, math.inf
+    for epoch in range(1, spec.epochs + 1):
+        batches = torch.as_tensor(rng.permutation(n), device=device).split(spec.batch_size)
+        running = torch.zeros((), device=device)
+        for rows in batches:
+            rate = min((step + 1) / _WARM_UP_STEPS, (1 - step / steps) ** 2)
+            optimiser.param_groups[0]["lr"] = spec.learning_rate * rate
+            error = network(data.features[rows]) @ readout - data.target[rows]
+            loss = _fit_loss(error * data.weight[rows])
+            running += loss.detach()
+            if spec.penalty_weight and step % _PENALTY_EVERY == 0:
+                probes = suspects[rng.integers(_SUSPECTS, size=_PENALISED)]
+                loss = loss + spec.penalty_weight * _arbitrage(network, probes).mean()
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            step += 1
+
+        with torch.no_grad():
+            probes = torch.cat([suspects, _probes(_SEARCHED, rng, device)])
+            worst = _arbitrage(network, probes).topk(_SUSPECTS)
+            suspects = probes[worst.indices]
+            error = network(held_out.features) @ readout - held_out.target
+            last = Epoch(
+                float(running) / len(batches),
+                float(_fit_loss(error * held_out.weight)),
+                float((error * held_out.vols).abs().mean()) * 1e4,
+                float(worst.values[0]),
+            )
+        history.append(last)
+        progress(
+            f"epoch {epoch}/{spec.epochs}: loss {last.training_loss:.2e}, validation "
+            f"{last.validation_loss:.2e} ({last.validation_bp:.3f} bp), "
+            f"worst arbitrage {last.arbitrage:.1e}"
+        )
+        if last.validation_loss < best_loss:
+            best, best_epoch, best_loss = copy.deepcopy(network), epoch, last.validation_loss
+        elif epoch - best_epoch >= spec.patience:
+            progress(f"stopping early: no better validation loss since epoch {best_epoch}")
+            break
+    return best.cpu(), history

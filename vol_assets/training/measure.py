@@ -1,0 +1,137 @@
+"""How good a network is: its error against the exact pricer, and the arbitrage it holds.
+
+Both go through the compiled forward pass, with no hand-over, on draws that training never saw.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from vol_assets.compiled import kernel
+from vol_assets.pricing.black import black_price
+from vol_assets.pricing.params import Floats
+from vol_assets.pricing.smiles import Batch
+from vol_assets.surrogate.domain import DOMAIN
+from vol_assets.surrogate.features import smile_frame
+from vol_assets.surrogate.forward import VOL, network_vols
+from vol_assets.surrogate.layers import Singles
+from vol_assets.training.labels import exact_smiles
+from vol_assets.training.sampling import edge_draws, even_draws
+
+_STREAM = [2**32 - 1] * 3  # training shards are seeded with two numbers
+_DELTAS = np.linspace(0.99, 0.01, 25)
+_RANGE = np.linspace(-1, 1, 65)
+ARBITRAGE_KINDS = ("call_spread", "butterfly", "calendar")
+
+
+class Worst(NamedTuple):
+    """The largest value of some measure, and where it lies."""
+
+    value: float
+    draw: Floats  # κ, θ, ξ, ρ, v0, T
+    log_moneyness: float
+
+
+class Errors(NamedTuple):
+    """In basis points of vol."""
+
+    mean: float
+    p99: float
+    worst: Worst
+
+
+def _network_smiles(layers: Singles, draws: Floats, k: Floats) -> Floats:
+    return network_vols(layers, *Batch.of_draws(draws, k), 1)[VOL].reshape(k.shape)
+
+
+def _worst(values: Floats, draws: Floats, k: Floats) -> Worst:
+    row, column = np.unravel_index(values.argmax(), values.shape)
+    return Worst(float(values[row, column]), draws[row], float(k[row, column]))
+
+
+def _strikes_by_delta(draws: Floats) -> Floats:
+    """Strikes at call deltas of 99% to 1%, moved to the end of the strike range if past it."""
+    k = smile_frame(draws).log_moneyness(_RANGE)
+    s = exact_smiles(draws, k) * np.sqrt(draws[:, 5:])
+    rising = k / s - s / 2  # −d₁
+    return np.array([np.interp(-ndtri(_DELTAS), *pair) for pair in zip(rising, k, strict=True)])
+
+
+def measure_errors(layers: Singles, n: int, *, edges: bool = False, wings: bool = False) -> Errors:
+    """On n fresh draws, even or crowded to the `edges`, by delta or out to the `wings`' ends."""
+    draws = (edge_draws if edges else even_draws)(n, np.random.default_rng(_STREAM))
+    k = smile_frame(draws).log_moneyness(_RANGE) if wings else _strikes_by_delta(draws)
+    error = np.abs(_network_smiles(layers, draws, k) - exact_smiles(draws, k)) * 1e4
+    return Errors(float(error.mean()), float(np.quantile(error, 0.99)), _worst(error, draws, k))
+
+
+@kernel
+def height_above_hull(strike: Floats, price: Floats) -> Floats:
+    """Row by row, how far each price lies above the lower convex hull (Andrew's monotone chain)."""
+    height = np.zeros(price.shape)
+    hull = np.empty(price.shape[1], dtype=np.int64)
+    for row in range(len(price)):
+        x, y, n = strike[row], price[row], 0
+        for i in range(len(x)):
+            while n >= 2:
+                a, b = hull[n - 2], hull[n - 1]
+                if (y[b] - y[a]) * (x[i] - x[a]) <= (y[i] - y[a]) * (x[b] - x[a]):
+                    break
+                n -= 1
+            hull[n] = i
+            n += 1
+        for j in range(n - 1):
+            a, b = hull[j], hull[j + 1]
+            for i in range(a + 1, b):
+                height[row, i] = y[i] - y[a] - (y[b] - y[a]) * (x[i] - x[a]) / (x[b] - x[a])
+    return height
+
+
+def strike_violations(strike: Floats, calls: Floats) -> tuple[Floats, Floats]:
+    """Call-spread and butterfly violations in rows of call prices, on a forward of 1.
+
+    Measured against running extrema and the convex hull, they don't shrink with the grid's step.
+    """
+    puts = calls + strike - 1
+    spread = np.maximum(
+        calls - np.minimum.accumulate(calls, axis=1), np.maximum.accumulate(puts, axis=1) - puts
+    )
+    return spread, height_above_hull(strike, calls)
+
+
+def calendar_violations(calls: Floats) -> Floats:
+    """How far calls, by maturity and strike in the last two axes, lie under an earlier one."""
+    return np.nan_to_num(np.fmax.accumulate(calls, axis=-2) - calls)
+
+
+def measure_arbitrage(
+    layers: Singles, n: int, maturities: int = 48, strikes: int = 201
+) -> dict[str, Worst]:
+    """The worst violation of each kind, as a price over the forward.
+
+    The surfaces are the domain's 32 corners and n draws that crowd its faces. Each smile is taken
+    across its whole strike range. Calendars use strikes that six of the maturities have in range.
+    """
+    corners = DOMAIN.from_unit(np.indices([2] * 5 + [1]).reshape(6, -1).T.astype(float))
+    low, high = DOMAIN.maturity
+    half = maturities // 2  # even in ln T, for the short end, and in T, for the long
+    grid = np.union1d(np.geomspace(low, high, half), np.linspace(low, high, half))
+    found: dict[str, list[Worst]] = {kind: [] for kind in ARBITRAGE_KINDS}
+
+    def calls(draws: Floats, k: Floats) -> Floats:
+        return black_price(1.0, np.exp(k), draws[:, 5:], _network_smiles(layers, draws, k), True)
+
+    for draw in np.vstack([corners, edge_draws(n, np.random.default_rng(_STREAM))]):
+        draws = np.column_stack([np.tile(draw[:5], (len(grid), 1)), grid])
+        own = smile_frame(draws).log_moneyness(np.linspace(-1, 1, strikes))
+        common = np.tile(
+            own[np.linspace(0, len(grid) - 1, 6, dtype=int), ::4].ravel(), (len(grid), 1)
+        )
+        in_range = (common >= own[:, :1]) & (common <= own[:, -1:])
+        spread, butterfly = strike_violations(np.exp(own), calls(draws, own))
+        calendar = calendar_violations(np.where(in_range, calls(draws, common), np.nan))
+        found["call_spread"].append(_worst(spread, draws, own))
+        found["butterfly"].append(_worst(butterfly, draws, own))
+        found["calendar"].append(_worst(calendar, draws, common))
+    return {kind: max(each, key=lambda worst: worst.value) for kind, each in found.items()}

@@ -1,0 +1,60 @@
+"""SOAP (Vyas et al., 2024): Adam, run in the eigenbasis of Shampoo's preconditioner.
+
+On smooth regression it reaches a few times less error than Adam in the same number of steps.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+_MOMENTUM, _MEMORY = 0.95, 0.99
+_REFRESH_EVERY = 25  # steps between updates of the eigenbases
+
+
+class Soap(torch.optim.Optimizer):
+    """Each parameter is taken as a matrix: its first axis by the rest."""
+
+    def __init__(self, params: Iterable[torch.Tensor], lr: float) -> None:
+        super().__init__(params, {"lr": lr})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for p in group["params"]:
+                update = _direction(self.state[p], p.grad.reshape(len(p), -1))
+                p.sub_(update.view_as(p), alpha=group["lr"])
+
+
+def _direction(state: dict[str, Any], grad: torch.Tensor) -> torch.Tensor:
+    if not state:
+        state.update(step=0, mean=torch.zeros_like(grad), square=torch.zeros_like(grad))
+        state["grams"] = [grad @ grad.T, grad.T @ grad]
+        state["bases"] = [
+            torch.linalg.eigh(gram.double())[1].flip(1).to(grad) for gram in state["grams"]
+        ]
+        return torch.zeros_like(grad)  # a gradient is degenerate in its own eigenbasis
+    state["step"] += 1
+    step, (left, right) = state["step"], state["bases"]
+    rotated = left.T @ grad @ right
+    state["mean"].lerp_(rotated, 1 - _MOMENTUM)
+    state["square"].lerp_(rotated * rotated, 1 - _MEMORY)
+    unbias = (1 - _MEMORY**step) ** 0.5 / (1 - _MOMENTUM**step)
+    update = left @ (state["mean"] / state["square"].sqrt().add_(1e-15)) @ right.T
+    state["grams"][0].addmm_(grad, grad.T, beta=_MEMORY, alpha=1 - _MEMORY)
+    state["grams"][1].addmm_(grad.T, grad, beta=_MEMORY, alpha=1 - _MEMORY)
+    if step % _REFRESH_EVERY == 0 or step < _REFRESH_EVERY:
+        _refresh(state)
+    return update.mul_(unbias)
+
+
+def _refresh(state: dict[str, Any]) -> None:
+    """One step of orthogonal iteration on each basis, carrying Adam's moments along."""
+    left, right = state["bases"]
+    mean = left @ state["mean"] @ right.T
+    for axis, (gram, basis) in enumerate(zip(state["grams"], (left, right), strict=True)):
+        image = gram @ basis
+        order = (basis * image).sum(0).argsort(descending=True)
+        state["square"] = state["square"].index_select(axis, order)
+        state["bases"][axis] = torch.linalg.qr(image[:, order])[0]
+    state["mean"] = state["bases"][0].T @ mean @ state["bases"][1]
