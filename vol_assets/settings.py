@@ -28,7 +28,7 @@ class Settings(BaseModel):
     @classmethod
     def from_env(cls) -> "Settings":
         """Read the environment as it is now. A blank variable counts as unset."""
-        names = re.split(r"[,;\s]+", _variable("VOL_TICKERS").upper())
+        names = re.split(r"\s*[,;]\s*", _variable("VOL_TICKERS").upper())
         webhook_url = _variable("VOL_WEBHOOK_URL")
         return cls(
             source=_keyword_or_path(_variable("VOL_SOURCE", YAHOO), YAHOO, DEMO),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,7 @@ class Database:
 
     path: Path
     busy_wait_seconds: float = BUSY_WAIT_SECONDS  # for programs that do not take the lock
+    config: Mapping[str, Any] = field(default_factory=dict)  # DuckDB's own settings
 
     @classmethod
     def in_folder(cls, data_dir: Path | str) -> "Database":
@@ -115,8 +116,9 @@ class Database:
             db.execute("CHECKPOINT")
 
     def _connect(self, read_only: bool) -> DuckDBPyConnection:
+        config = {**({} if read_only else _WRITER_CONFIG), **self.config}
         try:
-            return duckdb.connect(self.path, read_only, {} if read_only else _WRITER_CONFIG)
+            return duckdb.connect(self.path, read_only, config)
         except (duckdb.IOException, duckdb.ConnectionException) as error:
             cause = str(error).splitlines()[0]
             if isinstance(error, duckdb.ConnectionException) or any(

@@ -1,0 +1,115 @@
+"""The daily job in a temporary folder, as the tests drive it."""
+
+from datetime import date
+
+import dagster as dg
+import duckdb
+
+from tests.daily.synthetic import make_chain, rates_text, write_chain
+from vol_assets.definitions import defs
+from vol_assets.defs import resources
+from vol_assets.market.yahoo import YahooClient
+from vol_assets.report import pictures
+
+ASSETS = [
+    "spy_chain",
+    "spot_history",
+    "tbill_rate",
+    "market_surface",
+    "daily_calibration",
+    "param_timeseries",
+]
+_UNREPEATABLE = ("fit_ms", "fitted_at", "captured_at")
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+class Job:
+    def __init__(self, folder, monkeypatch):
+        self.source, self.data, self.rates = folder / "chains", folder / "data", folder / "DTB3.csv"
+        self.monkeypatch = monkeypatch
+        self.source.mkdir()
+        self.rates.write_text(rates_text(date(2025, 12, 31)))
+        self.set(source=self.source, rates=self.rates, data_dir=self.data)
+        for name in ("fit_picture", "history_picture"):  # they take longer than the rest
+            monkeypatch.setattr(pictures, name, lambda *_: "")
+        self._job = defs.resolve_job_def("daily")
+
+    def set(self, **variables):
+        for name, value in variables.items():
+            self.monkeypatch.setenv(f"VOL_{name.upper()}", str(value))
+
+    def go_live(self, servers, tickers="XSP"):
+        """Switch to Yahoo and FRED as `servers` replays them, on its clock."""
+        self.set(source="yahoo", rates="fred", tickers=tickers)
+        self.monkeypatch.setattr(
+            resources.YahooResource,
+            "client",
+            lambda _, folder: YahooClient(folder, clock=lambda: servers.now, sleep=servers.sleep),
+        )
+
+    def add(self, *days):
+        for day in days:
+            write_chain(self.source / f"{day}.csv", make_chain(day))
+
+    def run(self, assets=ASSETS, *, config=None, tags=None, instance=None, **ops):
+        ops = {name: {"config": settings} for name, settings in ops.items()}
+        no_waits = {"fred": {"config": {"backoff_seconds": 0.0}}} if "tbill_rate" in assets else {}
+        patience = {"database": {"config": {"busy_wait_seconds": 0.3}}}
+        return self._job.execute_in_process(
+            {**_QUIET, "resources": no_waits | patience, "ops": ops, **(config or {})},
+            asset_selection=[dg.AssetKey(name) for name in assets],
+            instance=instance,
+            tags=tags,
+            raise_on_error=False,
+        )
+
+    def succeed(self, *args, **kwargs):
+        result = self.run(*args, **kwargs)
+        assert result.success, error_text(result)
+        return result
+
+    def rebuild(self):
+        job = defs.resolve_job_def("rebuild_database")
+        config = _QUIET | {"resources": {"database": {"config": {"busy_wait_seconds": 0.3}}}}
+        return job.execute_in_process(config, raise_on_error=False)
+
+    def sql(self, text):
+        with duckdb.connect(self.data / "vol.duckdb", read_only=True) as db:
+            return db.execute(text).fetchall()
+
+    def column(self, text):
+        return [value for (value,) in self.sql(text)]
+
+    def marked_days(self):
+        return self.column("SELECT trade_date FROM param_timeseries ORDER BY ALL")
+
+
+def table_digests(data_dir):
+    """The size and a hash of each table and view, less the columns that hold timings."""
+    with duckdb.connect(data_dir / "vol.duckdb", read_only=True) as db:
+        kept = f"COLUMNS(lambda name: name NOT IN {list(_UNREPEATABLE)})"
+        return {
+            name: db.execute(
+                f"SELECT count(*), sum(hash(t)) FROM (SELECT {kept} FROM {name}) t"
+            ).fetchone()
+            for (name,) in db.execute("SHOW TABLES").fetchall()
+        }
+
+
+def error_text(result):
+    texts = []
+    for event in result.get_step_failure_events():
+        error = event.step_failure_data.error
+        texts.append((error.cause or error).message)
+    return "".join(texts)
+
+
+def failed_checks(result):
+    return {
+        c.check_name: c.description for c in result.get_asset_check_evaluations() if not c.passed
+    }
+
+
+def metadata(result, asset):
+    (made,) = result.asset_materializations_for_node(asset)
+    return {name: entry.value for name, entry in made.metadata.items()}

@@ -1,0 +1,166 @@
+import csv
+import os
+from datetime import date
+
+import pandas as pd
+import pytest
+
+from tests.daily.synthetic import (
+    make_chain,
+    rates_text,
+    true_params,
+    true_spot,
+    unpaired,
+    write_chain,
+    zeroed,
+)
+from tests.defs.harness import error_text, failed_checks, metadata, table_digests
+from vol_assets.daily import capture
+from vol_assets.defs import sources
+from vol_assets.market.demo import DEMO_RATE, simulate_market
+
+MON, TUE, WED = (date(2025, 3, n) for n in (10, 11, 12))
+
+
+def test_files_become_marks_and_a_rerun_adds_nothing(job, monkeypatch):
+    job.add(MON, TUE)
+    write_chain(job.source / "a repeat.csv", make_chain(MON))
+    result = job.succeed()
+    assert failed_checks(result) == {}
+    for day, v0, rho, spot in job.sql("SELECT trade_date, v0, rho, spot FROM param_timeseries"):
+        assert (v0, rho) == pytest.approx((true_params(day).v0, -0.65), rel=0.02)
+        assert spot == pytest.approx(true_spot(day), rel=2e-3)
+    fits = job.sql("SELECT trade_date, requested_engine FROM calibrations ORDER BY ALL")
+    assert fits == [(day, engine) for day in (MON, TUE) for engine in ("exact", "surrogate")]
+    assert job.sql("SELECT DISTINCT source FROM spot_prices") == [("implied",)]
+    counts = metadata(result, "market_surface")
+    dropped = sum(count for name, count in counts.items() if name.startswith("dropped/"))
+    assert job.column("SELECT count(*) FROM implied_vols") == [counts["quotes_kept"]]
+    assert job.column("SELECT count(*) FROM option_quotes") == [counts["quotes_kept"] + dropped]
+    assert pd.read_parquet(job.data / "param_timeseries.parquet")["trade_date"].tolist() == [
+        MON,
+        TUE,
+    ]
+
+    before, raw = table_digests(job.data), set(job.data.rglob("*.parquet"))
+    monkeypatch.setattr(capture, "iter_chains", lambda *_: pytest.fail("a file was read again"))
+    job.succeed()
+    assert (table_digests(job.data), set(job.data.rglob("*.parquet"))) == (before, raw)
+
+
+def test_recorded_history(job, shared):
+    job.set(source=shared / "market/history", rates=shared / "market/fred/DTB3.csv")
+    result = job.succeed()
+    assert failed_checks(result) == {"no_missing_days": "SPY on 2026-07-23 has no mark"}
+    assert job.sql("SELECT count(DISTINCT trade_date), count(*) FROM calibrations") == [(11, 22)]
+    assert job.marked_days()[-1] == date(2026, 8, 6)
+    with (shared / "market/expected.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["file"].startswith("history/")]
+    assert rows
+    for row in rows:
+        day = f"trade_date = '{row['trade_date']}'"
+        for rmse, count in job.sql(f"SELECT rmse_bp, n_quotes FROM calibrations WHERE {day}"):
+            assert rmse <= 1.1 * float(row["rmse_bp"]) + 5
+            assert count >= 0.7 * int(row["n_quotes"])
+        for end in ("near", "far"):
+            ((forward, vol),) = job.sql(
+                "SELECT forward, implied_vol FROM implied_vols "
+                f"WHERE {day} AND expiry = '{row[f'{end}_expiry']}' "
+                "ORDER BY abs(log_moneyness) LIMIT 1"
+            )
+            assert forward == pytest.approx(float(row[f"{end}_forward"]), rel=0.003)
+            assert vol == pytest.approx(float(row[f"{end}_atm_vol"]), abs=0.003)
+
+
+def test_bad_files_are_reported_and_the_rest_go_through(job):
+    job.add(MON)
+    (job.source / "notes.csv").write_text("milk,eggs\n1,2\n")
+    write_chain(job.source / "asleep.csv", zeroed(make_chain(TUE)))
+    write_chain(job.source / "odd.csv", unpaired(make_chain(WED)))
+    for _ in range(2):
+        checks = failed_checks(job.succeed())
+        assert "notes.csv" in checks["source_read"]
+        assert "asleep.csv" in checks["chain_quality"]
+        assert "odd.csv" in checks["no_failed_days"]
+        assert job.marked_days() == [MON]
+
+
+@pytest.mark.parametrize(("spoil", "cause"), [(zeroed, "zero"), (unpaired, "no forward")])
+def test_a_run_with_nothing_usable_fails_every_time(job, spoil, cause):
+    job.set(source=write_chain(job.source / "only.csv", spoil(make_chain(MON))))
+    for _ in range(2):
+        error = error_text(job.run())
+        assert "only.csv" in error
+        assert cause in error
+    assert job.marked_days() == []
+
+
+def test_a_missing_or_empty_source_is_named(job):
+    assert "chains" in error_text(job.run())
+    job.set(source=job.source / "typo.csv")
+    assert "typo.csv" in error_text(job.run())
+
+
+def test_a_file_without_a_ticker_takes_only_one_that_the_user_names(job):
+    write_chain(job.source / "bare.csv", make_chain(MON), named=False)
+    assert "VOL_TICKERS" in error_text(job.run(["spy_chain"]))
+    job.set(tickers="XSP,SPY")
+    assert "VOL_TICKERS" in error_text(job.run(["spy_chain"]))
+    job.set(tickers="xsp")
+    job.succeed(["spy_chain"])
+    job.set(tickers="XND")
+    write_chain(job.source / "next.csv", make_chain(TUE), named=False)
+    job.succeed(["spy_chain"])
+    assert job.sql("SELECT ticker, trade_date FROM snapshots ORDER BY 2") == [
+        ("XSP", MON),
+        ("XND", TUE),
+    ]
+
+
+def test_a_file_that_was_still_being_copied_is_read_again(job):
+    path = write_chain(job.source / "day.csv", make_chain(MON))
+    whole, stamp = path.read_text(), path.stat().st_mtime_ns
+    path.write_text(whole[: whole.index("\n", len(whole) // 2)])
+    os.utime(path, ns=(stamp, stamp))
+    job.succeed()
+    path.write_text(whole)
+    os.utime(path, ns=(stamp, stamp))
+    job.succeed()
+    assert job.column("SELECT snapshot_id FROM param_timeseries") == [make_chain(MON).snapshot_id]
+    assert job.column("SELECT count(DISTINCT expiry) FROM implied_vols") == [5]
+
+
+def test_a_bad_rates_path_fails_the_run_but_not_the_capture(job):
+    job.add(MON)
+    job.set(rates=job.source / "typo")
+    assert "VOL_RATES" in error_text(job.run())
+    (job.source / f"{MON}.csv").unlink()
+    job.set(rates=job.rates)
+    job.succeed(["tbill_rate", "market_surface", "daily_calibration", "param_timeseries"])
+    assert job.marked_days() == [MON]
+
+
+def test_the_demo_and_real_chains_never_share_a_rate(job, monkeypatch):
+    demo_day = simulate_market()[0]
+    monkeypatch.setattr(sources, "demo_chains", lambda: [demo_day.chain()])
+    write_chain(job.source / "real.csv", make_chain(demo_day.trade_date))
+    job.rates.write_text(rates_text(date(2023, 1, 31), start=date(2023, 1, 3)))
+    assert "waits for a rate" in error_text(job.run())
+    job.set(source="demo")
+    job.succeed()
+    assert job.sql("SELECT ticker, rate FROM param_timeseries") == [("DEMO", DEMO_RATE)]
+    job.rates.write_text("DATE,DGS3MO\n2023-12-29,5.40\n")
+    job.set(source=job.source)
+    job.succeed()
+    rates = job.column("SELECT rate FROM param_timeseries ORDER BY ticker")
+    assert rates == [DEMO_RATE, pytest.approx(0.0533, abs=1e-4)]
+
+
+def test_the_ui_gets_pictures_schemas_and_numbers(job, monkeypatch):
+    monkeypatch.undo()
+    job.set(source=job.source, rates=job.rates, data_dir=job.data)
+    job.add(MON)
+    shown = metadata(job.succeed(), "param_timeseries")
+    assert all("data:image/png;base64,iVBOR" in shown[name] for name in ("latest_fit", "history"))
+    assert shown["XSP/sqrt_v0"] == pytest.approx(true_params(MON).v0 ** 0.5, rel=0.01)
+    assert "rmse_bp" in [column.name for column in shown["dagster/column_schema"].columns]

@@ -1,0 +1,89 @@
+import dataclasses
+from datetime import date
+
+import pandas as pd
+import pytest
+
+from tests.daily.synthetic import LOG, make_chain
+from vol_assets.daily.load import load_archive
+from vol_assets.store import archive as archive_module
+from vol_assets.store import schema
+from vol_assets.store.archive import Archive
+from vol_assets.store.database import Database
+from vol_assets.store.marks import marked_tickers, read_marks
+from vol_assets.store.records import DayRecord, read_snapshot
+
+DAY = date(2025, 3, 12)
+
+
+@pytest.fixture
+def archive(tmp_path):
+    return Archive.in_folder(tmp_path)
+
+
+def test_a_chain_comes_back_whole_from_the_archive_and_the_database(archive, tmp_path):
+    chain = make_chain(DAY, source="it's; here.csv", coverage=0.8, is_close=False)
+    chain.quotes.loc[0, ["bid", "volume", "last_trade"]] = None
+    name, _ = archive.add_chain(chain)
+    with Database.in_folder(tmp_path).write() as db:
+        db.execute("SET TimeZone = 'Asia/Tokyo'")
+        load_archive(db, archive, LOG)
+        stored = read_snapshot(
+            db, DayRecord(snapshot_id=chain.snapshot_id, ticker="XSP", trade_date=DAY)
+        )
+    for copy in (archive.read_chain(name)[0], stored):
+        pd.testing.assert_frame_equal(copy.quotes, chain.quotes)
+        for field in dataclasses.fields(chain):
+            assert field.name == "quotes" or getattr(copy, field.name) == getattr(chain, field.name)
+
+
+def test_a_repeat_leaves_the_file_as_it_was(archive):
+    name, is_new = archive.add_chain(make_chain(DAY))
+    written = (archive.root / name).read_bytes()
+    assert (is_new, archive.add_chain(make_chain(DAY, source="again"))) == (True, (name, False))
+    assert (archive.root / name).read_bytes() == written
+
+
+def test_a_ticker_cannot_lead_out_of_the_folder(archive):
+    name, _ = archive.add_chain(make_chain(DAY, "../../X"))
+    assert archive.names() == [name]
+
+
+def test_unreadable_files_are_named_and_the_rest_load(archive, tmp_path, monkeypatch):
+    torn, _ = archive.add_chain(make_chain(DAY, seed=1))
+    (archive.root / torn).write_bytes(b"PAR1")
+    pd.DataFrame({"a": [1]}).to_parquet(archive.root / "chains/stray.parquet")
+    with monkeypatch.context() as patch:
+        patch.setattr(archive_module, "FORMAT_VERSION", 99)
+        archive.add_chain(make_chain(DAY, seed=2))
+    archive.add_chain(make_chain(DAY))
+    with Database.in_folder(tmp_path).write() as db:
+        load = load_archive(db, archive, LOG)
+    assert load.files == 1
+    for cause in ("is damaged", "not written by vol_assets", "newer vol_assets"):
+        assert sum(cause in problem for problem in load.damaged) == 1
+
+
+def test_later_journal_entries_win(archive, tmp_path):
+    for rate in (0.03, 0.04, 0.03):
+        archive.append("rates", pd.DataFrame({"rate_date": [DAY], "rate": [rate]}))
+    with Database.in_folder(tmp_path).write() as db:
+        assert load_archive(db, archive, LOG).files == 3
+        assert db.sql("FROM rates").fetchall() == [(DAY, 0.03)]
+
+
+def test_reading_before_anything_is_stored_creates_nothing(tmp_path):
+    with Database.in_folder(tmp_path / "new").read() as db:
+        assert read_marks(db).empty
+        assert marked_tickers(db) == []
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_older_database_is_migrated_with_its_rows(tmp_path, monkeypatch):
+    database = Database.in_folder(tmp_path)
+    with database.write() as db:
+        db.execute("INSERT INTO rates VALUES (?, 0.04)", [DAY])
+    later = [*schema.MIGRATIONS, "ALTER TABLE rates ADD COLUMN note VARCHAR"]
+    monkeypatch.setattr(schema, "MIGRATIONS", later)
+    with database.read() as db:
+        assert db.sql("FROM rates").fetchall() == [(DAY, 0.04, None)]

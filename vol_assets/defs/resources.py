@@ -1,0 +1,89 @@
+"""The database and the live sources, as Dagster resources.
+
+An asset takes `database: DatabaseResource` and reads inside `with database.read() as db:`. For the
+folders and tickers it calls `Settings.from_env()`, as it runs and not as it is imported.
+"""
+
+from contextlib import AbstractContextManager
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import dagster as dg
+import pandas as pd
+from dagster_duckdb import DuckDBResource
+from duckdb import DuckDBPyConnection
+from pydantic import Field
+
+from vol_assets.market.fred import fetch_rates
+from vol_assets.settings import Settings
+from vol_assets.store.archive import Archive
+from vol_assets.store.database import BUSY_WAIT_SECONDS, Database
+
+if TYPE_CHECKING:
+    from vol_assets.market.yahoo import YahooClient
+
+
+class DatabaseResource(DuckDBResource):
+    """vol.duckdb. Runs queue for it, and a connection is closed even after an error."""
+
+    database: str = Field(
+        default="",
+        description="Path of the database, with the raw archive beside it. "
+        "If empty, vol.duckdb in VOL_DATA_DIR.",
+    )
+    busy_wait_seconds: float = Field(
+        default=BUSY_WAIT_SECONDS,
+        ge=0,
+        description="How long to wait for another program, such as a notebook, to let go of it.",
+    )
+
+    @property
+    def file(self) -> Database:
+        default = Database.in_folder(Settings.from_env().data_dir).path
+        return Database(
+            Path(self.database or default), self.busy_wait_seconds, self.connection_config
+        )
+
+    @property
+    def archive(self) -> Archive:
+        return Archive.in_folder(self.file.folder)
+
+    def read(self) -> AbstractContextManager[DuckDBPyConnection]:
+        return self.file.read()
+
+    def get_connection(self) -> AbstractContextManager[DuckDBPyConnection]:  # type: ignore[override]
+        return self.file.write()
+
+
+class YahooResource(dg.ConfigurableResource):
+    """Option chains and closes from Yahoo Finance, through yfinance."""
+
+    pause_seconds: float = Field(
+        default=0.3, ge=0, description="Pause before each request for an expiry."
+    )
+    attempts: int = Field(default=4, ge=1, description="Fruitless tries in a row before giving up.")
+    backoff_seconds: float = Field(
+        default=2.0, ge=0, description="First wait after a failure. It doubles."
+    )
+    deadline_seconds: float = Field(
+        default=600.0, gt=0, description="Most time spent on one ticker."
+    )
+
+    def client(self, data_dir: Path) -> "YahooClient":
+        from vol_assets.market.yahoo import YahooClient  # yfinance is slow to import
+
+        return YahooClient(data_dir / "cache", **self.model_dump())
+
+
+class FredResource(dg.ConfigurableResource):
+    """The three-month T-bill rate, DTB3, from FRED."""
+
+    timeout_seconds: float = Field(default=20.0, gt=0, description="How long to wait for a reply.")
+    attempts: int = Field(default=3, ge=1, description="Tries before giving up.")
+    backoff_seconds: float = Field(
+        default=2.0, ge=0, description="First wait after a failure. It doubles."
+    )
+
+    def fetch(self, start: date) -> pd.Series:
+        return fetch_rates(start, **self.model_dump())

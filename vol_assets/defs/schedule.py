@@ -1,0 +1,54 @@
+"""The evening schedule. A tick's time decides whether to run, and never which day is stored."""
+
+from datetime import date, datetime
+
+import dagster as dg
+from dagster._utils.schedules import get_next_cron_tick
+
+from vol_assets.daily.capture import bare_tickers
+from vol_assets.daily.exported import closing_marks
+from vol_assets.defs.jobs import daily_job
+from vol_assets.market.calendar import NEW_YORK, is_trading_day, trading_day_at
+from vol_assets.settings import YAHOO, Settings
+
+TICK_TAG = "vol_assets/tick"
+LAST_TRY_TAG = "vol_assets/last_try"
+
+_CRON = Settings.from_env().cron
+
+
+def unfinished(settings: Settings, day: date) -> list[str]:
+    """The live tickers that have no closing mark from a whole chain on `day`."""
+    whole = closing_marks(settings.data_dir, day)
+    return [name for bare, name in bare_tickers(settings.tickers).items() if not whole.get(bare)]
+
+
+@dg.schedule(
+    job=daily_job,
+    cron_schedule=_CRON,
+    execution_timezone=NEW_YORK.key,
+    default_status=dg.DefaultScheduleStatus.RUNNING,
+)
+def daily_schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+    """Hourly from 17:00 to 21:00 in New York on trading days, until the day has a closing mark.
+
+    With a file source, every tick takes whatever files are new. VOL_CRON overrides the times.
+    """
+    settings = Settings.from_env()
+    tick = context.scheduled_execution_time.astimezone(NEW_YORK)
+    tags = {TICK_TAG: tick.isoformat(), LAST_TRY_TAG: str(_is_last_of_day(tick)).lower()}
+    if settings.source != YAHOO:
+        return dg.RunRequest(tags=tags)
+    if not is_trading_day(tick.date()):
+        return dg.SkipReason(f"{tick.date()} is not an NYSE trading day")
+    day = trading_day_at(tick)
+    if not (tickers := unfinished(settings, day)):
+        return dg.SkipReason(f"{day} has its closing mark")
+    return dg.RunRequest(
+        tags=tags, run_config={"ops": {"spy_chain": {"config": {"tickers": tickers}}}}
+    )
+
+
+def _is_last_of_day(tick: datetime) -> bool:
+    after = tick.replace(second=1)
+    return get_next_cron_tick(_CRON, after, NEW_YORK.key).date() != tick.date()

@@ -1,0 +1,159 @@
+"""The live client for Yahoo's option chains and closing prices, through yfinance."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+import yfinance as yf
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+from yfinance.exceptions import YFException, YFRateLimitError
+
+from vol_assets.market.calendar import session_close, trading_day_at
+from vol_assets.market.chain import Chain, ChainError
+from vol_assets.market.contracts import is_european
+from vol_assets.market.files.symbols import bare_ticker
+from vol_assets.market.yahoo_replies import Reply, YahooError, assemble, read_reply
+
+_Result = TypeVar("_Result")
+
+# Yahoo fails in many ways, and yfinance passes most on as whatever its parsing then trips over.
+_FAILURES = (YFException, OSError, ValueError, TypeError, LookupError, AttributeError)
+_FAILURES_IN_A_ROW = 3  # then the trouble is not one expiry's, and it is time to back off
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(frozen=True)
+class YahooClient:
+    """yfinance times out each request for options after 30 seconds."""
+
+    cache_dir: Path  # for yfinance's cookie and time zones
+    pause_seconds: float = 0.3
+    attempts: int = 4
+    backoff_seconds: float = 2.0
+    deadline_seconds: float = 600.0  # for one ticker's chain
+    clock: Callable[[], datetime] = _now
+    sleep: Callable[[float], None] = time.sleep
+
+    def __post_init__(self) -> None:
+        yf.set_tz_cache_location(str(self.cache_dir))
+        yf.config.debug.hide_exceptions = False  # or no network looks like no prices
+
+    def chain(self, ticker: str) -> Chain:
+        """Every expiry that can be had. Raises `ChainError`, with the cause, if none can."""
+        began, remote = self.clock(), yf.Ticker(yahoo_symbol(ticker))
+        listed = self._patiently(lambda: _expiries(remote))
+        replies: dict[date, Reply] = {}
+        deadline = began + timedelta(seconds=self.deadline_seconds)
+        missing, fruitless, error = list(listed), 0, None
+        while missing and fruitless < self.attempts and self.clock() < deadline:
+            if error is not None:
+                self.sleep(self.backoff_seconds * 2 ** max(fruitless - 1, 0))
+            arrived = len(replies)
+            missing, error = self._round(remote, missing, replies, deadline)
+            fruitless = 0 if len(replies) > arrived else fruitless + 1
+        if not replies:
+            raise error or YahooError("Yahoo was too slow to send any expiry")
+        return assemble(bare_ticker(ticker), listed, list(replies.values()), began)
+
+    def closes(self, ticker: str, start: date) -> pd.DataFrame:
+        """trade_date, close as traded and split_ratio, for finished sessions since `start`."""
+        remote = yf.Ticker(yahoo_symbol(ticker))
+        bars = self._patiently(lambda: _bars(remote, start))
+        ratios = bars["Stock Splits"].where(bars["Stock Splits"] > 0, 1.0)
+        # Even unadjusted, Yahoo divides a close by every later split.
+        later_splits = ratios[::-1].cumprod()[::-1] / ratios
+        priced = bars["Close"] > 0
+        bars, factor = bars[priced], later_splits[priced]
+        ratios = (factor.shift() / factor).fillna(ratios[priced])  # a day unpriced keeps its split
+        closes = pd.DataFrame(
+            {
+                "trade_date": bars.index.date,
+                "close": (bars["Close"] * factor).round(4).to_numpy(),
+                "split_ratio": ratios.round(8).to_numpy(),
+            }
+        )
+        # Until the closing bell, the last bar holds the latest trade.
+        latest = remote.get_history_metadata().get("regularMarketTime") or self.clock()
+        day = trading_day_at(latest)
+        over = latest >= session_close(day) - timedelta(minutes=1)
+        finished = closes["trade_date"] <= day if over else closes["trade_date"] < day
+        return closes[finished].drop_duplicates("trade_date", keep="last")
+
+    def _round(
+        self, remote: yf.Ticker, wanted: list[date], replies: dict[date, Reply], deadline: datetime
+    ) -> tuple[list[date], YahooError | None]:
+        """Ask once for each expiry. Returns those still missing, the untried first, and why."""
+        untried, failed, in_a_row, error = list(wanted), [], 0, None
+        while untried and in_a_row < _FAILURES_IN_A_ROW and self.clock() < deadline:
+            expiry = untried.pop(0)
+            self.sleep(self.pause_seconds)
+            try:
+                replies[expiry] = read_reply(expiry, remote.option_chain(expiry.isoformat()))
+                in_a_row = 0
+            except _FAILURES as failure:
+                error, in_a_row = _explained(failure), in_a_row + 1
+                failed.append(expiry)
+        return untried + failed, error
+
+    def _patiently(self, request: Callable[[], _Result]) -> _Result:
+        retrying = Retrying(
+            retry=retry_if_exception_type(_FAILURES),
+            stop=stop_after_attempt(self.attempts),
+            wait=wait_exponential(multiplier=self.backoff_seconds),
+            sleep=self.sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(request)
+        except _FAILURES as failure:
+            raise _explained(failure) from None
+
+
+def yahoo_symbol(ticker: str) -> str:
+    """Yahoo's name for a ticker, however it is spelt: ^SPX for SPX, BRK-B for BRK.B."""
+    bare = bare_ticker(ticker)
+    return f"^{bare}" if ticker.startswith("^") or is_european(bare) or bare == "OEX" else bare
+
+
+def _expiries(remote: yf.Ticker) -> list[date]:
+    if not (listed := remote.options):
+        raise YahooError(
+            "Yahoo lists no options: the ticker is unknown or has none, or the request was refused"
+        )
+    return sorted(date.fromisoformat(expiry) for expiry in listed)
+
+
+def _bars(remote: yf.Ticker, start: date) -> pd.DataFrame:
+    bars = remote.history(start=start.isoformat(), auto_adjust=False, timeout=30)
+    if bars.empty:
+        raise YahooError("Yahoo sent no prices")
+    return bars
+
+
+def _explained(failure: Exception) -> YahooError:
+    """What an exception from yfinance means, in one line."""
+    status: Any = getattr(getattr(failure, "response", None), "status_code", None)
+    if isinstance(failure, ChainError):
+        cause = str(failure)
+    elif isinstance(failure, YFRateLimitError):
+        cause = "Yahoo is limiting the rate of requests (HTTP 429)"
+    elif isinstance(failure, json.JSONDecodeError):
+        cause = "Yahoo sent an error page instead of data"
+    elif status and status >= 400:
+        cause = f"Yahoo answered with HTTP {status}"
+    elif isinstance(failure, OSError):
+        cause = (
+            f"Yahoo cannot be reached ({type(failure).__name__}). With no network, "
+            "VOL_SOURCE=demo runs on a synthetic market."
+        )
+    else:
+        cause = f"Yahoo's reply holds no data ({type(failure).__name__}: {failure})"
+    return YahooError(cause)
