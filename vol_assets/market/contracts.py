@@ -9,7 +9,7 @@ DEMO_TICKER = "DEMO"
 DAYS_PER_YEAR = 365.0
 SESSION_DAYS = 6.5 / 24  # from the opening bell to the close
 
-# Cash-settled index options, but for OEX, which is American.
+# Cash-settled index options are European. OEX is the exception, and so is not listed.
 _SETTLED_AT_OPEN = frozenset({"SPX", "NDX", "RUT", "DJX", "MNX", "RUI", "SOX", "XAU", "HGX", "OSX"})
 _PM_ROOTS = frozenset({"SPXW", "SPXQ", "SPXPM", "NDXP", "RUTW", "RUTQ", "DJXW"})
 _EUROPEAN = _SETTLED_AT_OPEN | _PM_ROOTS | {"XSP", "XND", "NQX", "MRUT", "XEO", "MXEA", "MXEF"}

@@ -26,7 +26,7 @@ _EVIDENCE = 2.0  # the fall in cost that a dividend must bring
 _USUAL_YIELD = 0.003  # of one dividend
 _CAPTURE = 0.6  # the chance that a call at the forward is in the money, given the usual skew
 _CAPTURE_YEARS = 14 / DAYS_PER_YEAR  # the time scale on which its capture fades, at zero rate
-_NEAR_YEARS = 10 / DAYS_PER_YEAR
+_NEAR_YEARS = 10 / DAYS_PER_YEAR  # an expiry this soon after an ex-date hangs on its exact day
 
 # Quarterly, half-yearly and yearly schedules, each at 91 phases. A monthly payer is as
 # good as continuous. An ex-time is the last moment to exercise: just after the close before it.

@@ -15,7 +15,7 @@ _MAX_PASSES = 8
 _FORWARD_TOLERANCE = 2e-4  # in standard deviations of the forward: about 0.5 bp of vol
 _SHARE_TOLERANCE = 5e-4  # of the price; the next pass would move it a tenth as far
 _MID_ERROR = 0.15  # of a forward read from several pairs, in half-spreads
-_SMOOTH_SHARE = 0.7
+_SMOOTH_SHARE = 0.7  # below this, immediate exercise is near
 _NODES = chebyshev.chebpts2(6)
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1))
 
