@@ -138,6 +138,7 @@ def test_late_earlier_days_fill_in_the_later_days_derived_columns(mark):
     marks = mark(*map(make_chain, DAYS[:20]))
     assert marks["is_new"].tolist() == [True] * 20 + [False] * 5
     assert marks["realised_vol"].notna().tolist() == [False] * 21 + [True] * 4
+    assert marks["regime"].iloc[20:].notna().all()
 
 
 def test_a_fit_on_a_bound_or_far_from_the_exact_one_is_reported(db, mark):

@@ -4,6 +4,7 @@ import time
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from logging import Logger
+from typing import Any
 
 from duckdb import DuckDBPyConnection
 
@@ -22,6 +23,13 @@ from vol_assets.surrogate.model import Surrogate
 class Fits:
     made: list[CalibrationRecord] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
+
+
+def load_kernels(surrogate: Surrogate) -> None:
+    """Make a throw-away fit, so that `fit_ms` never includes compiling or loading machine code."""
+    calibrate(
+        [-0.1, 0.0, 0.1] * 2, [0.5] * 3 + [1.0] * 3, [0.22, 0.2, 0.19] * 2, surrogate=surrogate
+    )
 
 
 def fit_surfaces(db: DuckDBPyConnection, surrogate: Surrogate, log: Logger) -> Fits:
@@ -54,7 +62,7 @@ def _fit(db: DuckDBPyConnection, day: Candidate, surrogate: Surrogate) -> list[C
         fit = calibrate(
             log_moneyness, maturity, implied_vol, engine=engine, start=start, surrogate=surrogate
         )
-        row = {
+        row: dict[str, Any] = {
             "fit_ms": 1e3 * (time.perf_counter() - began),
             "fitted_at": datetime.now(UTC),
             "surface_id": day.surface_id,

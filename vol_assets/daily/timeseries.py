@@ -4,6 +4,7 @@ import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from vol_assets.market.realised import realised_vol
+from vol_assets.market.regime import regime_indicator
 from vol_assets.store.database import insert, transaction
 from vol_assets.store.marks import query, read_marks, read_spots
 
@@ -38,6 +39,7 @@ def refresh_marks(db: DuckDBPyConnection) -> pd.DataFrame:
             marks = marks.reset_index(drop=True)
             realised = realised_vol(read_spots(db, ticker))
             marks["realised_vol"] = realised.reindex(marks["trade_date"]).to_numpy()
+            marks["regime"] = regime_indicator(marks)
             insert(db, "param_timeseries", marks)
     marks = read_marks(db)
     return marks.assign(is_new=~marks["calibration_id"].isin(before))

@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from vol_assets.daily import health
 from vol_assets.daily.exported import export_marks
-from vol_assets.daily.fits import fit_surfaces
+from vol_assets.daily.fits import fit_surfaces, load_kernels
 from vol_assets.daily.load import load_archive
 from vol_assets.daily.surfaces import build_surfaces, set_withdrawn
 from vol_assets.daily.timeseries import refresh_marks
@@ -87,6 +87,7 @@ def daily_calibration(
     Each starts from the day before, and is appended to `calibrations` with the model's fingerprint.
     """
     surrogate = Surrogate.load(Settings.from_env().models_dir)
+    load_kernels(surrogate)
     with database.get_connection() as db:
         fits = fit_surfaces(db, surrogate, context.log)
         for problem in fits.failed:

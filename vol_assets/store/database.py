@@ -111,6 +111,8 @@ class Database:
     def _create(self) -> None:
         # The log of a deleted database must not be replayed into its successor.
         self.log_path.unlink(missing_ok=True)
+        for abandoned in self.folder.glob(f".{self.path.name}.*.tmp*"):
+            abandoned.unlink()
         with atomic_path(self.path) as scratch, closing(duckdb.connect(scratch)) as db:
             schema.migrate(db)
             db.execute("CHECKPOINT")
