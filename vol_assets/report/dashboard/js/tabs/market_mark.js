@@ -1,0 +1,118 @@
+// A mark in words and numbers: its age and flags, its parameters, its origin, what was dropped.
+
+import { sum } from "model/numbers";
+import { byId, element, showFigures } from "ui/dom";
+import * as format from "ui/format";
+import { previousMark } from "ui/marks";
+
+const DAY_MS = 86_400_000;
+
+const listOf = (names) => (names ? names.split(",") : []);
+
+/** In calendar days, to today in New York. */
+function age(mark) {
+  const now = new Date(new Date().toLocaleString("en-US", { timeZone: "America/New_York" }));
+  const today = Date.UTC(now.getFullYear(), now.getMonth(), now.getDate());
+  const days = Math.round((today - Date.parse(mark.trade_date)) / DAY_MS);
+  if (days < 0) return "Dated in the future";
+  return days ? `${format.counted(days, "day")} old` : "Today's mark";
+}
+
+function ageBadge(mark) {
+  if (mark.synthetic || mark !== mark.ticker.marks.at(-1)) return ["", age(mark)];
+  if (Date.now() < Date.parse(mark.ticker.next_close)) return ["good", age(mark)];
+  return ["warning", `${age(mark)}: a later session has closed`];
+}
+
+export function showBadges(mark) {
+  const badges = [
+    mark.synthetic && ["synthetic", "Synthetic data"],
+    ageBadge(mark),
+    mark.regime && [mark.regime, `Regime: ${mark.regime}`],
+    ["", mark.engine === "exact" ? "Exact engine" : "Surrogate, audited"],
+    mark.is_intraday && ["warning", "Intraday quotes"],
+    mark.is_partial && ["warning", "Partial chain"],
+    mark.rate_is_stale && ["warning", "Stale rate"],
+    mark.active_bounds && ["warning", `On a bound: ${format.symbols(listOf(mark.active_bounds))}`],
+    mark.unidentified && ["warning", `Unidentified: ${format.symbols(listOf(mark.unidentified))}`],
+  ].filter(Boolean);
+  // Only a change is written, since a screen reader reads this list out each time.
+  if (byId("badges").textContent === badges.map(([, text]) => text).join("")) return;
+  byId("badges").replaceChildren(
+    ...badges.map(([tone, text]) => element("li", { class: `badge ${tone}` }, text)),
+  );
+}
+
+function paramFigure(mark, before, name) {
+  const error = mark[`${name}_se`];
+  const notes = [
+    listOf(mark.unidentified).includes(name) ? "unidentified" : `± ${format.significant(error, 2)}`,
+    ["v0", "theta"].includes(name) && `${format.percent(Math.sqrt(mark[name]))} vol`,
+  ];
+  return {
+    key: name,
+    label: format.paramLabel(name),
+    value: format.paramValue(name, mark[name]),
+    change: before && format.signed(mark[name] - before[name], format.PARAMS[name].digits),
+    note: notes.filter(Boolean).join(" · "),
+  };
+}
+
+function showProvenance(mark, before) {
+  const { detail } = mark;
+  const feller = (2 * mark.kappa * mark.theta) / mark.xi ** 2;
+  const facts = {
+    Engine: mark.engine + (mark.fallback_reason ? `, because ${mark.fallback_reason}` : ""),
+    Audit:
+      mark.audit_gap_bp !== null &&
+      `the network was at most ${format.bp(mark.audit_gap_bp)} off the exact pricer`,
+    Network: detail?.model,
+    Source: detail?.source,
+    Expiries: detail && format.whole(detail.smiles.length),
+    Spot: format.fixed(mark.spot, 2),
+    Rate: format.percent(mark.rate, 2) + (detail ? `, of ${detail.rate_date}` : ""),
+    "Realised vol":
+      mark.realised_vol === null ? "too few closes so far" : format.percent(mark.realised_vol),
+    "Feller ratio": `2κθ/ξ² = ${format.significant(feller, 2)}`,
+    Changes: before && `against the mark of ${before.trade_date}`,
+  };
+  const rows = Object.entries(facts).filter(([, text]) => text);
+  byId("provenance").replaceChildren(
+    ...rows.flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]),
+  );
+}
+
+function showDropped({ detail, n_quotes: kept }) {
+  byId("dropped-card").hidden = !detail;
+  const counts = Object.entries(detail?.dropped ?? {}).sort(([, a], [, b]) => b - a);
+  const total = sum(counts.map(([, count]) => count));
+  byId("dropped-total").textContent =
+    `${format.whole(total)} of ${format.whole(total + kept)} raw quotes`;
+  const rows = counts.map(([reason, count]) =>
+    element(
+      "tr",
+      {},
+      element("th", { scope: "row" }, reason.replaceAll("_", " ")),
+      element("td", {}, format.whole(count)),
+      element("td", {}, element("div", { style: `width: ${(100 * count) / counts[0][1]}%` })),
+    ),
+  );
+  byId("dropped").replaceChildren(...rows);
+}
+
+export function showMark(mark) {
+  const before = previousMark(mark);
+  showBadges(mark);
+  showFigures("mark-figures", [
+    ...Object.keys(format.PARAMS).map((name) => paramFigure(mark, before, name)),
+    {
+      key: "rmse",
+      label: "RMSE",
+      value: format.bp(mark.rmse_bp),
+      change: before && format.signed(mark.rmse_bp - before.rmse_bp, 1),
+      note: format.counted(mark.n_quotes, "quote"),
+    },
+  ]);
+  showProvenance(mark, before);
+  showDropped(mark);
+}
