@@ -1,6 +1,9 @@
 telemetry:
   enabled: false
 
+nux:
+  enabled: false
+
 # Lets the daemon end a run that outlives its dagster/max_runtime tag, as a killed run does.
 run_monitoring:
   enabled: true

@@ -92,12 +92,14 @@ def test_a_rebuild_needs_only_the_archive_and_keeps_the_old_file(job):
     before = table_digests(job.data)
     shutil.rmtree(job.source)
     job.rates.unlink()
-    (job.data / "vol.duckdb").write_bytes(b"torn" * 5000)
+    whole = (job.data / "vol.duckdb").read_bytes()
+    torn = whole[:16384] + bytes(reversed(whole[16384:]))
+    (job.data / "vol.duckdb").write_bytes(torn)
     assert "rebuild_database" in error_text(job.run(FITTING))
     assert job.rebuild().success
     assert table_digests(job.data) == before
     (backup,) = job.data.glob("before-rebuild-*.duckdb")
-    assert backup.read_bytes() == b"torn" * 5000
+    assert backup.read_bytes() == torn
 
 
 def test_a_rebuild_that_cannot_finish_leaves_the_database_alone(job, monkeypatch):

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from logging import Logger
 from pathlib import Path
 
+import duckdb
+
 from vol_assets.daily.exported import export_marks
 from vol_assets.daily.fits import fit_surfaces
 from vol_assets.daily.load import load_archive, loaded_names
@@ -67,7 +69,7 @@ def _loaded(database: Database) -> set[str]:
     try:
         with database.open(read_only=False) as db:
             return loaded_names(db)
-    except DatabaseDamagedError:
+    except (DatabaseDamagedError, duckdb.Error):  # damage can also show only in a query
         return set()
 
 

@@ -169,7 +169,8 @@ def _pictures(history: pd.DataFrame, quotes: pd.DataFrame) -> dict[str, Any]:
     mark = history.iloc[-1]
     name = mark.ticker + " (synthetic)" * (mark.source == "demo")
     title = f"{name} on {mark.trade_date}: RMSE {mark.rmse_bp:.1f} bp over {mark.n_quotes:,} quotes"
+    span = f"{name}, {history['trade_date'].iloc[0]} to {mark.trade_date}; stressed days shaded"
     return {
         "latest_fit": dg.MetadataValue.md(fit_picture(quotes, mark_params(mark), title)),
-        "history": dg.MetadataValue.md(history_picture(history, f"{name}: Heston parameters")),
+        "history": dg.MetadataValue.md(history_picture(history, span)),
     }

@@ -6,13 +6,45 @@ from typing import Any
 import dagster as dg
 from duckdb import DuckDBPyConnection
 
+from vol_assets.pricing.params import PARAM_NAMES
+
 _LISTED = 50
+_MEANINGS = {
+    "trade_date": "The trading day that the quotes belong to",
+    "snapshot_id": "A hash of the ticker, day and quotes",
+    "root": "The option root, such as SPXW",
+    "maturity": "Years of 365 days to settlement",
+    "forward": "From put-call parity",
+    "log_moneyness": "ln(strike / forward)",
+    "implied_vol": "Black vol of the mid, with early exercise removed",
+    "rate": "Three-month T-bill rate, continuous, as a fraction",
+    "split_ratio": "New shares for each old one that day; NULL if unknown",
+    "requested_engine": "The route asked for: surrogate or exact",
+    "engine": "The engine that produced the parameters",
+    "kappa": "Speed of mean reversion",
+    "theta": "Long-run variance",
+    "xi": "Volatility of variance",
+    "rho": "Correlation of spot and variance",
+    "v0": "Today's variance",
+    **{f"{name}_se": "Standard error; infinite if unidentified" for name in PARAM_NAMES},
+    "rmse_bp": "Error in implied vol by the exact pricer, in basis points",
+    "realised_vol": "Close-to-close, over 21 trading days",
+    "regime": "calm or stressed, from this day and earlier ones",
+    "is_intraday": "The snapshot was taken before the close",
+    "is_partial": "The snapshot lacks expiries or quotes",
+    "rate_is_stale": "The rate due that evening was missing, and an older one served",
+    "active_bounds": "Parameters that ended on a bound",
+    "unidentified": "Parameters that the quotes do not pin down",
+    "audit_gap_bp": "The network's largest error on these quotes",
+    "fallback_reason": "Why the exact engine finished the fit",
+}
 
 
 def table_metadata(db: DuckDBPyConnection, table: str) -> dict[str, Any]:
     """A table's name, columns and row count, under the keys that Dagster displays."""
     columns = [
-        dg.TableColumn(name, kind) for name, kind, *_ in db.sql(f"DESCRIBE {table}").fetchall()
+        dg.TableColumn(name, kind, _MEANINGS.get(name))
+        for name, kind, *_ in db.sql(f"DESCRIBE {table}").fetchall()
     ]
     return {
         "dagster/table_name": table,

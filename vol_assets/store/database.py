@@ -121,7 +121,7 @@ class Database:
         config = {**({} if read_only else _WRITER_CONFIG), **self.config}
         try:
             return duckdb.connect(self.path, read_only, config)
-        except (duckdb.IOException, duckdb.ConnectionException) as error:
+        except duckdb.Error as error:
             cause = str(error).splitlines()[0]
             if isinstance(error, duckdb.ConnectionException) or any(
                 sign in cause for sign in ("Could not set lock", "used by another process")
