@@ -1,0 +1,139 @@
+import math
+import subprocess
+import sys
+from datetime import date
+from itertools import islice
+
+import dagster as dg
+import duckdb
+import pytest
+
+from tests.defs.harness import error_text, metadata
+from vol_assets import HedgingSpec, HestonParams, hedging_study
+from vol_assets.definitions import defs
+from vol_assets.defs import surrogate
+from vol_assets.defs.resources import DatabaseResource
+from vol_assets.defs.studies_config import SubjectConfig
+from vol_assets.market import demo
+
+DAYS = date(2025, 3, 10), date(2025, 3, 11)
+PARAMS = {"kappa": 2.0, "theta": 0.04, "xi": 0.5, "rho": -0.7, "v0": 0.03}
+QUICK = {
+    "hedging_study": {"n_paths": 40, "n_days": 5},
+    "local_vol": {"n_paths": 1000, "n_steps": 5},
+    "regime_study": {"n_days": 10, "n_markets": 2},
+    "architecture_study": {"draws": 200, "steps": 2, "batch_size": 4},
+}
+
+
+def run(name, **config):
+    return defs.resolve_implicit_global_asset_job_def().execute_in_process(
+        {
+            "ops": {name: {"config": QUICK[name] | config}},
+            "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+        },
+        asset_selection=[dg.AssetKey(name)],
+        raise_on_error=False,
+    )
+
+
+def figures(job, name, **config):
+    result = run(name, **config)
+    assert result.success, error_text(result)
+    found = metadata(result, name)
+    report = job.data / "studies" / f"{name}.html"
+    assert found.pop("report") == str(report)
+    assert "Plotly.newPlot" in report.read_text(encoding="utf-8")
+    assert all(math.isfinite(value) for key, value in found.items() if key != "subject")
+    return found
+
+
+def test_the_studies_follow_the_daily_marks_and_describe_their_configuration():
+    graph = defs.resolve_asset_graph()
+    for name in QUICK:
+        node = graph.get(dg.AssetKey(name))
+        assert node.group_name == "studies"
+        assert dg.AssetKey("param_timeseries") in node.parent_keys
+        fields = node.assets_def.op.config_schema.as_field().config_type.fields
+        assert "seed" in fields and all(field.description for field in fields.values())
+
+
+def test_the_studies_of_a_stored_mark(job):
+    job.add(*DAYS)
+    job.succeed()
+    (ticker, rmse_bp), (_, latest_rmse_bp) = job.sql(
+        "SELECT ticker, rmse_bp FROM param_timeseries ORDER BY trade_date"
+    )
+    assert figures(job, "hedging_study")["subject"] == f"{ticker} on {DAYS[1]}"
+    assert figures(job, "local_vol")["heston_rmse_bp"] == pytest.approx(latest_rmse_bp)
+    earlier = figures(job, "local_vol", ticker=f" {ticker.lower()}", trade_date=str(DAYS[0]))
+    assert earlier["heston_rmse_bp"] == pytest.approx(rmse_bp)
+
+    for config, cause in [
+        ({"ticker": "QQQ"}, f"QQQ has no mark. These tickers have: {ticker}"),
+        ({"trade_date": "2025-03-08"}, "nearest is on 2025-03-10"),
+        ({"trade_date": "3/10/25"}, "YYYY-MM-DD"),
+        ({"ticker": ticker, "params": PARAMS}, "not both"),
+        ({"params": PARAMS | {"rho": -70.0}}, "rho must lie"),
+    ]:
+        assert cause in error_text(run("local_vol", **config))
+
+
+def test_the_default_is_the_first_configured_ticker_and_a_real_one_before_demo(job, monkeypatch):
+    def default(tickers):
+        job.set(tickers=tickers)
+        return SubjectConfig().subject(DatabaseResource()).label
+
+    short_market = list(islice(demo.simulate_market(), 2))
+    monkeypatch.setattr(demo, "simulate_market", lambda: short_market)
+    job.set(source="demo")
+    job.succeed()
+    assert default("") == "DEMO (synthetic) on 2024-01-03"
+
+    job.set(source=job.source)
+    job.add(*DAYS)
+    job.succeed()
+    with duckdb.connect(job.data / "vol.duckdb") as db:
+        db.execute("UPDATE param_timeseries SET ticker = 'OLD' WHERE trade_date = ?", [DAYS[0]])
+    assert default("QQQ,old") == default("DEMO,OLD") == f"OLD on {DAYS[0]}"
+    assert default("QQQ").endswith(str(DAYS[1]))
+
+
+@pytest.mark.parametrize("name", ["hedging_study", "local_vol"])
+def test_with_no_mark_the_failure_says_what_to_run(job, name):
+    assert "--select group:daily" in error_text(run(name))
+
+
+def test_given_parameters_need_no_database_and_match_the_plain_function(job):
+    plain = hedging_study(HestonParams(**PARAMS), HedgingSpec(**QUICK["hedging_study"]))
+    found = figures(job, "hedging_study", params=PARAMS)
+    assert found == plain.headline | {"subject": "given parameters"}
+    flat = figures(job, "local_vol", params=PARAMS | {"xi": 0.0, "v0": 0.04})
+    assert flat["one_day_local_vol"] == pytest.approx(0.2)
+    assert not {"one_day_skew_ratio", "sabr_rmse_bp"} & set(flat)
+    assert not (job.data / "vol.duckdb").exists()
+
+
+def test_the_regime_study(job):
+    found = figures(job, "regime_study", break_day=7)
+    assert (found["largest_move_day"], found["delay_days"], found["false_alarms"]) == (7, 0, 0)
+
+
+def test_the_architecture_study_writes_only_its_report(job, tmp_path):
+    pytest.importorskip("torch")
+    job.set(models_dir=tmp_path / "models")
+    before = set(tmp_path.rglob("*"))
+    assert figures(job, "architecture_study")["lattice_mlp/weights"] == 17_328
+    written = [path.name for path in set(tmp_path.rglob("*")) - before if path.is_file()]
+    assert written == ["architecture_study.html"]
+
+
+def test_without_torch_the_architecture_study_names_the_extra(job, monkeypatch):
+    monkeypatch.setattr(surrogate, "find_spec", lambda name: None)
+    assert 'extra "train"' in error_text(run("architecture_study"))
+
+
+def test_the_python_api_loads_no_heavy_library():
+    heavy = "{'torch', 'dagster', 'plotly', 'scipy.stats'}"
+    script = f"import sys, vol_assets; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -1,0 +1,96 @@
+"""The studies. Each reads what it needs, calls one plain function and writes its report.
+
+All of them follow `param_timeseries`, so that "Materialize all" captures the day's chain first.
+Reports are imported as they are written, since Plotly is slow to load.
+"""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import dagster as dg
+
+from vol_assets.defs.resources import DatabaseResource
+from vol_assets.defs.studies_config import (
+    ArchitectureConfig,
+    HedgingConfig,
+    LocalVolConfig,
+    RegimeConfig,
+)
+from vol_assets.defs.surrogate import require_torch
+from vol_assets.settings import Settings
+from vol_assets.studies import architectures, hedging, local_vols, regimes
+from vol_assets.surrogate.model import Surrogate
+
+
+def _report_path(name: str) -> Path:
+    return Settings.from_env().data_dir / "studies" / f"{name}.html"
+
+
+def _surrogate() -> Surrogate:
+    return Surrogate.load(Settings.from_env().models_dir)
+
+
+def _result(report: Path, headline: Mapping[str, float], **labels: str) -> dg.MaterializeResult:
+    """A figure that this run does not define is left out."""
+    figures = {name: float(value) for name, value in headline.items() if math.isfinite(value)}
+    return dg.MaterializeResult(
+        metadata={"report": dg.MetadataValue.path(report), **labels, **figures}
+    )
+
+
+@dg.asset(
+    group_name="studies", kinds={"numpy", "plotly"}, deps=["param_timeseries", "weights_json"]
+)
+def hedging_study(config: HedgingConfig, database: DatabaseResource) -> dg.MaterializeResult:
+    """The P&L of a short at-the-money call on simulated Heston paths, under three daily hedges.
+
+    They are Black-Scholes, the naive smile delta and the minimum-variance delta.
+    """
+    from vol_assets.report.studies.hedging import write_hedging_report
+
+    subject = config.subject(database)
+    result = hedging.hedging_study(subject.params, config, surrogate=_surrogate())
+    report = write_hedging_report(result, _report_path("hedging_study"), subject.label)
+    return _result(report, result.headline, subject=subject.label)
+
+
+@dg.asset(group_name="studies", kinds={"numpy", "plotly"}, deps=["param_timeseries"])
+def local_vol(config: LocalVolConfig, database: DatabaseResource) -> dg.MaterializeResult:
+    """Dupire's local vol of a fit, checked by Monte Carlo, and SABR fitted beside Heston."""
+    from vol_assets.report.studies.local_vols import write_local_vol_report
+
+    subject = config.subject(database)
+    result = local_vols.local_vol_study(subject.params, config, quotes=subject.quotes)
+    report = write_local_vol_report(result, _report_path("local_vol"), subject.label)
+    return _result(report, result.headline, subject=subject.label)
+
+
+@dg.asset(
+    group_name="studies", kinds={"numpy", "plotly"}, deps=["param_timeseries", "weights_json"]
+)
+def regime_study(config: RegimeConfig) -> dg.MaterializeResult:
+    """Daily fits against the truth, on a synthetic market that turns from calm to stressed.
+
+    It also gives the delay and the false alarms of the regime indicator in `param_timeseries`.
+    """
+    from vol_assets.report.studies.regimes import write_regime_report
+
+    result = regimes.regime_study(config, surrogate=_surrogate())
+    return _result(write_regime_report(result, _report_path("regime_study")), result.headline)
+
+
+@dg.asset(group_name="studies", kinds={"pytorch", "plotly"}, deps=["param_timeseries"])
+def architecture_study(
+    context: dg.AssetExecutionContext, config: ArchitectureConfig
+) -> dg.MaterializeResult:
+    """A lattice MLP, a grid transformer and the smile network, trained alike and compared.
+
+    It takes about five minutes, and leaves the model in use alone.
+    """
+    from vol_assets.report.studies.architectures import write_architecture_report
+
+    require_torch()
+    result = architectures.architecture_study(config, progress=context.log.info)
+    report = write_architecture_report(result, _report_path("architecture_study"))
+    return _result(report, result.headline)

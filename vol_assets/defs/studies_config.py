@@ -1,0 +1,110 @@
+"""Run configuration of the studies, and the choice of the mark that a study starts from."""
+
+from datetime import date
+from typing import NamedTuple, Self
+
+import dagster as dg
+import pandas as pd
+from duckdb import DuckDBPyConnection
+from pydantic import Field, model_validator
+
+from vol_assets.defs.resources import DatabaseResource
+from vol_assets.market.contracts import DEMO_TICKER
+from vol_assets.market.files.symbols import bare_ticker
+from vol_assets.pricing.params import HestonParams
+from vol_assets.settings import Settings
+from vol_assets.store.marks import mark_params, marked_tickers, read_marks, read_surface_quotes
+from vol_assets.studies.architectures import ArchitectureSpec
+from vol_assets.studies.hedging import HedgingSpec
+from vol_assets.studies.local_vols import LocalVolSpec
+from vol_assets.studies.regimes import RegimeSpec
+
+
+class ParamsConfig(dg.Config):
+    kappa: float = Field(description="Speed of mean reversion, per year.")
+    theta: float = Field(description="Long-run variance: 0.04 for a vol of 20%.")
+    xi: float = Field(description="Vol of variance.")
+    rho: float = Field(description="Correlation of the spot with its variance.")
+    v0: float = Field(description="Today's variance: 0.04 for a vol of 20%.")
+
+
+class Subject(NamedTuple):
+    label: str
+    params: HestonParams
+    quotes: pd.DataFrame | None  # behind the mark
+
+
+class SubjectConfig(dg.Config):
+    ticker: str | None = Field(
+        None,
+        description="Whose mark to study. If unset, the first of VOL_TICKERS that has one, or else "
+        "any that has, a real one before DEMO.",
+    )
+    trade_date: str | None = Field(
+        None, description="The mark's day, as YYYY-MM-DD. If unset, the ticker's latest."
+    )
+    params: ParamsConfig | None = Field(
+        None, description="Heston parameters to study, in place of a stored mark."
+    )
+
+    @model_validator(mode="after")
+    def _one_subject(self) -> Self:
+        if self.params and (self.ticker or self.trade_date):
+            raise ValueError("give either params, or a ticker and trade_date, not both")
+        return self
+
+    def subject(self, database: DatabaseResource) -> Subject:
+        if self.params:
+            return Subject("given parameters", HestonParams(**self.params.model_dump()), None)
+        with database.read() as db:
+            mark = self._mark(db)
+            quotes = read_surface_quotes(db, mark.surface_id)
+        name = mark.ticker + " (synthetic)" * (mark.source == "demo")
+        return Subject(f"{name} on {mark.trade_date}", mark_params(mark), quotes)
+
+    def _mark(self, db: DuckDBPyConnection) -> pd.Series:
+        if not (stored := marked_tickers(db)):
+            raise _failure(
+                "No mark is stored yet. Run `dagster asset materialize -m vol_assets.definitions "
+                "--select group:daily` first (with VOL_SOURCE=demo for a synthetic market), or "
+                "set `params` in this asset's run configuration."
+            )
+        ticker = bare_ticker(self.ticker) if self.ticker else _default_ticker(stored)
+        if ticker not in stored:
+            raise _failure(f"{ticker} has no mark. These tickers have: {', '.join(stored)}.")
+        marks = read_marks(db, ticker)
+        days = marks["trade_date"].tolist()
+        try:
+            day = date.fromisoformat(self.trade_date.strip()) if self.trade_date else days[-1]
+        except ValueError:
+            raise _failure(f"Write trade_date as YYYY-MM-DD, not {self.trade_date!r}.") from None
+        if day not in days:
+            nearest = min(days, key=lambda stored_day: abs(stored_day - day))
+            raise _failure(f"{ticker} has no mark on {day}. Its nearest is on {nearest}.")
+        return marks.iloc[days.index(day)]
+
+
+def _default_ticker(stored: list[str]) -> str:
+    configured = map(bare_ticker, Settings.from_env().tickers)
+    candidates = [ticker for ticker in configured if ticker in stored] + stored
+    return min(candidates, key=lambda ticker: ticker == DEMO_TICKER)
+
+
+def _failure(message: str) -> dg.Failure:
+    return dg.Failure(message, allow_retries=False)
+
+
+class HedgingConfig(SubjectConfig, HedgingSpec):
+    """The model to simulate, and the call to hedge."""
+
+
+class LocalVolConfig(SubjectConfig, LocalVolSpec):
+    """The model whose local vol is derived, and the size of the checks on it."""
+
+
+class RegimeConfig(dg.Config, RegimeSpec):
+    """The synthetic market."""
+
+
+class ArchitectureConfig(dg.Config, ArchitectureSpec):
+    """The data and the budget that every network gets."""

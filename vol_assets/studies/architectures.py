@@ -1,0 +1,111 @@
+"""Three architectures on the textbook set-up. Only running the study loads torch."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field
+
+from vol_assets.pricing.params import Floats
+
+NEGLIGIBLE_ARBITRAGE = 1e-8  # of the forward
+
+
+class ArchitectureSpec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    draws: int = Field(
+        default=30_000,
+        ge=200,
+        le=1_000_000,
+        description="Latin-hypercube draws, before the Feller filter.",
+    )
+    steps: int = Field(
+        default=3000, ge=1, le=1_000_000, description="Optimiser steps for each network."
+    )
+    batch_size: int = Field(default=64, ge=1, le=4096, description="Surfaces in each step.")
+    learning_rate: float = Field(
+        default=1.5e-2, gt=0, le=0.1, description="Peak rate, which then falls to zero."
+    )
+    penalty_weight: float = Field(
+        default=1.0,
+        gt=0,
+        le=1e6,
+        description="Weight of the arbitrage penalties, in the runs with them.",
+    )
+    seed: int = Field(default=0, ge=0, description="Seed of the draws, first weights and batches.")
+
+
+@dataclass(frozen=True, eq=False)
+class ArchitectureResult:
+    """`table` and `curves` have a row for each architecture, without and with the penalties.
+
+    Errors are absolute, in bp of vol, on held-out surfaces: at the nodes, between them, and on
+    draws that the Feller filter rejected. Arbitrage is given as the share of surfaces that hold
+    any, and the worst of each kind as a price over the forward. Times are microseconds of one
+    core for a surface: in torch, singly and batched, and for the smile network also compiled.
+    """
+
+    spec: ArchitectureSpec
+    sizes: dict[str, int]  # surfaces: training, held_out, rejected
+    table: pd.DataFrame
+    curves: pd.DataFrame  # held-out mean error, with a column for each step measured
+    node_errors: dict[str, Floats]  # without penalties: mean error by maturity and strike
+    exact_us: float  # the exact pricer's time for a surface
+
+    @property
+    def headline(self) -> dict[str, float]:
+        figures: dict[str, float] = {}
+        for (name, penalties), row in self.table.iterrows():
+            columns = ["mean_bp", "held_out_arbitrage_share", "rejected_arbitrage_share"]
+            if not penalties:
+                columns += ["max_bp", "weights", "single_us", "batched_us"]
+            prefix = f"{name}/penalised" if penalties else name
+            figures |= {f"{prefix}/{column}": row[column] for column in columns}
+        return figures
+
+
+def architecture_study(
+    spec: ArchitectureSpec = ArchitectureSpec(),  # noqa: B008 (frozen)
+    *,
+    progress: Callable[[str], None] = lambda message: None,
+) -> ArchitectureResult:
+    """Train a lattice MLP, a grid transformer and the smile network, each twice, on one core.
+
+    The networks are thrown away: the model in use is neither read nor changed.
+    """
+    if find_spec("torch") is None:
+        raise ModuleNotFoundError('architecture_study needs torch: install "vol_assets[train]".')
+    from vol_assets.studies import contest
+    from vol_assets.studies.contenders import CONTENDERS
+    from vol_assets.studies.textbook import LATTICE, textbook_data
+
+    data = textbook_data(spec.draws, spec.seed)
+    rows, curves, node_errors = {}, {}, {}
+    with contest.one_thread():
+        for name in CONTENDERS:
+            for weight in 0.0, spec.penalty_weight:
+                key, start = (name, weight > 0), time.thread_time()
+                model, curves[key] = contest.train(name, data, spec, weight)
+                seconds = time.thread_time() - start
+                rows[key] = contest.measure(model, data) | {"training_seconds": seconds}
+                if not weight:
+                    node_errors[name] = contest.errors_bp(model, data.held_out).mean(axis=0)
+                progress(f"{name}, penalty weight {weight:g}: {rows[key]['mean_bp']:.2f} bp")
+
+    timed = data.held_out.params[:256]
+    table, history = (
+        pd.DataFrame.from_dict(each, orient="index").rename_axis(["architecture", "penalties"])
+        for each in (rows, curves)
+    )
+    return ArchitectureResult(
+        spec=spec,
+        sizes={part: len(surfaces.params) for part, surfaces in data._asdict().items()},
+        table=table,
+        curves=history,
+        node_errors=node_errors,
+        exact_us=contest.microseconds(partial(LATTICE.exact_vols, timed)) / len(timed),
+    )

@@ -1,0 +1,103 @@
+"""The local vol study: Dupire's surface of a Heston fit, checks on it, and SABR as a yardstick."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field
+
+from vol_assets.pricing.heston import heston_implied_vol
+from vol_assets.pricing.params import HestonParams
+from vol_assets.studies.dupire import local_vol, reprice
+from vol_assets.studies.sabr_fit import compare_with_sabr, fit_errors
+
+_DEVIATIONS = np.linspace(-4.0, 2.5, 66)  # strikes, in at-the-money standard deviations
+_REPRICED = np.linspace(-2.5, 1.5, 9)
+_MATURITIES = 40
+_SHORTEST = 1 / 365
+
+
+class LocalVolSpec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    max_maturity: float = Field(
+        default=2.0, ge=0.02, le=30, description="End of the surface, in years."
+    )
+    reprice_maturity: float = Field(
+        default=0.25,
+        ge=0.002,
+        le=30,
+        description="Years to expiry of the vanillas that are repriced.",
+    )
+    n_paths: int = Field(
+        default=100_000, ge=1000, le=5_000_000, description="Paths under the local vol."
+    )
+    n_steps: int = Field(default=800, ge=1, le=20_000, description="Euler steps of each path.")
+    sabr_beta: float = Field(default=1.0, ge=0, le=1, description="SABR's β, which is not fitted.")
+    seed: int = Field(default=0, ge=0, description="Seed of the paths.")
+
+
+@dataclass(frozen=True, eq=False)
+class LocalVolResult:
+    params: HestonParams
+    spec: LocalVolSpec
+    surface: pd.DataFrame  # maturity, deviations, log_moneyness, implied_vol, local_vol
+    at_the_money: pd.DataFrame  # maturity, both vols, and their skews ∂σ/∂k
+    repriced: pd.DataFrame  # see `reprice`
+    quotes: pd.DataFrame  # with heston_vol and sabr_vol; empty if none were given
+    sabr: pd.DataFrame  # by expiry: SABR's parameters, and both models' errors
+
+    @property
+    def headline(self) -> dict[str, float]:
+        """The skew ratio is NaN where the smile has no skew."""
+        shortest = self.at_the_money.iloc[0]
+        return {
+            "sqrt_v0": math.sqrt(self.params.v0),
+            "one_day_local_vol": shortest["local_vol"],
+            "one_day_skew_ratio": shortest["skew_ratio"],
+            "undefined_share": self.surface["local_vol"].isna().mean(),
+            "repricing_max_error_bp": self.repriced["error_bp"].abs().max(),
+            "repricing_max_std_error_bp": self.repriced["std_error_bp"].max(),
+            **(fit_errors(self.quotes) if len(self.quotes) else {}),
+        }
+
+
+def local_vol_study(
+    params: HestonParams,
+    spec: LocalVolSpec = LocalVolSpec(),  # noqa: B008 (frozen)
+    *,
+    quotes: pd.DataFrame | None = None,
+) -> LocalVolResult:
+    """Derive the model's local vol, and reprice its vanillas by Monte Carlo under it.
+
+    Given the `Surface.quotes` behind the fit, it also fits SABR to each expiry.
+    """
+    t = np.geomspace(_SHORTEST, spec.max_maturity, _MATURITIES)[:, None]
+    deviation = heston_implied_vol(params, 0.0, t) * np.sqrt(t)
+    k = _DEVIATIONS * deviation
+    grid = {
+        "maturity": t,
+        "deviations": _DEVIATIONS,
+        "log_moneyness": k,
+        "implied_vol": heston_implied_vol(params, k, t),
+        "local_vol": local_vol(params, k, t),
+    }
+    surface = pd.DataFrame({name: np.broadcast_to(a, k.shape).ravel() for name, a in grid.items()})
+
+    near = np.array([-0.02, 0.0, 0.02]) * deviation
+    money = pd.DataFrame({"maturity": t.ravel()})
+    for name, function in ("implied", heston_implied_vol), ("local", local_vol):
+        below, money[f"{name}_vol"], above = function(params, near, t).T
+        money[f"{name}_skew"] = (above - below) / (2 * near[:, 2])
+    skewed = money["implied_skew"].abs() > 1e-3
+    money["skew_ratio"] = money["local_skew"] / money["implied_skew"].where(skewed)
+
+    maturity = spec.reprice_maturity
+    strikes = _REPRICED * heston_implied_vol(params, 0.0, maturity) * math.sqrt(maturity)
+    repriced = reprice(params, strikes, maturity, spec.n_paths, spec.n_steps, spec.seed)
+    if quotes is None:
+        quotes = sabr = pd.DataFrame()
+    else:
+        quotes, sabr = compare_with_sabr(params, quotes, spec.sabr_beta)
+    return LocalVolResult(params, spec, surface, money, repriced, quotes, sabr)
