@@ -74,6 +74,14 @@ def test_the_skew_is_twice_the_implied_and_monte_carlo_reprices_the_vanillas():
     assert (repriced["error_bp"].abs() < 3.5 * repriced["std_error_bp"]).all()
 
 
+@pytest.mark.parametrize("rho", [-1, 1])
+def test_strikes_that_the_spot_cannot_reach_have_no_local_vol(rho):
+    result = local_vol_study(HestonParams(2, 0.04, 0.5, rho, 0.04), QUICK)
+    unreachable = rho * result.surface["log_moneyness"] < -(0.04 + 0.08 * 2) / 0.5
+    assert unreachable.any() and not (result.surface["local_vol"][unreachable] > 1e-4).any()
+    assert 0 < len(result.repriced) < 9
+
+
 def test_the_seed_decides_the_run():
     first, again = (local_vol_study(SPY, QUICK).headline for _ in range(2))
     assert first == again != local_vol_study(SPY, QUICK.model_copy(update={"seed": 1})).headline

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -70,7 +71,7 @@ class Table:
     formats: Mapping[str, str] = field(default_factory=dict)
 
 
-Block = str | Heading | Table | go.Figure  # a string is a paragraph
+Block: TypeAlias = str | Heading | Table | go.Figure  # a string is a paragraph
 
 
 def write_page(path: Path | str, title: str, blocks: Iterable[Block]) -> Path:

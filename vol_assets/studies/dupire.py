@@ -21,7 +21,7 @@ from vol_assets.pricing.contour import (
     LOG_PRICE,
     price_smiles,
 )
-from vol_assets.pricing.heston import heston_implied_vol
+from vol_assets.pricing.heston import heston_implied_vol, heston_price
 from vol_assets.pricing.inputs import finite, positive
 from vol_assets.pricing.params import Floats, HestonParams
 from vol_assets.pricing.smiles import group_smiles
@@ -33,6 +33,7 @@ _STRIKE_STEP = 1e-3  # of the total vol
 _TIME_STEP = 1e-4  # of the maturity
 # Where the simulation looks local vol up, in at-the-money deviations: densest near the money.
 _LOOKUP = 0.3 * np.sinh(np.linspace(-5.0, 4.5, 191))
+_UNREACHED = 1e-9  # no path ends beyond a strike priced under this, as some are when ρ nears ±1
 
 
 def local_vol(
@@ -92,9 +93,10 @@ def reprice(
         deviation = np.interp(x, nodes[known], vols[known]) * math.sqrt(dt)
         x += deviation * (rng.standard_normal(n_paths) - deviation / 2)
 
+    k = k[heston_price(params, 1.0, np.exp(k), maturity, k >= 0) > _UNREACHED]
+    exact = heston_implied_vol(params, k, maturity)
     spot, strike, is_call = np.exp(x), np.exp(k), k >= 0
     price, error = np.transpose([_mean_payoff(spot, each) for each in strike])
-    exact = heston_implied_vol(params, k, maturity)
     simulated = black_implied_vol(price, 1.0, strike, maturity, is_call)
     return pd.DataFrame(
         {

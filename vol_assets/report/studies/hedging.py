@@ -55,7 +55,7 @@ def write_hedging_report(result: HedgingResult, path: Path | str, subject: str) 
         _paths(result),
         Heading("The scheme's bias"),
         "The call's price under full-truncation Euler, less its exact price. The hedges above ran "
-        f"on {spec.steps_per_day} steps a day.",
+        f"on {spec.steps_per_day} steps a day." + _bias_warning(result),
         Table(bias, dict(zip(bias.columns[1:], ("{:,}", "{:+.1f}", "{:.1f}"), strict=True))),
     ]
     return write_page(path, f"Hedging: {subject}", blocks)
@@ -68,6 +68,13 @@ def _verdict(result: HedgingResult, hedger: str) -> str:
         f"{_NAMES[hedger]}: the P&L's standard deviation is {abs(row.ratio - 1):.0%} "
         f"{'lower' if row.ratio < 1 else 'higher'} than with Black-Scholes{doubt}."
     )
+
+
+def _bias_warning(result: HedgingResult) -> str:
+    own = result.bias.loc[result.spec.steps_per_day]
+    if abs(own.bias_bp) < 3 * own.std_error_bp:
+        return " That leaves no bias beyond the noise."
+    return " That leaves a clear bias for these parameters: raise steps_per_day."
 
 
 def _summary(summary: pd.DataFrame) -> pd.DataFrame:
