@@ -15,7 +15,7 @@ from vol_assets.pricing.params import Floats
 from vol_assets.surrogate.forward import network_vols
 from vol_assets.surrogate.layers import Singles
 
-RHO = 3
+XI, RHO = 2, 3
 
 
 class Engine(NamedTuple):

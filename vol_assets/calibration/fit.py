@@ -5,17 +5,18 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vol_assets.calibration.engines import EXACT, Engine, evaluate, to_x
+from vol_assets.calibration.engines import EXACT, Engine, evaluate, to_params, to_x
 from vol_assets.calibration.quotes import Quotes, prepare_quotes
 from vol_assets.calibration.result import Fit, active_bounds, describe_fit
-from vol_assets.calibration.search import search
-from vol_assets.calibration.solver import OUT_OF_EVALUATIONS, Solution, promised_gain
+from vol_assets.calibration.search import MAX_EVALUATIONS, TOLERANCE, search
+from vol_assets.calibration.solver import OUT_OF_EVALUATIONS, Solution, minimise, promised_gain
 from vol_assets.pricing.params import Floats, HestonParams
 from vol_assets.surrogate.model import Surrogate
 
 AUDIT_TOLERANCE_BP = 1.0  # the most that surrogate and exact vols may differ on any quote
-AUDIT_GAIN_BP = 0.02  # the most RMSE that a step of the exact engine may still promise
+AUDIT_GAIN_BP = 0.05  # the most RMSE that a step of the exact engine may still promise
 _FLOAT32_RESOLUTION = 2e-8
+_NOISE_GAIN = 14.0  # χ² that two free parameters gain from pure noise once in a thousand fits
 
 
 def calibrate(
@@ -33,7 +34,8 @@ def calibrate(
 
     The arrays hold one entry per quote, five or more, in any order: ln(strike / forward), years
     and vols as fractions. `start` is tried beside the guesses made from the quotes, so a poor one
-    does no harm. `surrogate` defaults to `Surrogate.load()`.
+    does no harm; on a single expiry, κ and θ stay at it unless the quotes reject that.
+    `surrogate` defaults to `Surrogate.load()`.
 
     The audit reprices every quote exactly. The exact engine finishes the fit, and `Fit.engine`
     says so, where the audit fails, and, audit or not, where the quotes or the fit reach the end
@@ -46,8 +48,27 @@ def calibrate(
     if start is not None:
         starts = to_x(np.clip(start.to_array(), EXACT.low, EXACT.high))[None]
     if engine == "exact":
-        return describe_fit(EXACT, quotes, search(EXACT, quotes, starts), requested_engine=engine)
-    return _surrogate_route(surrogate or Surrogate.load(), quotes, starts, audit)
+        fit = describe_fit(EXACT, quotes, search(EXACT, quotes, starts), requested_engine=engine)
+    else:
+        fit = _surrogate_route(surrogate or Surrogate.load(), quotes, starts, audit)
+    return _steadied(fit, quotes, starts[0]) if len(starts) and len(quotes.maturities) == 1 else fit
+
+
+def _steadied(free: Fit, quotes: Quotes, start: Floats) -> Fit:
+    """One expiry's fit with κ and θ held at the start, unless freeing them gains more than noise."""
+    low, high = EXACT.low.copy(), EXACT.high.copy()
+    low[:2] = high[:2] = to_params(start)[:2]
+    held = minimise(EXACT._replace(low=low, high=high), quotes, start, TOLERANCE, MAX_EVALUATIONS)
+    if held.point.rmse * 1e4 > free.rmse_bp * (1 + _NOISE_GAIN / free.n_quotes) ** 0.5:
+        return free
+    reason = "one expiry leaves kappa and theta open, so they are held at the start"
+    return describe_fit(
+        EXACT,
+        quotes,
+        held._replace(evaluations=free.evaluations + held.evaluations),
+        requested_engine=free.requested_engine,
+        fallback_reason=reason if free.requested_engine == "surrogate" else None,
+    )
 
 
 def _surrogate_route(surrogate: Surrogate, quotes: Quotes, starts: Floats, audit: bool) -> Fit:

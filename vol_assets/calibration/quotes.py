@@ -11,6 +11,7 @@ from vol_assets.pricing.params import Floats
 from vol_assets.pricing.smiles import Indices, group_smiles
 
 MIN_QUOTES, MAX_QUOTES = 5, 1_000_000
+NOISE_FLOOR = 1e-4  # in judging what quotes identify, none counts as better than 1 bp
 _MAX_VOL, _MAX_MATURITY, _MAX_LOG_MONEYNESS = 5.0, 50.0, 50.0
 
 _SKETCH_SMILES, _SKETCH_STRIKES, _SKETCH_POINTS = 6, 16, 48

@@ -5,17 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vol_assets.calibration.engines import Engine, Point, params_by_x, to_params, to_x
-from vol_assets.calibration.quotes import Quotes
-from vol_assets.calibration.solver import CONVERGED, NO_PROGRESS, OUT_OF_EVALUATIONS, Solution
+from vol_assets.calibration.engines import RHO, XI, Engine, Point, params_by_x, to_params, to_x
+from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes
+from vol_assets.calibration.solver import (
+    CONVERGED,
+    NO_PROGRESS,
+    OUT_OF_EVALUATIONS,
+    Solution,
+    error_factors,
+)
 from vol_assets.pricing.params import PARAM_NAMES, Floats, HestonParams
 
 _STOP_REASONS = {
     CONVERGED: "converged: another step promises no gain",
-    NO_PROGRESS: "converged: no step, however short, lowers the error",
+    NO_PROGRESS: "converged: the error has stopped falling",
     OUT_OF_EVALUATIONS: "stopped at the limit on evaluations",
 }
-_NOISE_FLOOR = 1e-4  # no quote is taken to be better than 1 bp, in judging what is identified
 _UNIDENTIFIED = 1.0  # a standard error in x: a factor of e
 
 
@@ -47,13 +52,11 @@ def active_bounds(engine: Engine, point: Point) -> tuple[str, ...]:
 
 
 def _standard_errors(point: Point, params: Floats, quotes: Quotes) -> dict[str, float]:
-    """From the diagonal of (JᵀWJ)⁻¹."""
-    ridge = 1e-14 * point.gram.trace() + 1e-30
-    variances = np.linalg.inv(point.gram + ridge * np.eye(5)).diagonal()
-    spread = np.sqrt(np.abs(variances) / max(len(quotes.k) - 5, 1))
-    loose = spread * max(point.rmse, _NOISE_FLOOR) > _UNIDENTIFIED
+    spread = error_factors(point, len(quotes.k))
+    loose = spread * max(point.rmse, NOISE_FLOOR) > _UNIDENTIFIED
     if len(quotes.maturities) == 1:  # mean reversion shows only across expiries
         loose[:2] = True
+    loose[RHO] |= loose[XI]  # ρ acts only through ξ, which may then be near zero
     errors = np.where(loose, math.inf, spread * point.rmse * params_by_x(params))
     return dict(zip(PARAM_NAMES, errors.tolist(), strict=True))
 

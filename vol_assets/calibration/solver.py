@@ -18,12 +18,44 @@ from vol_assets.pricing.params import Floats
 CONVERGED, NO_PROGRESS, OUT_OF_EVALUATIONS = range(3)
 
 _MAX_RADIUS, _MIN_RADIUS = 1.5, 1e-7
+_STALL_EVALUATIONS, _STALL_GAIN = 40, 1e-7  # a crawl along a flat valley ends at 0.001 bp
 
 
 class Solution(NamedTuple):
     point: Point
     stop: int
     evaluations: int
+
+
+@kernel
+def _eliminate(system: Floats) -> None:
+    """Make the first five columns diagonal. A positive definite matrix needs no pivoting."""
+    for a in range(5):
+        for row in range(5):
+            factor = system[row, a] / system[a, a] if row != a else 0.0
+            for b in range(a, system.shape[1]):
+                system[row, b] -= factor * system[a, b]
+
+
+@kernel
+def _least_damping(point: Point) -> float:
+    """Enough to keep a singular system solvable."""
+    return 1e-14 * np.trace(point.gram) + 1e-100
+
+
+@kernel
+def error_factors(point: Point, n_quotes: int) -> Floats:
+    """The standard errors of x for an RMSE of 1, from the diagonal of (JᵀWJ)⁻¹."""
+    system, factors = np.zeros((5, 10)), np.empty(5)
+    for a in range(5):
+        for b in range(5):
+            system[a, b] = point.gram[a, b]
+        system[a, a] += _least_damping(point)
+        system[a, 5 + a] = 1.0
+    _eliminate(system)
+    for a in range(5):
+        factors[a] = math.sqrt(abs(system[a, 5 + a] / system[a, a]) / max(n_quotes - 5, 1))
+    return factors
 
 
 @kernel
@@ -42,11 +74,7 @@ def _solve_damped(point: Point, damping: float, low: Floats, high: Floats, step:
                 system[a, b] = point.gram[a, b] if free else 0.0
             system[a, a] += damping if free else 1.0
             system[a, 5] = -point.gradient[a] if free else step[a]
-        for a in range(5):  # Gauss-Jordan; a positive definite matrix needs no pivoting
-            for row in range(5):
-                factor = system[row, a] / system[a, a] if row != a else 0.0
-                for b in range(a, 6):
-                    system[row, b] -= factor * system[a, b]
+        _eliminate(system)
         first_hit, reach = -1, 1.0
         for a in range(5):
             if not held >> a & 1:
@@ -62,9 +90,7 @@ def _solve_damped(point: Point, damping: float, low: Floats, high: Floats, step:
 @kernel
 def _step(point: Point, radius: float, low: Floats, high: Floats) -> tuple[Floats, float, float]:
     """The step, its length, and the fall in RMSE that the model expects of it."""
-    step, damping = np.empty(5), 1e-300
-    for a in range(5):
-        damping += 1e-14 * point.gram[a, a]
+    step, damping = np.empty(5), _least_damping(point)
     for _ in range(100):
         _solve_damped(point, damping, low, high, step)
         length = change = 0.0
@@ -102,9 +128,12 @@ def minimise(engine: Engine, quotes: Quotes, x: Floats, tolerance: float, limit:
     """Stop when the promised gain is under `tolerance` of the RMSE, or at `limit` evaluations."""
     low, high = to_x(engine.low), to_x(engine.high)
     point, radius = evaluate(engine, quotes, _clip(x, np.zeros(5), low, high)), _MAX_RADIUS
+    earlier = math.inf
     for evaluations in range(1, limit):
-        if point.rmse == math.inf:
-            return Solution(point, NO_PROGRESS, evaluations)
+        if evaluations % _STALL_EVALUATIONS == 1:
+            if not earlier - point.rmse > _STALL_GAIN:
+                return Solution(point, NO_PROGRESS, evaluations)
+            earlier = point.rmse
         step, length, promised = _step(point, _MAX_RADIUS, low, high)
         if promised <= tolerance * point.rmse + engine.resolution:
             return Solution(point, CONVERGED, evaluations)

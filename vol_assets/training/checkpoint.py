@@ -28,7 +28,7 @@ class Checkpoint:
             "format_version": _FORMAT_VERSION,
             "fingerprint": self.fingerprint,
             "sample": self.sample.model_dump(),
-            "spec": self.spec.model_dump(),
+            "spec": self.spec.model_dump(include=set(TrainingSpec.model_fields)),
             "history": [tuple(epoch) for epoch in self.history],
             "seconds": self.seconds,
             "state": self.network.state_dict(),

@@ -29,17 +29,17 @@ class SampleSpec(BaseModel):
 class TrainingSpec(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    width: int = Field(96, ge=4, le=1024, description="Units in each hidden layer.")
-    depth: int = Field(4, ge=1, le=16, description="Hidden layers.")
-    epochs: int = Field(160, ge=1, description="Passes over the training set.")
+    width: int = Field(64, ge=4, le=1024, description="Units in each hidden layer.")
+    depth: int = Field(6, ge=1, le=16, description="Hidden layers.")
+    epochs: int = Field(240, ge=1, description="Passes over the training set.")
     seed: int = Field(0, ge=0, description="Seed of the first weights and of the batches.")
     penalty_weight: float = Field(
         1.0, ge=0, description="Weight of the arbitrage penalties; 0 turns them off."
     )
     batch_size: int = Field(512, ge=1, description="Smiles in each step.")
-    learning_rate: float = Field(2e-3, gt=0, description="Peak rate, which then falls to zero.")
+    learning_rate: float = Field(1.5e-3, gt=0, description="Peak rate, which then falls to zero.")
     patience: int = Field(
-        40, ge=1, description="Stop after this many epochs without a better validation loss."
+        80, ge=1, description="Stop after this many epochs without a better validation loss."
     )
 
     def fingerprint(self, sample: SampleSpec) -> str:

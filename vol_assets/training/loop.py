@@ -16,16 +16,15 @@ from vol_assets.training.config import TrainingSpec
 from vol_assets.training.labels import POSITIONS, Shard
 from vol_assets.training.losses import arbitrage_penalties, smooth_absolute
 from vol_assets.training.network import SmileNetwork
-from vol_assets.training.sampling import edge_draws
+from vol_assets.training.sampling import corner_draws, edge_draws
 from vol_assets.training.soap import Soap
 
 _VALIDATION_SHARE = 0.03
 _WARM_UP_STEPS = 200
 _CORNER = 3e-5  # of the weighted relative error: the loss is quadratic below it
-_LARGE_ERROR = 1e-3  # and past this it turns quadratic again, to hold down the worst cases
 
 # Few surfaces hold any arbitrage, so the penalties work on the worst of many, found each epoch.
-_SEARCHED, _SUSPECTS, _PENALISED = 4096, 256, 16
+_SEARCHED, _SUSPECTS, _PENALISED = 8192, 128, 16
 _PENALTY_EVERY = 4  # steps
 _PROBE_MATURITIES = (0.0, 1 / 3, 2 / 3, 1.0)  # from a draw's own towards a longer one
 
@@ -55,12 +54,13 @@ def _examples(draws: Floats, vols: Floats, device: torch.device) -> _Examples:
 
 
 def _fit_loss(error: Tensor) -> Tensor:
-    return (smooth_absolute(error, _CORNER) + smooth_absolute(error, 10 * _LARGE_ERROR) * 10).mean()
+    return smooth_absolute(error, _CORNER).mean()
 
 
 def _probes(n: int, rng: np.random.Generator, device: torch.device) -> Tensor:
     """Surfaces shaped (n, maturity, 6), which need no labels."""
-    draws = np.repeat(edge_draws(n, rng)[:, None], len(_PROBE_MATURITIES), axis=1)
+    firsts = np.vstack([edge_draws(n // 2, rng), corner_draws(n - n // 2, rng)])
+    draws = np.repeat(firsts[:, None], len(_PROBE_MATURITIES), axis=1)
     reach = np.minimum(DOMAIN.maturity[1] / draws[:, :, 5], 4.0) ** rng.random((n, 1))
     draws[:, :, 5] *= reach ** np.array(_PROBE_MATURITIES)
     return torch.as_tensor(draws, device=device)
@@ -98,7 +98,7 @@ def train_network(
         batches = torch.as_tensor(rng.permutation(n), device=device).split(spec.batch_size)
         running = torch.zeros((), device=device)
         for rows in batches:
-            rate = min((step + 1) / _WARM_UP_STEPS, (1 - step / steps) ** 2)
+            rate = min((step + 1) / _WARM_UP_STEPS, 1 - step / steps)
             optimiser.param_groups[0]["lr"] = spec.learning_rate * rate
             error = network(data.features[rows]) @ readout - data.target[rows]
             loss = _fit_loss(error * data.weight[rows])

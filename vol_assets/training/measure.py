@@ -50,7 +50,7 @@ def _worst(values: Floats, draws: Floats, k: Floats) -> Worst:
     return Worst(float(values[row, column]), draws[row], float(k[row, column]))
 
 
-def _strikes_by_delta(draws: Floats) -> Floats:
+def strikes_by_delta(draws: Floats) -> Floats:
     """Strikes at call deltas of 99% to 1%, moved to the end of the strike range if past it."""
     k = smile_frame(draws).log_moneyness(_RANGE)
     s = exact_smiles(draws, k) * np.sqrt(draws[:, 5:])
@@ -61,7 +61,7 @@ def _strikes_by_delta(draws: Floats) -> Floats:
 def measure_errors(layers: Singles, n: int, *, edges: bool = False, wings: bool = False) -> Errors:
     """On n fresh draws, even or crowded to the `edges`, by delta or out to the `wings`' ends."""
     draws = (edge_draws if edges else even_draws)(n, np.random.default_rng(_STREAM))
-    k = smile_frame(draws).log_moneyness(_RANGE) if wings else _strikes_by_delta(draws)
+    k = smile_frame(draws).log_moneyness(_RANGE) if wings else strikes_by_delta(draws)
     error = np.abs(_network_smiles(layers, draws, k) - exact_smiles(draws, k)) * 1e4
     return Errors(float(error.mean()), float(np.quantile(error, 0.99)), _worst(error, draws, k))
 
@@ -135,3 +135,30 @@ def measure_arbitrage(
         found["butterfly"].append(_worst(butterfly, draws, own))
         found["calendar"].append(_worst(calendar, draws, common))
     return {kind: max(each, key=lambda worst: worst.value) for kind, each in found.items()}
+
+
+class Report(NamedTuple):
+    draws: int  # for each measure of error
+    surfaces: int  # for arbitrage, besides the corners
+    domain: Errors
+    edges: Errors
+    wings: Errors
+    arbitrage: dict[str, Worst]
+
+    @property
+    def figures(self) -> dict[str, float]:
+        mean, p99, worst = self.domain
+        arbitrage = {kind: found.value for kind, found in self.arbitrage.items()}
+        return {"mean_bp": mean, "p99_bp": p99, "max_bp": worst.value, **arbitrage}
+
+
+def measure_network(layers: Singles, draws: int) -> Report:
+    surfaces = max(draws // 10, 1)
+    return Report(
+        draws,
+        surfaces,
+        measure_errors(layers, draws),
+        measure_errors(layers, draws, edges=True),
+        measure_errors(layers, draws, wings=True),
+        measure_arbitrage(layers, surfaces),
+    )

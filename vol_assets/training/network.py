@@ -46,7 +46,7 @@ class SmileNetwork(nn.Module):
         return frame.root_w * chebyshev_sum(coefficients, frame.position(k, torch)).exp()
 
     def matrices(self) -> list[NDArray[np.float32]]:
-        """Each layer as inputs by outputs, with its bias as a last row and all scaling folded in."""
+        """Each layer as inputs by outputs, its bias as a last row, with all scaling folded in."""
         layers = [
             torch.vstack([layer.weight.T, layer.bias]).detach().double()
             for layer in self.modules()

@@ -16,3 +16,10 @@ def edge_draws(n: int, rng: np.random.Generator) -> Floats:
     """A Latin hypercube pushed outwards, where errors gather: 18% of values lie on a face."""
     unit = 0.5 - 0.52 * np.cos(np.pi * qmc.LatinHypercube(6, seed=rng).random(n))
     return DOMAIN.from_unit(np.clip(unit, 0.0, 1.0))
+
+
+def corner_draws(n: int, rng: np.random.Generator) -> Floats:
+    """Three in four parameters lie on a face, and the maturity anywhere."""
+    unit = rng.random((n, 6))
+    unit[:, :5] = np.clip(4 * unit[:, :5] - 1.5, 0.0, 1.0)
+    return DOMAIN.from_unit(unit)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-_MOMENTUM, _MEMORY = 0.95, 0.99
+_MOMENTUM, _MEMORY = 0.97, 0.995
 _REFRESH_EVERY = 25  # steps between updates of the eigenbases
 
 

@@ -1,0 +1,147 @@
+"""The assets that make the surrogate: exact smiles, a checkpoint, and the weights in use."""
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+from pydantic import Field
+
+from vol_assets.settings import Settings
+from vol_assets.surrogate.model import Surrogate, weights_path
+from vol_assets.training.config import LABELS_VERSION, TRAINING_VERSION, SampleSpec, TrainingSpec
+
+if TYPE_CHECKING:
+    from vol_assets.training.checkpoint import Checkpoint
+    from vol_assets.training.workshop import Workshop
+
+_NEEDS_TORCH = 'Training needs torch: install the extra "train", as in pip install ".[train]".'
+
+
+def require_torch() -> None:
+    if find_spec("torch") is None:
+        raise dg.Failure(_NEEDS_TORCH, allow_retries=False)
+
+
+def _workshop(settings: Settings) -> "Workshop":
+    from vol_assets.training.workshop import Workshop  # scipy.stats is slow to import
+
+    return Workshop(settings.data_dir / "training")
+
+
+class SampleConfig(dg.Config, SampleSpec):
+    scheduler: str | None = Field(
+        None,
+        description="Address of a Dask scheduler whose workers have vol_assets, such as "
+        "tcp://host:8786. If unset, this machine's cores do the work.",
+    )
+
+
+class TrainingConfig(dg.Config, TrainingSpec):
+    retrain: bool = Field(False, description="Train even if this configuration was trained before.")
+
+
+@dg.asset(group_name="surrogate", kinds={"numpy", "dask"}, code_version=LABELS_VERSION)
+def training_surfaces(
+    context: dg.AssetExecutionContext, config: SampleConfig
+) -> dg.MaterializeResult:
+    """Latin-hypercube draws from the domain, each with one smile from the exact pricer.
+
+    They are stored in shards, and an interrupted run goes on from the shards that it finished.
+    """
+    made = _workshop(Settings.from_env()).label(config, config.scheduler, context.log.info)
+    return dg.MaterializeResult(
+        data_version=dg.DataVersion(config.fingerprint),
+        metadata={
+            "fingerprint": config.fingerprint,
+            "draws": config.draws,
+            "dropped_labels": made.count_dropped(),
+            "shards": len(made.shards),
+            "shards_reused": made.reused,
+            "path": dg.MetadataValue.path(made.shards[0].parent),
+        },
+    )
+
+
+@dg.asset(
+    group_name="surrogate",
+    kinds={"pytorch"},
+    deps=[training_surfaces],
+    code_version=TRAINING_VERSION,
+)
+def mlp_checkpoint(
+    context: dg.AssetExecutionContext, config: TrainingConfig
+) -> dg.MaterializeResult:
+    """The smile network, trained in torch: a candidate until `weights_json` passes it.
+
+    Nothing is trained where the configuration is that of the model in use.
+    """
+    settings = Settings.from_env()
+    workshop = _workshop(settings)
+    fingerprint = config.fingerprint(workshop.sample)
+    if config.retrain or fingerprint != Surrogate.load(settings.models_dir).fingerprint:
+        require_torch()
+        checkpoint = workshop.train(config, context.log.info, again=config.retrain)
+        metadata = {"status": "candidate", **_training_metadata(checkpoint)}
+    else:
+        workshop.withdraw_candidate()
+        context.log.info("%s is the model in use: nothing to train.", fingerprint)
+        metadata = {"status": "already in use", **_in_use_metadata(context, settings)}
+    return dg.MaterializeResult(
+        data_version=dg.DataVersion(fingerprint), metadata={"fingerprint": fingerprint, **metadata}
+    )
+
+
+def _in_use_metadata(context: dg.AssetExecutionContext, settings: Settings) -> dict[str, Any]:
+    if find_spec("torch") is None:
+        context.log.info(_NEEDS_TORCH)
+        return {}
+    from vol_assets.training.checkpoint import CHECKPOINT_FILE, Checkpoint
+
+    path = weights_path(settings.models_dir).with_name(CHECKPOINT_FILE)
+    return _training_metadata(Checkpoint.load(path)) if path.exists() else {}
+
+
+def _training_metadata(checkpoint: "Checkpoint") -> dict[str, Any]:
+    from vol_assets.report.training_curve import training_picture
+
+    return {
+        "epochs": len(checkpoint.history),
+        "training_seconds": round(checkpoint.seconds, 1),
+        "validation_loss": min(epoch.validation_loss for epoch in checkpoint.history),
+        "training_curve": dg.MetadataValue.md(training_picture(checkpoint.history)),
+    }
+
+
+@dg.asset(
+    group_name="surrogate", kinds={"json"}, deps=[mlp_checkpoint], code_version=TRAINING_VERSION
+)
+def weights_json(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
+    """The torch-free weights that the daily fit and the dashboard run on.
+
+    A candidate replaces the model in use only if it passes the gate on error and arbitrage.
+    """
+    settings = Settings.from_env()
+    workshop = _workshop(settings)
+    if candidate := workshop.candidate:
+        require_torch()
+        from vol_assets.training.checkpoint import Checkpoint
+        from vol_assets.training.export import GateError, promote
+
+        try:
+            promote(Checkpoint.load(candidate), settings.models_dir)
+        except GateError as error:
+            raise dg.Failure(str(error), allow_retries=False) from error
+        workshop.withdraw_candidate()
+    else:
+        context.log.info("There is no candidate: the model in use stays.")
+    weights = Surrogate.load(settings.models_dir).weights
+    return dg.MaterializeResult(
+        data_version=dg.DataVersion(weights.fingerprint),
+        metadata={
+            "fingerprint": weights.fingerprint,
+            "status": "promoted" if candidate else "already in use",
+            **weights.errors,
+            "domain": dg.MetadataValue.json(weights.domain.model_dump(mode="json")),
+            "path": dg.MetadataValue.path(weights_path(settings.models_dir)),
+        },
+    )

@@ -1,0 +1,80 @@
+"""The model card, written beside the weights at export."""
+
+from vol_assets.surrogate.domain import DOMAIN, Z_HIGH, Z_LOW
+from vol_assets.surrogate.features import N_COEFFICIENTS, N_FEATURES
+from vol_assets.training.checkpoint import Checkpoint
+from vol_assets.training.measure import Errors, Report, Worst
+
+CARD_FILE = "MODEL_CARD.md"
+_SYMBOLS = ("κ", "θ", "ξ", "ρ", "v0", "T")
+_ROUNDING = 1e-12  # of a price
+
+
+def _place(worst: Worst) -> str:
+    draw = ", ".join(f"{name} {x:.3g}" for name, x in zip(_SYMBOLS, worst.draw, strict=True))
+    return f"{draw}, k {worst.log_moneyness:.3g}"
+
+
+def _error_row(name: str, errors: Errors) -> str:
+    mean, p99, worst = errors
+    return f"| {name} | {mean:.3f} | {p99:.2f} | {worst.value:.1f} | {_place(worst)} |"
+
+
+def _arbitrage_row(kind: str, worst: Worst) -> str:
+    found = f"{worst.value:.1e} | {_place(worst)}" if worst.value > _ROUNDING else "none |"
+    return f"| {kind.replace('_', ' ')} | {found} |"
+
+
+def model_card(checkpoint: Checkpoint, report: Report) -> str:
+    spec, sample = checkpoint.spec, checkpoint.sample
+    size = sum(p.numel() for p in checkpoint.network.parameters())
+    ranges = " | ".join(f"{low:.3g} to {high:.3g}" for low, high in DOMAIN.bounds.T)
+    arbitrage = "\n".join(_arbitrage_row(*found) for found in report.arbitrage.items())
+    return f"""# Model card: {checkpoint.fingerprint}
+
+The asset `weights_json` writes this page when it promotes a checkpoint.
+
+A SiLU network of {spec.depth} × {spec.width} units and {size:,} weights. It maps \
+{N_FEATURES} features of one
+expiry to {N_COEFFICIENTS} Chebyshev coefficients of its Heston smile. It was trained on \
+{sample.draws:,} smiles
+from the exact pricer (seed {sample.seed}) for {len(checkpoint.history)} epochs \
+(seed {spec.seed}, penalty weight {spec.penalty_weight:g}).
+It has seen no market data.
+
+## Domain
+
+| {" | ".join(_SYMBOLS)}, years |
+|---|---|---|---|---|---|
+| {ranges} |
+
+There is no Feller filter. The log-moneyness k runs from {Z_LOW:g}·√w to {Z_HIGH:g}·√w, where w is \
+the expected total
+variance. Outside these ranges the exact pricer answers instead.
+
+## Error
+
+Against the exact pricer, in bp of implied vol, on {report.draws:,} fresh draws for each row. \
+Draws are
+log-uniform, and uniform in ρ. The first two rows take 25 strikes at Black deltas from 1% to 99%,
+each moved to the end of the strike range if past it. The last takes 65 strikes across that range,
+where many prices are far too small to trade.
+
+| draws | mean | p99 | max | where the max lies |
+|---|---|---|---|---|
+{_error_row("over the domain", report.domain)}
+{_error_row("crowded to its faces and corners", report.edges)}
+{_error_row("over the domain, whole strike range", report.wings)}
+
+## Arbitrage
+
+The worst violation, as a price over the forward, on the domain's 32 corners and \
+{report.surfaces:,} surfaces
+crowded to its faces. Each has 46 maturities, and 201 strikes from end to end of every smile's
+range. Call spreads and calendars are measured against running extrema, and butterflies as the height
+above the convex hull, so a finer grid can't shrink them. "None" is under {_ROUNDING:g}.
+
+| kind | worst | where it lies |
+|---|---|---|
+{arbitrage}
+"""
