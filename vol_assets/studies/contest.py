@@ -26,7 +26,7 @@ _WARM_UP_SHARE = 0.05
 _PROBE_POOL, _PROBES = 10_000, 16  # unlabelled draws from the whole box, and those in each step
 _CURVE_POINTS, _CURVE_SURFACES = 25, 256
 _AT_ONCE = 256  # surfaces in one call, when predicting and timing
-_TIMING_ROUNDS, _ROUND_SECONDS = 5, 0.02
+_TIMING_ROUNDS, _ROUND_SECONDS = 25, 0.01
 
 
 @contextmanager

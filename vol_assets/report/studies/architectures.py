@@ -66,9 +66,9 @@ def write_architecture_report(result: ArchitectureResult, path: Path | str) -> P
 def _arbitrage_columns(part: str, label: str) -> dict[str, tuple[str, str]]:
     return {
         f"{part}_arbitrage_share": (f"{label}: surfaces with any", "{:.2%}"),
-        f"{part}_call_spread": ("Call spread", "{:.1e}"),
-        f"{part}_butterfly": ("Butterfly", "{:.1e}"),
-        f"{part}_calendar": ("Calendar", "{:.1e}"),
+        f"{part}_call_spread": ("Call spread", "{:.1g}"),
+        f"{part}_butterfly": ("Butterfly", "{:.1g}"),
+        f"{part}_calendar": ("Calendar", "{:.1g}"),
     }
 
 

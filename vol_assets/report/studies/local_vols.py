@@ -130,13 +130,17 @@ def _yardstick(result: LocalVolResult) -> list[Block]:
     errors.line(0, days, sabr["sabr_rmse_bp"], "SABR", GREEN, mode="lines+markers")
     errors.line(0, days, sabr["half_spread_bp"], "Half the bid-ask spread", MUTED)
     errors.axes(0, _DAYS, {"rangemode": "tozero"})
+    verdict = (
+        "The error that SABR removes is Heston's own, and not noise in the quotes."
+        if figures["sabr_rmse_bp"] < figures["heston_rmse_bp"]
+        else "SABR does no better, so it shows none of the error to be Heston's own."
+    )
     return [
         f"On {len(result.quotes):,} quotes, Heston's five parameters leave an RMSE of "
         f"{figures['heston_rmse_bp']:.1f} bp. SABR with β = {result.spec.sabr_beta:g}, fitted to "
         f"each of {len(sabr)} expiries on its own ({3 * len(sabr)} parameters), leaves "
         f"{figures['sabr_rmse_bp']:.1f} bp. Half the bid-ask spread is "
-        f"{figures['half_spread_bp']:.1f} bp. Error that SABR removes is the model's, not noise "
-        "in the quotes.",
+        f"{figures['half_spread_bp']:.1f} bp. {verdict}",
         _smiles(result.quotes),
         errors.figure,
         Table(table, dict(_SABR_COLUMNS.values())),
