@@ -50,11 +50,9 @@ SELECT * FROM param_timeseries WHERE ticker IN $1
 ORDER BY row_number() OVER (PARTITION BY ticker ORDER BY trade_date DESC), list_position($1, ticker)
 LIMIT $2
 """
-# The range lets DuckDB skip the blocks of older days.
 _QUOTES = """
 SELECT surface_id, maturity, expiry, root, forward, log_moneyness, implied_vol, bid_vol, ask_vol
-FROM surface_quotes WHERE surface_id BETWEEN $2 AND $3 AND surface_id IN (SELECT unnest($1))
-ORDER BY surface_id, maturity, log_moneyness
+FROM surface_quotes WHERE surface_id IN ? ORDER BY surface_id, maturity, log_moneyness
 """
 
 
@@ -66,13 +64,12 @@ def select(db: DuckDBPyConnection, limits: Limits) -> Selection:
     affordable = cost[cost <= limits.max_quotes]  # so that one huge day doesn't shut out the rest
     ids = marks["surface_id"][affordable.index[affordable.cumsum() <= limits.max_quotes]].tolist()
     surfaces = "SELECT surface_id, dropped, rate_date FROM surfaces WHERE surface_id IN ?"
-    span = [min(ids, default=0), max(ids, default=0)]
     failures = backlog.failed_days(db)
     return Selection(
         stored_marks={ticker: counts[ticker] for ticker in tickers},
         marks=marks,
         surfaces=query(db, surfaces, ids),
-        quotes=db.sql(_QUOTES, params=[ids, *span]).to_arrow_table(),
+        quotes=db.sql(_QUOTES, params=[ids]).to_arrow_table(),
         failures=failures[::-1][:_LISTED_FAILURES],
         stored_failures=len(failures),
     )

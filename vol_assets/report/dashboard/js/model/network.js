@@ -3,37 +3,41 @@
 import { PARAM_NAMES, rootVariance } from "model/params";
 import { decodeFloats } from "model/numbers";
 
-/** A layer of weights.json, with each output's weights side by side. */
+const BLOCK = 4; // outputs summed side by side, which shares each input and overlaps the additions
+
+/** A layer of weights.json, by blocks of outputs: in each, the inputs' rows and then the bias. */
 function decodeLayer({ outputs, values }) {
   const matrix = decodeFloats(values);
   const inputs = matrix.length / outputs - 1;
-  const weights = new Float64Array(inputs * outputs);
-  for (let i = 0; i < inputs; i++) {
-    for (let j = 0; j < outputs; j++) weights[j * inputs + i] = matrix[i * outputs + j];
+  const weights = [];
+  for (let j = 0; j < outputs; j += BLOCK) {
+    for (let i = 0; i <= inputs; i++) {
+      for (let b = j; b < j + BLOCK; b++) weights.push(b < outputs ? matrix[i * outputs + b] : 0);
+    }
   }
-  return { weights, bias: matrix.subarray(inputs * outputs), out: new Float64Array(outputs) };
+  return { weights: Float64Array.from(weights), out: new Float64Array(outputs) };
 }
 
-function applyLayer({ weights, bias, out }, x, activate) {
-  const n = x.length;
-  for (let j = 0; j < out.length; j++) {
-    const row = j * n;
-    // Separate sums let the processor overlap the additions.
-    let a = bias[j],
-      b = 0,
-      c = 0,
-      d = 0,
-      i = 0;
-    for (; i + 3 < n; i += 4) {
-      a += weights[row + i] * x[i];
-      b += weights[row + i + 1] * x[i + 1];
-      c += weights[row + i + 2] * x[i + 2];
-      d += weights[row + i + 3] * x[i + 3];
+function applyLayer({ weights, out }, x, activate) {
+  for (let j = 0, at = 0; j < out.length; j += BLOCK, at += BLOCK) {
+    let a = 0;
+    let b = 0;
+    let c = 0;
+    let d = 0;
+    for (let i = 0; i < x.length; i++, at += BLOCK) {
+      const input = x[i];
+      a += weights[at] * input;
+      b += weights[at + 1] * input;
+      c += weights[at + 2] * input;
+      d += weights[at + 3] * input;
     }
-    for (; i < n; i++) a += weights[row + i] * x[i];
-    const sum = a + b + c + d;
-    out[j] = activate ? sum / (1 + Math.exp(-sum)) : sum;
+    // A typed array ignores writes past its end, as those of a padded block are.
+    out[j] = a + weights[at];
+    out[j + 1] = b + weights[at + 1];
+    out[j + 2] = c + weights[at + 2];
+    out[j + 3] = d + weights[at + 3];
   }
+  for (let j = 0; activate && j < out.length; j++) out[j] /= 1 + Math.exp(-out[j]);
   return out;
 }
 

@@ -6,9 +6,10 @@ import { showBadges, showMark } from "tabs/market_mark";
 import { content } from "ui/content";
 import { byId, element } from "ui/dom";
 import { counted, whole } from "ui/format";
-import { chooseMark, chosenMark, tickers } from "ui/marks";
+import { DAY_MS, chooseMark, chosenMark, tickerLabel, tickers } from "ui/marks";
 
 const AGE_REFRESH_MS = 60_000;
+const OLD_NEWS_MS = 30 * DAY_MS; // a failure this long before the latest mark goes to the page's foot
 
 let shown; // the mark on the page
 
@@ -25,6 +26,8 @@ function showFailures() {
   panel.querySelector("ul").append(...items.map((text) => element("li", {}, text)));
   panel.open = !tickers.length;
   panel.hidden = false;
+  if (Date.parse(chosenMark?.trade_date) - Date.parse(day) > OLD_NEWS_MS)
+    byId("market").append(panel);
 }
 
 function leftOutNote({ name, marks, stored_marks: stored }) {
@@ -68,8 +71,7 @@ function chooseDay(index) {
 }
 
 function start() {
-  const label = ({ name, marks }) => name + (marks.at(-1).synthetic ? " (synthetic)" : "");
-  byId("ticker").append(...tickers.map((ticker, i) => new Option(label(ticker), i)));
+  byId("ticker").append(...tickers.map(({ marks }, i) => new Option(tickerLabel(marks.at(-1)), i)));
   byId("ticker").addEventListener("change", ({ target }) =>
     chooseMark(tickers[target.value].marks.at(-1)),
   );
@@ -77,7 +79,9 @@ function start() {
   byId("earlier").addEventListener("click", () => chooseDay(chosenMark.index - 1));
   byId("later").addEventListener("click", () => chooseDay(chosenMark.index + 1));
   document.addEventListener("markchosen", showMarket);
-  setInterval(() => showBadges(chosenMark), AGE_REFRESH_MS); // for a page that is left open
+  // The mark grows older in a page that is left open.
+  setInterval(() => showBadges(chosenMark), AGE_REFRESH_MS);
+  addEventListener("focus", () => showBadges(chosenMark));
 }
 
 showFailures();

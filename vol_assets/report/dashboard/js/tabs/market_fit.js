@@ -66,7 +66,11 @@ function drawSmile({ plot, error }, smile) {
   const strikes = (k) => k.map((x) => smile.forward * Math.exp(x));
   const x = strikes(smile.k);
   const curve = linspace(smile.k[0], smile.k.at(-1), 80);
-  const spread = x.map((strike, i) => ({ x: strike, low: smile.bid[i], high: smile.ask[i] }));
+  const spread = x.map((strike, i) => ({
+    x: strike,
+    low: smile.bid[i] || smile.vol[i],
+    high: smile.ask[i] || smile.vol[i],
+  }));
   error.textContent = `RMSE ${bp(rms(smile.error))}`;
   const traces = [
     band([spread], "blue", 0.45),
@@ -84,7 +88,7 @@ function drawSmile({ plot, error }, smile) {
   const forward = { x0: smile.forward, x1: smile.forward, yref: "paper", y0: 0, y1: 1 };
   draw(plot, `The smile of ${smile.expiry}: bid and ask vols against the fit`, traces, {
     hovermode: "x",
-    xaxis: { showgrid: false },
+    xaxis: { showgrid: false, exponentformat: "none" },
     yaxis: PERCENT_AXIS,
     shapes: [
       {

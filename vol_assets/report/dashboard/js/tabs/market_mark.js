@@ -3,17 +3,17 @@
 import { sum } from "model/numbers";
 import { byId, element, showFigures } from "ui/dom";
 import * as format from "ui/format";
-import { previousMark } from "ui/marks";
+import { DAY_MS, previousMark } from "ui/marks";
 
-const DAY_MS = 86_400_000;
+const NEW_YORK = new Intl.DateTimeFormat("en-US", { timeZone: "America/New_York" });
 
 const listOf = (names) => (names ? names.split(",") : []);
 
 /** In calendar days, to today in New York. */
 function age(mark) {
-  const now = new Date(new Date().toLocaleString("en-US", { timeZone: "America/New_York" }));
-  const today = Date.UTC(now.getFullYear(), now.getMonth(), now.getDate());
-  const days = Math.round((today - Date.parse(mark.trade_date)) / DAY_MS);
+  const parts = NEW_YORK.formatToParts(Date.now());
+  const { year, month, day } = Object.fromEntries(parts.map(({ type, value }) => [type, value]));
+  const days = (Date.UTC(year, month - 1, day) - Date.parse(mark.trade_date)) / DAY_MS;
   if (days < 0) return "Dated in the future";
   return days ? `${format.counted(days, "day")} old` : "Today's mark";
 }
@@ -58,7 +58,7 @@ function paramFigure(mark, before, name) {
   };
 }
 
-function showProvenance(mark, before) {
+function showProvenance(mark) {
   const { detail } = mark;
   const feller = (2 * mark.kappa * mark.theta) / mark.xi ** 2;
   const facts = {
@@ -74,7 +74,6 @@ function showProvenance(mark, before) {
     "Realised vol":
       mark.realised_vol === null ? "too few closes so far" : format.percent(mark.realised_vol),
     "Feller ratio": `2κθ/ξ² = ${format.significant(feller, 2)}`,
-    Changes: before && `against the mark of ${before.trade_date}`,
   };
   const rows = Object.entries(facts).filter(([, text]) => text);
   byId("provenance").replaceChildren(
@@ -103,6 +102,7 @@ function showDropped({ detail, n_quotes: kept }) {
 export function showMark(mark) {
   const before = previousMark(mark);
   showBadges(mark);
+  byId("since").textContent = before ? `changes since ${before.trade_date}` : "";
   showFigures("mark-figures", [
     ...Object.keys(format.PARAMS).map((name) => paramFigure(mark, before, name)),
     {
@@ -113,6 +113,6 @@ export function showMark(mark) {
       note: format.counted(mark.n_quotes, "quote"),
     },
   ]);
-  showProvenance(mark, before);
+  showProvenance(mark);
   showDropped(mark);
 }

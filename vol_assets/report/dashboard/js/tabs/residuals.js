@@ -3,7 +3,7 @@
 import { largest, mean, quantile } from "model/numbers";
 import { byId, showFigures } from "ui/dom";
 import { bp } from "ui/format";
-import { MATURITY_AXIS, PERCENT_AXIS, colour, differenceMap, dots, draw, line } from "ui/plots";
+import { PERCENT_AXIS, colour, differenceMap, dots, draw, line } from "ui/plots";
 import { addControls, coverNote, scenarioSmile, scenarioSurface } from "ui/scenario";
 
 const SMILES = [
@@ -58,7 +58,7 @@ function drawResiduals() {
   });
   draw(byId("residuals-map"), "Surrogate minus exact, by strike and maturity", [map], {
     xaxis: { ...surface.xaxis, showgrid: false },
-    yaxis: { ...MATURITY_AXIS, showgrid: false },
+    yaxis: { ...surface.yaxis, showgrid: false },
   });
   byId("residuals-cover").textContent = coverNote(surface, "they are left blank");
   drawSmiles(surface);

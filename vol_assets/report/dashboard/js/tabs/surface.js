@@ -4,9 +4,9 @@ import { residuals } from "model/engines";
 import { largest, quantile, rms, sizes } from "model/numbers";
 import { engines } from "ui/content";
 import { byId, choice, showFigures } from "ui/dom";
-import { bp, percent, whole } from "ui/format";
-import { chosenMark, markName, smilesOf } from "ui/marks";
-import { COLOUR_BAR, MATURITY_AXIS, PERCENT_AXIS, colour, divergingScale, draw } from "ui/plots";
+import { bp, percent } from "ui/format";
+import { chosenMark, smilesOf } from "ui/marks";
+import { COLOUR_BAR, PERCENT_AXIS, colour, divergingScale, draw } from "ui/plots";
 import { addControls, coverNote, scenario, scenarioSurface } from "ui/scenario";
 
 const VIEWS = { surrogate: "Surrogate", exact: "Exact", difference: "Difference" };
@@ -44,23 +44,19 @@ function showSurfaceFigures(surface) {
       key: "skew",
       label: "3-month skew",
       value: percent(low - high, 2),
-      note: "90% less 110% strike",
+      note: "90% less 110%",
     },
     {
       key: "largest",
-      label: "Network's largest error",
-      value: bp(largest(surface.quotedErrors)),
-      note: "1% to 99% delta",
+      label: "Largest error",
+      value: bp(largest(surface.errors)),
+      note: "of the network",
     },
   ];
   if (smiles.length) {
     const value = bp(1e4 * rms(residuals(engine, scenario.params, smiles)));
-    figures.push({
-      key: "rmse",
-      label: `RMSE, ${whole(chosenMark.n_quotes)} quotes`,
-      value,
-      note: markName(chosenMark),
-    });
+    const note = `${chosenMark.ticker.name} on ${chosenMark.trade_date}`;
+    figures.push({ key: "rmse", label: "RMSE on quotes", value, note });
   }
   showFigures("surface-figures", figures);
 }
@@ -82,7 +78,7 @@ function verticalScale(z) {
   return { colorscale: VOL_SCALE, low, high, axis: { ...PERCENT_AXIS, range }, unit: "%{z:.2%}" };
 }
 
-function drawSolid(plot, trace, { low, high, axis }, xaxis) {
+function drawSolid(plot, trace, { low, high, axis }, { xaxis, yaxis }) {
   const mesh = { show: true, color: colour("background", 0.5), width: 1, highlight: false };
   const solid = {
     ...trace,
@@ -93,7 +89,7 @@ function drawSolid(plot, trace, { low, high, axis }, xaxis) {
     contours: { x: mesh, y: mesh, z: { highlight: false } },
     lighting: { ambient: 0.85, diffuse: 0.35, specular: 0.05 },
   };
-  const away = Math.max(1, (1.25 * plot.clientHeight) / plot.clientWidth); // to fit a narrow screen
+  const away = Math.max(1, (1.5 * plot.clientHeight) / plot.clientWidth); // to fit a narrow screen
   const side = { showspikes: false, zeroline: false };
   draw(plot, TITLES[view], [solid], {
     margin: { l: 0, r: 0, t: 0, b: 0 },
@@ -101,7 +97,7 @@ function drawSolid(plot, trace, { low, high, axis }, xaxis) {
     scene: {
       dragmode: "turntable",
       xaxis: { ...side, ...xaxis },
-      yaxis: { ...side, ...MATURITY_AXIS, title: { text: "maturity" } },
+      yaxis: { ...side, ...yaxis, title: { text: "maturity" } },
       zaxis: { ...side, ...axis, title: { text: "" } },
       aspectratio: { x: 1.35, y: 1.35, z: 0.8 },
       camera: {
@@ -112,10 +108,10 @@ function drawSolid(plot, trace, { low, high, axis }, xaxis) {
   });
 }
 
-function drawFlat(plot, trace, { low, high, axis }, xaxis) {
+function drawFlat(plot, trace, { low, high, axis }, { xaxis, yaxis }) {
   const colorbar = { ...COLOUR_BAR, tickformat: axis.tickformat };
   const flat = { ...trace, type: "heatmap", zsmooth: "best", zmin: low, zmax: high, colorbar };
-  draw(plot, TITLES[view], [flat], { xaxis, yaxis: MATURITY_AXIS });
+  draw(plot, TITLES[view], [flat], { xaxis, yaxis });
 }
 
 function drawSurface() {
@@ -132,10 +128,13 @@ function drawSurface() {
   };
   const fate = view === "difference" ? "they are left blank" : "the exact pricer answers for them";
   showSurfaceFigures(surface);
-  byId("surface-title").textContent = TITLES[view];
+  const uncovered = !surface.errors.length;
+  byId("surface-title").textContent = TITLES[uncovered && view === "surrogate" ? "exact" : view];
   byId("surface-cover").textContent = view === "exact" ? "" : coverNote(surface, fate);
   byId("no-webgl").hidden = hasWebGL;
-  (hasWebGL ? drawSolid : drawFlat)(byId("surface-plot"), trace, scale, surface.xaxis);
+  const plot = byId("surface-plot");
+  plot.hidden = uncovered && view === "difference"; // a surface of blanks breaks Plotly's 3D scene
+  if (!plot.hidden) (hasWebGL ? drawSolid : drawFlat)(plot, trace, scale, surface);
 }
 
 const picker = choice("surface-view", "What to draw", VIEWS, (chosen) => {

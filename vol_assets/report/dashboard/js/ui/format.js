@@ -13,7 +13,7 @@ export const whole = shown((x) => Math.round(x).toLocaleString("en-US"));
 export const percent = shown((x, digits = 1) => `${(100 * x).toFixed(digits)}%`);
 export const signed = shown((x, digits) =>
   x.toLocaleString("en-US", {
-    signDisplay: "exceptZero",
+    signDisplay: "always",
     minimumFractionDigits: digits,
     maximumFractionDigits: digits,
   }),

@@ -3,6 +3,8 @@
 import { decodeFloats } from "model/numbers";
 import { content } from "ui/content";
 
+export const DAY_MS = 86_400_000;
+
 /** A mark has the columns of param_timeseries, so it also serves as a set of parameters. */
 function readTicker({ marks: columns, ...ticker }) {
   const names = Object.keys(columns);
@@ -28,8 +30,7 @@ export const smilesOf = (mark) => (mark.smiles ??= mark.detail?.smiles.map(readS
 
 export const previousMark = (mark) => mark.ticker.marks[mark.index - 1];
 
-export const markName = (mark) =>
-  `${mark.ticker.name}${mark.synthetic ? " (synthetic)" : ""} on ${mark.trade_date}`;
+export const tickerLabel = (mark) => mark.ticker.name + (mark.synthetic ? " (synthetic)" : "");
 
 /** Undefined where nothing is marked yet. */
 export let chosenMark = tickers[0]?.marks.at(-1);

@@ -17,7 +17,7 @@ const AXIS = {
   fixedrange: true,
   ticklabelstandoff: 4,
 };
-const CONFIG = { displayModeBar: false, scrollZoom: false, showTips: false };
+const CONFIG = { displayModeBar: false, scrollZoom: false, showTips: false, doubleClick: false };
 const DIVERGING = [colour("blue"), "#38699a", "#303a4b", "#9c6733", colour("orange")];
 const TENORS = {
   "1w": 7,
@@ -30,7 +30,7 @@ const TENORS = {
   "5y": 1826,
 };
 
-export const PERCENT_AXIS = { tickformat: ".1~%", hoverformat: ".2%" };
+export const PERCENT_AXIS = { tickformat: ".2~%", hoverformat: ".2%" };
 export const COLOUR_BAR = { thickness: 9, outlinewidth: 0, xpad: 4, ypad: 0 };
 
 /** For maturities plotted as their square root, which gives the short end room. */

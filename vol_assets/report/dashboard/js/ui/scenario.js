@@ -6,7 +6,8 @@ import { fromUnit, makeParams, rootVariance, toUnit } from "model/params";
 import { content, engines, network } from "ui/content";
 import { byId, choice, element, oncePerFrame, slider } from "ui/dom";
 import { PARAMS, paramLabel, paramValue, whole } from "ui/format";
-import { chosenMark, markName } from "ui/marks";
+import { chosenMark, tickerLabel } from "ui/marks";
+import { MATURITY_AXIS } from "ui/plots";
 
 const STEPS = 200;
 const MATURITIES = rootspace(14 / 365, 2, 28);
@@ -48,10 +49,14 @@ export function scenarioSmile(maturity) {
 /** Grids with a row for each maturity, and the sizes of the errors: all, and at 1% to 99% delta. */
 export function scenarioSurface() {
   const smiles = MATURITIES.map(scenarioSmile);
+  const { x, layout } = AXES[scenario.axis];
+  const y = MATURITIES.map(Math.sqrt);
   return {
-    x: AXES[scenario.axis].x,
-    xaxis: structuredClone(AXES[scenario.axis].layout),
-    y: MATURITIES.map(Math.sqrt),
+    x,
+    y,
+    // Plotly can't work out a range where every point is blank.
+    xaxis: { ...structuredClone(layout), range: [x[0], x.at(-1)] },
+    yaxis: { ...MATURITY_AXIS, range: [y[0], y.at(-1)] },
     days: smiles.map(({ exact }, row) => exact.map(() => Math.round(365 * MATURITIES[row]))),
     exact: smiles.map((smile) => smile.exact),
     surrogate: smiles.map((smile) => smile.network.map((vol, i) => vol || smile.exact[i])),
@@ -106,7 +111,8 @@ export function addControls(tab, draw) {
     axis.show(scenario.axis);
     outside.textContent = outsideNote();
     outside.hidden = !outside.textContent;
-    reset.textContent = `Reset to ${chosenMark ? markName(chosenMark) : "a synthetic calm day"}`;
+    const start = chosenMark && `${tickerLabel(chosenMark)} on ${chosenMark.trade_date}`;
+    reset.textContent = `Reset to ${start ?? "a synthetic calm day"}`;
   }
 
   const redraw = oncePerFrame(() => byId(tab).hidden || draw());

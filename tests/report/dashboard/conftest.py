@@ -1,0 +1,17 @@
+import shutil
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """One for each module: Playwright keeps an event loop running, which Dagster can't share."""
+    playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        pytest.skip("there is no browser: install Chromium (apt-get install chromium)")
+    with playwright.sync_playwright() as driver:
+        # SwiftShader draws WebGL without a graphics card.
+        browser = driver.chromium.launch(executable_path=path, args=["--enable-unsafe-swiftshader"])
+        yield browser
+        browser.close()
