@@ -33,10 +33,10 @@ def contents(data_dir: Path) -> dict[str, tuple[int, int]]:
         }
 
 
-def kill_once(source: Path, data_dir: Path, step: str, delay: float) -> bool:
-    """Kill the job `delay` seconds after it starts a step. False if it had ended by then."""
+def kill_once(source: Path, data_dir: Path, cue: str, delay: float) -> bool:
+    """Kill the job `delay` seconds after its log shows the cue. False if it had ended by then."""
     process, log = start_job(source, data_dir), data_dir.with_suffix(".log")
-    while process.poll() is None and f"{step} - STEP_START" not in log.read_text():
+    while process.poll() is None and cue not in log.read_text():
         time.sleep(0.005)
     time.sleep(delay)
     running = process.poll() is None
@@ -52,27 +52,36 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     rng = random.Random(args.seed)
-    # How many kills fall in each step, and within how long of its start. Moments drawn over the
+    # How many kills fall in each stage, and within how long of its start. Moments drawn over the
     # whole run would mostly fall before the first step or after the last.
     plan = [
-        ("spy_chain", 8, 0.05 * args.days),
-        ("tbill_rate", 2, 0.3),
-        ("market_surface", 4, 0.03 * args.days),
-        ("daily_calibration", 4, 0.015 * args.days),
-        ("param_timeseries", 2, 0.4),
+        ("spy_chain - STEP_START", 4, 0.08 * args.days),
+        (f"Files checked: {args.days} of", 4, 0.03 * args.days),
+        ("tbill_rate - STEP_START", 1, 0.3),
+        ("market_surface - STEP_START", 4, 0.04 * args.days),
+        ("daily_calibration - STEP_START", 5, 0.03 * args.days),
+        ("param_timeseries - STEP_START", 2, 1.0),
     ]
     with tempfile.TemporaryDirectory() as scratch:
         source, clean, killed = (Path(scratch) / name for name in ("chains", "clean", "killed"))
         write_days(args.folder, source, args.days)
         run_job(source, clean, args.days)
         rows = []
-        for step, kills, window in plan:
+        for cue, kills, window in plan:
             for delay in (rng.uniform(0, window) for _ in range(kills)):
-                hit = kill_once(source, killed, step, delay)
+                hit = kill_once(source, killed, cue, delay)
                 stored = contents(killed)
                 raw = len(list(killed.glob("raw/chains/*.parquet")))
                 counts = {name: stored[name][0] for name in _PROGRESS}
-                rows.append({"from": step, "after s": delay, "killed": hit, "raw": raw, **counts})
+                rows.append(
+                    {
+                        "from": cue.partition(" -")[0],
+                        "after s": delay,
+                        "killed": hit,
+                        "raw": raw,
+                        **counts,
+                    }
+                )
         print(pd.DataFrame(rows).round(2).to_string(index=False))
         run_job(source, killed, args.days)
         expected, found = contents(clean), contents(killed)

@@ -5,7 +5,6 @@ from datetime import date
 
 import pandas as pd
 import pytest
-from vol_assets.surrogate.model import Surrogate
 
 from tests.daily.servers import new_york
 from tests.daily.synthetic import LOG, make_chain, rates_text, unpaired, zeroed
@@ -20,6 +19,7 @@ from vol_assets.pricing.params import HestonParams
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
 from vol_assets.store.marks import read_dropped, read_implied_vols
+from vol_assets.surrogate.model import Surrogate
 
 DAY = date(2025, 3, 12)
 DAYS = trading_days(date(2025, 1, 2), DAY)

@@ -15,7 +15,7 @@ from tests.daily.synthetic import (
     zeroed,
 )
 from tests.defs.harness import error_text, failed_checks, metadata, table_digests
-from vol_assets.daily import capture
+from vol_assets.daily import folder
 from vol_assets.defs import sources
 from vol_assets.market.demo import DEMO_RATE, simulate_market
 
@@ -43,7 +43,7 @@ def test_files_become_marks_and_a_rerun_adds_nothing(job, monkeypatch):
     ]
 
     before, raw = table_digests(job.data), set(job.data.rglob("*.parquet"))
-    monkeypatch.setattr(capture, "iter_chains", lambda *_: pytest.fail("a file was read again"))
+    monkeypatch.setattr(folder, "iter_chains", lambda *_: pytest.fail("a file was read again"))
     job.succeed()
     assert (table_digests(job.data), set(job.data.rglob("*.parquet"))) == (before, raw)
 

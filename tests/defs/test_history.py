@@ -6,12 +6,12 @@ from datetime import date
 import dagster as dg
 import duckdb
 import pytest
-from vol_assets.surrogate.model import Surrogate
 
 from tests.daily.synthetic import make_chain, write_chain
 from tests.defs.harness import ASSETS, error_text, table_digests
 from vol_assets.daily import rebuild
 from vol_assets.defs.config import SurfaceConfig
+from vol_assets.surrogate.model import Surrogate
 
 MON, TUE = date(2025, 3, 10), date(2025, 3, 11)
 FITTING = ASSETS[3:]

@@ -3,17 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from logging import Logger
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock
-from pydantic import BaseModel, TypeAdapter, ValidationError
-
-from vol_assets.daily.progress import BAD_DATA, reason, with_progress
-from vol_assets.files import atomic_path
-from vol_assets.market.chain import Chain, ChainError
+from vol_assets.daily.progress import BAD_DATA, reason
+from vol_assets.market.chain import Chain
 from vol_assets.market.cleaning import describe
-from vol_assets.market.files import chain_files, iter_chains
 from vol_assets.market.files.symbols import bare_ticker, parse_root
 from vol_assets.market.surface import check_usable
 from vol_assets.store.archive import Archive
@@ -84,76 +78,3 @@ def capture_yahoo(
         capture.add(chain, archive)
         log.info("%s %s: %d quotes from Yahoo", ticker, chain.trade_date, len(chain.quotes))
     return capture
-
-
-class _Reading(BaseModel):
-    """What came of reading a file, and what the file and the settings were at the time."""
-
-    contents: tuple[int, int]  # size, and time of modification
-    circumstances: str  # what else could turn a failure into a success
-    usable: list[str]
-    unread: list[str]
-    flawed: list[str]
-
-
-_Ledger = TypeAdapter(dict[str, _Reading])
-
-
-def capture_files(
-    source: Path, ticker: str | None, archive: Archive, log: Logger, *, reread: bool = False
-) -> Capture:
-    """Archive the chains in new and changed files. `ticker` names the files that name none."""
-    try:
-        paths = chain_files(source)
-    except (ChainError, OSError) as error:
-        return Capture(unread=[reason(error, source.name)])
-    ledger_path = archive.root / "files_read.json"
-    archive.root.mkdir(parents=True, exist_ok=True)
-    capture = Capture(unread=[] if paths else [f"{source} holds no files"])
-    with FileLock(archive.root / ".files_read.lock"):
-        ledger, archived = _read_ledger(ledger_path), set(archive.names())
-        for path in with_progress(paths, "Files checked", log):
-            try:
-                status = path.stat()  # before the read, so that a file still growing is read again
-            except OSError as error:
-                capture.unread.append(f"{path.name}: {error.strerror}")
-                continue
-            contents = (status.st_size, status.st_mtime_ns)
-            circumstances = f"{ticker}|{status.st_ctime_ns}"
-            known = ledger.get(key := path.absolute().as_uri())
-            # A file that was read whole keeps its ticker when VOL_TICKERS moves on to another.
-            if (
-                reread
-                or known is None
-                or known.contents != contents
-                or not archived.issuperset(known.usable)
-                or (known.unread and known.circumstances != circumstances)
-            ):
-                found = _read_file(path, ticker, archive)
-                capture.new += found.new
-                known = ledger[key] = _Reading(
-                    contents=contents, circumstances=circumstances, **vars(found)
-                )
-            capture.usable += known.usable
-            capture.unread += known.unread
-            capture.flawed += known.flawed
-        with atomic_path(ledger_path) as scratch:
-            scratch.write_bytes(_Ledger.dump_json(ledger))
-    return capture
-
-
-def _read_file(path: Path, ticker: str | None, archive: Archive) -> Capture:
-    found = Capture()
-    try:
-        for chain in iter_chains(path, ticker):
-            found.add(chain, archive)
-    except BAD_DATA as error:
-        found.unread.append(reason(error, path.name))
-    return found
-
-
-def _read_ledger(path: Path) -> dict[str, _Reading]:
-    try:
-        return _Ledger.validate_json(path.read_bytes())
-    except (FileNotFoundError, ValidationError):
-        return {}  # it only saves time: the files are read again

@@ -7,6 +7,7 @@ import dagster as dg
 from pydantic import Field
 
 from vol_assets.daily import capture, inputs
+from vol_assets.daily.folder import capture_files
 from vol_assets.daily.load import load_archive
 from vol_assets.defs.metadata import check_result, check_specs, failure, table_metadata
 from vol_assets.defs.resources import DatabaseResource, FredResource, YahooResource
@@ -48,7 +49,7 @@ def spy_chain(
     settings, archive, log = Settings.from_env(), database.archive, context.log
     archive.sweep()
     if isinstance(settings.source, Path):
-        found = capture.capture_files(
+        found = capture_files(
             settings.source, settings.file_ticker, archive, log, reread=config.reread
         )
     elif settings.source == DEMO:
