@@ -55,7 +55,7 @@ def calibrate(
 
 
 def _steadied(free: Fit, quotes: Quotes, start: Floats) -> Fit:
-    """One expiry's fit with κ and θ held at the start, unless freeing them gains more than noise."""
+    """Hold κ and θ at the start for one expiry, unless freeing them gains more than noise."""
     low, high = EXACT.low.copy(), EXACT.high.copy()
     low[:2] = high[:2] = to_params(start)[:2]
     held = minimise(EXACT._replace(low=low, high=high), quotes, start, TOLERANCE, MAX_EVALUATIONS)

@@ -15,6 +15,7 @@ from vol_assets.pricing.params import HestonParams
 from vol_assets.settings import Settings
 from vol_assets.store.marks import mark_params, marked_tickers, read_marks, read_surface_quotes
 from vol_assets.studies.architectures import ArchitectureSpec
+from vol_assets.studies.benchmark import BenchmarkSpec
 from vol_assets.studies.hedging import HedgingSpec
 from vol_assets.studies.local_vols import LocalVolSpec
 from vol_assets.studies.regimes import RegimeSpec
@@ -36,15 +37,15 @@ class Subject(NamedTuple):
 
 class SubjectConfig(dg.Config):
     ticker: str | None = Field(
-        None,
+        default=None,
         description="Whose mark to study. If unset, the first of VOL_TICKERS that has one, or else "
         "any that has, a real one before DEMO.",
     )
     trade_date: str | None = Field(
-        None, description="The mark's day, as YYYY-MM-DD. If unset, the ticker's latest."
+        default=None, description="The mark's day, as YYYY-MM-DD. If unset, the ticker's latest."
     )
     params: ParamsConfig | None = Field(
-        None, description="Heston parameters to study, in place of a stored mark."
+        default=None, description="Heston parameters to study, in place of a stored mark."
     )
 
     @model_validator(mode="after")
@@ -108,3 +109,7 @@ class RegimeConfig(dg.Config, RegimeSpec):
 
 class ArchitectureConfig(dg.Config, ArchitectureSpec):
     """The data and the budget that every network gets."""
+
+
+class BenchmarkConfig(dg.Config, BenchmarkSpec):
+    """The known parameters to recover, and the sizes to time."""

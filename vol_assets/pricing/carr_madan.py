@@ -13,7 +13,7 @@ from vol_assets.pricing.black import black_implied_vol
 from vol_assets.pricing.heston import characteristic_function
 from vol_assets.pricing.params import Floats, HestonParams
 from vol_assets.pricing.smiles import group_smiles
-from vol_assets.pricing.transform import Expiry, moment_span
+from vol_assets.pricing.transform import make_expiry, moment_span
 
 # Simpson's rule aliases by e^(−πα/η)/3, which is 2e-9 of the forward at the usual constants.
 RESOLUTION = 1e-7
@@ -38,7 +38,7 @@ def carr_madan_call(
     kernel = np.exp(-1j * u * grid[0]) * simpson * spacing / np.pi / denominator
     calls = np.full(len(smiles.k), np.nan)
     for t, first, stop in zip(smiles.maturities, smiles.starts, smiles.starts[1:], strict=False):
-        if moment_span(Expiry(*params.to_array(), t), 1.0) <= damping:
+        if moment_span(make_expiry(params.to_array(), t), 1.0) <= damping:
             continue
         k = smiles.k[first:stop]
         damped = np.fft.fft(kernel * characteristic_function(params, u - (damping + 1) * 1j, t))

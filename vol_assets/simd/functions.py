@@ -47,7 +47,7 @@ def _erfcx_series() -> tuple[float, ...]:
 
     nodes = np.polynomial.chebyshev.chebpts1(200)
     series = Chebyshev.fit(nodes, smooth(nodes), 21, domain=(-1, 1))
-    return tuple(series.convert(kind=Polynomial).coef.tolist())
+    return tuple(map(float, series.convert(kind=Polynomial).coef))
 
 
 _ERFCX = _erfcx_series()

@@ -18,8 +18,10 @@ def _digest(*parts: str) -> str:
 class SampleSpec(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    draws: int = Field(400_000, ge=100, le=20_000_000, description="Smiles to draw and label.")
-    seed: int = Field(0, ge=0, description="Seed of the Latin hypercube.")
+    draws: int = Field(
+        default=400_000, ge=100, le=20_000_000, description="Smiles to draw and label."
+    )
+    seed: int = Field(default=0, ge=0, description="Seed of the Latin hypercube.")
 
     @property
     def fingerprint(self) -> str:
@@ -29,17 +31,21 @@ class SampleSpec(BaseModel):
 class TrainingSpec(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    width: int = Field(64, ge=4, le=1024, description="Units in each hidden layer.")
-    depth: int = Field(6, ge=1, le=16, description="Hidden layers.")
-    epochs: int = Field(240, ge=1, description="Passes over the training set.")
-    seed: int = Field(0, ge=0, description="Seed of the first weights and of the batches.")
+    width: int = Field(default=64, ge=4, le=1024, description="Units in each hidden layer.")
+    depth: int = Field(default=6, ge=1, le=16, description="Hidden layers.")
+    epochs: int = Field(default=240, ge=1, description="Passes over the training set.")
+    seed: int = Field(default=0, ge=0, description="Seed of the first weights and of the batches.")
     penalty_weight: float = Field(
-        1.0, ge=0, description="Weight of the arbitrage penalties; 0 turns them off."
+        default=1.0, ge=0, description="Weight of the arbitrage penalties; 0 turns them off."
     )
-    batch_size: int = Field(512, ge=1, description="Smiles in each step.")
-    learning_rate: float = Field(1.5e-3, gt=0, description="Peak rate, which then falls to zero.")
+    batch_size: int = Field(default=512, ge=1, description="Smiles in each step.")
+    learning_rate: float = Field(
+        default=1.5e-3, gt=0, description="Peak rate, which then falls to zero."
+    )
     patience: int = Field(
-        80, ge=1, description="Stop after this many epochs without a better validation loss."
+        default=80,
+        ge=1,
+        description="Stop after this many epochs without a better validation loss.",
     )
 
     def fingerprint(self, sample: SampleSpec) -> str:

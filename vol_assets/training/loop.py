@@ -12,6 +12,7 @@ from torch import Tensor
 from vol_assets.pricing.params import Floats
 from vol_assets.surrogate.domain import DOMAIN
 from vol_assets.surrogate.features import N_COEFFICIENTS, smile_frame
+from vol_assets.surrogate.layers import Singles
 from vol_assets.training.config import TrainingSpec
 from vol_assets.training.labels import POSITIONS, Shard
 from vol_assets.training.losses import arbitrage_penalties, smooth_absolute
@@ -43,7 +44,7 @@ class _Examples(NamedTuple):
     vols: Tensor
 
 
-def _examples(draws: Floats, vols: Floats, device: torch.device) -> _Examples:
+def _examples(draws: Floats, vols: Singles, device: torch.device) -> _Examples:
     """Weigh each relative error by what it costs: in vol where options trade, and in price."""
     frame = smile_frame(draws)
     s = vols * np.sqrt(draws[:, 5:])
