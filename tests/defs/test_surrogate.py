@@ -13,7 +13,7 @@ from vol_assets.training.checkpoint import CHECKPOINT_FILE, Checkpoint
 
 SHORT = {
     "training_surfaces": {"config": {"draws": 300}},
-    "mlp_checkpoint": {"config": {"width": 8, "depth": 1, "epochs": 2}},
+    "mlp_checkpoint": {"config": {"epochs": 2}},
 }
 
 
@@ -73,7 +73,7 @@ def test_a_good_candidate_is_promoted_whole(models, monkeypatch):
 def test_a_diverged_network_fails_the_gate(models):
     broken = replace(Checkpoint.load(models / CHECKPOINT_FILE), fingerprint="broken")
     broken.network.head.bias.data[0] = float("nan")
-    with pytest.raises(export.GateError, match="mean_bp is nan"):
+    with pytest.raises(export.GateError, match="diverged"):
         export.promote(broken, models)
 
 

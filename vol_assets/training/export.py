@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from vol_assets.files import atomic_path
 from vol_assets.surrogate.domain import DOMAIN
 from vol_assets.surrogate.layers import pack_layers
@@ -35,6 +37,8 @@ def promote(checkpoint: Checkpoint, models_dir: Path, draws: int = 100_000) -> W
     """Measure a checkpoint and, if it passes, write it, its weights and its card."""
     matrices = checkpoint.network.matrices()
     layers = pack_layers(matrices)
+    if not np.isfinite(layers).all():
+        raise GateError(f"Checkpoint {checkpoint.fingerprint} diverged: lower the learning rate.")
     for size in (draws // 100, draws):  # a first look turns a poor network away at once
         report = measure_network(layers, size)
         _pass_gate(checkpoint, report)
