@@ -1,5 +1,6 @@
 """Capturing from a file or a folder, with a ledger so that no file is read twice for nothing."""
 
+from itertools import groupby
 from logging import Logger
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from vol_assets.daily.progress import BAD_DATA, reason, with_progress
 from vol_assets.files import atomic_path
 from vol_assets.market.chain import ChainError
 from vol_assets.market.files import chain_files, iter_chains
+from vol_assets.market.files.pieces import group_pieces, join_pieces
 from vol_assets.store.archive import Archive
+from vol_assets.store.database import StoreError
 
 _FILES_BETWEEN_SAVES = 10  # the most that a killed run reads again
 
@@ -64,9 +67,32 @@ def capture_files(
             capture.usable += ledger[key].usable
             capture.unread += ledger[key].unread
             capture.flawed += ledger[key].flawed
+        for names in _days_with_several(capture.usable):
+            key = " ".join(names)
+            if key not in ledger or not archived.issuperset(ledger[key].usable):
+                found, read = _join(names, archive), read + 1
+                ledger[key] = _Reading(contents=(0, 0), circumstances=(None, 0), **vars(found))
+                capture.new += found.new
         if read:
             _save(ledger_path, ledger)
     return capture
+
+
+def _days_with_several(names: list[str]) -> list[list[str]]:
+    by_day = (list(same) for _, same in groupby(sorted(set(names)), key=Archive.day_of))
+    return [same for same in by_day if len(same) > 1]
+
+
+def _join(names: list[str], archive: Archive) -> Capture:
+    """Archive the whole of each snapshot that came in pieces. It then outranks them."""
+    found = Capture()
+    try:
+        for group in group_pieces(archive.read_chain(name)[0] for name in names):
+            if len(group) > 1:
+                found.add(join_pieces([archive.read_chain(names[i])[0] for i in group]), archive)
+    except StoreError:
+        pass  # a damaged raw file is reported as it is loaded
+    return found
 
 
 def _before_reading(path: Path, ticker: str | None) -> _Reading:

@@ -69,6 +69,11 @@ class Archive:
             self._write(name, chain.quotes[list(QUOTE_DTYPES)], header.model_dump_json())
         return name, True
 
+    @staticmethod
+    def day_of(name: str) -> tuple[str, ...]:
+        """The part of a snapshot's name that is the same for all of one day and ticker."""
+        return tuple(name.split("_")[:2])
+
     def append(self, journal: Journal, rows: pd.DataFrame) -> None:
         """Add rows that are to replace any earlier ones with the same key."""
         digest = hashlib.sha256(rows.to_csv(index=False).encode()).hexdigest()[:8]

@@ -15,6 +15,7 @@ import pyarrow as pa
 from vol_assets.market.calendar import trading_day_on_or_before
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.files.dating import Dating, find_dating, trades_in_utc
+from vol_assets.market.files.pieces import group_pieces, join_pieces
 from vol_assets.market.files.records import RecordReader
 from vol_assets.market.files.snapshots import snapshots
 from vol_assets.market.files.symbols import bare_ticker
@@ -79,17 +80,19 @@ def read_chain(
     ticker = bare_ticker(ticker) if ticker else None
     day = None if trade_date is None else _trading_day(trade_date)
     held: set[tuple[str, date]] = set()
-    best = None
+    chosen: list[Chain] = []  # every snapshot, or piece of one, of the best match so far
 
-    def rank(chain: Chain) -> tuple[bool, bool, bool, datetime]:
-        time = chain.quote_time or datetime.max.replace(tzinfo=UTC)
-        return chain.ticker == ticker, chain.trade_date == day, chain.is_close, time
+    def match(chain: Chain) -> tuple[bool, bool, str, date]:
+        return chain.ticker == ticker, chain.trade_date == day, chain.ticker, chain.trade_date
 
     for file in chain_files(path):
         for chain in _chains(file, ticker, None if Path(path).expanduser().is_dir() else day):
             held.add((chain.ticker, chain.trade_date))
-            best = chain if best is None or rank(chain) >= rank(best) else best
-    if best is None:
+            if not chosen or match(chain) > match(chosen[0]):
+                chosen = [chain]
+            elif match(chain) == match(chosen[0]):
+                chosen.append(chain)
+    if not chosen:
         raise ChainError(f"{path}: the folder has no data files")
 
     tickers, days = sorted({t for t, _ in held}), sorted({d for _, d in held})
@@ -100,7 +103,9 @@ def read_chain(
         span = f"{len(days)} days from {days[0]} to {days[-1]}" if len(days) > 1 else days[0]
         advice = "choose one with" if matches else "none of it matches"
         raise ChainError(f"{path}: it holds {names} on {span}: {advice} ticker= and trade_date=")
-    return best
+    whole = [join_pieces([chosen[index] for index in group]) for group in group_pieces(chosen)]
+    never = datetime.max.replace(tzinfo=UTC)
+    return max(reversed(whole), key=lambda chain: (chain.is_close, chain.quote_time or never))
 
 
 def _trading_day(day: date | str) -> date:
