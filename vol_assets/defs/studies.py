@@ -5,7 +5,7 @@ Reports are imported as they are written, since Plotly is slow to load.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import dagster as dg
@@ -26,6 +26,16 @@ from vol_assets.studies import architectures, benchmark, hedging, local_vols, re
 from vol_assets.surrogate.model import Surrogate
 
 
+def _study(kind: str, *deps: str, priority: int = -1) -> Callable[..., dg.AssetsDefinition]:
+    """A low priority keeps the dashboard from waiting for the studies."""
+    return dg.asset(
+        group_name="studies",
+        kinds={kind, "plotly"},
+        deps=["param_timeseries", *deps],
+        op_tags={"dagster/priority": priority},
+    )
+
+
 def _report_path(name: str) -> Path:
     return Settings.from_env().data_dir / "studies" / f"{name}.html"
 
@@ -42,9 +52,7 @@ def _result(report: Path, headline: Mapping[str, float], **labels: str) -> dg.Ma
     )
 
 
-@dg.asset(
-    group_name="studies", kinds={"numpy", "plotly"}, deps=["param_timeseries", "weights_json"]
-)
+@_study("numpy", "weights_json")
 def hedging_study(config: HedgingConfig, database: DatabaseResource) -> dg.MaterializeResult:
     """The P&L of a short at-the-money call on simulated Heston paths, under three daily hedges.
 
@@ -58,7 +66,7 @@ def hedging_study(config: HedgingConfig, database: DatabaseResource) -> dg.Mater
     return _result(report, result.headline, subject=subject.label)
 
 
-@dg.asset(group_name="studies", kinds={"numpy", "plotly"}, deps=["param_timeseries"])
+@_study("numpy")
 def local_vol(config: LocalVolConfig, database: DatabaseResource) -> dg.MaterializeResult:
     """Dupire's local vol of a fit, checked by Monte Carlo, and SABR fitted beside Heston."""
     from vol_assets.report.studies.local_vols import write_local_vol_report
@@ -69,9 +77,7 @@ def local_vol(config: LocalVolConfig, database: DatabaseResource) -> dg.Material
     return _result(report, result.headline, subject=subject.label)
 
 
-@dg.asset(
-    group_name="studies", kinds={"numpy", "plotly"}, deps=["param_timeseries", "weights_json"]
-)
+@_study("numpy", "weights_json")
 def regime_study(config: RegimeConfig) -> dg.MaterializeResult:
     """Daily fits against the truth, on a synthetic market that turns from calm to stressed.
 
@@ -83,7 +89,7 @@ def regime_study(config: RegimeConfig) -> dg.MaterializeResult:
     return _result(write_regime_report(result, _report_path("regime_study")), result.headline)
 
 
-@dg.asset(group_name="studies", kinds={"pytorch", "plotly"}, deps=["param_timeseries"])
+@_study("pytorch", priority=-2)
 def architecture_study(
     context: dg.AssetExecutionContext, config: ArchitectureConfig
 ) -> dg.MaterializeResult:
@@ -99,9 +105,7 @@ def architecture_study(
     return _result(report, result.headline)
 
 
-@dg.asset(
-    group_name="studies", kinds={"numpy", "plotly"}, deps=["param_timeseries", "weights_json"]
-)
+@_study("numpy", "weights_json")
 def calibration_benchmark(
     config: BenchmarkConfig, database: DatabaseResource
 ) -> dg.MaterializeResult:

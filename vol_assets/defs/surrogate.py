@@ -40,7 +40,12 @@ class TrainingConfig(dg.Config, TrainingSpec):
     retrain: bool = Field(False, description="Train even if this configuration was trained before.")
 
 
-@dg.asset(group_name="surrogate", kinds={"numpy", "dask"}, code_version=LABELS_VERSION)
+@dg.asset(
+    group_name="surrogate",
+    kinds={"numpy", "dask"},
+    code_version=LABELS_VERSION,
+    op_tags={"dagster/priority": -1},  # in a run of everything, the day's chain is captured first
+)
 def training_surfaces(
     context: dg.AssetExecutionContext, config: SampleConfig
 ) -> dg.MaterializeResult:
@@ -102,7 +107,7 @@ def _in_use_metadata(context: dg.AssetExecutionContext, settings: Settings) -> d
 
 
 def _training_metadata(checkpoint: "Checkpoint") -> dict[str, Any]:
-    from vol_assets.report.training_curve import training_picture
+    from vol_assets.report.pictures import training_picture
 
     return {
         "epochs": len(checkpoint.history),

@@ -9,14 +9,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import llvmlite.binding
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 DOUBLES = 8  # lanes of float64 and of complex128
-SINGLES = 16 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 8  # of float32
+SINGLES = 16 if "+avx512f" in codegen.get_host_cpu_features() else 8  # of float32
 _FUSE = ("contract",)
 
 
