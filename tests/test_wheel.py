@@ -9,13 +9,13 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 
-# With torch hidden and the unpacked wheel ahead of the checkout, as after `pip install`.
+# With the unpacked wheel ahead of the checkout, as after `pip install`.
 DAILY_JOB = """
 import sys
-sys.modules["torch"] = None
 import vol_assets.definitions
 from vol_assets.surrogate.model import weights_path
 assert vol_assets.definitions.defs.resolve_job_def("daily").execute_in_process().success
+assert "torch" not in sys.modules
 print(weights_path())
 """
 

@@ -9,10 +9,10 @@ from pydantic import Field
 from vol_assets.settings import Settings
 from vol_assets.surrogate.model import Surrogate, weights_path
 from vol_assets.training.config import LABELS_VERSION, TRAINING_VERSION, SampleSpec, TrainingSpec
+from vol_assets.training.workshop import Workshop
 
 if TYPE_CHECKING:
     from vol_assets.training.checkpoint import Checkpoint
-    from vol_assets.training.workshop import Workshop
 
 _NEEDS_TORCH = 'Training needs torch: install the extra "train", as in pip install ".[train]".'
 
@@ -22,9 +22,7 @@ def require_torch() -> None:
         raise dg.Failure(_NEEDS_TORCH, allow_retries=False)
 
 
-def _workshop(settings: Settings) -> "Workshop":
-    from vol_assets.training.workshop import Workshop  # scipy.stats is slow to import
-
+def _workshop(settings: Settings) -> Workshop:
     return Workshop(settings.data_dir / "training")
 
 

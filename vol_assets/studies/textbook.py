@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # loads scipy.stats, which is slow to import, only when it is used
 from scipy.interpolate import CubicSpline
-from scipy.stats import qmc
 
 from vol_assets.pricing.params import Floats
 from vol_assets.training.labels import exact_smiles
@@ -56,7 +56,7 @@ class TextbookData(NamedTuple):
 
 
 def box_draws(n: int, rng: np.random.Generator) -> Floats:
-    return qmc.scale(qmc.LatinHypercube(5, seed=rng).random(n), LOW, HIGH)
+    return scipy.stats.qmc.scale(scipy.stats.qmc.LatinHypercube(5, seed=rng).random(n), LOW, HIGH)
 
 
 def textbook_data(draws: int, seed: int) -> TextbookData:

@@ -1,7 +1,7 @@
 """Draws from the domain."""
 
 import numpy as np
-from scipy.stats import qmc
+import scipy  # loads scipy.stats, which is slow to import, only when it is used
 
 from vol_assets.pricing.params import Floats
 from vol_assets.surrogate.domain import DOMAIN
@@ -9,12 +9,12 @@ from vol_assets.surrogate.domain import DOMAIN
 
 def even_draws(n: int, rng: np.random.Generator) -> Floats:
     """A Latin hypercube of rows (κ, θ, ξ, ρ, v0, T)."""
-    return DOMAIN.from_unit(qmc.LatinHypercube(6, seed=rng).random(n))
+    return DOMAIN.from_unit(scipy.stats.qmc.LatinHypercube(6, seed=rng).random(n))
 
 
 def edge_draws(n: int, rng: np.random.Generator) -> Floats:
     """A Latin hypercube pushed outwards, where errors gather: 18% of values lie on a face."""
-    unit = 0.5 - 0.52 * np.cos(np.pi * qmc.LatinHypercube(6, seed=rng).random(n))
+    unit = 0.5 - 0.52 * np.cos(np.pi * scipy.stats.qmc.LatinHypercube(6, seed=rng).random(n))
     return DOMAIN.from_unit(np.clip(unit, 0.0, 1.0))
 
 

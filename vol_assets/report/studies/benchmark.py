@@ -21,7 +21,7 @@ _COLOUR = dict(zip([*ROUTES, TEXTBOOK, QUANTLIB], COLOURS, strict=False))
 _COLUMNS = {
     "method": ("Method", "{}"),
     "ms": ("Time, ms", "{:,.2f}"),
-    "times_quantlib": ("× QuantLib", "{:,.0f}"),
+    "times_quantlib": ("× QuantLib", "{:,.1f}"),
     "rmse_bp": ("RMSE, bp", "{:.3f}"),
     **{name: (symbol, "{:.4f}") for name, symbol in SYMBOLS.items()},
     "recovery_error": ("Worst parameter's error", "{:.1e}"),
