@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -13,17 +14,16 @@ import platformdirs
 
 # Reordering sums lets loops vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_IMPORT = re.compile(rb"^from (vol_assets\.[\w.]+) import", re.MULTILINE)
 
 
 @cache
 def _source_digest(module_name: str) -> str:
-    """Hash a module together with every module of this package whose functions it imports."""
-    module = sys.modules[module_name]
-    owners = {getattr(value, "__module__", None) for value in vars(module).values()}
-    digest = hashlib.sha256(Path(str(module.__file__)).read_bytes())
-    for name in sorted(o for o in owners if isinstance(o, str) and o.startswith("vol_assets.")):
-        if name != module_name:
-            digest.update(_source_digest(name).encode())
+    """Hash a module together with every module of this package that it imports from."""
+    source = Path(str(sys.modules[module_name].__file__)).read_bytes()
+    digest = hashlib.sha256(source)
+    for name in _IMPORT.findall(source):
+        digest.update(_source_digest(name.decode()).encode())
     return digest.hexdigest()[:16]
 
 
