@@ -10,6 +10,16 @@ from vol_assets.pricing.params import PARAM_NAMES
 
 _LISTED = 50
 _MEANINGS = {
+    "ticker": "Bare, as SPX for ^SPX and SPXW; DEMO is synthetic",
+    "source": "Where it came from",
+    "calibration_id": "The fit, in calibrations",
+    "surface_id": "The cleaned surface, in surfaces",
+    "n_quotes": "Clean quotes in the fit",
+    "bid_vol": "Black vol of the bid",
+    "ask_vol": "Black vol of the ask",
+    "sqrt_v0": "Today's vol in the model",
+    "spot": "The close, or else the chain's stated or implied spot",
+    "model_fingerprint": "The network that was in use",
     "trade_date": "The trading day that the quotes belong to",
     "snapshot_id": "A hash of the ticker, day and quotes",
     "root": "The option root, such as SPXW",

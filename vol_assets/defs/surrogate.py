@@ -110,7 +110,7 @@ def _training_metadata(checkpoint: "Checkpoint") -> dict[str, Any]:
     return {
         "epochs": len(checkpoint.history),
         "training_seconds": round(checkpoint.seconds, 1),
-        "validation_loss": min(epoch.validation_loss for epoch in checkpoint.history),
+        "validation_loss": round(min(e.validation_loss for e in checkpoint.history), 8),
         "training_curve": dg.MetadataValue.md(training_picture(checkpoint.history)),
     }
 

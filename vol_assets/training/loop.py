@@ -17,7 +17,7 @@ from vol_assets.training.config import TrainingSpec
 from vol_assets.training.labels import POSITIONS, Shard
 from vol_assets.training.losses import arbitrage_penalties, smooth_absolute
 from vol_assets.training.network import SmileNetwork
-from vol_assets.training.sampling import corner_draws, edge_draws
+from vol_assets.training.sampling import outer_draws
 from vol_assets.training.soap import Soap
 
 _VALIDATION_SHARE = 0.03
@@ -60,8 +60,7 @@ def _fit_loss(error: Tensor) -> Tensor:
 
 def _probes(n: int, rng: np.random.Generator, device: torch.device) -> Tensor:
     """Surfaces shaped (n, maturity, 6), which need no labels."""
-    firsts = np.vstack([edge_draws(n // 2, rng), corner_draws(n - n // 2, rng)])
-    draws = np.repeat(firsts[:, None], len(_PROBE_MATURITIES), axis=1)
+    draws = np.repeat(outer_draws(n, rng)[:, None], len(_PROBE_MATURITIES), axis=1)
     reach = np.minimum(DOMAIN.maturity[1] / draws[:, :, 5], 4.0) ** rng.random((n, 1))
     draws[:, :, 5] *= reach ** np.array(_PROBE_MATURITIES)
     return torch.as_tensor(draws, device=device)

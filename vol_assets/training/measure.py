@@ -17,7 +17,7 @@ from vol_assets.surrogate.features import smile_frame
 from vol_assets.surrogate.forward import VOL, network_vols
 from vol_assets.surrogate.layers import Singles
 from vol_assets.training.labels import exact_smiles
-from vol_assets.training.sampling import edge_draws, even_draws
+from vol_assets.training.sampling import edge_draws, even_draws, outer_draws
 
 _STREAM = [2**32 - 1] * 3  # training shards are seeded with two numbers
 _DELTAS = np.linspace(0.99, 0.01, 25)
@@ -110,7 +110,7 @@ def measure_arbitrage(
 ) -> dict[str, Worst]:
     """The worst violation of each kind, as a price over the forward.
 
-    The surfaces are the domain's 32 corners and n draws that crowd its faces. Each smile is taken
+    The surfaces are the domain's 32 corners and n draws crowded to faces and edges. Each smile is taken
     across its whole strike range. Calendars use strikes that six of the maturities have in range.
     """
     corners = DOMAIN.from_unit(np.indices([2] * 5 + [1]).reshape(6, -1).T.astype(float))
@@ -122,7 +122,7 @@ def measure_arbitrage(
     def calls(draws: Floats, k: Floats) -> Floats:
         return black_price(1.0, np.exp(k), draws[:, 5:], _network_smiles(layers, draws, k), True)
 
-    for draw in np.vstack([corners, edge_draws(n, np.random.default_rng(_STREAM))]):
+    for draw in np.vstack([corners, outer_draws(n, np.random.default_rng(_STREAM))]):
         draws = np.column_stack([np.tile(draw[:5], (len(grid), 1)), grid])
         own = smile_frame(draws).log_moneyness(np.linspace(-1, 1, strikes))
         common = np.tile(

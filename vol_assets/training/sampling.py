@@ -18,8 +18,8 @@ def edge_draws(n: int, rng: np.random.Generator) -> Floats:
     return DOMAIN.from_unit(np.clip(unit, 0.0, 1.0))
 
 
-def corner_draws(n: int, rng: np.random.Generator) -> Floats:
-    """Three in four parameters lie on a face, and the maturity anywhere."""
-    unit = rng.random((n, 6))
+def outer_draws(n: int, rng: np.random.Generator) -> Floats:
+    """Where arbitrage hides: half are `edge_draws`, and half have most parameters on a face."""
+    near_faces, unit = edge_draws(n // 2, rng), rng.random((n - n // 2, 6))
     unit[:, :5] = np.clip(4 * unit[:, :5] - 1.5, 0.0, 1.0)
-    return DOMAIN.from_unit(unit)
+    return np.vstack([near_faces, DOMAIN.from_unit(unit)])
