@@ -70,7 +70,8 @@ where many prices are far too small to trade.
 
 The worst violation, as a price over the forward, on the domain's 32 corners and \
 {report.surfaces:,} surfaces
-crowded to its faces and edges. Each has 46 maturities, and 201 strikes from end to end of every smile's
+crowded to its faces and edges. Each has 46 maturities, and \
+201 strikes from end to end of every smile's
 range. Call spreads and calendars are measured against running extrema, and butterflies as the \
 height
 above the convex hull, so a finer grid can't shrink them. "None" is under {_ROUNDING:g}.

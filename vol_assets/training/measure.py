@@ -110,7 +110,7 @@ def measure_arbitrage(
 ) -> dict[str, Worst]:
     """The worst violation of each kind, as a price over the forward.
 
-    The surfaces are the domain's 32 corners and n draws crowded to faces and edges. Each smile is taken
+    The surfaces are the domain's 32 corners and n outer draws. Each smile is taken
     across its whole strike range. Calendars use strikes that six of the maturities have in range.
     """
     corners = DOMAIN.from_unit(np.indices([2] * 5 + [1]).reshape(6, -1).T.astype(float))
