@@ -22,6 +22,7 @@ class Settings(BaseModel):
     named_tickers: tuple[str, ...] = ()  # empty unless the user set VOL_TICKERS
     data_dir: Path = Path("data")
     models_dir: Path = Path("models")
+    cleaning: str = "{}"  # JSON, read only as a surface is built, so that a typo costs no chain
     cron: str = DEFAULT_CRON
     webhook_url: SecretStr | None = None
 
@@ -36,6 +37,7 @@ class Settings(BaseModel):
             named_tickers=tuple(dict.fromkeys(name for name in names if name)),
             data_dir=_path(_variable("VOL_DATA_DIR", "data")),
             models_dir=_path(_variable("VOL_MODELS_DIR", "models")),
+            cleaning=_variable("VOL_CLEANING", "{}"),
             cron=_variable("VOL_CRON", DEFAULT_CRON),
             webhook_url=SecretStr(webhook_url) if webhook_url else None,
         )

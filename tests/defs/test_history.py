@@ -54,12 +54,46 @@ def test_new_settings_apply_only_to_a_range_that_is_asked_for(job):
         ({"recalibrate_to": "2025-03-10"}, "set recalibrate_from"),
         ({"recalibrate_from": "2025-03-11", "recalibrate_to": "2025-03-10"}, "is after"),
         ({"withdraw": ["a"], "restore": ["a"]}, "both"),
-        ({"cleaning": {"min_days": 30, "max_days": 7}}, "above max_days"),
     ],
 )
 def test_unsound_configuration_is_refused(settings, cause):
     with pytest.raises((ValueError, dg.DagsterInvalidConfigError), match=cause):
         SurfaceConfig(**settings)
+
+
+def test_standing_settings_serve_every_run_unless_its_own_override_them(job):
+    job.set(cleaning='{"min_delta": 0.2, "exercise_by_ticker": {"^xsp": "American"}}')
+    job.add(MON)
+    job.succeed()
+    job.add(TUE)
+    job.succeed(market_surface={"cleaning": {"min_delta": 0.02, "exercise": "european"}})
+    used = (
+        "SELECT cleaning ->> ['min_delta', 'exercise_by_ticker'] FROM surfaces ORDER BY trade_date"
+    )
+    assert job.column(used) == [[delta, '{"XSP":"american"}'] for delta in ("0.2", "0.02")]
+    narrow, wide = job.column("SELECT n_quotes FROM param_timeseries ORDER BY trade_date")
+    assert narrow < 0.7 * wide
+
+    assert job.rebuild().success
+    assert [delta for delta, _ in job.column(used)] == ["0.2", "0.2"]
+
+
+@pytest.mark.parametrize(
+    ("standing", "own", "cause"),
+    [
+        ("min_delta=0.2", {}, "VOL_CLEANING can't be used: Invalid JSON"),
+        ('{"min_dleta": 0.2}', {}, "VOL_CLEANING can't be used: min_dleta"),
+        ('{"exercise_by_ticker": {"XSP": "bermudan"}}', {}, "XSP must be american or european"),
+        ('{"max_days": 20}', {"min_days": 30}, "min_days (30) is above max_days (20)"),
+    ],
+)
+def test_unsound_cleaning_settings_are_named_and_cost_no_chain(job, standing, own, cause):
+    job.set(cleaning=standing)
+    job.add(MON)
+    assert cause in error_text(job.run(market_surface={"cleaning": own}))
+    job.set(cleaning="")
+    job.succeed(FITTING)
+    assert job.marked_days() == [MON]
 
 
 def test_a_withdrawal_deletes_nothing_and_survives_a_rebuild(job):

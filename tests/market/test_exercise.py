@@ -51,6 +51,13 @@ def test_the_style_can_be_overridden_either_way():
     assert np.abs(index.errors_bp(surface)[0]).max() < 2
 
 
+def test_one_tickers_style_leaves_the_others_alone():
+    config = CleaningConfig(exercise_by_ticker={"xyz": "European", "^XSP": "american"})
+    styles = {ticker: config.is_american(ticker) for ticker in ("XYZ", "XSP", "SPY", "SPX")}
+    assert styles == {"XYZ": False, "XSP": True, "SPY": True, "SPX": False}
+    assert build_surface(Market(ticker="XSP", days=(77, 385)).chain, 0.045, config).american
+
+
 @pytest.mark.parametrize("name", ["no dividend", "eve of a large dividend", "hard to borrow"])
 def test_implied_spot_needs_no_rate(name):
     market = AMERICAN_MARKETS[name]

@@ -1,16 +1,39 @@
 """Run configuration for cleaning and for correcting history."""
 
 from datetime import date
-from typing import Self
+from typing import Any, Literal, Self, get_origin
 
 import dagster as dg
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, create_model, model_validator
+from pydantic.fields import FieldInfo
 
 from vol_assets.market.surface import CleaningConfig
+from vol_assets.settings import Settings
 
 
-class CleaningSettings(dg.Config, CleaningConfig):
-    """Which quotes a surface is built from."""
+def _override(field: FieldInfo) -> tuple[Any, Any]:
+    """A cleaning setting that may be left unset. Dagster has no optional Literal."""
+    kind: Any = str if get_origin(field.annotation) is Literal else field.annotation
+    unset = f"If unset, that of VOL_CLEANING, or {field.default}."
+    return kind | None, Field(None, description=f"{field.description} {unset}")
+
+
+_OVERRIDES: dict[str, Any] = {n: _override(f) for n, f in CleaningConfig.model_fields.items()}
+
+
+class CleaningSettings(create_model("Overrides", __base__=dg.Config, **_OVERRIDES)):  # type: ignore[misc]
+    """Which quotes a surface is built from, in this run."""
+
+    def resolve(self) -> CleaningConfig:
+        """These settings, over those of VOL_CLEANING, over the defaults."""
+        origin = "VOL_CLEANING"
+        try:
+            standing = CleaningConfig.model_validate_json(Settings.from_env().cleaning)
+            origin = "The cleaning configuration"
+            return CleaningConfig(**standing.model_dump() | self.model_dump(exclude_none=True))
+        except ValidationError as error:
+            faults = (": ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors())
+            raise ValueError(f"{origin} can't be used: {'; '.join(faults)}") from None
 
 
 class SurfaceConfig(dg.Config):

@@ -23,7 +23,7 @@ def rebuild_from_archive(
 ) -> None:
     """Load the raw archive into a new database, fit it, and swap it in when it is whole."""
     surrogate = Surrogate.load(Settings.from_env().models_dir)
-    rebuilt = rebuild(database.file, surrogate, config, context.log)
+    rebuilt = rebuild(database.file, surrogate, config.resolve(), context.log)
     for problem in rebuilt.problems:
         context.log.warning(problem)
     context.log.info("Rebuilt %s with %d marks", database.file.path, rebuilt.marks)

@@ -41,7 +41,7 @@ def market_surface(
     Forwards come from put-call parity, and the early-exercise premium is taken off. Its run
     configuration also recalibrates a range of days, and withdraws or restores snapshots.
     """
-    archive, log = database.archive, context.log
+    archive, log, cleaning = database.archive, context.log, config.cleaning.resolve()
     with database.get_connection() as db:
         load_archive(db, archive, log)
         set_withdrawn(db, archive, config.withdraw, log, withdrawn=True, why=config.withdraw_reason)
@@ -51,7 +51,7 @@ def market_surface(
             tickers = [bare_ticker(ticker) for ticker in config.recalibrate_tickers]
             if not (again := backlog.reopen(db, *config.days, tickers)):
                 raise failure(["No stored day lies in the range to recalibrate"])
-        surfaces = build_surfaces(db, config.cleaning, log, again)
+        surfaces = build_surfaces(db, cleaning, log, again)
         for problem in surfaces.failed:
             log.warning(problem)
         if not (config.withdraw or config.restore or backlog.needing_fit(db)):

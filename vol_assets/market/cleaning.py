@@ -8,11 +8,12 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from vol_assets.market import contracts
 from vol_assets.market.calendar import FIRST_DAY, LAST_DAY
 from vol_assets.market.chain import Chain, ChainError
+from vol_assets.market.files.symbols import bare_ticker
 from vol_assets.pricing.params import Floats
 
 Ints = NDArray[np.int64]
@@ -55,8 +56,24 @@ class CleaningConfig(BaseModel):
     )
     min_quotes: int = Field(default=8, ge=5, description="Fewest clean quotes that make a surface.")
     exercise: Literal["auto", "american", "european"] = Field(
-        default="auto", description="Exercise style. auto: European for index roots, else American."
+        default="auto",
+        description="american, european, or auto: European for index roots, else American.",
     )
+    exercise_by_ticker: dict[str, str] = Field(
+        default={}, description="american or european for single tickers, whatever exercise says."
+    )
+
+    def is_american(self, ticker: str) -> bool:
+        style = self.exercise_by_ticker.get(ticker, self.exercise)
+        return style == "american" or (style == "auto" and not contracts.is_european(ticker))
+
+    @field_validator("exercise_by_ticker")
+    @classmethod
+    def _as_stored(cls, styles: dict[str, str]) -> dict[str, str]:
+        for ticker, style in styles.items():
+            if style.lower() not in ("american", "european"):
+                raise ValueError(f"{ticker} must be american or european, not {style!r}")
+        return {bare_ticker(ticker): style.lower() for ticker, style in styles.items()}
 
     @model_validator(mode="after")
     def _maturities_ascend(self) -> Self:

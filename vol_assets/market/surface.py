@@ -7,7 +7,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from vol_assets.market import contracts, stale
+from vol_assets.market import stale
 from vol_assets.market.chain import Chain, ChainError
 from vol_assets.market.cleaning import (
     Book,
@@ -91,9 +91,7 @@ def build_surface(
     """
     _check_rate(rate)
     check_usable(chain)
-    american = config.exercise == "american" or (
-        config.exercise == "auto" and not contracts.is_european(chain.ticker)
-    )
+    american = config.is_american(chain.ticker)
     book = live_book(chain, config)
     _require_quotes(chain, book, config)
     spot, pairs = spot_from_quotes(book, american, rate), parity_pairs(book, rate, american)
