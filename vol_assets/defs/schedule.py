@@ -3,7 +3,7 @@
 from datetime import date, datetime
 
 import dagster as dg
-from dagster._utils.schedules import get_next_cron_tick
+from croniter import croniter
 
 from vol_assets.daily.capture import bare_tickers
 from vol_assets.daily.exported import closing_marks
@@ -50,5 +50,4 @@ def daily_schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.
 
 
 def _is_last_of_day(tick: datetime) -> bool:
-    after = tick.replace(second=1)
-    return get_next_cron_tick(_CRON, after, NEW_YORK.key).date() != tick.date()
+    return croniter(_CRON, tick).get_next(datetime).date() != tick.date()
