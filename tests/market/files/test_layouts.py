@@ -12,6 +12,7 @@ from tests.market.files import samples
 from tests.market.files.samples import DAY, EDITS, LAYOUTS, SAVES, expected, found, make_quotes
 from vol_assets.market.chain import QUOTE_DTYPES, ChainError
 from vol_assets.market.files import iter_chains, read_chain
+from vol_assets.market.files.symbols import parse_symbol
 
 QUOTES = make_quotes()
 reusing_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -131,11 +132,40 @@ def test_a_table_that_pandas_saved_again(tmp_path, save):
         lambda q: f"O:{q.occ}",
         lambda q: f".{q.occ[:10]}{q.strike:g}",
         lambda q: f"{q.root} {q.occ[3:10]}{q.strike:g}",
+        lambda q: f"{q.root}_{q.occ[3:]}",
+        lambda q: f"{q.root}_{q.expiry:%m%d%y}{q.letter}{q.strike:g}",
+        lambda q: f"{q.root}|{q.expiry:%Y%m%d}|{q.strike:.2f}W{q.letter}",
     ],
 )
 def test_a_symbol_outranks_the_columns_beside_it(save, spell):
     wrong = {"ticker": lambda q: "ABC", "expiration": lambda q: DAY, "type": lambda q: "put"}
     assert_right(save(samples.long(QUOTES, **wrong, strike=lambda q: 1, anything=spell)))
+
+
+def test_barcharts_weekly_mark_gives_the_root_that_settles_at_the_close():
+    roots = [parse_symbol(f"$SPX|20240621|5000.00{mark}C").root for mark in ("", "W")]
+    assert roots == ["SPX", "SPXW"]
+
+
+@pytest.mark.parametrize(
+    "renamed",
+    [
+        {"expiration": "expirDate", "spot": "stkPx"},
+        {"expiration": "lastTradeDateOrContractMonth"},
+        {"bid": "last_quote.bid", "ask": "last_quote.ask", "date": "last_quote.last_updated"},
+        {"bid": "bid_px_00", "ask": "ask_px_00", "date": "ts_recv"},
+        *({"date": name} for name in ("quoteTimeInLong", "updated", "created_at")),
+        {"date": "Last Trade Date (EDT)"},
+    ],
+)
+def test_other_vendors_names(save, renamed):
+    header, *rows = samples.long(QUOTES, date=lambda q: "2024-03-05 15:59:30-05:00")
+    assert_right(save([[renamed.get(name, name) for name in header], *rows]))
+
+
+def test_the_day_that_a_contract_was_listed_is_not_that_of_its_quote(save):
+    stamps = {"created_at": lambda q: "2023-11-02T02:06Z", "updated_at": lambda q: f"{DAY}T21:14Z"}
+    assert_right(save(samples.long(QUOTES, date=None, **stamps)))
 
 
 def test_columns_stand_in_for_a_missing_symbol_only_if_they_agree_elsewhere(save):

@@ -12,26 +12,30 @@ def _joined(*parts: str) -> list[str]:
     return ["".join(words).replace("_", "") for words in product(*map(str.split, parts))]
 
 
-_EXPIRY = "expiration expiry expire expires exp maturity"
+_EXPIRY = "expiration expiry expire expires expir exp maturity"
 _TIME = "unixtime datetime timestamp readtime time ts"
 _FETCH = (
     "download downloaded fetch fetched snapshot snap pull pulled scrape scraped capture captured "
     "retrieved retrieval collected collection extract extracted extraction run saved recorded "
-    "query request created ingested ingestion load loaded asof data current"
+    "query request ingested ingestion load loaded asof data current"
 )
-_ZONE = "_ utc gmt et est ny local"
+_ZONE = "_ utc gmt et est edt ny local"
 
 ALIASES: dict[str, list[str]] = {
     # DataShop has quotes at 15:45 and at the close. The close is the day's mark.
     "bid": _joined(
-        "bid bestbid bidprice pricebid bidpx bideod closebid closingbid bidclose pxbid bid1545"
+        "bid bestbid bidprice pricebid bidpx bideod closebid closingbid bidclose pxbid bid1545 "
+        "lastquotebid bidpx00"
     ),
     "ask": _joined(
         "ask offer bestoffer bestask askprice priceask offerprice askpx askeod closeask "
-        "closingask askclose pxask ask1545"
+        "closingask askclose pxask ask1545 lastquoteask askpx00"
     ),
     "strike": _joined("strike strikeprice strikes strikepx exerciseprice optionstrike k"),
-    "expiry": [*_joined("_ option", _EXPIRY, "date _ dt day datetime unix timestamp"), "exdate"],
+    "expiry": [
+        *_joined("_ option", _EXPIRY, "date _ dt day datetime unix timestamp"),
+        *_joined("exdate lasttradedateorcontractmonth"),
+    ],
     "side": _joined(
         "optiontype cpflag callput putcall right type typeoption opttype contracttype side cp kind"
     ),
@@ -42,7 +46,10 @@ ALIASES: dict[str, list[str]] = {
         "actsymbol undsymbol stock sym"
     ),
     # When the quotes stood, the day they are said to be of, and when somebody saved them.
-    "quote_time": _joined("quote", _TIME, _ZONE),
+    "quote_time": [
+        *_joined("quote", _TIME, _ZONE),
+        *_joined("quotetimeinlong lastquotelastupdated tsrecv"),
+    ],
     "quote_date": [
         *_joined("quote trade trading session data asof valuation pricing price", "date day dt"),
         *_joined("market business observation obs spot eod t _", "date"),
@@ -53,16 +60,21 @@ ALIASES: dict[str, list[str]] = {
         *_joined(_TIME, _ZONE),
         *_joined(_FETCH, "date day dt on _", _ZONE),
         *_joined("date", _FETCH),
+        *_joined("_ last", "updated update", f"at {_TIME} date _", _ZONE),
+        # Last, since brokers mean by it the day that a contract was listed.
+        *_joined("created", f"at {_TIME} date day dt on _", _ZONE),
+        "datecreated",
     ],
     "last_trade": [
         *_joined("lasttrade lasttraded lastsale", f"date {_TIME} at", _ZONE),
         *_joined("lasttrade lasttraded", _ZONE),
+        "tradetimeinlong",
     ],
     "volume": _joined("volume tradevolume totalvolume vol"),
     "open_interest": _joined("openinterest openint oi"),
     "spot": [
         *_joined("spot underlying stock activeunderlying", "price _ last close px lastprice mid"),
-        *_joined("currentprice undprice underlyingbideod underlyingbid s s0"),
+        *_joined("currentprice undprice stkpx underlyingbideod underlyingbid s s0"),
     ],
     # OptionMetrics: settled at the open; not the standard deliverable; the security's number.
     "am_settled": ["amsettlement"],

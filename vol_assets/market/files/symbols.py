@@ -42,6 +42,17 @@ _CBOE = re.compile(
     r"(?P<strike>\d{1,6}(?:\.\d+)?)(?P<venue>-\w)?\)?",
     re.ASCII,
 )
+# TD Ameritrade's SPY_061920C300, with the month first, and Barchart's $SPX|20200622|3000.00WC.
+_PLAIN_STRIKE = r"(?P<strike>\d{1,5}(?:\.\d+)?)"
+_AMERITRADE = re.compile(
+    rf"{_ROOT}_(?P<month>0\d|1[0-2])(?P<day>\d\d)(?P<year>\d\d)(?P<side>[CP]){_PLAIN_STRIKE}",
+    re.ASCII,
+)
+_BARCHART = re.compile(
+    rf"\$?{_ROOT}\|(?P<year>\d{{4}})(?P<month>\d\d)(?P<day>\d\d)\|{_PLAIN_STRIKE}"
+    r"(?P<weekly>W)?(?P<side>[CP])",
+    re.ASCII,
+)
 
 
 class Contract(NamedTuple):
@@ -76,7 +87,10 @@ def bare_ticker(text: str) -> str:
 def parse_symbol(text: str) -> Contract | None:
     """The contract that a symbol names, or None if the text is no symbol."""
     text = text.strip().upper()
-    if match := _OCC.fullmatch(text):
+    if match := _AMERITRADE.fullmatch(text) or _BARCHART.fullmatch(text):
+        month, is_call, strike = int(match["month"]), match["side"] == "C", float(match["strike"])
+        scale_unknown, one_venue = False, False
+    elif match := _OCC.fullmatch(text):
         month, is_call = int(match["month"]), match["side"] == "C"
         padded = len(match["strike"]) == 8 and "." not in match["strike"]
         strike = float(match["strike"]) / (1000 if padded else 1)
@@ -92,6 +106,8 @@ def parse_symbol(text: str) -> Contract | None:
     except ValueError:
         return None
     root = re.sub(r"\W", "", match["root"])
+    if match.groupdict().get("weekly"):
+        root = CLOSE_SETTLED_ROOT.get(root, root)
     return Contract(root, expiry, is_call, strike, scale_unknown, one_venue)
 
 
