@@ -27,15 +27,17 @@ class Capture:
     unread: list[str] = field(default_factory=list)  # a file or ticker each, with the cause
     flawed: list[str] = field(default_factory=list)  # a refused or partial chain each, likewise
 
-    def add(self, chain: Chain, archive: Archive) -> None:
+    def add(self, chain: Chain, archive: Archive) -> str:
+        """Archive a chain, and give its name there."""
         name, is_new = archive.add_chain(chain)
         self.new += is_new
         if cause := refusal(chain):
             self.flawed.append(cause)
-            return
+            return name
         self.usable.append(name)
         if chain.coverage < 1:
             self.flawed.append(f"{describe(chain)}: partial, {chain.coverage:.0%} of its expiries")
+        return name
 
 
 def refusal(chain: Chain) -> str | None:

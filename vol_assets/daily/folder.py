@@ -1,20 +1,19 @@
 """Capturing from a file or a folder, with a ledger so that no file is read twice for nothing."""
 
-from itertools import groupby
 from logging import Logger
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from vol_assets.daily.capture import Capture
+from vol_assets.daily.joining import Joins, Pieces, join_all
 from vol_assets.daily.progress import BAD_DATA, reason, with_progress
 from vol_assets.files import atomic_path
 from vol_assets.market.chain import ChainError
 from vol_assets.market.files import chain_files, iter_chains
-from vol_assets.market.files.pieces import group_pieces, join_pieces
+from vol_assets.market.files.pieces import is_piece
 from vol_assets.store.archive import Archive
-from vol_assets.store.database import StoreError
 
 _FILES_BETWEEN_SAVES = 10  # the most that a killed run reads again
 
@@ -27,15 +26,18 @@ class _Reading(BaseModel):
     usable: list[str]
     unread: list[str]
     flawed: list[str]
+    pieces: Pieces = {}
 
     def still_holds(self, now: "_Reading", archived: set[str]) -> bool:
         """A file that was read whole keeps its ticker when VOL_TICKERS moves on to another."""
         worth_retrying = self.unread and self.circumstances != now.circumstances
-        unchanged = self.contents == now.contents and archived.issuperset(self.usable)
+        unchanged = self.contents == now.contents and archived >= {*self.usable, *self.pieces}
         return unchanged and not worth_retrying
 
 
-_Ledger = TypeAdapter(dict[str, _Reading])
+class _Ledger(BaseModel):
+    files: dict[str, _Reading] = {}
+    joins: Joins = {}
 
 
 def capture_files(
@@ -47,6 +49,7 @@ def capture_files(
     except (ChainError, OSError) as error:
         return Capture(unread=[reason(error, source.name)])
     capture, read = Capture(unread=[] if paths else [f"{source} holds no files"]), 0
+    pieces: dict[Path, Pieces] = {}
     ledger_path = archive.root / "files_read.json"
     archive.root.mkdir(parents=True, exist_ok=True)
     with FileLock(archive.root / ".files_read.lock"):
@@ -58,41 +61,24 @@ def capture_files(
                 capture.unread.append(f"{path.name}: {error.strerror}")
                 continue
             key = path.absolute().as_uri()
-            if reread or key not in ledger or not ledger[key].still_holds(now, archived):
-                found = _read(path, ticker, archive)
-                ledger[key] = _Reading(**vars(now) | vars(found))
+            reading = ledger.files.get(key)
+            if reread or reading is None or not reading.still_holds(now, archived):
+                found, found_pieces = _read(path, ticker, archive)
+                reading = _Reading(**vars(now) | vars(found))
+                reading.pieces = found_pieces
+                ledger.files[key] = reading
                 capture.new += found.new
                 if (read := read + 1) % _FILES_BETWEEN_SAVES == 0:
                     _save(ledger_path, ledger)
-            capture.usable += ledger[key].usable
-            capture.unread += ledger[key].unread
-            capture.flawed += ledger[key].flawed
-        for names in _days_with_several(capture.usable):
-            key = " ".join(names)
-            if key not in ledger or not archived.issuperset(ledger[key].usable):
-                found, read = _join(names, archive), read + 1
-                ledger[key] = _Reading(contents=(0, 0), circumstances=(None, 0), **vars(found))
-                capture.new += found.new
-        if read:
-            _save(ledger_path, ledger)
+            capture.usable += reading.usable
+            capture.unread += reading.unread
+            capture.flawed += reading.flawed
+            pieces[path] = reading.pieces
+        done = {key: names for key, names in ledger.joins.items() if archived.issuperset(names)}
+        joins = join_all(capture, pieces, done, archive)
+        if read or joins != ledger.joins:
+            _save(ledger_path, _Ledger(files=ledger.files, joins=joins))
     return capture
-
-
-def _days_with_several(names: list[str]) -> list[list[str]]:
-    by_day = (list(same) for _, same in groupby(sorted(set(names)), key=Archive.day_of))
-    return [same for same in by_day if len(same) > 1]
-
-
-def _join(names: list[str], archive: Archive) -> Capture:
-    """Archive the whole of each snapshot that came in pieces. It then outranks them."""
-    found = Capture()
-    try:
-        for group in group_pieces(archive.read_chain(name)[0] for name in names):
-            if len(group) > 1:
-                found.add(join_pieces([archive.read_chain(names[i])[0] for i in group]), archive)
-    except StoreError:
-        pass  # a damaged raw file is reported as it is loaded
-    return found
 
 
 def _before_reading(path: Path, ticker: str | None) -> _Reading:
@@ -105,23 +91,25 @@ def _before_reading(path: Path, ticker: str | None) -> _Reading:
     )
 
 
-def _read(path: Path, ticker: str | None, archive: Archive) -> Capture:
-    found = Capture()
+def _read(path: Path, ticker: str | None, archive: Archive) -> tuple[Capture, Pieces]:
+    found, pieces = Capture(), {}
     try:
         for chain in iter_chains(path, ticker):
-            found.add(chain, archive)
+            name = found.add(chain, archive)
+            if is_piece(chain):
+                pieces[name] = chain.day_is_sure
     except BAD_DATA as error:
         found.unread.append(reason(error, path.name))
-    return found
+    return found, pieces
 
 
-def _load(path: Path) -> dict[str, _Reading]:
+def _load(path: Path) -> _Ledger:
     try:
-        return _Ledger.validate_json(path.read_bytes())
+        return _Ledger.model_validate_json(path.read_bytes())
     except (FileNotFoundError, ValidationError):
-        return {}  # it only saves time: the files are read again
+        return _Ledger()  # it only saves time: the files are read again
 
 
-def _save(path: Path, ledger: dict[str, _Reading]) -> None:
+def _save(path: Path, ledger: _Ledger) -> None:
     with atomic_path(path) as scratch:
-        scratch.write_bytes(_Ledger.dump_json(ledger))
+        scratch.write_text(ledger.model_dump_json(), "utf-8")

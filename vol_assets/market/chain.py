@@ -37,6 +37,7 @@ class Chain:
     is_close: bool = True  # False where the contents show a time inside the session
     spot: float | None = None  # as the source states it
     coverage: float = 1.0  # share of the listed expiries that arrived
+    day_is_sure: bool = True  # False where only a few trades tell it, so that it may be later
 
     @cached_property
     def snapshot_id(self) -> str:

@@ -237,3 +237,10 @@ def test_a_date_that_was_formatted_as_a_number(save):
 def test_whole_batches_of_empty_rows(save, small_batches, layout):
     rows = layout(QUOTES)
     assert_right(save([*rows[:-3], *[[]] * 2000, *rows[-3:], *[[""] * len(rows[-1])] * 200]))
+
+
+def test_iter_chains_goes_through_a_folder(tmp_path):
+    days = [DAY, date(2024, 3, 6)]
+    for day in days:
+        (tmp_path / f"{day}.csv").write_text(samples.as_text(samples.yfinance(make_quotes(day))))
+    assert [chain.trade_date for chain in iter_chains(tmp_path)] == days

@@ -28,6 +28,7 @@ class Dating(NamedTuple):
     trade_date: date
     quote_time: datetime | None
     is_close: bool
+    day_is_sure: bool = True
 
 
 def _moment(seconds: float) -> datetime:
@@ -108,11 +109,12 @@ def find_dating(ticker: str, records: np.ndarray, trades: np.ndarray) -> Dating 
         if not active:
             return stated
     agreed = stated if stated is not None and stated.trade_date == day else None
+    sure = stated is not None or len(latest) >= _ACTIVE_CONTRACTS
     if (records["trade_kind"][traded] == Kind.DATE).all():
-        return agreed or Dating(day, None, True)
+        return agreed or Dating(day, None, True, sure)
     last = _moment(latest[-1])
     is_close = not _stopped_early(latest, day) and not _is_overnight(ticker, last, day)
     # A time of saving that is after the close, or in no known zone, says less than the trades do.
     if agreed and agreed.quote_time and last <= agreed.quote_time < calendar.session_close(day):
         return agreed if kind == Kind.EXACT or not is_close else Dating(day, last, True)
-    return Dating(day, last, is_close)
+    return Dating(day, last, is_close, sure)

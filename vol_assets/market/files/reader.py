@@ -2,9 +2,11 @@
 
 import csv
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 
@@ -15,7 +17,7 @@ import pyarrow as pa
 from vol_assets.market.calendar import trading_day_on_or_before
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.files.dating import Dating, find_dating, trades_in_utc
-from vol_assets.market.files.pieces import group_pieces, join_pieces
+from vol_assets.market.files.pieces import Pull, group_pieces, is_piece, join_pieces
 from vol_assets.market.files.records import RecordReader
 from vol_assets.market.files.snapshots import snapshots
 from vol_assets.market.files.symbols import bare_ticker
@@ -59,12 +61,13 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def iter_chains(path: str | PathLike[str], ticker: str | None = None) -> Iterator[Chain]:
-    """The chains in one file: one for each ticker and snapshot, by ticker and then by time.
+    """The chains in a file, or in each file of a folder: one for each ticker and snapshot.
 
     `ticker` names a file that has no ticker of its own. Raises `ChainError`, naming the file and
     the cause, if the file can't be read.
     """
-    return _chains(Path(path).expanduser(), bare_ticker(ticker) if ticker else None, None)
+    for file in chain_files(path):
+        yield from _chains(file, bare_ticker(ticker) if ticker else None, None)
 
 
 def read_chain(
@@ -85,8 +88,9 @@ def read_chain(
     def match(chain: Chain) -> tuple[bool, bool, str, date]:
         return chain.ticker == ticker, chain.trade_date == day, chain.ticker, chain.trade_date
 
-    for file in chain_files(path):
-        for chain in _chains(file, ticker, None if Path(path).expanduser().is_dir() else day):
+    default_day = None if Path(path).expanduser().is_dir() else day
+    for _, files in groupby(sorted(chain_files(path), key=_folder), key=_folder):
+        for chain in _with_pulls_joined(list(files), ticker, default_day):
             held.add((chain.ticker, chain.trade_date))
             if not chosen or match(chain) > match(chosen[0]):
                 chosen = [chain]
@@ -106,6 +110,21 @@ def read_chain(
     whole = [join_pieces([chosen[index] for index in group]) for group in group_pieces(chosen)]
     never = datetime.max.replace(tzinfo=UTC)
     return max(reversed(whole), key=lambda chain: (chain.is_close, chain.quote_time or never))
+
+
+def _folder(file: Path) -> Path:
+    return file.parent
+
+
+def _with_pulls_joined(files: list[Path], ticker: str | None, day: date | None) -> Iterator[Chain]:
+    """The chains in one folder's files, with each `Pull` in place of its pieces."""
+    pulls: dict[str, Pull] = defaultdict(Pull)
+    for file in files:
+        for chain in _chains(file, ticker, day):
+            yield from pulls[chain.ticker].add(chain) if is_piece(chain) else [chain]
+    for pull in pulls.values():
+        whole, others = pull.join()
+        yield from [whole, *others] if whole else others
 
 
 def _trading_day(day: date | str) -> date:
