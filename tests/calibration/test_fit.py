@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -228,6 +229,10 @@ def spoilt(column, value):
         (lambda: spoilt(2, -0.2), {}, "implied_vol .* got -0.2"),
         (lambda: spoilt(1, 365), {}, "years, not days"),
         (lambda: spoilt(0, 450), {}, "not strikes"),
+        (lambda: (np.linspace(0.8, 1.2, 9), 1.0, [0.2] * 9), {}, "or strike / forward"),
+        (lambda: (np.zeros(5), np.timedelta64(30, "D"), [0.2] * 5), {}, "with time in years"),
+        (lambda: (np.zeros(5), timedelta(30), [0.2] * 5), {}, "maturity must be numbers"),
+        (lambda: (*surface()[:2], np.ma.masked_less(surface()[2], 0.2)), {}, "masked"),
         (lambda: (*surface()[:2], surface()[2] * 100), {}, "percent"),
         (lambda: (*surface()[:2], surface()[2][:-1]), {}, "mismatched lengths"),
         (lambda: [column[:4] for column in surface()], {}, "too few quotes"),

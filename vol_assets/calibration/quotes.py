@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vol_assets.compiled import kernel
-from vol_assets.pricing.inputs import non_negative, positive
+from vol_assets.pricing.inputs import as_floats, non_negative, positive
 from vol_assets.pricing.params import Floats
 from vol_assets.pricing.smiles import Indices, group_smiles
 
 MIN_QUOTES, MAX_QUOTES = 5, 1_000_000
 NOISE_FLOOR = 1e-4  # in judging what quotes identify, none counts as better than 1 bp
 _MAX_VOL, _MAX_MATURITY, _MAX_LOG_MONEYNESS = 5.0, 50.0, 50.0
+_LOWEST_RATIO = 0.4  # as a log-moneyness, it would put every strike 50% above the forward
 
 _SKETCH_SMILES, _SKETCH_STRIKES, _SKETCH_POINTS = 6, 16, 48
 
@@ -35,7 +36,7 @@ def prepare_quotes(
 ) -> Quotes:
     """Refuse bad input by name. Quotes of zero weight are left out."""
     vol = positive("implied_vol", implied_vol)
-    k, t = np.asarray(log_moneyness), np.asarray(maturity)
+    k, t = as_floats("log_moneyness", log_moneyness), as_floats("maturity", maturity)
     weight = None if weights is None else non_negative("weights", weights)
     for name, values in (("log_moneyness", k), ("maturity", t), ("weights", weight)):
         one_expiry = values is t and t.ndim == 0
@@ -66,9 +67,11 @@ def _check_units(k: Floats, maturities: Floats, vol: Floats) -> None:
         )
     if maturities[-1] > _MAX_MATURITY:
         raise ValueError(f"maturity reaches {maturities[-1]:.4g}: give it in years, not days")
-    if np.abs(k).max() > _MAX_LOG_MONEYNESS:
+    low, high = k.min(), k.max()
+    if max(-low, high) > _MAX_LOG_MONEYNESS or _LOWEST_RATIO < low <= 1 <= high:
         raise ValueError(
-            f"log_moneyness reaches {np.abs(k).max():.4g}: give ln(strike / forward), not strikes"
+            f"log_moneyness runs from {low:.4g} to {high:.4g}: give ln(strike / forward), "
+            "not strikes or strike / forward"
         )
 
 

@@ -14,18 +14,31 @@ def _refuse(name: str, values: Floats, good: NDArray[np.bool_], rule: str) -> Fl
     return values
 
 
+def as_floats(name: str, values: ArrayLike) -> Floats:
+    """A plain cast would read 30 days as 30 years, and use what lies under a mask."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values: leave those quotes out")
+    array = np.asarray(values)
+    if array.dtype.kind in "mMc":
+        raise ValueError(f"{name} must be real numbers, with time in years, not {array.dtype}")
+    try:
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be numbers: {error}") from None
+
+
 def finite(name: str, values: ArrayLike) -> Floats:
-    array = np.asarray(values, dtype=np.float64)
+    array = as_floats(name, values)
     return _refuse(name, array, np.isfinite(array), "finite")
 
 
 def positive(name: str, values: ArrayLike) -> Floats:
-    array = np.asarray(values, dtype=np.float64)
+    array = as_floats(name, values)
     return _refuse(name, array, (array > 0) & (array < np.inf), "finite and above 0")
 
 
 def non_negative(name: str, values: ArrayLike) -> Floats:
-    array = np.asarray(values, dtype=np.float64)
+    array = as_floats(name, values)
     return _refuse(name, array, (array >= 0) & (array < np.inf), "finite and at least 0")
 
 
