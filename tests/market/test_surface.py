@@ -127,6 +127,13 @@ def test_an_expiry_whose_only_pair_is_stale_gets_no_forward(quotes):
     assert EXPIRY not in set(surface.quotes["expiry"])
 
 
+@pytest.mark.parametrize("spot", [96.0, 104.0])
+def test_an_expiry_left_whole_from_an_earlier_day_is_dropped(quotes, spot):
+    earlier = replace(MARKET, spot=spot, atm_vol=0.3, days=(77,)).chain.quotes
+    surface = clean(quotes[quotes.expiry != EXPIRY], earlier)
+    assert set(surface.quotes["expiry"]) == set(quotes.expiry) - {EXPIRY}
+
+
 @pytest.mark.parametrize("split", [2, 10])
 @pytest.mark.parametrize("last_trade", [pd.NaT, pd.Timestamp("2024-02-10", tz="UTC")])
 def test_contracts_from_before_a_split_are_dropped(quotes, split, last_trade):

@@ -14,6 +14,7 @@ from vol_assets.pricing.params import Floats
 _PAIRS_PER_SERIES = 9
 _LEAST_SPLIT = 1.2  # five for four is the smallest in common use
 _SPIKE = 0.005  # in ln F
+_GROWTH_DOUBT = 0.05  # a year: how much faster than the given rate forwards may grow
 _FRESH_DAYS = 5  # a quote that has not traded for this long counts half
 
 
@@ -122,9 +123,10 @@ def parity_pairs(book: Book, rate: float, american: bool) -> Pairs:
 
 
 def _on_the_curve(pairs: Pairs, rate: float) -> Pairs:
-    """Without the series whose forward rests on a pair or two, and stands out from both sides.
+    """Without the series whose forward stands out from both sides, as a stale expiry's does.
 
-    A dividend is a step in the curve, never a spike.
+    A dividend is a step in the curve, never a spike. But growth before it and after it can look
+    like one, so a forward that rests on over two pairs has more room.
     """
     bounds = run_bounds(pairs.series)
     first, sizes = bounds[:-1], np.diff(bounds)
@@ -136,7 +138,9 @@ def _on_the_curve(pairs: Pairs, rate: float) -> Pairs:
     level = (np.log(agreed) - rate * pairs.maturity)[first]
     spike = np.pad(level[1:-1] - np.median([level[:-2], level[1:-1], level[2:]], axis=0), 1)
     allowed = _SPIKE + (pairs.half_spread / agreed)[first]
-    sound = (support > 2) | (np.abs(spike) < allowed)
+    steps = np.diff(pairs.maturity[first])
+    allowed += (support > 2) * _GROWTH_DOUBT * np.pad(np.maximum(steps[:-1], steps[1:]), 1)
+    sound = np.abs(spike) < allowed
     return pairs.take(np.flatnonzero(np.repeat(sound, sizes)))
 
 
