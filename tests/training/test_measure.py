@@ -3,6 +3,7 @@ import pytest
 from scipy.spatial import ConvexHull
 
 from vol_assets import Surrogate, black_delta, black_price
+from vol_assets.surrogate.domain import DOMAIN
 from vol_assets.training.labels import exact_smiles
 from vol_assets.training.measure import (
     calendar_violations,
@@ -12,6 +13,7 @@ from vol_assets.training.measure import (
     strike_violations,
     strikes_by_delta,
 )
+from vol_assets.training.sampling import climb
 
 
 def test_height_above_the_hull_matches_qhull():
@@ -43,6 +45,18 @@ def test_strikes_lie_at_their_deltas():
     k = strikes_by_delta(draw)
     deltas = black_delta(1, np.exp(k), 0.5, exact_smiles(draw, k), True)
     np.testing.assert_allclose(deltas[0], np.linspace(0.99, 0.01, 25), atol=2e-3)
+
+
+def test_climbing_finds_a_peak_on_a_face_of_the_box():
+    rng = np.random.default_rng(0)
+    peak = np.array([0.1, 0.005, 3.3, -0.96, 2.0, 2.0])
+
+    def score(unit):
+        return -np.abs(DOMAIN.from_unit(unit) / peak - 1).sum(axis=1)
+
+    found = DOMAIN.from_unit(climb(rng.random((8, 6)), score, 2000, rng))
+    np.testing.assert_allclose(found / peak, 1, atol=0.02)
+    np.testing.assert_allclose(DOMAIN.from_unit(DOMAIN.to_unit(found)), found)
 
 
 def test_a_rippled_network_is_found_out():

@@ -37,6 +37,13 @@ class Domain(BaseModel):
         draws[:, _RHO] = low[_RHO] + (high - low)[_RHO] * unit[:, _RHO]
         return np.clip(draws, low, high)
 
+    def to_unit(self, draws: Floats) -> Floats:
+        low, high = self.bounds
+        unit = (draws - low) / (high - low)
+        logs = np.arange(len(low)) != _RHO
+        unit[:, logs] = np.log(draws[:, logs] / low[logs]) / np.log(high[logs] / low[logs])
+        return unit
+
     def contains(self, params: Floats, maturity: Floats) -> NDArray[np.bool_]:
         """For rows of parameters and their maturities, which broadcast."""
         low, high = self.bounds

@@ -3,11 +3,10 @@
 from vol_assets.surrogate.domain import DOMAIN, Z_HIGH, Z_LOW
 from vol_assets.surrogate.features import N_COEFFICIENTS, N_FEATURES
 from vol_assets.training.checkpoint import Checkpoint
-from vol_assets.training.measure import Errors, Report, Worst
+from vol_assets.training.measure import ROUNDING, Errors, Report, Worst
 
 CARD_FILE = "MODEL_CARD.md"
 _SYMBOLS = ("κ", "θ", "ξ", "ρ", "v0", "T")
-_ROUNDING = 1e-12  # of a price
 
 
 def _place(worst: Worst) -> str:
@@ -21,7 +20,7 @@ def _error_row(name: str, errors: Errors) -> str:
 
 
 def _arbitrage_row(kind: str, worst: Worst) -> str:
-    found = f"{worst.value:.1e} | {_place(worst)}" if worst.value > _ROUNDING else "none |"
+    found = f"{worst.value:.1e} | {_place(worst)}" if worst.value > ROUNDING else "none |"
     return f"| {kind.replace('_', ' ')} | {found} |"
 
 
@@ -68,13 +67,12 @@ where many prices are far too small to trade.
 
 ## Arbitrage
 
-The worst violation, as a price over the forward, on the domain's 32 corners and \
-{report.surfaces:,} surfaces
-crowded to its faces and edges. Each has 46 maturities, and \
-201 strikes from end to end of every smile's
-range. Call spreads and calendars are measured against running extrema, and butterflies as the \
-height
-above the convex hull, so a finer grid can't shrink them. "None" is under {_ROUNDING:g}.
+The worst violation, as a price over the forward, along all 80 edges of the parameters' box and on
+{report.surfaces:,} surfaces crowded towards them. Each has 46 maturities, and 201 strikes from
+end to end of every smile's range. A random search then climbs from the worst of them, and its peaks
+are measured on a grid eight times finer each way. Call spreads and calendars are measured against
+running extrema, and butterflies as the height above the convex hull, so a finer grid can't shrink
+them. "None" is under {ROUNDING:g}.
 
 | kind | worst | where it lies |
 |---|---|---|

@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from vol_assets.surrogate.domain import DOMAIN
 
 # Raise one when a change to the code should give different labels, or a different network.
-LABELS_VERSION = "1"
-TRAINING_VERSION = "1"
+LABELS_VERSION = "2"
+TRAINING_VERSION = "2"
 
 
 def _digest(*parts: str) -> str:

@@ -17,7 +17,7 @@ from vol_assets.training.config import TrainingSpec
 from vol_assets.training.labels import POSITIONS, Shard
 from vol_assets.training.losses import arbitrage_penalties, smooth_absolute
 from vol_assets.training.network import SmileNetwork
-from vol_assets.training.sampling import outer_draws
+from vol_assets.training.sampling import climb, outer_draws
 from vol_assets.training.soap import Soap
 
 _VALIDATION_SHARE = 0.03
@@ -26,7 +26,10 @@ _CORNER = 3e-5  # of the weighted relative error: the loss is quadratic below it
 
 # Few surfaces hold any arbitrage, so the penalties work on the worst of many, found each epoch.
 _SEARCHED, _SUSPECTS, _PENALISED = 8192, 128, 16
+_CLIMB_ROUNDS = 48
+_RARE = 1e-5  # the suspects climb only once some hold less arbitrage than this
 _PENALTY_EVERY = 4  # steps
+_PROBE_STRIKES = 96
 _PROBE_MATURITIES = (0.0, 1 / 3, 2 / 3, 1.0)  # from a draw's own towards a longer one
 
 
@@ -58,19 +61,40 @@ def _fit_loss(error: Tensor) -> Tensor:
     return smooth_absolute(error, _CORNER).mean()
 
 
-def _probes(n: int, rng: np.random.Generator, device: torch.device) -> Tensor:
-    """Surfaces shaped (n, maturity, 6), which need no labels."""
-    draws = np.repeat(outer_draws(n, rng)[:, None], len(_PROBE_MATURITIES), axis=1)
-    reach = np.minimum(DOMAIN.maturity[1] / draws[:, :, 5], 4.0) ** rng.random((n, 1))
+def _places(n: int, rng: np.random.Generator) -> Floats:
+    """Points of the unit cube: a draw, and how far past its maturity to look for a calendar."""
+    return np.column_stack([DOMAIN.to_unit(outer_draws(n, rng)), rng.random(n)])
+
+
+def _probes(places: Floats, device: torch.device) -> Tensor:
+    """Surfaces shaped (place, maturity, 6), which need no labels."""
+    draws = np.repeat(DOMAIN.from_unit(places[:, :6])[:, None], len(_PROBE_MATURITIES), axis=1)
+    reach = np.minimum(DOMAIN.maturity[1] / draws[:, :, 5], 4.0) ** places[:, 6:]
     draws[:, :, 5] *= reach ** np.array(_PROBE_MATURITIES)
     return torch.as_tensor(draws, device=device)
 
 
 def _arbitrage(network: SmileNetwork, probes: Tensor) -> Tensor:
     """The first maturity's strikes lie in the range of every later one."""
-    positions = torch.linspace(-1, 1, len(POSITIONS)).to(probes)
+    positions = torch.linspace(-1, 1, _PROBE_STRIKES).to(probes)
     k = smile_frame(probes[:, :1], torch).log_moneyness(positions, torch)
     return torch.stack(arbitrage_penalties(k, network.total_vol(probes, k))).sum(0)
+
+
+@torch.no_grad()
+def _search(
+    network: SmileNetwork, suspects: Floats, rng: np.random.Generator
+) -> tuple[Floats, float]:
+    """The next suspects, from these and from fresh places, and the worst arbitrage among them."""
+
+    def score(places: Floats) -> Floats:
+        return _arbitrage(network, _probes(places, network.mean.device)).cpu().numpy()
+
+    places = np.vstack([suspects, _places(_SEARCHED, rng)])
+    suspects = places[np.argsort(-score(places))[:_SUSPECTS]]
+    if score(suspects).min() < _RARE:
+        suspects = climb(suspects, score, _CLIMB_ROUNDS, rng)
+    return suspects, float(score(suspects).max())
 
 
 def train_network(
@@ -91,7 +115,7 @@ def train_network(
     optimiser = Soap(network.parameters(), spec.learning_rate)
     n = len(data.target)
     steps, step = spec.epochs * math.ceil(n / spec.batch_size), 0
-    suspects = _probes(_SUSPECTS, rng, device)
+    suspects = _places(_SUSPECTS, rng)
     history: list[Epoch] = []
     best, best_epoch, best_loss = copy.deepcopy(network), 0, math.inf
     for epoch in range(1, spec.epochs + 1):
@@ -104,23 +128,21 @@ def train_network(
             loss = _fit_loss(error * data.weight[rows])
             running += loss.detach()
             if spec.penalty_weight and step % _PENALTY_EVERY == 0:
-                probes = suspects[rng.integers(_SUSPECTS, size=_PENALISED)]
+                probes = _probes(suspects[rng.integers(_SUSPECTS, size=_PENALISED)], device)
                 loss = loss + spec.penalty_weight * _arbitrage(network, probes).mean()
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
             step += 1
 
+        suspects, worst = _search(network, suspects, rng)
         with torch.no_grad():
-            probes = torch.cat([suspects, _probes(_SEARCHED, rng, device)])
-            worst = _arbitrage(network, probes).topk(_SUSPECTS)
-            suspects = probes[worst.indices]
             error = network(held_out.features) @ readout - held_out.target
             last = Epoch(
                 float(running) / len(batches),
                 float(_fit_loss(error * held_out.weight)),
                 float((error * held_out.vols).abs().mean()) * 1e4,
-                float(worst.values[0]),
+                worst,
             )
         history.append(last)
         progress(

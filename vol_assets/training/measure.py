@@ -17,11 +17,14 @@ from vol_assets.surrogate.features import smile_frame
 from vol_assets.surrogate.forward import VOL, network_vols
 from vol_assets.surrogate.layers import Singles
 from vol_assets.training.labels import exact_smiles
-from vol_assets.training.sampling import edge_draws, even_draws, outer_draws
+from vol_assets.training.sampling import climb, edge_draws, even_draws, outer_draws
 
 _STREAM = [2**32 - 1] * 3  # training shards are seeded with two numbers
 _DELTAS = np.linspace(0.99, 0.01, 25)
 _RANGE = np.linspace(-1, 1, 65)
+_MATURITIES, _STRIKE_STEPS, _FINER = 48, 200, 8
+_CLIMB_ROUNDS = 400
+ROUNDING = 1e-12  # a smaller violation is none
 ARBITRAGE_KINDS = ("call_spread", "butterfly", "calendar")
 
 
@@ -105,41 +108,67 @@ def calendar_violations(calls: Floats) -> Floats:
     return np.nan_to_num(np.fmax.accumulate(calls, axis=-2) - calls)
 
 
-def measure_arbitrage(
-    layers: Singles, n: int, maturities: int = 48, strikes: int = 201
-) -> dict[str, Worst]:
-    """The worst violation of each kind, as a price over the forward.
+def _edges(steps: int) -> Floats:
+    """Draws along the 80 edges of the parameters' box, corners included."""
+    corners = np.indices([2] * 5 + [1]).reshape(6, -1).T
+    along = np.linspace(0, 1, steps + 1)
+    unit = [np.where(np.arange(6) == axis, x, corners) for axis in range(5) for x in along]
+    return DOMAIN.from_unit(np.unique(np.vstack(unit), axis=0))
 
-    The surfaces are the domain's 32 corners and n outer draws. Each smile is taken
-    across its whole strike range. Calendars use strikes that six of the maturities have in range.
+
+def _violations(layers: Singles, draw: Floats, fineness: int = 1) -> dict[str, Worst]:
+    """The worst of each kind on one draw's surface, whatever its own maturity.
+
+    Each smile is taken across its whole strike range. Calendars use the strikes of six smiles.
     """
-    corners = DOMAIN.from_unit(np.indices([2] * 5 + [1]).reshape(6, -1).T.astype(float))
     low, high = DOMAIN.maturity
-    half = maturities // 2  # even in ln T, for the short end, and in T, for the long
+    half = _MATURITIES * fineness // 2  # even in ln T, for the short end, and in T, for the long
     grid = np.union1d(np.geomspace(low, high, half), np.linspace(low, high, half))
-    found: dict[str, list[Worst]] = {kind: [] for kind in ARBITRAGE_KINDS}
+    draws = np.column_stack([np.tile(draw[:5], (len(grid), 1)), grid])
 
-    def calls(draws: Floats, k: Floats) -> Floats:
+    def calls(k: Floats) -> Floats:
         return black_price(1.0, np.exp(k), draws[:, 5:], _network_smiles(layers, draws, k), True)
 
-    for draw in np.vstack([corners, outer_draws(n, np.random.default_rng(_STREAM))]):
-        draws = np.column_stack([np.tile(draw[:5], (len(grid), 1)), grid])
-        own = smile_frame(draws).log_moneyness(np.linspace(-1, 1, strikes))
-        common = np.tile(
-            own[np.linspace(0, len(grid) - 1, 6, dtype=int), ::4].ravel(), (len(grid), 1)
-        )
-        in_range = (common >= own[:, :1]) & (common <= own[:, -1:])
-        spread, butterfly = strike_violations(np.exp(own), calls(draws, own))
-        calendar = calendar_violations(np.where(in_range, calls(draws, common), np.nan))
-        found["call_spread"].append(_worst(spread, draws, own))
-        found["butterfly"].append(_worst(butterfly, draws, own))
-        found["calendar"].append(_worst(calendar, draws, common))
-    return {kind: max(each, key=lambda worst: worst.value) for kind, each in found.items()}
+    own = smile_frame(draws).log_moneyness(np.linspace(-1, 1, _STRIKE_STEPS * fineness + 1))
+    common = np.tile(own[np.linspace(0, len(grid) - 1, 6, dtype=int), ::4].ravel(), (len(grid), 1))
+    in_range = (common >= own[:, :1]) & (common <= own[:, -1:])
+    spread, butterfly = strike_violations(np.exp(own), calls(own))
+    calendar = calendar_violations(np.where(in_range, calls(common), np.nan))
+    return {
+        "call_spread": _worst(spread, draws, own),
+        "butterfly": _worst(butterfly, draws, own),
+        "calendar": _worst(calendar, draws, common),
+    }
+
+
+def measure_arbitrage(layers: Singles, n: int) -> dict[str, Worst]:
+    """The worst violation of each kind, as a price over the forward.
+
+    It takes n outer draws and n/200 steps along each edge of the parameters' box, climbs from the
+    worst n/500 of them, and measures where it ends on a finer grid.
+    """
+    rng = np.random.default_rng(_STREAM)
+    draws = np.vstack([_edges(n // 200 + 1), outer_draws(n, rng)])
+    found = [_violations(layers, draw) for draw in draws]
+
+    def worst_of(kind: str) -> Worst:
+        def score(unit: Floats) -> Floats:
+            return np.array([_violations(layers, d)[kind].value for d in DOMAIN.from_unit(unit)])
+
+        ranked = sorted((each[kind] for each in found), key=lambda worst: -worst.value)
+        if ranked[0].value < ROUNDING:
+            return ranked[0]
+        starts = DOMAIN.to_unit(np.array([worst.draw for worst in ranked[: n // 500 + 1]]))
+        peaks = DOMAIN.from_unit(climb(starts, score, min(n, _CLIMB_ROUNDS), rng))
+        finer = [_violations(layers, draw, _FINER)[kind] for draw in peaks]
+        return max(ranked[0], *finer, key=lambda worst: worst.value)
+
+    return {kind: worst_of(kind) for kind in ARBITRAGE_KINDS}
 
 
 class Report(NamedTuple):
     draws: int  # for each measure of error
-    surfaces: int  # for arbitrage, besides the corners
+    surfaces: int  # for arbitrage, besides the edges
     domain: Errors
     edges: Errors
     wings: Errors
