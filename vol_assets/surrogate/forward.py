@@ -15,7 +15,7 @@ from vol_assets.simd.functions import V, at_least, at_most, exp_single, log_sing
 from vol_assets.simd.lanes import DOUBLES, SINGLES, absolute, lane, load, splat, sqrt, store, where
 from vol_assets.surrogate.domain import Z_HIGH, Z_LOW
 from vol_assets.surrogate.features import N_COEFFICIENTS
-from vol_assets.surrogate.layers import BLOCK, Singles, add_scaled, run_layers
+from vol_assets.surrogate.layers import BLOCK, Singles, run_layers
 
 # Rows of `network_vols`' result: the vol, then its derivatives.
 VOL, BY_PARAMS, BY_STRIKE, BY_STRIKE_TWICE = 0, slice(1, 6), 6, 7
@@ -120,6 +120,19 @@ def _differentiate(series: Singles, row: int, target: Singles, target_row: int) 
         later, latest = latest + 2 * j * series[row, j], later
 
 
+@inlined
+def _add_scaled(sums: V, w: V, x: Singles, row: int, i: int) -> V:
+    """Add w·x[row + r, i] to the r-th of six sums."""
+    return (
+        sums[0] + w * x[row, i],
+        sums[1] + w * x[row + 1, i],
+        sums[2] + w * x[row + 2, i],
+        sums[3] + w * x[row + 3, i],
+        sums[4] + w * x[row + 4, i],
+        sums[5] + w * x[row + 5, i],
+    )
+
+
 @kernel
 def _read_derivatives(
     c: Singles, axis: Singles, row: int, k: Singles, span: V, out: Singles, slopes: Singles
@@ -135,7 +148,7 @@ def _read_derivatives(
         sums, by_t, by_t_twice = (zero, zero, zero, zero, zero, zero), zero, zero
         before, term = t, zero + 1.0
         for j in range(N_COEFFICIENTS):
-            sums = add_scaled(sums, term, c, row, j)
+            sums = _add_scaled(sums, term, c, row, j)
             by_t, by_t_twice = by_t + term * slopes[0, j], by_t_twice + term * slopes[1, j]
             before, term = term, 2.0 * t * term - before
         vol = exp_single(sums[0] + axis[row, _LEVEL] + by_t * (position - t))

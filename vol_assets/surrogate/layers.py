@@ -29,37 +29,32 @@ def pack_layers(matrices: list[Singles]) -> Singles:
 
 
 @inlined
-def add_scaled(sums: V, w: V, x: Singles, row: int, i: int) -> V:
-    """Add w·x[row + r, i] to the r-th of six sums."""
-    return (
-        sums[0] + w * x[row, i],
-        sums[1] + w * x[row + 1, i],
-        sums[2] + w * x[row + 2, i],
-        sums[3] + w * x[row + 3, i],
-        sums[4] + w * x[row + 4, i],
-        sums[5] + w * x[row + 5, i],
-    )
-
-
-@inlined
-def _start(bias: V, tangents: bool) -> V:
-    rest = splat(np.float32(0.0)) if tangents else bias
-    return bias, rest, rest, rest, rest, rest
+def _add_pair(sums: V, left: V, right: V, x: float) -> V:
+    return sums[0] + left * x, sums[1] + right * x
 
 
 @kernel
 def _dense(x: Singles, layer: Singles, n_in: int, n_out: int, y: Singles, tangents: bool) -> None:
-    bias = len(layer) - 1
+    """Each input is used for both halves of a panel at once, so 16 registers are enough."""
+    zero = splat(np.float32(0.0))
     for j in range(0, n_out, 2 * SINGLES):
+        bias = load(layer, (len(layer) - 1, j)), load(layer, (len(layer) - 1, j + SINGLES))
+        rest = (zero, zero) if tangents else bias
         for row in range(0, len(x), BLOCK):
-            left = _start(load(layer, (bias, j)), tangents)
-            right = _start(load(layer, (bias, j + SINGLES)), tangents)
+            sums = bias, rest, rest, rest, rest, rest
             for i in range(n_in):
-                left = add_scaled(left, load(layer, (i, j)), x, row, i)
-                right = add_scaled(right, load(layer, (i, j + SINGLES)), x, row, i)
+                left, right = load(layer, (i, j)), load(layer, (i, j + SINGLES))
+                sums = (
+                    _add_pair(sums[0], left, right, x[row, i]),
+                    _add_pair(sums[1], left, right, x[row + 1, i]),
+                    _add_pair(sums[2], left, right, x[row + 2, i]),
+                    _add_pair(sums[3], left, right, x[row + 3, i]),
+                    _add_pair(sums[4], left, right, x[row + 4, i]),
+                    _add_pair(sums[5], left, right, x[row + 5, i]),
+                )
             for r in range(BLOCK):
-                store(y, (row + r, j), left[r])
-                store(y, (row + r, j + SINGLES), right[r])
+                store(y, (row + r, j), sums[r][0])
+                store(y, (row + r, j + SINGLES), sums[r][1])
 
 
 @kernel
