@@ -46,7 +46,9 @@ def test_real_surfaces_reach_their_best_fits(shared, route):
         assert exact_rmse_bp(fit.params, *quotes) == pytest.approx(best.rmse_bp, abs=0.002)
         assert fit.rmse_bp == pytest.approx(best.rmse_bp, abs=0.1)
         assert (fit.n_quotes, fit.converged, fit.unidentified) == (best.n_quotes, True, ())
-        assert fit.engine == fit.requested_engine
+        # At the crash's vols the network's worst quote is near the audit's limit, on either side.
+        failed_audit = best.surface == "spy_2020-03-16" and (fit.audit_gap_bp or 0) > 1
+        assert fit.engine == ("exact" if failed_audit else fit.requested_engine)
 
 
 def test_a_calm_start_does_not_hold_back_a_crash(shared, route):

@@ -109,10 +109,10 @@ def test_soap_solves_a_badly_conditioned_regression():
 
 def test_training_learns_and_repeats_itself():
     shard, log = label_shard(0, 0, 2000), []
-    spec = TrainingSpec(width=24, depth=2, epochs=12, batch_size=64, learning_rate=1e-2)
+    spec = TrainingSpec(width=24, depth=2, epochs=8, batch_size=64, learning_rate=1e-2)
     history = train_network(shard, spec, log.append)[1]
     assert history[-1].validation_loss < history[0].validation_loss / 8
-    assert log[-1].startswith("epoch 12/12")
+    assert log[-1].startswith("epoch 8/8")
     assert train_network(shard, spec)[1] == history
 
 

@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from vol_assets.surrogate.domain import DOMAIN
 
 # Raise one when a change to the code should give different labels, or a different network.
-LABELS_VERSION = "2"
-TRAINING_VERSION = "2"
+LABELS_VERSION = "1"
+TRAINING_VERSION = "1"
 
 
 def _digest(*parts: str) -> str:
@@ -33,7 +33,7 @@ class TrainingSpec(BaseModel):
 
     width: int = Field(default=64, ge=4, le=1024, description="Units in each hidden layer.")
     depth: int = Field(default=6, ge=1, le=16, description="Hidden layers.")
-    epochs: int = Field(default=240, ge=1, description="Passes over the training set.")
+    epochs: int = Field(default=280, ge=1, description="Passes over the training set.")
     seed: int = Field(default=0, ge=0, description="Seed of the first weights and of the batches.")
     penalty_weight: float = Field(
         default=1.0, ge=0, description="Weight of the arbitrage penalties; 0 turns them off."

@@ -16,7 +16,7 @@ from vol_assets.pricing.params import Floats
 from vol_assets.pricing.smiles import Batch
 from vol_assets.surrogate.features import smile_frame
 from vol_assets.training.config import SampleSpec
-from vol_assets.training.sampling import even_draws, outer_draws
+from vol_assets.training.sampling import edge_draws, even_draws
 
 POSITIONS = np.polynomial.chebyshev.chebpts1(40)  # of the labels, on each smile's strike axis
 SHARD_DRAWS = 10_000
@@ -34,7 +34,7 @@ def label_shard(seed: int, index: int, size: int) -> Shard:
     """A function of its arguments alone, so any worker may make it, and make it again."""
     rng = np.random.default_rng([seed, index])
     draws = rng.permutation(
-        np.vstack([even_draws(size // 2, rng), outer_draws(size - size // 2, rng)])
+        np.vstack([even_draws(size // 2, rng), edge_draws(size - size // 2, rng)])
     )
     vols = exact_smiles(draws, smile_frame(draws).log_moneyness(POSITIONS))
     priced = np.isfinite(vols).all(axis=1)
