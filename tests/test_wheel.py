@@ -41,4 +41,4 @@ def test_the_wheel_runs_the_daily_job_without_torch_and_writes_nothing_into_itse
     assert files(site) == installed
     assert (home / "data/dashboard.html").exists()
     with duckdb.connect(home / "data/vol.duckdb") as db:
-        assert db.sql("SELECT count(*) FROM param_timeseries").fetchone() == (60,)
+        assert db.sql("SELECT count(*) FROM param_timeseries").fetchall() == [(60,)]
