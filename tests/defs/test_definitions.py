@@ -54,7 +54,8 @@ def test_loading_is_light_and_takes_the_cron_override(monkeypatch, tmp_path):
     script = (
         "import sys; from vol_assets.definitions import defs;"
         "print(defs.schedules[0].cron_schedule);"
-        "print({'torch', 'yfinance', 'matplotlib'} & set(sys.modules))"
+        "slow = {'torch', 'yfinance', 'matplotlib', 'scipy.interpolate', 'scipy.optimize'};"
+        "print(slow & set(sys.modules))"
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert output.splitlines() == ["*/5 * * * *", "set()"]

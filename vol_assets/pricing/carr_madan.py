@@ -6,8 +6,8 @@ where ξ is large against v0, φ has not decayed by the grid's end.
 """
 
 import numpy as np
+import scipy  # loads scipy.interpolate only when it is used, since that is slow
 from numpy.typing import ArrayLike
-from scipy.interpolate import CubicSpline
 
 from vol_assets.pricing.black import black_implied_vol
 from vol_assets.pricing.heston import characteristic_function
@@ -44,7 +44,7 @@ def carr_madan_call(
         damped = np.fft.fft(kernel * characteristic_function(params, u - (damping + 1) * 1j, t))
         near = np.abs(grid) < np.abs(k).max() + 16 * (grid[1] - grid[0])
         prices = np.exp(-damping * grid[near]) * damped.real[near]
-        calls[first:stop] = CubicSpline(grid[near], prices, extrapolate=False)(k)
+        calls[first:stop] = scipy.interpolate.CubicSpline(grid[near], prices, extrapolate=False)(k)
     return smiles.restore(calls)
 
 

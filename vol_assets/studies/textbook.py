@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # loads scipy.stats, which is slow to import, only when it is used
-from scipy.interpolate import CubicSpline
+import scipy  # loads scipy.stats and scipy.interpolate only when used, since that is slow
 
 from vol_assets.pricing.params import Floats
 from vol_assets.training.labels import exact_smiles
@@ -40,7 +39,7 @@ BETWEEN = Lattice(*((nodes[1:] + nodes[:-1]) / 2 for nodes in LATTICE))  # the c
 def interpolate(vols: Floats, onto: Lattice) -> Floats:
     """Cubic splines through vols on `LATTICE`, in the logs of maturity and strike."""
     for axis, nodes, wanted in zip((-2, -1), LATTICE, onto, strict=True):
-        vols = CubicSpline(np.log(nodes), vols, axis=axis)(np.log(wanted))
+        vols = scipy.interpolate.CubicSpline(np.log(nodes), vols, axis=axis)(np.log(wanted))
     return vols
 
 

@@ -1,7 +1,7 @@
 """The textbook way to calibrate: Carr-Madan under SciPy's least squares, on the lattice."""
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy  # loads scipy.optimize only when it is used, since that is slow
 
 from vol_assets.pricing.carr_madan import carr_madan_implied_vol
 from vol_assets.pricing.params import Floats, HestonParams
@@ -34,5 +34,7 @@ def textbook_fit(k: Floats, maturity: Floats, vol: Floats, start: HestonParams) 
 
     low, high = DOMAIN.bounds[:, :5]
     first = np.clip(start.to_array(), low, high)
-    fit = least_squares(residuals, first, bounds=(low, high), x_scale="jac", diff_step=1e-6)
+    fit = scipy.optimize.least_squares(
+        residuals, first, bounds=(low, high), x_scale="jac", diff_step=1e-6
+    )
     return HestonParams.from_array(fit.x)
