@@ -22,7 +22,7 @@ from vol_assets.market.files.symbols import bare_ticker
 from vol_assets.pricing.params import PARAM_NAMES
 from vol_assets.settings import YAHOO, Settings
 from vol_assets.store import backlog
-from vol_assets.store.marks import mark_params, marked_tickers, read_surface_quotes
+from vol_assets.store.marks import mark_name, mark_params, marked_tickers, read_surface_quotes
 from vol_assets.surrogate.model import Surrogate
 
 # From one evening's first try to the last try after a three-day weekend, with a clock change.
@@ -167,7 +167,7 @@ def _pictures(history: pd.DataFrame, quotes: pd.DataFrame) -> dict[str, Any]:
     from vol_assets.report.pictures import fit_picture, history_picture  # matplotlib loads slowly
 
     mark = history.iloc[-1]
-    name = mark.ticker + " (synthetic)" * (mark.source == "demo")
+    name = mark_name(mark)
     title = f"{name} on {mark.trade_date}: RMSE {mark.rmse_bp:.1f} bp over {mark.n_quotes:,} quotes"
     span = f"{name}, {history['trade_date'].iloc[0]} to {mark.trade_date}; stressed days shaded"
     return {

@@ -13,7 +13,13 @@ from vol_assets.market.contracts import DEMO_TICKER
 from vol_assets.market.files.symbols import bare_ticker
 from vol_assets.pricing.params import HestonParams
 from vol_assets.settings import Settings
-from vol_assets.store.marks import mark_params, marked_tickers, read_marks, read_surface_quotes
+from vol_assets.store.marks import (
+    mark_name,
+    mark_params,
+    marked_tickers,
+    read_marks,
+    read_surface_quotes,
+)
 from vol_assets.studies.architectures import ArchitectureSpec
 from vol_assets.studies.benchmark import BenchmarkSpec
 from vol_assets.studies.hedging import HedgingSpec
@@ -60,8 +66,7 @@ class SubjectConfig(dg.Config):
         with database.read() as db:
             mark = self._mark(db)
             quotes = read_surface_quotes(db, mark.surface_id)
-        name = mark.ticker + " (synthetic)" * (mark.source == "demo")
-        return Subject(f"{name} on {mark.trade_date}", mark_params(mark), quotes)
+        return Subject(f"{mark_name(mark)} on {mark.trade_date}", mark_params(mark), quotes)
 
     def _mark(self, db: DuckDBPyConnection) -> pd.Series:
         if not (stored := marked_tickers(db)):

@@ -54,6 +54,11 @@ def mark_params(mark: Any) -> HestonParams:
     return HestonParams(*(float(getattr(mark, name)) for name in PARAM_NAMES))
 
 
+def mark_name(mark: Any) -> str:
+    """The ticker of one row of `read_marks`, labelled if its quotes are synthetic."""
+    return mark.ticker + " (synthetic)" * (mark.source == "demo")
+
+
 def read_surface_quotes(db: DuckDBPyConnection, surface_id: int) -> pd.DataFrame:
     """One surface's quotes, with `SURFACE_COLUMNS`, by maturity and then strike."""
     sql = f"""

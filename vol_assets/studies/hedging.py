@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from vol_assets.pricing.black import black_delta, black_vega
 from vol_assets.pricing.heston import heston_implied_vol, heston_price
 from vol_assets.pricing.params import Floats, HestonParams
-from vol_assets.studies.paths import MAX_PATH_DAYS, TRADING_DAYS, Paths, simulate_paths
+from vol_assets.studies.paths import MAX_PATH_DAYS, TRADING_DAYS, Paths, check_size, simulate_paths
 from vol_assets.surrogate.greeks import heston_greeks
 from vol_assets.surrogate.model import Surrogate
 
@@ -42,8 +42,7 @@ class HedgingSpec(BaseModel):
 
     @model_validator(mode="after")
     def _fits_in_memory(self) -> Self:
-        if self.n_paths * self.n_days > MAX_PATH_DAYS:
-            raise ValueError(f"n_paths times n_days may be {MAX_PATH_DAYS:,} at most")
+        check_size(self.n_paths, self.n_days)
         return self
 
 

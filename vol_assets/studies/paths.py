@@ -19,6 +19,11 @@ class Paths(NamedTuple):
     variance: Floats
 
 
+def check_size(n_paths: int, n_days: int) -> None:
+    if n_paths * n_days > MAX_PATH_DAYS:
+        raise ValueError(f"n_paths times n_days may be {MAX_PATH_DAYS:,} at most")
+
+
 def simulate_paths(
     params: HestonParams,
     n_paths: int,
@@ -36,8 +41,7 @@ def simulate_paths(
     """
     if min(n_paths, n_days, steps_per_day) < 1:
         raise ValueError("n_paths, n_days and steps_per_day must each be at least 1")
-    if n_paths * n_days > MAX_PATH_DAYS:
-        raise ValueError(f"n_paths times n_days may be {MAX_PATH_DAYS:,} at most")
+    check_size(n_paths, n_days)
     rng, p = np.random.default_rng(seed), params
     dt, independent = 1 / (TRADING_DAYS * steps_per_day), math.sqrt(1 - p.rho**2)
     paths = Paths(np.empty((n_days + 1, n_paths)), np.empty((n_days + 1, n_paths)))

@@ -2,6 +2,9 @@ import shutil
 
 import pytest
 
+from tests.report.dashboard.stores import write
+from tests.report.dashboard.visit import visiting
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -15,3 +18,10 @@ def browser():
         browser = driver.chromium.launch(executable_path=path, args=["--enable-unsafe-swiftshader"])
         yield browser
         browser.close()
+
+
+@pytest.fixture(scope="module")
+def opened(browser, database):
+    """The page of the module's own `database`."""
+    with visiting(browser, write(database).path, webgl=True) as visit:
+        yield visit

@@ -42,12 +42,6 @@ def database(tmp_path_factory):
     return database
 
 
-@pytest.fixture(scope="module")
-def opened(browser, database):
-    with visiting(browser, write(database).path, webgl=True) as visit:
-        yield visit
-
-
 @pytest.fixture
 def choose(opened):
     def choose(ticker):

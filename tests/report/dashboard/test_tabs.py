@@ -8,8 +8,8 @@ import pytest
 
 from tests.daily.servers import new_york
 from tests.daily.synthetic import make_chain
-from tests.report.dashboard.stores import marked, write
-from tests.report.dashboard.visit import VIEWPORT, number, visiting
+from tests.report.dashboard.stores import marked
+from tests.report.dashboard.visit import VIEWPORT, number
 from vol_assets.market.calendar import trading_days
 from vol_assets.market.demo import STRESSED, simulate_market
 from vol_assets.pricing.heston import heston_implied_vol
@@ -38,12 +38,6 @@ def database(tmp_path_factory):
 def marks(database):
     with database.read() as db:
         return read_marks(db, "XSP")
-
-
-@pytest.fixture(scope="module")
-def opened(browser, database):
-    with visiting(browser, write(database).path, webgl=True) as visit:
-        yield visit
 
 
 @pytest.fixture

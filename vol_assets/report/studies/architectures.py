@@ -6,7 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from vol_assets.report.page import BLUE, GREEN, ORANGE, Block, Heading, Table, write_page
-from vol_assets.report.studies.parts import Panels
+from vol_assets.report.studies.parts import Panels, titled_table
 from vol_assets.studies.architectures import NEGLIGIBLE_ARBITRAGE, ArchitectureResult
 from vol_assets.studies.textbook import LATTICE
 
@@ -75,11 +75,9 @@ def _arbitrage_columns(part: str, label: str) -> dict[str, tuple[str, str]]:
 def _table(
     table: pd.DataFrame, columns: dict[str, tuple[str, str]], *, penalties: bool = True
 ) -> Table:
-    labels = {name: label for name, (label, _) in columns.items()}
-    frame = table[list(columns)].rename(columns=labels).rename(index=_NAMES, level=0)
-    frame = frame.rename(index={False: "off", True: "on"}, level=1)
-    frame = frame.rename_axis(["Architecture", "Penalties"]).reset_index()
-    return Table(frame if penalties else frame.drop(columns="Penalties"), dict(columns.values()))
+    frame = table.rename(index=_NAMES, level=0).rename(index={False: "off", True: "on"}, level=1)
+    keys = ("architecture", "penalties") if penalties else ("architecture",)
+    return titled_table(frame.reset_index(), {key: (key.title(), "{}") for key in keys} | columns)
 
 
 def _curves(curves: pd.DataFrame) -> go.Figure:

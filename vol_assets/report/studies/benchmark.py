@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 import plotly.graph_objects as go
 
-from vol_assets.report.page import COLOURS, Block, Heading, Table, write_page
-from vol_assets.report.studies.parts import SYMBOLS
+from vol_assets.report.page import COLOURS, Block, Heading, write_page
+from vol_assets.report.studies.parts import SYMBOLS, titled_table
 from vol_assets.studies.benchmark import (
     EXACT,
     QUANTLIB,
@@ -78,12 +78,11 @@ def _case(fits: pd.DataFrame) -> list[Block]:
         "yaxis": {"autorange": "reversed"},
     }
     shown = {name: column for name, column in _COLUMNS.items() if name in fits}
-    table = fits[list(shown)].set_axis([title for title, _ in shown.values()], axis=1)
     return [
         f"On these {fits['quotes'].iloc[0]:,} quotes the surrogate is "
         f"{ms[EXACT] / ms[SURROGATE]:.1f} times as fast as the exact engine.",
         go.Figure(bars, layout),
-        Table(table, dict(shown.values())),
+        titled_table(fits, shown),
     ]
 
 

@@ -14,10 +14,9 @@ from vol_assets.report.page import (
     ORANGE,
     Block,
     Heading,
-    Table,
     write_page,
 )
-from vol_assets.report.studies.parts import Panels, describe
+from vol_assets.report.studies.parts import Panels, describe, titled_table
 from vol_assets.studies.local_vols import LocalVolResult
 from vol_assets.studies.sabr_fit import MIN_QUOTES
 
@@ -123,8 +122,6 @@ def _yardstick(result: LocalVolResult) -> list[Block]:
     if result.sabr.empty:
         return [f"SABR is fitted to a stored mark's quotes, {MIN_QUOTES} or more to an expiry."]
     figures, sabr = result.headline, result.sabr
-    table = sabr[list(_SABR_COLUMNS)].assign(expiry=pd.to_datetime(sabr["expiry"]).dt.date)
-    table.columns = [label for label, _ in _SABR_COLUMNS.values()]
     errors, days = Panels(["RMSE by expiry, bp"], 1), 365 * sabr["maturity"]
     errors.line(0, days, sabr["heston_rmse_bp"], "Heston", ORANGE, mode="lines+markers")
     errors.line(0, days, sabr["sabr_rmse_bp"], "SABR", GREEN, mode="lines+markers")
@@ -143,7 +140,7 @@ def _yardstick(result: LocalVolResult) -> list[Block]:
         f"{figures['half_spread_bp']:.1f} bp. {verdict}",
         _smiles(result.quotes),
         errors.figure,
-        Table(table, dict(_SABR_COLUMNS.values())),
+        titled_table(sabr.assign(expiry=pd.to_datetime(sabr["expiry"]).dt.date), _SABR_COLUMNS),
     ]
 
 

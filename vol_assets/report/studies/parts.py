@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from vol_assets.pricing.params import HestonParams
+from vol_assets.report.page import Table
 
 SYMBOLS = {"kappa": "κ", "theta": "θ", "xi": "ξ", "rho": "ρ", "v0": "v0"}
 _ROW_HEIGHT, _MARGINS = 290, 130
@@ -21,6 +23,12 @@ def describe(params: HestonParams) -> str:
     feller = 2 * params.kappa * params.theta / params.xi**2
     verdict = "holds" if feller >= 1 else "fails"
     return f"{values}. 2κθ/ξ² is {feller:.2f}, so Feller's condition {verdict}."
+
+
+def titled_table(frame: pd.DataFrame, columns: dict[str, tuple[str, str]]) -> Table:
+    """The named columns, each under its title and in its format."""
+    titles = [title for title, _ in columns.values()]
+    return Table(frame[list(columns)].set_axis(titles, axis=1), dict(columns.values()))
 
 
 class Panels:
