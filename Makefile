@@ -8,7 +8,7 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 setup: .venv/.everything .env
 
 demo: .venv/.core
-	@VOL_SOURCE=demo VOL_DATA_DIR=data/demo $(BIN)/python -m vol_assets.defs.demo
+	@VOL_SOURCE=demo VOL_DATA_DIR=data/demo $(BIN)/python -m vol_assets.demo
 
 test: .venv/.everything
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4

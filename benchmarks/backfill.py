@@ -22,7 +22,7 @@ from pathlib import Path
 import pandas as pd
 
 from vol_assets.market.calendar import trading_days
-from vol_assets.market.files import chain_files, read_chain
+from vol_assets.sources.files import chain_files, read_chain
 from vol_assets.store.database import Database
 from vol_assets.store.marks import read_marks
 

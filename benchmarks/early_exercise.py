@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from vol_assets.market.files import read_chain
-from vol_assets.market.rates import rate_on, read_rates
+from vol_assets.market.rates import rate_on
 from vol_assets.market.surface import CleaningConfig, Surface, build_surface
+from vol_assets.sources.files import read_chain
+from vol_assets.sources.rates import read_rates
 
 ONE_MONTH = 30 / 365
 REPEATS = 10

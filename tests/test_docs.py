@@ -19,7 +19,7 @@ def blocks(page, language):
 
 def test_the_demo_runs_and_the_examples_run_on_its_data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    printed = subprocess.check_output([sys.executable, "-m", "vol_assets.defs.demo"], text=True)
+    printed = subprocess.check_output([sys.executable, "-m", "vol_assets.demo"], text=True)
     assert "60 days of DEMO" in printed and len(printed.splitlines()) < 20
     assert Path(printed.split("Dashboard: ")[1].strip()).exists()
     shutil.copytree("data/demo", "data", dirs_exist_ok=True)

@@ -2,15 +2,16 @@
 
 from vol_assets.calibration.fit import calibrate
 from vol_assets.calibration.result import Fit
+from vol_assets.daily.regime import regime_indicator
 from vol_assets.market.chain import Chain, ChainError
-from vol_assets.market.files import iter_chains, read_chain
-from vol_assets.market.rates import rate_on, read_rates
-from vol_assets.market.regime import regime_indicator
+from vol_assets.market.rates import rate_on
 from vol_assets.market.surface import CleaningConfig, Surface, build_surface
 from vol_assets.pricing.black import black_delta, black_implied_vol, black_price, black_vega
 from vol_assets.pricing.heston import heston_implied_vol, heston_price, heston_price_gradient
 from vol_assets.pricing.params import HestonParams
 from vol_assets.pricing.sabr import SabrParams, sabr_implied_vol
+from vol_assets.sources.files import iter_chains, read_chain
+from vol_assets.sources.rates import read_rates
 from vol_assets.studies.architectures import ArchitectureSpec, architecture_study
 from vol_assets.studies.dupire import local_vol
 from vol_assets.studies.hedging import HedgingSpec, hedging_study

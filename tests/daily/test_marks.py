@@ -13,9 +13,9 @@ from vol_assets.daily.load import load_archive, store_changes
 from vol_assets.daily.surfaces import build_surfaces
 from vol_assets.daily.timeseries import refresh_marks
 from vol_assets.market.calendar import trading_days
-from vol_assets.market.rates import parse_rates
 from vol_assets.market.surface import CleaningConfig
 from vol_assets.pricing.params import HestonParams
+from vol_assets.sources.rates import parse_rates
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
 from vol_assets.store.marks import read_dropped, read_implied_vols

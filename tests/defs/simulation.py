@@ -12,7 +12,8 @@ from tests.daily.synthetic import make_chain, rates_text, true_params
 from vol_assets.defs.alerts import alert_on_failure, alert_on_missed_day
 from vol_assets.defs.schedule import daily_schedule
 from vol_assets.market.calendar import is_trading_day, trading_days
-from vol_assets.market.rates import parse_rates, rate_on
+from vol_assets.market.rates import rate_on
+from vol_assets.sources.rates import parse_rates
 
 TROUBLES = [
     "outage",  # no network all evening

@@ -10,7 +10,7 @@ from tests.daily.synthetic import make_chain, true_spot, write_chain
 from tests.defs.harness import failed_checks, table_digests
 from vol_assets import read_chain
 from vol_assets.market.cleaning import MIN_LIVE_QUOTES
-from vol_assets.market.files.pieces import group_pieces
+from vol_assets.sources.files.pieces import group_pieces
 
 DAY = date(2025, 3, 10)
 

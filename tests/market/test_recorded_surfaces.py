@@ -10,9 +10,10 @@ from benchmarks.early_exercise import atm_gaps_bp
 from tests.conftest import SHARED
 from vol_assets.calibration.fit import calibrate
 from vol_assets.market.chain import ChainError
-from vol_assets.market.files import read_chain
-from vol_assets.market.rates import rate_on, read_rates
+from vol_assets.market.rates import rate_on
 from vol_assets.market.surface import build_surface, check_usable
+from vol_assets.sources.files import read_chain
+from vol_assets.sources.rates import read_rates
 
 EXPECTED = SHARED / "market" / "expected.csv"
 ROWS = list(csv.DictReader(EXPECTED.read_text().splitlines())) if EXPECTED.exists() else []

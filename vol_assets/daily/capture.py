@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from vol_assets.daily.progress import BAD_DATA, reason
 from vol_assets.market.chain import Chain
 from vol_assets.market.cleaning import describe
-from vol_assets.market.files.symbols import bare_ticker, parse_root
 from vol_assets.market.surface import check_usable
+from vol_assets.market.symbols import bare_ticker, parse_root
 from vol_assets.store.archive import Archive
 
 if TYPE_CHECKING:
-    from vol_assets.market.yahoo import YahooClient
+    from vol_assets.sources.yahoo import YahooClient
 
 MIN_COVERAGE = 0.6  # the share of its listed expiries that a chain needs to give a mark
 

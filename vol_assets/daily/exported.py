@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from vol_assets.files import atomic_path
+from vol_assets.atomic import atomic_path
 
 EXPORT_NAME = "param_timeseries.parquet"
 

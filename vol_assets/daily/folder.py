@@ -6,13 +6,13 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
+from vol_assets.atomic import atomic_path
 from vol_assets.daily.capture import Capture
 from vol_assets.daily.joining import Joins, Pieces, join_all
 from vol_assets.daily.progress import BAD_DATA, reason, with_progress
-from vol_assets.files import atomic_path
 from vol_assets.market.chain import ChainError
-from vol_assets.market.files import chain_files, iter_chains
-from vol_assets.market.files.pieces import is_piece
+from vol_assets.sources.files import chain_files, iter_chains
+from vol_assets.sources.files.pieces import is_piece
 from vol_assets.store.archive import Archive
 
 _FILES_BETWEEN_SAVES = 10  # the most that a killed run reads again

@@ -13,13 +13,14 @@ from vol_assets.daily.capture import bare_tickers
 from vol_assets.daily.load import store_changes
 from vol_assets.daily.progress import BAD_DATA, reason
 from vol_assets.market.demo import DEMO_RATE
-from vol_assets.market.rates import MAX_AGE_DAYS, DayRate, RatesError, rate_on
+from vol_assets.market.rates import MAX_AGE_DAYS, DayRate, rate_on
+from vol_assets.sources.rates import RatesError
 from vol_assets.store import backlog
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
 
 if TYPE_CHECKING:
-    from vol_assets.market.yahoo import YahooClient
+    from vol_assets.sources.yahoo import YahooClient
 
 _FIRST_CLOSES = timedelta(days=90)  # enough for realised vol from the first mark on
 _OVERLAP = timedelta(days=2 * MAX_AGE_DAYS)

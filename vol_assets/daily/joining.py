@@ -11,7 +11,7 @@ from typing import TypeVar
 import pandas as pd
 
 from vol_assets.daily.capture import Capture
-from vol_assets.market.files.pieces import Pull, group_pieces, join_pieces
+from vol_assets.sources.files.pieces import Pull, group_pieces, join_pieces
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import StoreError
 

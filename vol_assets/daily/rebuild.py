@@ -8,12 +8,12 @@ from pathlib import Path
 
 import duckdb
 
+from vol_assets.atomic import atomic_path
 from vol_assets.daily.exported import export_marks
 from vol_assets.daily.fits import fit_surfaces
 from vol_assets.daily.load import load_archive, loaded_names
 from vol_assets.daily.surfaces import build_surfaces
 from vol_assets.daily.timeseries import refresh_marks
-from vol_assets.files import atomic_path
 from vol_assets.market.surface import CleaningConfig
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database, DatabaseDamagedError, StoreError

@@ -3,8 +3,8 @@
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.market.realised import realised_vol
-from vol_assets.market.regime import regime_indicator
+from vol_assets.daily.realised import realised_vol
+from vol_assets.daily.regime import regime_indicator
 from vol_assets.store.database import insert, transaction
 from vol_assets.store.marks import query, read_marks, read_spots
 

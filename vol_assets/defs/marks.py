@@ -18,7 +18,7 @@ from vol_assets.daily.timeseries import refresh_marks
 from vol_assets.defs.config import SurfaceConfig
 from vol_assets.defs.metadata import check_result, check_specs, failure, table_metadata
 from vol_assets.defs.resources import DatabaseResource
-from vol_assets.market.files.symbols import bare_ticker
+from vol_assets.market.symbols import bare_ticker
 from vol_assets.pricing.params import PARAM_NAMES
 from vol_assets.settings import YAHOO, Settings
 from vol_assets.store import backlog

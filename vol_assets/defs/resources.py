@@ -15,13 +15,13 @@ from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
 from pydantic import Field
 
-from vol_assets.market.fred import fetch_rates
 from vol_assets.settings import Settings
+from vol_assets.sources.fred import fetch_rates
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import BUSY_WAIT_SECONDS, Database
 
 if TYPE_CHECKING:
-    from vol_assets.market.yahoo import YahooClient
+    from vol_assets.sources.yahoo import YahooClient
 
 
 class DatabaseResource(DuckDBResource):
@@ -71,7 +71,7 @@ class YahooResource(dg.ConfigurableResource):
     )
 
     def client(self, data_dir: Path) -> "YahooClient":
-        from vol_assets.market.yahoo import YahooClient  # yfinance is slow to import
+        from vol_assets.sources.yahoo import YahooClient  # yfinance is slow to import
 
         return YahooClient(data_dir / "cache", **self.model_dump())
 

@@ -12,8 +12,9 @@ from vol_assets.daily.load import load_archive
 from vol_assets.defs.metadata import check_result, check_specs, failure, table_metadata
 from vol_assets.defs.resources import DatabaseResource, FredResource, YahooResource
 from vol_assets.market.demo import DEMO_RATE, demo_chains
-from vol_assets.market.rates import MAX_AGE_DAYS, RatesError, read_rates
+from vol_assets.market.rates import MAX_AGE_DAYS
 from vol_assets.settings import DEMO, YAHOO, Settings
+from vol_assets.sources.rates import RatesError, read_rates
 from vol_assets.store.marks import query
 
 

@@ -9,8 +9,8 @@ from duckdb import DuckDBPyConnection
 from pydantic import Field, model_validator
 
 from vol_assets.defs.resources import DatabaseResource
-from vol_assets.market.contracts import DEMO_TICKER
-from vol_assets.market.files.symbols import bare_ticker
+from vol_assets.market.symbols import bare_ticker
+from vol_assets.market.terms import DEMO_TICKER
 from vol_assets.pricing.params import HestonParams
 from vol_assets.settings import Settings
 from vol_assets.store.marks import (

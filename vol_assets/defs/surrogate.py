@@ -9,7 +9,7 @@ from pydantic import Field
 from vol_assets.settings import Settings
 from vol_assets.surrogate.model import Surrogate, weights_path
 from vol_assets.training.config import LABELS_VERSION, TRAINING_VERSION, SampleSpec, TrainingSpec
-from vol_assets.training.workshop import Workshop
+from vol_assets.training.folder import TrainingFolder
 
 if TYPE_CHECKING:
     from vol_assets.training.checkpoint import Checkpoint
@@ -22,8 +22,8 @@ def require_torch() -> None:
         raise dg.Failure(_NEEDS_TORCH, allow_retries=False)
 
 
-def _workshop(settings: Settings) -> Workshop:
-    return Workshop(settings.data_dir / "training")
+def _training_folder(settings: Settings) -> TrainingFolder:
+    return TrainingFolder(settings.data_dir / "training")
 
 
 class SampleConfig(dg.Config, SampleSpec):
@@ -51,7 +51,7 @@ def training_surfaces(
 
     They are stored in shards, and an interrupted run goes on from the shards that it finished.
     """
-    made = _workshop(Settings.from_env()).label(config, config.scheduler, context.log.info)
+    made = _training_folder(Settings.from_env()).label(config, config.scheduler, context.log.info)
     return dg.MaterializeResult(
         data_version=dg.DataVersion(config.fingerprint),
         metadata={
@@ -79,14 +79,14 @@ def mlp_checkpoint(
     Nothing is trained where the configuration is that of the model in use.
     """
     settings = Settings.from_env()
-    workshop = _workshop(settings)
-    fingerprint = config.fingerprint(workshop.sample)
+    training = _training_folder(settings)
+    fingerprint = config.fingerprint(training.sample)
     if config.retrain or fingerprint != Surrogate.load(settings.models_dir).fingerprint:
         require_torch()
-        checkpoint = workshop.train(config, context.log.info, again=config.retrain)
+        checkpoint = training.train(config, context.log.info, again=config.retrain)
         metadata = {"status": "candidate", **_training_metadata(checkpoint)}
     else:
-        workshop.withdraw_candidate()
+        training.withdraw_candidate()
         context.log.info("%s is the model in use: nothing to train.", fingerprint)
         metadata = {"status": "already in use", **_in_use_metadata(context, settings)}
     return dg.MaterializeResult(
@@ -124,8 +124,8 @@ def weights_json(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
     A candidate replaces the model in use only if it passes the gate on error and arbitrage.
     """
     settings = Settings.from_env()
-    workshop = _workshop(settings)
-    if candidate := workshop.candidate:
+    training = _training_folder(settings)
+    if candidate := training.candidate:
         require_torch()
         from vol_assets.training.checkpoint import Checkpoint
         from vol_assets.training.export import GateError, promote
@@ -134,7 +134,7 @@ def weights_json(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
             promote(Checkpoint.load(candidate), settings.models_dir)
         except GateError as error:
             raise dg.Failure(str(error), allow_retries=False) from error
-        workshop.withdraw_candidate()
+        training.withdraw_candidate()
     else:
         context.log.info("There is no candidate: the model in use stays.")
     weights = Surrogate.load(settings.models_dir).weights

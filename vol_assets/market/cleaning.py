@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from vol_assets.market import contracts
+from vol_assets.market import terms
 from vol_assets.market.calendar import FIRST_DAY, LAST_DAY
 from vol_assets.market.chain import Chain, ChainError
-from vol_assets.market.files.symbols import bare_ticker
+from vol_assets.market.symbols import bare_ticker
 from vol_assets.pricing.params import Floats
 
 Ints = NDArray[np.int64]
@@ -65,7 +65,7 @@ class CleaningConfig(BaseModel):
 
     def is_american(self, ticker: str) -> bool:
         style = self.exercise_by_ticker.get(ticker, self.exercise)
-        return style == "american" or (style == "auto" and not contracts.is_european(ticker))
+        return style == "american" or (style == "auto" and not terms.is_european(ticker))
 
     @field_validator("exercise_by_ticker")
     @classmethod
@@ -158,12 +158,12 @@ def _raw_book(chain: Chain) -> tuple[Book, Bools]:
     for i, code in enumerate(listings.tolist()):
         expiry, root = expiries[code // len(names)], names[code % len(names)]
         if isinstance(expiry, date) and FIRST_DAY < expiry < LAST_DAY:
-            settlement[i] = contracts.days_to_settlement(chain, root, expiry)
+            settlement[i] = terms.days_to_settlement(chain, root, expiry)
     days, series = np.unique(settlement, return_inverse=True)
     traded = quotes["last_trade"].dt.tz_localize(None).to_numpy("datetime64[D]")
     book = Book(
         days=days,
-        maturities=(days + contracts.days_left_in_session(chain)) / contracts.DAYS_PER_YEAR,
+        maturities=(days + terms.days_left_in_session(chain)) / terms.DAYS_PER_YEAR,
         row=np.arange(len(quotes)),
         series=series[listing],
         strike=quotes["strike"].to_numpy(np.float64),
@@ -172,13 +172,13 @@ def _raw_book(chain: Chain) -> tuple[Book, Bools]:
         ask=quotes["ask"].to_numpy(np.float64),
         age=(np.datetime64(chain.trade_date) - traded) / np.timedelta64(1, "D"),
     )
-    adjusted = np.array([contracts.is_adjusted(name, chain.ticker) for name in names], dtype=bool)
+    adjusted = np.array([terms.is_adjusted(name, chain.ticker) for name in names], dtype=bool)
     return book, adjusted[root_code]
 
 
 def check_usable(chain: Chain) -> None:
     """Raise `ChainError`, naming the cause, for a chain that no rate or setting could save."""
-    contracts.refuse_volatility_index(chain.ticker)
+    terms.refuse_volatility_index(chain.ticker)
     quotes = chain.quotes
     _, expiry, sizes = np.unique(
         quotes["expiry"].to_numpy(), return_inverse=True, return_counts=True

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vol_assets.market.contracts import DAYS_PER_YEAR
+from vol_assets.market.terms import DAYS_PER_YEAR
 from vol_assets.pricing.american import Carry
 from vol_assets.pricing.params import Floats
 

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from vol_assets.market.cleaning import Bools, Ints, run_bounds
-from vol_assets.market.contracts import DAYS_PER_YEAR
 from vol_assets.market.dividends import TONIGHT, ForwardCurve, fit_carry, likeliest_ex_times
 from vol_assets.market.forwards import Pairs
+from vol_assets.market.terms import DAYS_PER_YEAR
 from vol_assets.pricing.american import Carry, early_exercise_premium
 from vol_assets.pricing.black import black_implied_vol, black_price
 from vol_assets.pricing.params import Floats

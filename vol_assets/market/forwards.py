@@ -8,7 +8,7 @@ import numpy as np
 from vol_assets.compiled import kernel
 from vol_assets.market.chain import Chain
 from vol_assets.market.cleaning import Book, Bools, CleaningConfig, Ints, live_book, run_bounds
-from vol_assets.market.contracts import is_european
+from vol_assets.market.terms import is_european
 from vol_assets.pricing.params import Floats
 
 _PAIRS_PER_SERIES = 9

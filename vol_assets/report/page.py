@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 import plotly.io as pio
 from plotly.offline import get_plotlyjs
 
-from vol_assets.files import atomic_path
+from vol_assets.atomic import atomic_path
 
 BACKGROUND, PANEL, GRID, TEXT, MUTED = "#0f131a", "#161c26", "#2a3342", "#dde3ec", "#8f9bad"
 BLUE, ORANGE, GREEN, PINK, YELLOW, VIOLET = COLOURS = (

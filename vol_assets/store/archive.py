@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from filelock import FileLock
 from pydantic import AwareDatetime, BaseModel
 
-from vol_assets.files import atomic_path
+from vol_assets.atomic import atomic_path
 from vol_assets.market.chain import QUOTE_DTYPES, Chain
 from vol_assets.store.database import StoreError
 

@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection
 from filelock import FileLock
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from vol_assets.files import atomic_path
+from vol_assets.atomic import atomic_path
 from vol_assets.store import schema
 
 DATABASE_NAME = "vol.duckdb"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from vol_assets.files import atomic_path
+from vol_assets.atomic import atomic_path
 from vol_assets.training.config import SampleSpec, TrainingSpec
 from vol_assets.training.loop import Epoch
 from vol_assets.training.network import SmileNetwork

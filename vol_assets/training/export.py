@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vol_assets.files import atomic_path
+from vol_assets.atomic import atomic_path
 from vol_assets.surrogate.domain import DOMAIN
 from vol_assets.surrogate.layers import pack_layers
 from vol_assets.surrogate.weights import WEIGHTS_FILE, Layer, Weights

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from vol_assets.files import atomic_path
+from vol_assets.atomic import atomic_path
 from vol_assets.pricing.heston import smile_vols
 from vol_assets.pricing.params import Floats
 from vol_assets.pricing.smiles import Batch

@@ -9,9 +9,9 @@ from vol_assets.daily.inputs import store_rates
 from vol_assets.daily.load import load_archive
 from vol_assets.daily.surfaces import build_surfaces
 from vol_assets.daily.timeseries import refresh_marks
-from vol_assets.market.rates import parse_rates
 from vol_assets.market.surface import CleaningConfig
 from vol_assets.report.dashboard import Limits, write_dashboard
+from vol_assets.sources.rates import parse_rates
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
 from vol_assets.surrogate.model import Surrogate

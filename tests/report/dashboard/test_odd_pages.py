@@ -10,9 +10,9 @@ from tests.daily.synthetic import make_chain, unpaired
 from tests.report.dashboard.stores import marked, multiply, write
 from tests.report.dashboard.visit import number, visiting
 from vol_assets.market.demo import CALM, simulate_market
-from vol_assets.market.files import read_chain
-from vol_assets.market.rates import read_rates
 from vol_assets.pricing.heston import heston_implied_vol
+from vol_assets.sources.files import read_chain
+from vol_assets.sources.rates import read_rates
 from vol_assets.store.database import Database
 from vol_assets.store.marks import mark_params, read_marks
 

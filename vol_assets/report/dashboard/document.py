@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock
 from plotly.offline import get_plotlyjs
 
-from vol_assets.files import atomic_path
+from vol_assets.atomic import atomic_path
 from vol_assets.report import page
 from vol_assets.report.dashboard.content import page_content
 from vol_assets.report.dashboard.selection import Limits, select

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from vol_assets.market.regime import ENTER, LEAVE
+from vol_assets.daily.regime import ENTER, LEAVE
 from vol_assets.report.page import (
     BLUE,
     GREEN,

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from vol_assets.market.chain import ChainError
-from vol_assets.market.files import chain_files, iter_chains, read_chain
+from vol_assets.sources.files import chain_files, iter_chains, read_chain
 
 
 def test_tickers_days_and_expiries(shared, save):

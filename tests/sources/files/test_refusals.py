@@ -5,11 +5,11 @@ import gzip
 import pandas as pd
 import pytest
 
-from tests.market.files import samples
-from tests.market.files.samples import as_text, long, make_quotes
+from tests.sources.files import samples
+from tests.sources.files.samples import as_text, long, make_quotes
 from vol_assets.market.chain import ChainError
-from vol_assets.market.files import chain_files, iter_chains, read_chain, snapshots, tables
-from vol_assets.market.files.symbols import bare_ticker
+from vol_assets.market.symbols import bare_ticker
+from vol_assets.sources.files import chain_files, iter_chains, read_chain, snapshots, tables
 
 QUOTES = make_quotes()
 TEXT = as_text(long(QUOTES))

@@ -1,4 +1,4 @@
-"""`python -m vol_assets.defs.demo`: the daily job on the synthetic market, in data/demo."""
+"""`python -m vol_assets.demo`: the daily job on the synthetic market, in data/demo."""
 
 import importlib
 import os

@@ -7,8 +7,8 @@ import numpy as np
 
 from vol_assets.market import calendar
 from vol_assets.market.calendar import NEW_YORK
-from vol_assets.market.files.dates import DAY, HOUR
-from vol_assets.market.files.times import Kind, to_utc
+from vol_assets.sources.files.dates import DAY, HOUR
+from vol_assets.sources.files.times import Kind, to_utc
 
 # Where else a script's local time may be, when trades fit neither New York's clock nor UTC.
 _OTHER_ZONES = [

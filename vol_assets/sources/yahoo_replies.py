@@ -9,7 +9,7 @@ import pandas as pd
 from vol_assets.market.calendar import session_close, trading_day_at
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.cleaning import check_usable
-from vol_assets.market.files.symbols import parse_symbol
+from vol_assets.market.symbols import parse_symbol
 from vol_assets.settings import YAHOO
 
 # SPY options trade for 15 minutes after the bell, and Yahoo shows them 15 minutes late.

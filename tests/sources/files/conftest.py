@@ -2,8 +2,8 @@ from itertools import count
 
 import pytest
 
-from tests.market.files.samples import as_text
-from vol_assets.market.files import tables
+from tests.sources.files.samples import as_text
+from vol_assets.sources.files import tables
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import re
 import numpy as np
 
 from vol_assets.market.chain import ChainError
-from vol_assets.market.files.cells import DecimalComma, parse_number
-from vol_assets.market.files.dates import DayFirst, Moments, moment_readings
-from vol_assets.market.files.times import Times, stamps_from
+from vol_assets.sources.files.cells import DecimalComma, parse_number
+from vol_assets.sources.files.dates import DayFirst, Moments, moment_readings
+from vol_assets.sources.files.times import Times, stamps_from
 
 _LABEL = re.compile(r"^(?:(?:quote|trade|trading) )?date\b\W*|\bas of\W*", re.IGNORECASE)
 _CBOE_TIME = re.compile(r"^[a-z]{3} \d+ \d{4} @ |^date: .*\d:\d\d", re.IGNORECASE)

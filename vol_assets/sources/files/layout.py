@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vol_assets.market.chain import ChainError
-from vol_assets.market.files.aliases import ALIASES, PER_SIDE, REPEAT_MARKS, SIDE_MARKS, UTC_NAMES
-from vol_assets.market.files.cells import SIDES, is_empty, is_number, parse_flag
-from vol_assets.market.files.dates import is_date, parse_time_of_day
-from vol_assets.market.files.symbols import parse_root, parse_symbol
+from vol_assets.market.symbols import parse_root, parse_symbol
+from vol_assets.sources.files.aliases import ALIASES, PER_SIDE, REPEAT_MARKS, SIDE_MARKS, UTC_NAMES
+from vol_assets.sources.files.cells import SIDES, is_empty, is_number, parse_flag
+from vol_assets.sources.files.dates import is_date, parse_time_of_day
 
 Columns = dict[str, int]  # role -> position
 

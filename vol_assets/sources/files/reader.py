@@ -16,12 +16,12 @@ import pyarrow as pa
 
 from vol_assets.market.calendar import trading_day_on_or_before
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
-from vol_assets.market.files.dating import Dating, find_dating, trades_in_utc
-from vol_assets.market.files.pieces import Pull, group_pieces, is_piece, join_pieces
-from vol_assets.market.files.records import RecordReader
-from vol_assets.market.files.snapshots import snapshots
-from vol_assets.market.files.symbols import bare_ticker
-from vol_assets.market.files.tables import open_table
+from vol_assets.market.symbols import bare_ticker
+from vol_assets.sources.files.dating import Dating, find_dating, trades_in_utc
+from vol_assets.sources.files.pieces import Pull, group_pieces, is_piece, join_pieces
+from vol_assets.sources.files.records import RecordReader
+from vol_assets.sources.files.snapshots import snapshots
+from vol_assets.sources.files.tables import open_table
 
 _NOT_DATA_SUFFIXES = {
     *(".md", ".rst", ".pdf", ".html", ".log", ".png", ".jpg", ".jpeg", ".svg"),

@@ -20,8 +20,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from vol_assets.market.chain import ChainError
-from vol_assets.market.files.cells import is_empty, tidy
-from vol_assets.market.files.layout import Layout, find_layout, known_roles
+from vol_assets.sources.files.cells import is_empty, tidy
+from vol_assets.sources.files.layout import Layout, find_layout, known_roles
 
 MAX_COMPRESSED_GB = 2
 MAX_GB = 8

@@ -6,21 +6,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from vol_assets.market.chain import ChainError
-from vol_assets.market.files import contracts as contract
-from vol_assets.market.files.cells import is_number
-from vol_assets.market.files.dates import is_date
-from vol_assets.market.files.layout import known_roles, plain_name
-from vol_assets.market.files.rows import Rows
-from vol_assets.market.files.spelling import Spelling
-from vol_assets.market.files.symbols import parse_symbol
-from vol_assets.market.files.tables import Table
-from vol_assets.market.files.times import Kind, Times, read_stamps, read_trades, true_roles
-from vol_assets.market.files.titles import is_table_title, title_spot, title_stamp
+from vol_assets.market.symbols import parse_symbol
+from vol_assets.sources.files import identify
+from vol_assets.sources.files.cells import is_number
+from vol_assets.sources.files.dates import is_date
+from vol_assets.sources.files.layout import known_roles, plain_name
+from vol_assets.sources.files.rows import Rows
+from vol_assets.sources.files.spelling import Spelling
+from vol_assets.sources.files.tables import Table
+from vol_assets.sources.files.times import Kind, Times, read_stamps, read_trades, true_roles
+from vol_assets.sources.files.titles import is_table_title, title_spot, title_stamp
 
 RECORD = np.dtype(
     [
-        ("ticker", contract.NAME),
-        ("root", contract.NAME),
+        ("ticker", identify.NAME),
+        ("root", identify.NAME),
         ("expiry", np.int32),  # days since 1970
         ("is_call", bool),
         ("one_venue", bool),
@@ -52,8 +52,8 @@ class RecordReader:
             yield np.concatenate(legs)
 
     def _read(self, rows: Rows) -> np.ndarray:
-        contracts = contract.read_contracts(rows)
-        complete = contract.is_complete(contracts)
+        contracts = identify.read_contracts(rows)
+        complete = identify.is_complete(contracts)
         if not complete.all():
             self._pass_over(rows, contracts, ~complete)
             rows, contracts = rows.where(complete), contracts[complete]
@@ -65,11 +65,11 @@ class RecordReader:
             records[role] = rows.numbers(role)
         for role in ("bid", "ask"):
             rows.refuse(np.isnan(records[role]) & rows.filled(role), role, "a price")
-        records["ticker"], records["root"] = contract.read_names(
+        records["ticker"], records["root"] = identify.read_names(
             rows, contracts, self._default_ticker
         )
         self._check_one_security(rows)
-        records["expiry"] = contract.last_session(contracts["expiry"])
+        records["expiry"] = identify.last_session(contracts["expiry"])
         records["strike"] = self._strikes(contracts, records["ask"])
         records["is_call"], records["one_venue"] = contracts["is_call"], contracts["one_venue"]
         if self._true_roles is None:
@@ -85,7 +85,7 @@ class RecordReader:
     def _strikes(self, contracts: np.ndarray, ask: np.ndarray) -> np.ndarray:
         strike, unsure = contracts["strike"], contracts["scale_unknown"]
         if self._thousandths is None and unsure.any():
-            self._thousandths = contract.are_thousandths(strike[unsure], ask[unsure])
+            self._thousandths = identify.are_thousandths(strike[unsure], ask[unsure])
         return np.where(unsure, strike / 1000, strike) if self._thousandths else strike
 
     def _check_one_security(self, rows: Rows) -> None:
@@ -120,7 +120,7 @@ class RecordReader:
             if is_table_title(cells):
                 self._titles[line] = [cells]
             elif quoted[row] and not (is_total and row >= footer and rows.batch.is_last):
-                contract.refuse_incomplete(rows, contracts, np.arange(len(rows)) == row)
+                identify.refuse_incomplete(rows, contracts, np.arange(len(rows)) == row)
             elif len(known_roles(cells)) >= 2 and not _same_names(cells, header):
                 raise _other_header(line)
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vol_assets.market.calendar import FIRST_DAY, LAST_DAY
-from vol_assets.market.files.symbols import full_year
+from vol_assets.market.symbols import full_year
 
 DAY = 86_400
 HOUR = 3_600

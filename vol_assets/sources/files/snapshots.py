@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from vol_assets.market.chain import ChainError
-from vol_assets.market.files.contracts import as_integers
-from vol_assets.market.files.records import RECORD
-from vol_assets.market.files.times import Kind
+from vol_assets.sources.files.identify import as_integers
+from vol_assets.sources.files.records import RECORD
+from vol_assets.sources.files.times import Kind
 
 MAX_SNAPSHOT_ROWS = 1_000_000
 _IN_MEMORY_BYTES = 32_000_000

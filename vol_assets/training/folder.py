@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vol_assets.files import atomic_path
+from vol_assets.atomic import atomic_path
 from vol_assets.training.config import SampleSpec, TrainingSpec
 from vol_assets.training.labels import TrainingSet, make_training_set
 
@@ -17,7 +17,7 @@ Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Workshop:
+class TrainingFolder:
     """Sets and checkpoints are named by fingerprint. Two small files say which are current."""
 
     folder: Path

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.market.files import samples
-from tests.market.files.samples import DAY, EDITS, LAYOUTS, SAVES, expected, found, make_quotes
+from tests.sources.files import samples
+from tests.sources.files.samples import DAY, EDITS, LAYOUTS, SAVES, expected, found, make_quotes
 from vol_assets.market.chain import QUOTE_DTYPES, ChainError
-from vol_assets.market.files import iter_chains, read_chain
-from vol_assets.market.files.symbols import parse_symbol
+from vol_assets.market.symbols import parse_symbol
+from vol_assets.sources.files import iter_chains, read_chain
 
 QUOTES = make_quotes()
 reusing_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from vol_assets.market.calendar import NEW_YORK
-from vol_assets.market.files.cells import by_cell
-from vol_assets.market.files.contracts import as_integers
-from vol_assets.market.files.dates import (
+from vol_assets.sources.files.cells import by_cell
+from vol_assets.sources.files.dates import (
     DAY,
     HOUR,
     SLACK_DAYS,
@@ -18,8 +17,9 @@ from vol_assets.market.files.dates import (
     moments_by_cell,
     parse_time_of_day,
 )
-from vol_assets.market.files.layout import STAMP_ROLES
-from vol_assets.market.files.rows import Rows
+from vol_assets.sources.files.identify import as_integers
+from vol_assets.sources.files.layout import STAMP_ROLES
+from vol_assets.sources.files.rows import Rows
 
 Times = tuple[np.ndarray, np.ndarray]  # seconds since 1970, NaN where unknown; and a `Kind` each
 

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from vol_assets.market.chain import ChainError
-from vol_assets.market.files.cells import parse_numbers
-from vol_assets.market.files.dates import Moments, parse_moments
-from vol_assets.market.files.layout import Leg
-from vol_assets.market.files.spelling import Spelling
-from vol_assets.market.files.tables import Batch
+from vol_assets.sources.files.cells import parse_numbers
+from vol_assets.sources.files.dates import Moments, parse_moments
+from vol_assets.sources.files.layout import Leg
+from vol_assets.sources.files.spelling import Spelling
+from vol_assets.sources.files.tables import Batch
 
 
 @dataclass(frozen=True)

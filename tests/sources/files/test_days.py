@@ -7,11 +7,11 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.market.files import samples
-from tests.market.files.samples import DAY, expected, found, long, make_quotes, yfinance
+from tests.sources.files import samples
+from tests.sources.files.samples import DAY, expected, found, long, make_quotes, yfinance
 from vol_assets.market.calendar import NEW_YORK
 from vol_assets.market.chain import ChainError
-from vol_assets.market.files import iter_chains, read_chain, snapshots
+from vol_assets.sources.files import iter_chains, read_chain, snapshots
 
 QUOTES = make_quotes()
 FRIDAY, MONDAY, WEDNESDAY = date(2024, 3, 1), date(2024, 3, 4), date(2024, 3, 6)

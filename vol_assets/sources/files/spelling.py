@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vol_assets.market.chain import ChainError
-from vol_assets.market.files.cells import by_cell, number_readings
-from vol_assets.market.files.dates import SLACK_DAYS, day_number, parse_moments
-from vol_assets.market.files.layout import DATE_ROLES, STAMP_ROLES, Leg
-from vol_assets.market.files.symbols import parse_symbol
-from vol_assets.market.files.tables import Batch, Table
+from vol_assets.market.symbols import parse_symbol
+from vol_assets.sources.files.cells import by_cell, number_readings
+from vol_assets.sources.files.dates import SLACK_DAYS, day_number, parse_moments
+from vol_assets.sources.files.layout import DATE_ROLES, STAMP_ROLES, Leg
+from vol_assets.sources.files.tables import Batch, Table
 
 
 class Spelling:

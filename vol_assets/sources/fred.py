@@ -8,7 +8,7 @@ import pandas as pd
 import requests
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from vol_assets.market.rates import RatesError, parse_rates
+from vol_assets.sources.rates import RatesError, parse_rates
 
 URL = "https://fred.stlouisfed.org/graph/fredgraph.csv"
 _HEADERS = {"User-Agent": "vol_assets"}  # FRED is reported to hang on a browser's

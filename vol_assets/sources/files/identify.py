@@ -8,10 +8,10 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from vol_assets.market.chain import ChainError
-from vol_assets.market.files.cells import by_cell, parse_flag, parse_side
-from vol_assets.market.files.dates import DAY, day_number
-from vol_assets.market.files.rows import Rows
-from vol_assets.market.files.symbols import CLOSE_SETTLED_ROOT, parse_root, parse_symbol, underlying
+from vol_assets.market.symbols import CLOSE_SETTLED_ROOT, parse_root, parse_symbol, underlying
+from vol_assets.sources.files.cells import by_cell, parse_flag, parse_side
+from vol_assets.sources.files.dates import DAY, day_number
+from vol_assets.sources.files.rows import Rows
 
 NAME = np.dtype("S8")  # a root or ticker; as wide as an integer, for quick grouping
 CONTRACT = np.dtype(

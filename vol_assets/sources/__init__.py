@@ -1,0 +1,1 @@
+"""Where raw data comes from: Yahoo, FRED, files and the synthetic market."""
