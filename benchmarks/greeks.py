@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from vol_assets import HestonParams, black_delta, heston_greeks, heston_implied_vol
-from vol_assets.pricing.params import Floats
+from vol_assets.arrays import Floats
 from vol_assets.training.sampling import even_draws
 
 DRAWS, PATHS = 2000, 20_000

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vol_assets.arrays import Floats
 from vol_assets.calibration.quotes import Quotes
 from vol_assets.compiled import kernel, vector_kernel
 from vol_assets.pricing.heston import smile_vols
-from vol_assets.pricing.params import Floats
 from vol_assets.surrogate.forward import network_vols
 from vol_assets.surrogate.layers import Singles
 

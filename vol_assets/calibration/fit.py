@@ -5,12 +5,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vol_assets.arrays import Floats
 from vol_assets.calibration.engines import EXACT, Engine, evaluate, to_params, to_x
 from vol_assets.calibration.quotes import Quotes, prepare_quotes
 from vol_assets.calibration.result import Fit, active_bounds, describe_fit
 from vol_assets.calibration.search import MAX_EVALUATIONS, TOLERANCE, search
 from vol_assets.calibration.solver import OUT_OF_EVALUATIONS, Solution, minimise, promised_gain
-from vol_assets.pricing.params import Floats, HestonParams
+from vol_assets.pricing.params import HestonParams
 from vol_assets.surrogate.model import Surrogate
 
 AUDIT_TOLERANCE_BP = 1.0  # the most that surrogate and exact vols may differ on any quote

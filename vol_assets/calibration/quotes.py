@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vol_assets.arrays import Floats
 from vol_assets.compiled import kernel
 from vol_assets.pricing.inputs import as_floats, non_negative, positive
-from vol_assets.pricing.params import Floats
 from vol_assets.pricing.smiles import Indices, group_smiles
 
 MIN_QUOTES, MAX_QUOTES = 5, 1_000_000

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vol_assets.arrays import Floats
 from vol_assets.calibration.engines import RHO, XI, Engine, Point, params_by_x, to_params, to_x
 from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes
 from vol_assets.calibration.solver import (
@@ -14,7 +15,7 @@ from vol_assets.calibration.solver import (
     Solution,
     error_factors,
 )
-from vol_assets.pricing.params import PARAM_NAMES, Floats, HestonParams
+from vol_assets.pricing.params import PARAM_NAMES, HestonParams
 
 _STOP_REASONS = {
     CONVERGED: "converged: another step promises no gain",

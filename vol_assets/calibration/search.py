@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from vol_assets.arrays import Floats
 from vol_assets.calibration.engines import Engine, Point, to_x
 from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes, sketch
 from vol_assets.calibration.solver import Solution, error_factors, minimise
 from vol_assets.compiled import kernel
-from vol_assets.pricing.params import Floats
 
 TOLERANCE, MAX_EVALUATIONS = 3e-7, 500
 _ROUGH_TOLERANCE, _ROUGH_EVALUATIONS = 1e-3, 40

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vol_assets.arrays import Floats
 from vol_assets.calibration.engines import Engine, Point, evaluate, to_x
 from vol_assets.calibration.quotes import Quotes
 from vol_assets.compiled import kernel
-from vol_assets.pricing.params import Floats
 
 CONVERGED, NO_PROGRESS, OUT_OF_EVALUATIONS = range(3)
 

@@ -7,17 +7,13 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from vol_assets.arrays import Bools, Floats, Ints
 from vol_assets.market import terms
 from vol_assets.market.calendar import FIRST_DAY, LAST_DAY
 from vol_assets.market.chain import Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
-from vol_assets.pricing.params import Floats
-
-Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
 
 MIN_LIVE_QUOTES = 16  # a call and a put at eight strikes
 MAX_EXPIRIES = 1_000  # SPX lists about 60

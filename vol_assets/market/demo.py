@@ -9,12 +9,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from vol_assets.arrays import Floats
 from vol_assets.market.calendar import session_close, trading_day_on_or_before, trading_days
 from vol_assets.market.chain import QUOTE_DTYPES, Chain
 from vol_assets.market.terms import DAYS_PER_YEAR, DEMO_TICKER, monthly_expiry
 from vol_assets.pricing.black import black_vega
 from vol_assets.pricing.heston import heston_implied_vol, heston_price
-from vol_assets.pricing.params import Floats, HestonParams
+from vol_assets.pricing.params import HestonParams
 
 __all__ = ["DEMO_RATE", "DEMO_TICKER", "MarketDay", "demo_chains", "simulate_market"]
 

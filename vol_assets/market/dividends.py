@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vol_assets.arrays import Floats
 from vol_assets.market.terms import DAYS_PER_YEAR
 from vol_assets.pricing.american import Carry
-from vol_assets.pricing.params import Floats
 
 # Growth is level + slope·e^(−t / _SLOPE_YEARS). The noise sizes are standard deviations a year.
 _SLOPE_YEARS = 0.5

@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from vol_assets.market.cleaning import Bools, Ints, run_bounds
+from vol_assets.arrays import Bools, Floats, Ints
+from vol_assets.market.cleaning import run_bounds
 from vol_assets.market.dividends import TONIGHT, ForwardCurve, fit_carry, likeliest_ex_times
 from vol_assets.market.forwards import Pairs
 from vol_assets.market.terms import DAYS_PER_YEAR
 from vol_assets.pricing.american import Carry, early_exercise_premium
 from vol_assets.pricing.black import black_implied_vol, black_price
-from vol_assets.pricing.params import Floats
 
 _MAX_PASSES = 8
 _FORWARD_TOLERANCE = 2e-4  # in standard deviations of the forward: about 0.5 bp of vol

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from vol_assets.arrays import Bools, Floats, Ints
 from vol_assets.compiled import kernel
 from vol_assets.market.chain import Chain
-from vol_assets.market.cleaning import Book, Bools, CleaningConfig, Ints, live_book, run_bounds
+from vol_assets.market.cleaning import Book, CleaningConfig, live_book, run_bounds
 from vol_assets.market.terms import is_european
-from vol_assets.pricing.params import Floats
 
 _PAIRS_PER_SERIES = 9
 _LEAST_SPLIT = 1.2  # five for four is the smallest in common use

@@ -5,9 +5,8 @@ Each test takes quotes sorted by strike within runs, and `bounds` marks off the 
 
 import numpy as np
 
+from vol_assets.arrays import Bools, Floats, Ints
 from vol_assets.compiled import kernel
-from vol_assets.market.cleaning import Bools, Ints
-from vol_assets.pricing.params import Floats
 
 _NEIGHBOURS = 6
 _MIN_NEIGHBOURS = 4

@@ -7,6 +7,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
+from vol_assets.arrays import Floats
 from vol_assets.market import stale
 from vol_assets.market.chain import Chain, ChainError
 from vol_assets.market.cleaning import (
@@ -26,7 +27,6 @@ from vol_assets.market.forwards import (
 )
 from vol_assets.pricing.american import Carry
 from vol_assets.pricing.black import black_delta, black_implied_vol
-from vol_assets.pricing.params import Floats
 
 __all__ = ["CleaningConfig", "Surface", "build_surface", "check_usable"]
 

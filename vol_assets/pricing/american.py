@@ -16,9 +16,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vol_assets.arrays import Floats
 from vol_assets.compiled import inlined, kernel, vector_kernel
 from vol_assets.pricing.inputs import call_flags, flat, positive
-from vol_assets.pricing.params import Floats
 
 _REACH = 4.5  # standard deviations of the lattice on either side
 _MIN_STEPS = 32

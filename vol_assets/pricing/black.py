@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
+from vol_assets.arrays import Floats
 from vol_assets.compiled import inlined, kernel
 from vol_assets.pricing.inputs import call_flags, flat, non_negative, positive
-from vol_assets.pricing.params import Floats
 from vol_assets.simd.functions import V, at_least, erfcx, exp, log
 from vol_assets.simd.lanes import DOUBLES, absolute, count, lane, load, splat, sqrt, store, where
 

@@ -9,9 +9,10 @@ import numpy as np
 import scipy  # loads scipy.interpolate only when it is used, since that is slow
 from numpy.typing import ArrayLike
 
+from vol_assets.arrays import Floats
 from vol_assets.pricing.black import black_implied_vol
 from vol_assets.pricing.heston import characteristic_function
-from vol_assets.pricing.params import Floats, HestonParams
+from vol_assets.pricing.params import HestonParams
 from vol_assets.pricing.smiles import group_smiles
 from vol_assets.pricing.transform import make_expiry, moment_span
 

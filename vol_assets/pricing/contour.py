@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vol_assets.arrays import Floats
 from vol_assets.compiled import inlined, kernel
-from vol_assets.pricing.params import Floats
 from vol_assets.pricing.transform import (
     GRID,
     Expiry,

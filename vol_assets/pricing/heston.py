@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vol_assets.arrays import Floats
 from vol_assets.compiled import kernel
 from vol_assets.pricing.black import intrinsic_value, invert
 from vol_assets.pricing.contour import BY_PARAMS, LOG_PRICE, price_smiles
 from vol_assets.pricing.inputs import non_negative, positive
-from vol_assets.pricing.params import Floats, HestonParams
+from vol_assets.pricing.params import HestonParams
 from vol_assets.pricing.smiles import Indices, group_smiles
 from vol_assets.pricing.transform import log_moments
 from vol_assets.simd.lanes import DOUBLES

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from vol_assets.pricing.params import Floats
+from vol_assets.arrays import Floats
 
 
 def _refuse(name: str, values: Floats, good: NDArray[np.bool_], rule: str) -> Floats:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.float64]
+from vol_assets.arrays import Floats
 
 PARAM_NAMES = ("kappa", "theta", "xi", "rho", "v0")
 

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vol_assets.arrays import Floats
 from vol_assets.pricing.inputs import non_negative, positive
-from vol_assets.pricing.params import Floats
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vol_assets.arrays import Floats
 from vol_assets.compiled import kernel
 from vol_assets.pricing.inputs import finite, flat, positive
-from vol_assets.pricing.params import Floats
 
 Indices = NDArray[np.int64]
 

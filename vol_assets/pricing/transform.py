@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vol_assets.arrays import Floats
 from vol_assets.compiled import inlined, kernel
-from vol_assets.pricing.params import Floats
 from vol_assets.simd.functions import (
     V,
     angle,

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
-from vol_assets.pricing.params import Floats
+from vol_assets.arrays import Floats
 
 NEGLIGIBLE_ARBITRAGE = 1e-8  # of the forward
 

@@ -10,7 +10,8 @@ import time
 import numpy as np
 import QuantLib as ql
 
-from vol_assets.pricing.params import Floats, HestonParams
+from vol_assets.arrays import Floats
+from vol_assets.pricing.params import HestonParams
 
 _TODAY = ql.Date(2, 1, 2020)
 

@@ -16,10 +16,11 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 from threadpoolctl import threadpool_limits
 
+from vol_assets.arrays import Floats
 from vol_assets.calibration.fit import calibrate
 from vol_assets.calibration.quotes import MIN_QUOTES
 from vol_assets.pricing.heston import heston_implied_vol
-from vol_assets.pricing.params import PARAM_NAMES, Floats, HestonParams
+from vol_assets.pricing.params import PARAM_NAMES, HestonParams
 from vol_assets.studies.textbook import LATTICE
 from vol_assets.studies.textbook_fit import onto_lattice, textbook_fit
 from vol_assets.surrogate.model import Surrogate

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vol_assets.arrays import Floats
 from vol_assets.pricing.black import black_price
-from vol_assets.pricing.params import Floats
 from vol_assets.pricing.smiles import Batch
 from vol_assets.studies.architectures import NEGLIGIBLE_ARBITRAGE, ArchitectureSpec
 from vol_assets.studies.contenders import CONTENDERS, Contender, SmileContender

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from vol_assets.arrays import Floats
 from vol_assets.pricing.black import black_implied_vol, black_vega
 from vol_assets.pricing.contour import (
     BY_MATURITY,
@@ -23,7 +24,7 @@ from vol_assets.pricing.contour import (
 )
 from vol_assets.pricing.heston import heston_implied_vol, heston_price
 from vol_assets.pricing.inputs import finite, positive
-from vol_assets.pricing.params import Floats, HestonParams
+from vol_assets.pricing.params import HestonParams
 from vol_assets.pricing.smiles import group_smiles
 
 VolSurface = Callable[[Floats, Floats], ArrayLike]

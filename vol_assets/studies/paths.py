@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vol_assets.arrays import Floats
 from vol_assets.pricing.inputs import finite, positive
-from vol_assets.pricing.params import Floats, HestonParams
+from vol_assets.pricing.params import HestonParams
 
 TRADING_DAYS = 252  # in a year
 MAX_PATH_DAYS = 20_000_000  # 320 MB of paths

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from vol_assets.arrays import Floats
 from vol_assets.pricing.heston import heston_implied_vol
 from vol_assets.pricing.inputs import positive
-from vol_assets.pricing.params import Floats, HestonParams
+from vol_assets.pricing.params import HestonParams
 from vol_assets.pricing.sabr import SabrParams, sabr_implied_vol
 
 MIN_QUOTES = 5  # three parameters pass through three quotes, whatever they are

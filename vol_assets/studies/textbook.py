@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # loads scipy.stats and scipy.interpolate only when used, since that is slow
 
-from vol_assets.pricing.params import Floats
+from vol_assets.arrays import Floats
 from vol_assets.training.labels import exact_smiles
 
 LOW = np.array([0.5, 0.02, 0.1, -0.95, 0.02])  # κ, θ, ξ, ρ, v0

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from vol_assets.pricing.params import Floats
+from vol_assets.arrays import Floats
 
 Range = tuple[float, float]
 

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
+from vol_assets.arrays import Floats
 from vol_assets.compiled import inlined, kernel
-from vol_assets.pricing.params import Floats
 from vol_assets.pricing.smiles import Indices
 from vol_assets.simd.functions import V, at_least, at_most, exp_single, log_single
 from vol_assets.simd.lanes import DOUBLES, SINGLES, absolute, lane, load, splat, sqrt, store, where

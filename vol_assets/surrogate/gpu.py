@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from vol_assets.pricing.params import Floats
+from vol_assets.arrays import Floats
 from vol_assets.pricing.smiles import Smiles
 from vol_assets.surrogate.features import chebyshev_sum, smile_frame
 from vol_assets.surrogate.weights import Weights

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
+from vol_assets.arrays import Floats
 from vol_assets.pricing import contour
 from vol_assets.pricing.black import intrinsic_value
 from vol_assets.pricing.inputs import call_flags, non_negative, positive
-from vol_assets.pricing.params import PARAM_NAMES, Floats, HestonParams
+from vol_assets.pricing.params import PARAM_NAMES, HestonParams
 from vol_assets.pricing.smiles import Batch
 from vol_assets.surrogate import forward as network
 from vol_assets.surrogate.model import Surrogate

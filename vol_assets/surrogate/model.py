@@ -10,8 +10,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vol_assets.arrays import Floats
 from vol_assets.pricing.heston import smile_vols
-from vol_assets.pricing.params import Floats, HestonParams, parameter_rows
+from vol_assets.pricing.params import HestonParams, parameter_rows
 from vol_assets.pricing.smiles import Smiles, group_smiles
 from vol_assets.surrogate.forward import BY_PARAMS, VOL, network_vols
 from vol_assets.surrogate.layers import pack_layers

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from vol_assets.arrays import Floats
 from vol_assets.atomic import atomic_path
 from vol_assets.pricing.heston import smile_vols
-from vol_assets.pricing.params import Floats
 from vol_assets.pricing.smiles import Batch
 from vol_assets.surrogate.features import smile_frame
 from vol_assets.training.config import SampleSpec

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vol_assets.pricing.params import Floats
+from vol_assets.arrays import Floats
 from vol_assets.surrogate.domain import DOMAIN
 from vol_assets.surrogate.features import N_COEFFICIENTS, smile_frame
 from vol_assets.surrogate.layers import Singles

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from vol_assets.arrays import Floats
 from vol_assets.compiled import kernel
 from vol_assets.pricing.black import black_price
-from vol_assets.pricing.params import Floats
 from vol_assets.pricing.smiles import Batch
 from vol_assets.surrogate.domain import DOMAIN
 from vol_assets.surrogate.features import smile_frame

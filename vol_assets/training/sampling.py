@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy  # loads scipy.stats, which is slow to import, only when it is used
 
-from vol_assets.pricing.params import Floats
+from vol_assets.arrays import Floats
 from vol_assets.surrogate.domain import DOMAIN
 
 
