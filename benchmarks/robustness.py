@@ -12,7 +12,7 @@ from vol_assets import HestonParams, calibrate, heston_implied_vol
 from vol_assets.calibration.engines import EXACT, to_x
 from vol_assets.calibration.quotes import prepare_quotes
 from vol_assets.calibration.solver import minimise
-from vol_assets.studies.benchmark import ROUTES, Points, exact_rmse_bp
+from vol_assets.studies.benchmark.study import ROUTES, Points, exact_rmse_bp
 from vol_assets.surrogate.domain import DOMAIN
 from vol_assets.training.measure import strikes_by_delta
 

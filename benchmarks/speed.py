@@ -14,9 +14,9 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from vol_assets import HestonParams, Surrogate, calibrate, heston_price
-from vol_assets.studies.baseline import quantlib_fit, quantlib_prices
-from vol_assets.studies.benchmark import ROUTES, START, Points, exact_rmse_bp, median_seconds
-from vol_assets.studies.textbook import LATTICE, box_draws
+from vol_assets.studies.benchmark.quantlib import quantlib_fit, quantlib_prices
+from vol_assets.studies.benchmark.study import ROUTES, START, Points, exact_rmse_bp, median_seconds
+from vol_assets.studies.lattice import LATTICE, box_draws
 from vol_assets.training.sampling import even_draws
 
 SCENARIOS = 10_000

@@ -12,13 +12,13 @@ from vol_assets.pricing.params import HestonParams
 from vol_assets.pricing.sabr import SabrParams, sabr_implied_vol
 from vol_assets.sources.files import iter_chains, read_chain
 from vol_assets.sources.rates import read_rates
-from vol_assets.studies.architectures import ArchitectureSpec, architecture_study
-from vol_assets.studies.dupire import local_vol
-from vol_assets.studies.hedging import HedgingSpec, hedging_study
-from vol_assets.studies.local_vols import LocalVolSpec, local_vol_study
-from vol_assets.studies.paths import simulate_paths
-from vol_assets.studies.regimes import RegimeSpec, regime_study
-from vol_assets.studies.sabr_fit import fit_sabr
+from vol_assets.studies.architectures.study import ArchitectureSpec, architecture_study
+from vol_assets.studies.hedging.paths import simulate_paths
+from vol_assets.studies.hedging.study import HedgingSpec, hedging_study
+from vol_assets.studies.local_vol.dupire import local_vol
+from vol_assets.studies.local_vol.sabr_fit import fit_sabr
+from vol_assets.studies.local_vol.study import LocalVolSpec, local_vol_study
+from vol_assets.studies.regimes.study import RegimeSpec, regime_study
 from vol_assets.surrogate.greeks import Greeks, heston_greeks
 from vol_assets.surrogate.model import Surrogate
 from vol_assets.surrogate.weights import WeightsError

@@ -2,19 +2,19 @@ import numpy as np
 import pytest
 
 from vol_assets import ArchitectureSpec, HestonParams, black_price, heston_implied_vol
-from vol_assets.studies.textbook import BETWEEN, LATTICE, Surfaces, interpolate, textbook_data
+from vol_assets.studies.lattice import BETWEEN, LATTICE, Surfaces, interpolate, textbook_data
 
 torch = pytest.importorskip("torch")
 
-from vol_assets.studies import contest  # noqa: E402
-from vol_assets.studies.contenders import CONTENDERS  # noqa: E402
+from vol_assets.studies.architectures import training  # noqa: E402
+from vol_assets.studies.architectures.networks import CONTENDERS  # noqa: E402
 
 each_contender = pytest.mark.parametrize("name", CONTENDERS)
 
 
 @pytest.fixture(scope="module")
 def data():
-    with contest.one_thread():
+    with training.one_thread():
         yield textbook_data(1000, seed=0)
 
 
@@ -41,8 +41,8 @@ def test_the_lattice_mlp_has_the_textbooks_size(data):
 def test_each_network_overfits_fifty_samples(name, data):
     few = Surfaces(*(values[:50] for values in data.training))
     spec = ArchitectureSpec(steps=500, batch_size=32)
-    model, curve = contest.train(name, data._replace(training=few), spec, 0.0)
-    error = contest.errors_bp(model, few).mean()
+    model, curve = training.train(name, data._replace(training=few), spec, 0.0)
+    error = training.errors_bp(model, few).mean()
     assert error < 10  # the vols' own spread is about 700 bp
     assert error < curve[spec.steps] / 3  # on held-out surfaces
 
@@ -51,16 +51,16 @@ def test_each_network_overfits_fifty_samples(name, data):
 def test_the_seed_decides_the_run_and_leaves_torchs_own_alone(name, data):
     state = torch.get_rng_state()
     specs = (ArchitectureSpec(steps=3, batch_size=8, seed=seed) for seed in (1, 1, 2))
-    first, again, other = (contest.train(name, data, spec, 1.0)[1] for spec in specs)
+    first, again, other = (training.train(name, data, spec, 1.0)[1] for spec in specs)
     assert first == again != other
     assert torch.equal(state, torch.get_rng_state())
 
 
 def test_violations_are_found_and_sized(data):
-    assert contest.violations(data.rejected.vols).max() < 1e-14
+    assert training.violations(data.rejected.vols).max() < 1e-14
     vols = np.full((2, *LATTICE.shape), 0.2)
     vols[0, -1, 3], vols[1, -1] = 0.21, 0.1
-    spread, butterfly, calendar = contest.violations(vols)
+    spread, butterfly, calendar = training.violations(vols)
     calls = black_price(1, LATTICE.strikes, LATTICE.maturities[:, None], vols, True)
     assert butterfly == pytest.approx([calls[0, -1, 3] - calls[0, -1, [2, 4]].mean(), 0])
     assert calendar == pytest.approx([0, (calls[1, -2] - calls[1, -1]).max()])
@@ -69,9 +69,10 @@ def test_violations_are_found_and_sized(data):
 
 def test_the_penalties_cut_the_arbitrage_of_a_poor_network(data):
     models = (
-        contest.train("lattice_mlp", data, ArchitectureSpec(steps=150), w)[0] for w in (0, 10)
+        training.train("lattice_mlp", data, ArchitectureSpec(steps=150), w)[0] for w in (0, 10)
     )
     plain, penalised = (
-        contest.violations(contest.predict(model, data.rejected.params)).mean() for model in models
+        training.violations(training.predict(model, data.rejected.params)).mean()
+        for model in models
     )
     assert penalised < plain / 5

@@ -4,8 +4,8 @@ import pytest
 
 from vol_assets import HestonParams, heston_implied_vol, heston_price
 from vol_assets.report.studies.benchmark import write_benchmark_report
-from vol_assets.studies.benchmark import BenchmarkSpec, calibration_benchmark
-from vol_assets.studies.textbook_fit import onto_lattice
+from vol_assets.studies.benchmark.fft_fit import onto_lattice
+from vol_assets.studies.benchmark.study import BenchmarkSpec, calibration_benchmark
 
 SPY = HestonParams(kappa=3.4, theta=0.059, xi=1.5, rho=-0.66, v0=0.016)
 
@@ -24,7 +24,7 @@ def test_the_lattice_takes_only_nodes_among_the_quotes():
 
 def test_the_baseline_prices_the_same_options():
     pytest.importorskip("QuantLib")
-    from vol_assets.studies.baseline import quantlib_prices
+    from vol_assets.studies.benchmark.quantlib import quantlib_prices
 
     k, maturity, _ = quotes()
     ours = heston_price(SPY, 1, np.exp(k), maturity, k >= 0)

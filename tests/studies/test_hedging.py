@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from vol_assets import HedgingSpec, HestonParams, hedging_study, heston_price, simulate_paths
-from vol_assets.studies import hedging
+from vol_assets.studies.hedging import study as hedging
 
 SPY = HestonParams(kappa=3.4, theta=0.059, xi=1.5, rho=-0.66, v0=0.016)  # breaks Feller's condition
 MILD = HestonParams(kappa=2, theta=0.04, xi=0.5, rho=-0.7, v0=0.04)

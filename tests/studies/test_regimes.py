@@ -4,7 +4,7 @@ import pytest
 
 from vol_assets import RegimeSpec, regime_study
 from vol_assets.pricing.params import PARAM_NAMES
-from vol_assets.studies.regimes import score_indicator
+from vol_assets.studies.regimes.study import score_indicator
 
 
 @pytest.mark.parametrize(("engine", "seed", "break_day"), [("surrogate", 0, 19), ("exact", 1, 8)])

@@ -22,7 +22,11 @@ from vol_assets.defs.studies_config import (
 from vol_assets.defs.surrogate import require_torch
 from vol_assets.settings import Settings
 from vol_assets.store.marks import marked_tickers
-from vol_assets.studies import architectures, benchmark, hedging, local_vols, regimes
+from vol_assets.studies.architectures import study as architectures
+from vol_assets.studies.benchmark import study as benchmark
+from vol_assets.studies.hedging import study as hedging
+from vol_assets.studies.local_vol import study as local_vols
+from vol_assets.studies.regimes import study as regimes
 from vol_assets.surrogate.model import Surrogate
 
 
@@ -69,7 +73,7 @@ def hedging_study(config: HedgingConfig, database: DatabaseResource) -> dg.Mater
 @_study("numpy")
 def local_vol(config: LocalVolConfig, database: DatabaseResource) -> dg.MaterializeResult:
     """Dupire's local vol of a fit, checked by Monte Carlo, and SABR fitted beside Heston."""
-    from vol_assets.report.studies.local_vols import write_local_vol_report
+    from vol_assets.report.studies.local_vol import write_local_vol_report
 
     subject = config.subject(database)
     result = local_vols.local_vol_study(subject.params, config, quotes=subject.quotes)

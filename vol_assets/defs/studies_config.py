@@ -20,11 +20,11 @@ from vol_assets.store.marks import (
     read_marks,
     read_surface_quotes,
 )
-from vol_assets.studies.architectures import ArchitectureSpec
-from vol_assets.studies.benchmark import BenchmarkSpec
-from vol_assets.studies.hedging import HedgingSpec
-from vol_assets.studies.local_vols import LocalVolSpec
-from vol_assets.studies.regimes import RegimeSpec
+from vol_assets.studies.architectures.study import ArchitectureSpec
+from vol_assets.studies.benchmark.study import BenchmarkSpec
+from vol_assets.studies.hedging.study import HedgingSpec
+from vol_assets.studies.local_vol.study import LocalVolSpec
+from vol_assets.studies.regimes.study import RegimeSpec
 
 
 class ParamsConfig(dg.Config):

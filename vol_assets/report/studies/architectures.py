@@ -7,8 +7,8 @@ import plotly.graph_objects as go
 
 from vol_assets.report.page import BLUE, GREEN, ORANGE, Block, Heading, Table, write_page
 from vol_assets.report.studies.parts import Panels, titled_table
-from vol_assets.studies.architectures import NEGLIGIBLE_ARBITRAGE, ArchitectureResult
-from vol_assets.studies.textbook import LATTICE
+from vol_assets.studies.architectures.study import NEGLIGIBLE_ARBITRAGE, ArchitectureResult
+from vol_assets.studies.lattice import LATTICE
 
 _NAMES = {
     "lattice_mlp": "Lattice MLP",

@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from vol_assets.report.page import COLOURS, Block, Heading, write_page
 from vol_assets.report.studies.parts import SYMBOLS, titled_table
-from vol_assets.studies.benchmark import (
+from vol_assets.studies.benchmark.study import (
     EXACT,
     QUANTLIB,
     ROUTES,

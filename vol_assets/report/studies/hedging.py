@@ -17,7 +17,7 @@ from vol_assets.report.page import (
     write_page,
 )
 from vol_assets.report.studies.parts import Panels, describe
-from vol_assets.studies.hedging import STRIKE, HedgingResult
+from vol_assets.studies.hedging.study import STRIKE, HedgingResult
 
 _NAMES = {
     "black_scholes": "Black-Scholes",

@@ -22,7 +22,7 @@ from vol_assets.report.page import (
     write_page,
 )
 from vol_assets.report.studies.parts import SYMBOLS, Panels
-from vol_assets.studies.regimes import BAND, RegimeResult
+from vol_assets.studies.regimes.study import BAND, RegimeResult
 
 _BAND_NAME = f"±{BAND} standard errors"
 

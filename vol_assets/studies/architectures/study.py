@@ -79,21 +79,21 @@ def architecture_study(
     """
     if find_spec("torch") is None:
         raise ModuleNotFoundError('architecture_study needs torch: install "vol_assets[train]".')
-    from vol_assets.studies import contest
-    from vol_assets.studies.contenders import CONTENDERS
-    from vol_assets.studies.textbook import LATTICE, textbook_data
+    from vol_assets.studies.architectures import training
+    from vol_assets.studies.architectures.networks import CONTENDERS
+    from vol_assets.studies.lattice import LATTICE, textbook_data
 
     data = textbook_data(spec.draws, spec.seed)
     rows, curves, node_errors = {}, {}, {}
-    with contest.one_thread():
+    with training.one_thread():
         for name in CONTENDERS:
             for weight in 0.0, spec.penalty_weight:
                 key, start = (name, weight > 0), time.thread_time()
-                model, curves[key] = contest.train(name, data, spec, weight)
+                model, curves[key] = training.train(name, data, spec, weight)
                 seconds = time.thread_time() - start
-                rows[key] = contest.measure(model, data) | {"training_seconds": seconds}
+                rows[key] = training.measure(model, data) | {"training_seconds": seconds}
                 if not weight:
-                    node_errors[name] = contest.errors_bp(model, data.held_out).mean(axis=0)
+                    node_errors[name] = training.errors_bp(model, data.held_out).mean(axis=0)
                 progress(f"{name}, penalty weight {weight:g}: {rows[key]['mean_bp']:.2f} bp")
 
     timed = data.held_out.params[:256]
@@ -107,5 +107,5 @@ def architecture_study(
         table=table,
         curves=history,
         node_errors=node_errors,
-        exact_us=contest.microseconds(partial(LATTICE.exact_vols, timed)) / len(timed),
+        exact_us=training.microseconds(partial(LATTICE.exact_vols, timed)) / len(timed),
     )

@@ -21,8 +21,8 @@ from vol_assets.calibration.fit import calibrate
 from vol_assets.calibration.quotes import MIN_QUOTES
 from vol_assets.pricing.heston import heston_implied_vol
 from vol_assets.pricing.params import PARAM_NAMES, HestonParams
-from vol_assets.studies.textbook import LATTICE
-from vol_assets.studies.textbook_fit import onto_lattice, textbook_fit
+from vol_assets.studies.benchmark.fft_fit import onto_lattice, textbook_fit
+from vol_assets.studies.lattice import LATTICE
 from vol_assets.surrogate.model import Surrogate
 
 START = HestonParams(kappa=2.0, theta=0.05, xi=1.0, rho=-0.7, v0=0.03)
@@ -125,7 +125,7 @@ def _compare(
         by_fft = partial(textbook_fit, *nodes, START)
         fits[TEXTBOOK] = by_fft(), median_seconds(by_fft)
     if quantlib and find_spec("QuantLib"):
-        from vol_assets.studies.baseline import quantlib_fit
+        from vol_assets.studies.benchmark.quantlib import quantlib_fit
 
         fits[QUANTLIB] = quantlib_fit(*points, START)
     table = pd.DataFrame(

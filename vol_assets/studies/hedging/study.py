@@ -15,7 +15,13 @@ from vol_assets.arrays import Floats
 from vol_assets.pricing.black import black_delta, black_vega
 from vol_assets.pricing.heston import heston_implied_vol, heston_price
 from vol_assets.pricing.params import HestonParams
-from vol_assets.studies.paths import MAX_PATH_DAYS, TRADING_DAYS, Paths, check_size, simulate_paths
+from vol_assets.studies.hedging.paths import (
+    MAX_PATH_DAYS,
+    TRADING_DAYS,
+    Paths,
+    check_size,
+    simulate_paths,
+)
 from vol_assets.surrogate.greeks import heston_greeks
 from vol_assets.surrogate.model import Surrogate
 

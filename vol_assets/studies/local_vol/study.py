@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from vol_assets.pricing.heston import heston_implied_vol
 from vol_assets.pricing.params import HestonParams
-from vol_assets.studies.dupire import local_vol, reprice
-from vol_assets.studies.sabr_fit import compare_with_sabr, fit_errors
+from vol_assets.studies.local_vol.dupire import local_vol, reprice
+from vol_assets.studies.local_vol.sabr_fit import compare_with_sabr, fit_errors
 
 _DEVIATIONS = np.linspace(-4.0, 2.5, 66)  # strikes, in at-the-money standard deviations
 _REPRICED = np.linspace(-2.5, 1.5, 9)

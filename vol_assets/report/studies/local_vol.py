@@ -17,8 +17,8 @@ from vol_assets.report.page import (
     write_page,
 )
 from vol_assets.report.studies.parts import Panels, describe, titled_table
-from vol_assets.studies.local_vols import LocalVolResult
-from vol_assets.studies.sabr_fit import MIN_QUOTES
+from vol_assets.studies.local_vol.sabr_fit import MIN_QUOTES
+from vol_assets.studies.local_vol.study import LocalVolResult
 
 _SLICE_DAYS = (7, 91, 365)
 _SMILE_DAYS = (14, 30, 90, 180, 365, 730)

@@ -6,7 +6,7 @@ import scipy  # loads scipy.optimize only when it is used, since that is slow
 from vol_assets.arrays import Floats
 from vol_assets.pricing.carr_madan import carr_madan_implied_vol
 from vol_assets.pricing.params import HestonParams
-from vol_assets.studies.textbook import LATTICE
+from vol_assets.studies.lattice import LATTICE
 from vol_assets.surrogate.domain import DOMAIN
 
 _SLACK = 0.02  # a node this near an expiry, relatively, moves onto it

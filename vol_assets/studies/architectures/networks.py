@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from vol_assets.studies.textbook import LATTICE, Lattice, Surfaces, interpolate
+from vol_assets.studies.lattice import LATTICE, Lattice, Surfaces, interpolate
 from vol_assets.surrogate.features import smile_frame
 from vol_assets.training.config import TrainingSpec
 from vol_assets.training.network import SmileNetwork

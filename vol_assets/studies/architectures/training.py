@@ -12,9 +12,9 @@ from torch import Tensor
 from vol_assets.arrays import Floats
 from vol_assets.pricing.black import black_price
 from vol_assets.pricing.smiles import Batch
-from vol_assets.studies.architectures import NEGLIGIBLE_ARBITRAGE, ArchitectureSpec
-from vol_assets.studies.contenders import CONTENDERS, Contender, SmileContender
-from vol_assets.studies.textbook import BETWEEN, LATTICE, Surfaces, TextbookData, box_draws
+from vol_assets.studies.architectures.networks import CONTENDERS, Contender, SmileContender
+from vol_assets.studies.architectures.study import NEGLIGIBLE_ARBITRAGE, ArchitectureSpec
+from vol_assets.studies.lattice import BETWEEN, LATTICE, Surfaces, TextbookData, box_draws
 from vol_assets.surrogate.forward import network_vols
 from vol_assets.surrogate.layers import pack_layers
 from vol_assets.training.losses import arbitrage_penalties, smooth_absolute

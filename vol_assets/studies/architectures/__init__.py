@@ -1,0 +1,1 @@
+"""Three network architectures, trained alike and compared."""

@@ -1,0 +1,1 @@
+"""Each way of fitting Heston, timed on the same quotes."""

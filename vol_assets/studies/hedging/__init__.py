@@ -1,0 +1,1 @@
+"""Delta hedges on simulated Heston paths."""

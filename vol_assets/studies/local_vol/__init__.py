@@ -1,0 +1,1 @@
+"""Local vols and densities, with SABR as a yardstick."""

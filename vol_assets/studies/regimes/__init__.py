@@ -1,0 +1,1 @@
+"""Daily fits against the truth, on a market that breaks."""
