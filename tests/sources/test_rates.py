@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.daily.servers import Servers, new_york
-from vol_assets.market import rates as rates_module
 from vol_assets.market.calendar import trading_days
 from vol_assets.market.rates import rate_on
+from vol_assets.sources import rates as rates_module
 from vol_assets.sources.fred import fetch_rates
 from vol_assets.sources.rates import RatesError, parse_rates, read_rates
 

@@ -11,7 +11,8 @@ from vol_assets.store import schema
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
 from vol_assets.store.marks import marked_tickers, read_marks
-from vol_assets.store.records import DayRecord, read_snapshot
+from vol_assets.store.records import DayRecord
+from vol_assets.store.snapshots import read_snapshot
 
 DAY = date(2025, 3, 12)
 

@@ -21,7 +21,7 @@ from vol_assets.market.calendar import (
     trading_days,
 )
 from vol_assets.store import backlog
-from vol_assets.store.marks import query
+from vol_assets.store.database import query
 
 ENGINE_GAP_BP = 0.5
 HISTORY_MARKS = 20

@@ -15,7 +15,7 @@ from vol_assets.market.chain import Chain
 from vol_assets.market.forwards import implied_spot
 from vol_assets.store.archive import CHAINS, Archive, Journal
 from vol_assets.store.database import StoreError, insert, transaction
-from vol_assets.store.records import SnapshotRecord, add_snapshot
+from vol_assets.store.snapshots import SnapshotRecord, add_snapshot
 
 
 @dataclass

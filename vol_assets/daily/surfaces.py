@@ -16,7 +16,8 @@ from vol_assets.market.surface import CleaningConfig, build_surface
 from vol_assets.store import backlog
 from vol_assets.store.archive import Archive
 from vol_assets.store.backlog import Candidate
-from vol_assets.store.records import SurfaceRecord, add_failure, add_surface, read_snapshot
+from vol_assets.store.records import SurfaceRecord, add_failure, add_surface
+from vol_assets.store.snapshots import read_snapshot
 
 
 @dataclass

@@ -5,8 +5,8 @@ from duckdb import DuckDBPyConnection
 
 from vol_assets.daily.realised import realised_vol
 from vol_assets.daily.regime import regime_indicator
-from vol_assets.store.database import insert, transaction
-from vol_assets.store.marks import query, read_marks, read_spots
+from vol_assets.store.database import insert, query, transaction
+from vol_assets.store.marks import read_marks, read_spots
 
 _MARKS = """
 SELECT c.ticker, c.trade_date, engine, kappa, theta, xi, rho, v0, rmse_bp, c.n_quotes,

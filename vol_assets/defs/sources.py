@@ -15,7 +15,7 @@ from vol_assets.market.demo import DEMO_RATE, demo_chains
 from vol_assets.market.rates import MAX_AGE_DAYS
 from vol_assets.settings import DEMO, YAHOO, Settings
 from vol_assets.sources.rates import RatesError, read_rates
-from vol_assets.store.marks import query
+from vol_assets.store.database import query
 
 
 class ChainConfig(dg.Config):

@@ -149,6 +149,10 @@ def transaction(db: DuckDBPyConnection) -> Iterator[None]:
     db.commit()
 
 
+def query(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pd.DataFrame:
+    return db.execute(sql, list(parameters)).df(date_as_object=True)
+
+
 def insert(
     db: DuckDBPyConnection,
     table: str,

@@ -15,6 +15,7 @@ import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from vol_assets.pricing.params import PARAM_NAMES, HestonParams
+from vol_assets.store.database import query
 
 SURFACE_COLUMNS = [
     "root",
@@ -28,10 +29,6 @@ SURFACE_COLUMNS = [
     "bid_vol",
     "ask_vol",
 ]
-
-
-def query(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pd.DataFrame:
-    return db.execute(sql, list(parameters)).df(date_as_object=True)
 
 
 def marked_tickers(db: DuckDBPyConnection) -> list[str]:

@@ -9,7 +9,8 @@ from duckdb import DuckDBPyConnection
 from pydantic import BaseModel, ConfigDict, Field
 
 from vol_assets.store import backlog
-from vol_assets.store.marks import marked_tickers, query
+from vol_assets.store.database import query
+from vol_assets.store.marks import marked_tickers
 
 _LISTED_FAILURES = 20
 _LEAST_DAY_COST = 500  # quotes; a thin day still brings its expiries and drop counts

@@ -1,8 +1,3 @@
-"""The tables of `vol.duckdb`, as a list of migrations. Append to it; never edit a released one."""
-
-from duckdb import DuckDBPyConnection
-
-_TABLES = """
 CREATE TABLE raw_files (name VARCHAR NOT NULL);
 
 CREATE TABLE snapshots (
@@ -65,11 +60,7 @@ CREATE TABLE param_timeseries (
     source VARCHAR NOT NULL, snapshot_id VARCHAR NOT NULL,
     surface_id INTEGER NOT NULL, calibration_id INTEGER NOT NULL
 );
-"""
 
-# A file does not say what it lacks, so a snapshot's live quotes are also compared with those of
-# the day's fullest one: under 90% of them it is partial, and under 60% it ranks last.
-_VIEWS = """
 CREATE VIEW ranked_snapshots AS
 WITH eligible AS (
     SELECT *, n_live / max(n_live) OVER (PARTITION BY ticker, trade_date) AS fullness
@@ -99,24 +90,3 @@ CREATE VIEW implied_vols AS
 SELECT ticker, trade_date, root, expiry, strike, is_call, maturity, forward, log_moneyness,
        implied_vol, bid_vol, ask_vol
 FROM param_timeseries JOIN surface_quotes USING (surface_id);
-"""
-
-MIGRATIONS = [_TABLES + _VIEWS]
-
-
-def version(db: DuckDBPyConnection) -> int:
-    """How many migrations the database has had."""
-    known = "SELECT 1 FROM duckdb_tables() WHERE table_name = 'schema_version'"
-    if not db.execute(known).fetchall():
-        return 0
-    return db.execute("SELECT max(version) FROM schema_version").fetchall()[0][0]
-
-
-def migrate(db: DuckDBPyConnection) -> None:
-    """Apply the migrations that the database lacks, each in one transaction."""
-    for number in range(version(db), len(MIGRATIONS)):
-        db.begin()
-        db.execute("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER NOT NULL)")
-        db.execute(MIGRATIONS[number])
-        db.execute("INSERT INTO schema_version (version) VALUES (?)", [number + 1])
-        db.commit()
