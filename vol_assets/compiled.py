@@ -1,16 +1,19 @@
-"""The decorators for numba kernels, with a disk cache that cannot go stale."""
+"""The decorators for numba kernels, with a disk cache that cannot go stale or stop a run."""
 
 import hashlib
 import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numba
 import platformdirs
+from filelock import FileLock
+from numba.core import caching
 
 # Reordering sums lets loops vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
@@ -27,17 +30,50 @@ def _source_digest(module_name: str) -> str:
     return digest.hexdigest()[:16]
 
 
+class _Locator(caching.UserProvidedCacheLocator):
+    """Names a kernel's folder by its source and that of its callees.
+
+    numba checks only the defining file for changes, so an upgrade of a callee would keep the old
+    machine code.
+    """
+
+    def __init__(self, function: Callable[..., Any], source_path: str) -> None:
+        super().__init__(function, source_path)
+        root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("vol_assets")
+        self._cache_path = str(Path(root) / _source_digest(function.__module__))
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], source_path: str) -> Self:
+        return cls(function, source_path)
+
+
+class _Storage(caching.CompileResultCacheImpl):
+    _locator_classes = (_Locator,)  # type: ignore[assignment]
+
+
+class _Cache(caching.FunctionCache):
+    """The cache only saves time: a kernel that it can't give or keep is compiled."""
+
+    _impl_class = _Storage
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # noqa: BLE001 (a damaged pickle can raise anything)
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        # Two processes that save at once could give two signatures the same file.
+        with suppress(Exception), FileLock(Path(self.cache_path) / ".lock"):
+            super().save_overload(sig, data)
+
+
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    # numba checks only the defining file for changes, so an upgrade of a kernel's callee would
-    # keep the old machine code. It reads CACHE_DIR as it decorates: name the folder by content.
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("vol_assets")
-    config: Any = numba.config
-    previous = config.CACHE_DIR
-    config.CACHE_DIR = str(Path(root) / _source_digest(function.__module__))
-    try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
-    finally:
-        config.CACHE_DIR = previous
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled._cache = _Cache(function)
+    return compiled
 
 
 def kernel(function: Callable[..., Any]) -> Any:
