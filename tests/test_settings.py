@@ -21,3 +21,14 @@ def test_values_as_people_type_them(monkeypatch):
     assert (settings.source, settings.rates) == ("demo", Path.home() / "DTB3.csv")
     assert (settings.tickers, settings.file_ticker) == (("SPY", "QQQ"), None)
     assert "s3cret" not in repr(settings) + settings.model_dump_json()
+
+
+def test_a_rate_may_be_a_number_and_a_bare_word_may_be_a_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VOL_SOURCE", "Chains")
+    for text in ("0.045", "4.5%"):
+        monkeypatch.setenv("VOL_RATES", text)
+        assert Settings.from_env().rates == 0.045
+    assert Settings.from_env().source == "chains"
+    (tmp_path / "Chains").mkdir()
+    assert Settings.from_env().source == tmp_path / "Chains"

@@ -1,10 +1,12 @@
 """The `VOL_*` environment variables, read in one place."""
 
-import os
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, SecretStr
+from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 YAHOO = "yahoo"
 DEMO = "demo"
@@ -12,39 +14,34 @@ FRED = "fred"
 DEFAULT_CRON = "0 17-21 * * 1-5"
 
 
-class Settings(BaseModel):
+class Settings(BaseSettings):
     """Where data comes from and where it goes. `.env.example` describes each variable."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = SettingsConfigDict(frozen=True, env_prefix="VOL_")
 
-    source: Path | str = YAHOO  # YAHOO, DEMO, or a file or folder
-    rates: Path | str = FRED  # FRED, or a file
-    named_tickers: tuple[str, ...] = ()  # empty unless the user set VOL_TICKERS
+    source: Path | str = YAHOO  # a source's name, or a file or folder
+    rates: Path | str | float = FRED  # FRED, a file, or one rate for every day and maturity
+    named_tickers: Annotated[tuple[str, ...], NoDecode] = Field(
+        default=(), validation_alias="VOL_TICKERS"
+    )
     data_dir: Path = Path("data")
     models_dir: Path = Path("models")
-    cleaning: str = "{}"  # JSON, read only as a surface is built, so that a typo costs no chain
+    book: Path | None = None
+    # These two are JSON, and are parsed only after the capture, so that a typo costs no chain.
+    cleaning: str = "{}"
+    fit: str = "{}"
+    scheduler: str | None = None  # the address of a Dask scheduler
     cron: str = DEFAULT_CRON
     webhook_url: SecretStr | None = None
 
     @classmethod
     def from_env(cls) -> "Settings":
-        """Read the environment as it is now. A blank variable counts as unset."""
-        names = re.split(r"\s*[,;]\s*", _variable("VOL_TICKERS").upper())
-        webhook_url = _variable("VOL_WEBHOOK_URL")
-        return cls(
-            source=_keyword_or_path(_variable("VOL_SOURCE", YAHOO), YAHOO, DEMO),
-            rates=_keyword_or_path(_variable("VOL_RATES", FRED), FRED),
-            named_tickers=tuple(dict.fromkeys(name for name in names if name)),
-            data_dir=_path(_variable("VOL_DATA_DIR", "data")),
-            models_dir=_path(_variable("VOL_MODELS_DIR", "models")),
-            cleaning=_variable("VOL_CLEANING", "{}"),
-            cron=_variable("VOL_CRON", DEFAULT_CRON),
-            webhook_url=SecretStr(webhook_url) if webhook_url else None,
-        )
+        """Read the environment as it is now."""
+        return cls()
 
     @property
     def tickers(self) -> tuple[str, ...]:
-        """The tickers to fetch from Yahoo. Files bring their own."""
+        """The tickers to fetch from a vendor. Files bring their own."""
         return self.named_tickers or ("SPY",)
 
     @property
@@ -52,14 +49,38 @@ class Settings(BaseModel):
         """The ticker of a file that names none: only ever one that the user gave, alone."""
         return self.named_tickers[0] if len(self.named_tickers) == 1 else None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_unset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        stripped = {name: v.strip() if isinstance(v, str) else v for name, v in values.items()}
+        return {name: value for name, value in stripped.items() if value != ""}
 
-def _variable(name: str, default: str = "") -> str:
-    return os.environ.get(name, "").strip() or default
+    @field_validator("named_tickers", mode="before")
+    @classmethod
+    def _split(cls, names: str | tuple[str, ...]) -> tuple[str, ...]:
+        if isinstance(names, str):
+            return tuple(dict.fromkeys(filter(None, re.split(r"\s*[,;]\s*", names.upper()))))
+        return names
+
+    @field_validator("data_dir", "models_dir", "book", mode="plain")
+    @classmethod
+    def _absolute(cls, path: Path | str | None) -> Path | None:
+        return None if path is None else _path(path)
+
+    @field_validator("source", mode="plain")
+    @classmethod
+    def _name_or_path(cls, text: str) -> Path | str:
+        """A bare word names a source, unless it is a file or folder of the user's."""
+        is_name = text.lower() in (YAHOO, DEMO) or (text.isidentifier() and not Path(text).exists())
+        return text.lower() if is_name else _path(text)
+
+    @field_validator("rates", mode="plain")
+    @classmethod
+    def _fred_number_or_path(cls, text: str) -> Path | str | float:
+        with suppress(ValueError):
+            return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        return FRED if text.lower() == FRED else _path(text)
 
 
-def _path(text: str) -> Path:
+def _path(text: Path | str) -> Path:
     return Path(text).expanduser().absolute()
-
-
-def _keyword_or_path(text: str, *keywords: str) -> Path | str:
-    return text.lower() if text.lower() in keywords else _path(text)

@@ -5,7 +5,6 @@ checked whole, and an old blemish does not keep a check red for ever.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Any
 
@@ -14,6 +13,7 @@ from duckdb import DuckDBPyConnection
 
 from vol_assets.calibration.fit import AUDIT_TOLERANCE_BP
 from vol_assets.daily.capture import bare_tickers
+from vol_assets.daily.progress import Finding
 from vol_assets.market.calendar import (
     previous_trading_day,
     session_close,
@@ -30,12 +30,6 @@ RMSE_MARGIN_BP = 25.0
 RECENT = timedelta(days=30)
 _FEWEST_MARKS = 5
 _FIRST_TRY = timedelta(hours=1)  # after the bell
-
-
-@dataclass(frozen=True)
-class Finding:
-    problems: list[str]  # oldest first
-    figures: dict[str, float] = field(default_factory=dict)
 
 
 def engine_agreement(db: DuckDBPyConnection, marks: pd.DataFrame) -> Finding:

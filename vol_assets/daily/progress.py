@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from logging import Logger
 from typing import TypeVar
 
@@ -10,6 +11,14 @@ BAD_DATA = (ValueError, ArithmeticError, LookupError)
 
 _Item = TypeVar("_Item")
 _SECONDS_BETWEEN_LINES = 5.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a check found."""
+
+    problems: list[str]  # oldest first
+    figures: dict[str, float] = field(default_factory=dict)
 
 
 def with_progress(items: Sequence[_Item], what: str, log: Logger) -> Iterator[_Item]:

@@ -1,12 +1,15 @@
 """How the daily assets show their tables, checks and failures in the Dagster UI."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from inspect import getdoc
 from typing import Any
 
 import dagster as dg
 from duckdb import DuckDBPyConnection
 
+from vol_assets.daily.progress import Finding
 from vol_assets.pricing.params import PARAM_NAMES
+from vol_assets.store.database import column_types, count_rows
 
 _LISTED = 50
 _MEANINGS = {
@@ -50,16 +53,19 @@ _MEANINGS = {
 }
 
 
-def table_metadata(db: DuckDBPyConnection, table: str) -> dict[str, Any]:
+def table_metadata(
+    db: DuckDBPyConnection, table: str, meanings: Mapping[str, str] | None = None
+) -> dict[str, Any]:
     """A table's name, columns and row count, under the keys that Dagster displays."""
+    known = {**_MEANINGS, **(meanings or {})}
     columns = [
-        dg.TableColumn(name, kind, _MEANINGS.get(name))
-        for name, kind, *_ in db.sql(f"DESCRIBE {table}").fetchall()
+        dg.TableColumn(name, kind, known.get(name))
+        for name, kind in column_types(db, table).items()
     ]
     return {
         "dagster/table_name": table,
         "dagster/column_schema": dg.TableSchema(columns),
-        "dagster/row_count": db.execute(f"SELECT count(*) FROM {table}").fetchall()[0][0],
+        "dagster/row_count": count_rows(db, table),
     }
 
 
@@ -90,6 +96,27 @@ def check_specs(asset: str, **descriptions: str) -> list[dg.AssetCheckSpec]:
         dg.AssetCheckSpec(name, asset=asset, description=description)
         for name, description in descriptions.items()
     ]
+
+
+class Checks:
+    """An asset's checks. Each is one function: its name is the check's, its docstring says what
+    must hold, and it returns the problems that it finds. A problem warns, and stops nothing."""
+
+    def __init__(self, asset: str, *checks: Callable[..., Finding | list[str]]) -> None:
+        self._checks = checks
+        self.specs = [
+            dg.AssetCheckSpec(check.__name__, asset=asset, description=getdoc(check))
+            for check in checks
+        ]
+
+    def results(self, *evidence: Any) -> list[dg.AssetCheckResult]:
+        """Call every check with the same arguments."""
+        results = []
+        for check in self._checks:
+            found = check(*evidence)
+            found = found if isinstance(found, Finding) else Finding(found)
+            results.append(check_result(check.__name__, found.problems, found.figures))
+        return results
 
 
 def failure(problems: Sequence[str]) -> dg.Failure:

@@ -153,6 +153,14 @@ def query(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pd.DataFrame:
     return db.execute(sql, list(parameters)).df(date_as_object=True)
 
 
+def column_types(db: DuckDBPyConnection, table: str) -> dict[str, str]:
+    return {name: kind for name, kind, *_ in db.execute(f"DESCRIBE {table}").fetchall()}
+
+
+def count_rows(db: DuckDBPyConnection, table: str) -> int:
+    return db.execute(f"SELECT count(*) FROM {table}").fetchall()[0][0]
+
+
 def insert(
     db: DuckDBPyConnection,
     table: str,
