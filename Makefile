@@ -13,17 +13,18 @@ demo: .venv/.core
 test: .venv/.everything
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-lint: .venv/.everything
+lint: .venv/.everything node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 ui: setup
 	DAGSTER_HOME="$(CURDIR)/dagster_home" $(BIN)/dagster dev --workspace workspace.yaml
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or later: make PYTHON=python3.11 ...")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Needs Python 3.11 to 3.14: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv .venv
 
 # The demo does without torch, which is a large download.
@@ -34,6 +35,9 @@ $(BIN)/python:
 .venv/.everything: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[train,dask,benchmark,dev]"
 	@touch .venv/.core $@
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --silent
 
 .env:
 	cp .env.example $@
