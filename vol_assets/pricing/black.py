@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from vol_assets.arrays import Floats
 from vol_assets.compiled import inlined, kernel
-from vol_assets.pricing.inputs import call_flags, flat, non_negative, positive
+from vol_assets.pricing.inputs import as_floats, call_flags, flat, non_negative, positive
 from vol_assets.simd.functions import V, at_least, erfcx, exp, log
 from vol_assets.simd.lanes import DOUBLES, absolute, count, lane, load, splat, sqrt, store, where
 
@@ -97,8 +97,9 @@ def total_vol(k: float, price: float) -> float:
     return lane(invert_lanes(splat(k), splat(math.log(price)))[0], 0)
 
 
-def intrinsic_value(forward: Floats, strike: Floats, is_call: ArrayLike) -> Floats:
-    return np.maximum(np.where(call_flags(is_call), forward - strike, strike - forward), 0.0)
+def intrinsic_value(forward: ArrayLike, strike: ArrayLike, is_call: ArrayLike) -> Floats:
+    gain = as_floats("forward", forward) - as_floats("strike", strike)
+    return np.maximum(np.where(call_flags(is_call), gain, -gain), 0.0)
 
 
 def _d1(
@@ -134,7 +135,8 @@ def black_vega(
 ) -> Floats:
     """∂price/∂vol, the same for a call and a put."""
     d1 = _d1(forward, strike, maturity, vol)[0]
-    return np.asarray(forward) * np.sqrt(maturity) * np.exp(-0.5 * d1 * d1) / _ROOT_TWO_PI
+    scale = as_floats("forward", forward) * np.sqrt(as_floats("maturity", maturity))
+    return scale * np.exp(-0.5 * d1 * d1) / _ROOT_TWO_PI
 
 
 def black_implied_vol(
@@ -145,7 +147,7 @@ def black_implied_vol(
     NaN where the price is not strictly between its no-arbitrage bounds.
     """
     forward, strike = positive("forward", forward), positive("strike", strike)
-    time_value = (np.asarray(price) - intrinsic_value(forward, strike, is_call)) / forward
+    time_value = (as_floats("price", price) - intrinsic_value(forward, strike, is_call)) / forward
     log_price = np.log(np.where(time_value > 0, time_value, np.nan))
     s = invert(flat(np.log(strike / forward), log_price.shape), flat(log_price, log_price.shape))[0]
     return s.reshape(log_price.shape) / np.sqrt(positive("maturity", maturity))

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from vol_assets.arrays import Floats
 from vol_assets.compiled import inlined, kernel
+from vol_assets.pricing.params import N_PARAMS
 from vol_assets.pricing.transform import (
     GRID,
     Expiry,
@@ -44,8 +45,8 @@ from vol_assets.simd.lanes import (
 )
 
 # Rows of `price_smiles`' result: ln(price), then each derivative of the price, over the price.
-LOG_PRICE, BY_PARAMS, BY_MATURITY, BY_STRIKE, BY_STRIKE_TWICE = 0, slice(1, 6), 6, 7, 8
-_ROWS = 9
+LOG_PRICE, BY_PARAMS = 0, slice(1, 1 + N_PARAMS)
+BY_DISPLACEMENT, BY_MATURITY, BY_STRIKE, BY_STRIKE_TWICE, _ROWS = range(1 + N_PARAMS, N_PARAMS + 6)
 
 # A Gaussian decays within π/4 of the vertical: bending half of that leaves the widest margin.
 _BEND = math.pi / 8

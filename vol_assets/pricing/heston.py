@@ -1,4 +1,4 @@
-"""The exact Heston pricer. `contour` has the method."""
+"""The exact pricer of Heston and Heston++. `contour` has the method."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike, NDArray
 from vol_assets.arrays import Floats
 from vol_assets.compiled import kernel
 from vol_assets.pricing.black import intrinsic_value, invert
-from vol_assets.pricing.contour import BY_PARAMS, LOG_PRICE, price_smiles
-from vol_assets.pricing.inputs import non_negative, positive
-from vol_assets.pricing.params import HestonParams
+from vol_assets.pricing.contour import LOG_PRICE, price_smiles
+from vol_assets.pricing.inputs import Displacement, log_moneyness_array, non_negative, positive
+from vol_assets.pricing.params import N_PARAMS, HestonParams, ParamsLike, as_params
 from vol_assets.pricing.smiles import Indices, group_smiles
 from vol_assets.pricing.transform import log_moments
 from vol_assets.simd.lanes import DOUBLES
@@ -16,7 +16,7 @@ from vol_assets.simd.lanes import DOUBLES
 
 @kernel
 def smile_vols(params: Floats, maturities: Floats, starts: Indices, k: Floats, rows: int) -> Floats:
-    """Implied vols and, with `rows` 6, their parameter derivatives. Arguments as `price_smiles`."""
+    """Implied vols, then their derivatives in the parameters and φ. See `price_smiles`."""
     out = price_smiles(params, maturities, starts, k, rows)
     s, slope = invert(k, out[LOG_PRICE])
     for j in range(len(maturities)):
@@ -30,50 +30,75 @@ def smile_vols(params: Floats, maturities: Floats, starts: Indices, k: Floats, r
 
 
 def _price_rows(
-    params: HestonParams, forward: ArrayLike, strike: ArrayLike, maturity: ArrayLike, rows: int
+    params: ParamsLike,
+    forward: ArrayLike,
+    strike: ArrayLike,
+    maturity: ArrayLike,
+    displacement: Displacement,
+    rows: int,
 ) -> Floats:
     """The out-of-the-money price, then its derivatives."""
     forward, strike = positive("forward", forward), positive("strike", strike)
     maturity = non_negative("maturity", maturity)
-    smiles = group_smiles(np.log(strike / forward), np.where(maturity > 0, maturity, 1.0))
-    out = price_smiles(params.to_array()[None], *smiles[:3], rows)
+    alive = maturity > 0
+    smiles = group_smiles(np.log(strike / forward), np.where(alive, maturity, 1.0), displacement)
+    out = price_smiles(*smiles.for_each(as_params(params).to_array()[None]), rows)
     out[LOG_PRICE] = np.exp(out[LOG_PRICE])
     out[1:] = np.where(out[LOG_PRICE] == 0, 0.0, out[1:]) * out[LOG_PRICE]
-    out = smiles.restore(out)
-    return out * np.where(maturity > 0, forward, 0.0)
+    return smiles.restore(out) * np.where(alive, forward, 0.0)
 
 
 def heston_price(
-    params: HestonParams,
+    params: ParamsLike,
     forward: ArrayLike,
     strike: ArrayLike,
     maturity: ArrayLike,
     is_call: ArrayLike,
+    *,
+    displacement: Displacement = None,
 ) -> Floats:
-    """Undiscounted European prices. Arrays broadcast, and maturities are in years."""
-    time_value = _price_rows(params, forward, strike, maturity, 1)[0]
-    return time_value + intrinsic_value(np.asarray(forward), np.asarray(strike), is_call)
+    """Undiscounted European prices. Arrays broadcast, and maturities are in years.
+
+    `displacement` makes the model Heston++. It is the added total variance φ at each maturity, or
+    a function that gives it, such as a fit's `displacement`.
+    """
+    time_value = _price_rows(params, forward, strike, maturity, displacement, 1)[0]
+    return time_value + intrinsic_value(forward, strike, is_call)
 
 
 def heston_price_gradient(
-    params: HestonParams, forward: ArrayLike, strike: ArrayLike, maturity: ArrayLike
+    params: ParamsLike,
+    forward: ArrayLike,
+    strike: ArrayLike,
+    maturity: ArrayLike,
+    *,
+    displacement: Displacement = None,
 ) -> Floats:
-    """∂price/∂(κ, θ, ξ, ρ, v0) along the last axis, the same for a call and a put."""
-    return np.moveaxis(_price_rows(params, forward, strike, maturity, 6)[BY_PARAMS], 0, -1)
+    """∂price/∂(κ, θ, ξ, ρ, v0) along the last axis, the same for a call and a put.
+
+    With a `displacement`, ∂price/∂φ follows them.
+    """
+    rows = 1 + N_PARAMS + (displacement is not None)
+    out = _price_rows(params, forward, strike, maturity, displacement, rows)
+    return np.moveaxis(out[1:], 0, -1)
 
 
 def heston_implied_vol(
-    params: HestonParams, log_moneyness: ArrayLike, maturity: ArrayLike
+    params: ParamsLike,
+    log_moneyness: ArrayLike,
+    maturity: ArrayLike,
+    *,
+    displacement: Displacement = None,
 ) -> Floats:
-    """Black vols of Heston prices, at log_moneyness = ln(strike / forward). Arrays broadcast."""
-    smiles = group_smiles(log_moneyness, maturity)
-    return smiles.restore(smile_vols(params.to_array()[None], *smiles[:3], 1)[0])
+    """Black vols of `heston_price`, at log_moneyness = ln(strike / forward). Arrays broadcast."""
+    smiles = group_smiles(log_moneyness_array(log_moneyness), maturity, displacement)
+    return smiles.restore(smile_vols(*smiles.for_each(as_params(params).to_array()[None]), 1)[0])
 
 
 def characteristic_function(
     params: HestonParams, u: ArrayLike, maturity: float
 ) -> NDArray[np.complex128]:
-    """φ(u) = E[exp(iu·ln(S_T / forward))], for complex u at which it is finite."""
+    """E[exp(iu·ln(S_T / forward))], for complex u at which it is finite."""
     s = 1j * np.asarray(u)
     parts = np.zeros((2, s.size + -s.size % DOUBLES))
     parts[:, : s.size] = s.real.ravel(), s.imag.ravel()

@@ -1,9 +1,16 @@
-"""Checks on the arrays that users pass to the pricers."""
+"""Checks on the arrays that users pass to the pricers. Numbers of any type become float64."""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vol_assets.arrays import Floats
+
+# φ for each option, or as a function of maturity such as a fit's `displacement`. None for Heston.
+Displacement = ArrayLike | Callable[[Floats], ArrayLike] | None
+
+_MAX_LOG_MONEYNESS = 50.0
 
 
 def _refuse(name: str, values: Floats, good: NDArray[np.bool_], rule: str) -> Floats:
@@ -40,6 +47,34 @@ def positive(name: str, values: ArrayLike) -> Floats:
 def non_negative(name: str, values: ArrayLike) -> Floats:
     array = as_floats(name, values)
     return _refuse(name, array, (array >= 0) & (array < np.inf), "finite and at least 0")
+
+
+def _looks_like_ratios(k: Floats) -> bool:
+    """Ratios are all positive and gather near 1. Calls alone, in logs, spread out from 0."""
+    if len(np.unique(k)) < 3:
+        return False
+    quartile, median = np.quantile(k, [0.25, 0.5])
+    return bool(0.5 < median < 1.5 and quartile > 0.55 * median)
+
+
+def log_moneyness_array(values: ArrayLike) -> Floats:
+    """Refuse strikes, and strike / forward, in the place of ln(strike / forward)."""
+    k = as_floats("log_moneyness", values)
+    low, high = k.min(initial=np.inf), k.max(initial=-np.inf)
+    if not max(-low, high) <= _MAX_LOG_MONEYNESS or (low > 0 and _looks_like_ratios(k)):
+        finite("log_moneyness", k)
+        raise ValueError(
+            f"log_moneyness runs from {low:.4g} to {high:.4g}: give ln(strike / forward), not "
+            "strikes or strike / forward. If these are far calls, add a strike at the forward."
+        )
+    return k
+
+
+def displacement_at(displacement: Displacement, maturity: Floats) -> Floats:
+    if displacement is None:
+        return np.zeros(())
+    found = displacement(maturity) if callable(displacement) else displacement
+    return non_negative("displacement", found)
 
 
 def call_flags(is_call: ArrayLike) -> NDArray[np.bool_]:

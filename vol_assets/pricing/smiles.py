@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from vol_assets.arrays import Floats
 from vol_assets.compiled import kernel
-from vol_assets.pricing.inputs import finite, flat, positive
+from vol_assets.pricing.inputs import Displacement, displacement_at, finite, flat, positive
+from vol_assets.pricing.params import N_PARAMS
 
 Indices = NDArray[np.int64]
 
@@ -22,9 +23,11 @@ class Batch(NamedTuple):
 
     @classmethod
     def of_draws(cls, draws: Floats, k: Floats) -> "Batch":
-        """Rows (κ, θ, ξ, ρ, v0, T), each with its own row of ascending log-moneyness."""
+        """Rows (κ, θ, ξ, ρ, v0, T), then φ for Heston++, each with a row of ascending k."""
         starts = np.arange(len(draws) + 1) * k.shape[1]
-        return cls(draws[:, :5].copy(), draws[:, 5].copy(), starts, k.flatten())
+        return cls(
+            np.delete(draws, N_PARAMS, axis=1), draws[:, N_PARAMS].copy(), starts, k.flatten()
+        )
 
     def select(self, wanted: NDArray[np.bool_]) -> "Batch":
         """Only the quotes marked in `wanted`."""
@@ -42,6 +45,7 @@ class Smiles(NamedTuple):
     k: Floats
     order: Indices  # where each quote stood in the flattened input
     shape: tuple[int, ...]  # of the input
+    displacement: Floats | None = None  # of each smile, for Heston++
 
     def arrange(self, values: ArrayLike) -> Floats:
         """From the input's order to the smiles'."""
@@ -60,8 +64,11 @@ class Smiles(NamedTuple):
     def for_each(self, sets: Floats) -> Batch:
         """These smiles once for each row of parameters."""
         offsets = len(self.k) * np.arange(len(sets))[:, None]
+        params = np.repeat(sets, len(self.maturities), axis=0)
+        if self.displacement is not None:
+            params = np.column_stack([params, np.tile(self.displacement, len(sets))])
         return Batch(
-            np.repeat(sets, len(self.maturities), axis=0),
+            params,
             np.tile(self.maturities, len(sets)),
             np.append(offsets + self.starts[:-1], len(sets) * len(self.k)),
             np.tile(self.k, len(sets)),
@@ -69,27 +76,37 @@ class Smiles(NamedTuple):
 
 
 @kernel
-def _find_starts(k: Floats, maturity: Floats) -> Indices:
-    """Where each maturity begins, and the end. Empty if the quotes are out of order."""
+def _find_starts(k: Floats, maturity: Floats, displacement: Floats) -> Indices:
+    """Where each smile begins, and the end. Empty if the quotes are out of order."""
     starts = np.zeros(len(k) + 1, dtype=np.int64)
     n = 0
-    for i in range(1, len(k) + 1):
-        if i == len(k) or maturity[i] > maturity[i - 1]:
+    for i in range(1, len(k)):
+        step = maturity[i] - maturity[i - 1]
+        if step == 0:
+            step = displacement[i] - displacement[i - 1]
+        if step > 0:
             n += 1
             starts[n] = i
-        elif maturity[i] < maturity[i - 1] or k[i] < k[i - 1]:
+        elif step < 0 or k[i] < k[i - 1]:
             return starts[:0]
+    n += len(k) > 0
+    starts[n] = len(k)
     return starts[: n + 1]
 
 
-def group_smiles(log_moneyness: ArrayLike, maturity: ArrayLike) -> Smiles:
-    """Check, broadcast and sort."""
+def group_smiles(
+    log_moneyness: ArrayLike, maturity: ArrayLike, displacement: Displacement = None
+) -> Smiles:
+    """Check, broadcast and sort. Quotes of one smile share a maturity and a displacement."""
     k, t = finite("log_moneyness", log_moneyness), positive("maturity", maturity)
-    shape = np.broadcast_shapes(k.shape, t.shape)
+    phi = t if displacement is None else displacement_at(displacement, t)
+    shape = np.broadcast_shapes(k.shape, t.shape, phi.shape)
     k, t = flat(k, shape), flat(t, shape)
-    order, starts = np.arange(len(k)), _find_starts(k, t)
+    phi = t if displacement is None else flat(phi, shape)
+    order, starts = np.arange(len(k)), _find_starts(k, t, phi)
     if not len(starts):
-        order = np.lexsort((k, t))
-        k, t = k[order], t[order]
-        starts = _find_starts(k, t)
-    return Smiles(t[starts[:-1]], starts, k, order, shape)
+        order = np.lexsort((k, t) if displacement is None else (k, phi, t))
+        k, t, phi = k[order], t[order], phi[order]
+        starts = _find_starts(k, t, phi)
+    first = starts[:-1]
+    return Smiles(t[first], starts, k, order, shape, None if displacement is None else phi[first])

@@ -1,12 +1,14 @@
 """Heston's moment function M(s) = E[exp(s·X)] of X = ln(S_T / forward), and its derivatives.
 
-The characteristic function is φ(u) = M(iu). With β = κ − ρξs, q = s² − s and d = √(β² − ξ²q), the
+The characteristic function is M(iu). With β = κ − ρξs, q = s² − s and d = √(β² − ξ²q), the
 "little trap" form, which stays on the principal branch of the logarithm, is
 
     ln M = κθ·A + v0·B,    A = r·(T − E·ln(1 + y)/y),    B = q·E / (2·(1 + y)),
 
 where r = (β − d)/ξ² = q/(β + d), E = (1 − e^−dT)/d and y = ξ²·r·E/2. Written so, nothing divides
 by ξ, and the limit ξ → 0 needs no special case.
+
+Heston++ (Pacati, Renò and Santilli) adds a deterministic total variance φ, and so ½·q·φ to ln M.
 """
 
 import math
@@ -16,6 +18,7 @@ import numpy as np
 
 from vol_assets.arrays import Floats
 from vol_assets.compiled import inlined, kernel
+from vol_assets.pricing.params import DISPLACEMENT, KAPPA, RHO, THETA, V0, XI
 from vol_assets.simd.functions import (
     V,
     angle,
@@ -58,14 +61,16 @@ class Expiry(NamedTuple):
     xi: float
     rho: float
     v0: float
+    displacement: float
     maturity: float
 
 
 @inlined
 def make_expiry(p: Floats, maturity: float) -> Expiry:
     """Keep ξ off 0 and ρ off ±1 by less than any price can show."""
-    rho = min(max(p[3], -1 + 1e-13), 1 - 1e-13)
-    return Expiry(p[0], p[1], max(p[2], 1e-13), rho, p[4], maturity)
+    rho = min(max(p[RHO], -1 + 1e-13), 1 - 1e-13)
+    displacement = p[DISPLACEMENT] if len(p) > DISPLACEMENT else 0.0
+    return Expiry(p[KAPPA], p[THETA], max(p[XI], 1e-13), rho, p[V0], displacement, maturity)
 
 
 @inlined
@@ -90,13 +95,13 @@ def _solve_riccati(m: Expiry, s: V) -> tuple[V, ...]:
 
 @kernel
 def log_moment(m: Expiry, s: V) -> V:
-    a, b = _solve_riccati(m, s)[:2]
-    return m.kappa * m.theta * a + m.v0 * b
+    a, b, _, q = _solve_riccati(m, s)[:4]
+    return m.kappa * m.theta * a + m.v0 * b + 0.5 * m.displacement * q
 
 
 @kernel
 def log_moment_gradient(m: Expiry, s: V) -> tuple[V, ...]:
-    """ln M, then its derivatives in κ, θ, ξ, ρ, v0 and T, by the chain rule through β and ξ²."""
+    """ln M, then its derivatives in κ, θ, ξ, ρ, v0, φ and T, by the chain rule through β and ξ²."""
     a, b, beta, q, d, r, decayed, e, y, ratio = _solve_riccati(m, s)
     t, xi2, drift = m.maturity, m.xi * m.xi, m.kappa * m.theta
     over_d, over_1y, dt = 1.0 / d, 1.0 / (1.0 + y), d * t
@@ -110,12 +115,13 @@ def log_moment_gradient(m: Expiry, s: V) -> tuple[V, ...]:
     by_beta = (by_d * beta - by_r * r) * over_d
     by_xi2 = 0.5 * ((by_r * r * r - by_d * q) * over_d + by_y * r * e)
     return (
-        drift * a + m.v0 * b,
+        drift * a + m.v0 * b + 0.5 * m.displacement * q,
         m.theta * a + by_beta,
         m.kappa * a,
         2.0 * m.xi * by_xi2 - m.rho * s * by_beta,
         -m.xi * s * by_beta,
         b,
+        0.5 * q,
         drift * b + m.v0 * 0.5 * q * decayed * over_1y * over_1y,
     )
 
