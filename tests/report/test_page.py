@@ -5,7 +5,7 @@ import pandas as pd
 import plotly.graph_objects as go
 import pytest
 
-from vol_assets.report.page import Heading, Table, write_page
+from vol_assets.report.page import Grid, Heading, Table, write_page
 
 
 class Parsed(HTMLParser):
@@ -26,9 +26,10 @@ def test_text_stays_text_and_nothing_is_fetched(tmp_path):
     text = "</script></title><img src=x> & κ"
     figure = go.Figure(go.Scatter(x=[1], y=[2], name=text))
     blocks = [text, Heading(text), Table(pd.DataFrame({text: [text]})), figure]
+    blocks.append(Grid([text], [figure], 1))
     page = Parsed(write_page(tmp_path / "new" / "page.html", text, blocks))
     assert "img" not in page.tags
-    assert page.texts.count(text) == 6
+    assert page.texts.count(text) == 7
     assert page.links == ["data:,"]
 
 

@@ -1,17 +1,22 @@
-"""One dark, self-contained HTML page that opens offline, and the Plotly theme of its figures."""
+"""One dark, self-contained HTML page that opens offline, and the Plotly theme of its figures.
 
-from collections.abc import Iterable, Mapping
+Plotly's Python package is slow to import, and nothing here imports it.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
-import plotly.graph_objects as go
-import plotly.io as pio
-from plotly.offline import get_plotlyjs
 
 from vol_assets.atomic import atomic_path
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
 
 BACKGROUND, PANEL, GRID, TEXT, MUTED = "#0f131a", "#161c26", "#2a3342", "#dde3ec", "#8f9bad"
 BLUE, ORANGE, GREEN, PINK, YELLOW, VIOLET = COLOURS = (
@@ -26,8 +31,8 @@ _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
 _AXIS = {"gridcolor": GRID, "zerolinecolor": GRID, "linecolor": GRID, "automargin": True}
 _SCENE_AXIS = {"gridcolor": GRID, "zerolinecolor": GRID, "showbackground": False}
 
-THEME = go.layout.Template(
-    layout={
+THEME = {
+    "layout": {
         "paper_bgcolor": PANEL,
         "plot_bgcolor": PANEL,
         "font": {"family": _FONT, "color": TEXT, "size": 13},
@@ -40,22 +45,23 @@ THEME = go.layout.Template(
         "margin": {"l": 60, "r": 25, "t": 60, "b": 50},
         "hoverlabel": {"namelength": -1},
     }
+}
+_PALETTE = {
+    "background": BACKGROUND,
+    "panel": PANEL,
+    "grid": GRID,
+    "text": TEXT,
+    "muted": MUTED,
+    **dict(zip(("blue", "orange", "green", "pink", "yellow", "violet"), COLOURS, strict=True)),
+}
+CSS_VARIABLES = " ".join(f"--{name}: {value};" for name, value in _PALETTE.items())
+CSS_VARIABLES += f" --font: {_FONT};"
+# The browser itself refuses any request, whatever a script in the page may try.
+CONTENT_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval' data:; "
+    "style-src 'unsafe-inline'; img-src data: blob:"
 )
-
-STYLE = f"""
-:root {{ color-scheme: dark; }}
-body {{ background: {BACKGROUND}; color: {TEXT}; font: 15px/1.55 {_FONT}; margin: 0; }}
-main {{ max-width: 1150px; margin: 0 auto; padding: 24px 20px 60px; }}
-h1 {{ font-size: 26px; margin: 12px 0; }}
-h2 {{ font-size: 19px; margin: 36px 0 8px; }}
-p {{ max-width: 860px; }}
-figure, .table {{ background: {PANEL}; border-radius: 8px; margin: 16px 0; overflow-x: auto; }}
-table {{ border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }}
-th, td {{ padding: 7px 14px; text-align: right; }}
-th {{ color: {MUTED}; font-weight: 600; vertical-align: bottom; }}
-td {{ border-top: 1px solid {GRID}; white-space: nowrap; }}
-th:first-child, td:first-child {{ text-align: left; }}
-"""
+_FIGURE_HEIGHT = 440
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,16 @@ class Table:
     formats: Mapping[str, str] = field(default_factory=dict)
 
 
-Block: TypeAlias = str | Heading | Table | go.Figure  # a string is a paragraph
+@dataclass(frozen=True)
+class Grid:
+    """Titled figures under one legend, in up to `columns` columns. A phone stacks them."""
+
+    titles: Sequence[str]
+    figures: Sequence["go.Figure"]
+    columns: int
+
+
+Block: TypeAlias = "str | Heading | Table | Grid | go.Figure"  # a string is a paragraph
 
 
 def write_page(path: Path | str, title: str, blocks: Iterable[Block]) -> Path:
@@ -79,17 +94,35 @@ def write_page(path: Path | str, title: str, blocks: Iterable[Block]) -> Path:
 
     Plotly reads a few HTML tags in titles and labels: pass users' text there through `escape`.
     """
-    body = "\n".join(_html(block, number) for number, block in enumerate(blocks))
+    body = "\n".join(_html(block) for block in blocks)
+    style, script = (Path(__file__).with_suffix(end).read_text("utf-8") for end in (".css", ".js"))
     page = (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<link rel="icon" href="data:,"><title>{escape(title)}</title><style>{STYLE}</style>'
-        f"<script>{get_plotlyjs()}</script></head>\n"
-        f"<body><main><h1>{escape(title)}</h1>\n{body}\n</main></body></html>\n"
+        f'<meta http-equiv="Content-Security-Policy" content="{CONTENT_POLICY}">'
+        f'<link rel="icon" href="data:,"><title>{escape(title)}</title>'
+        f"<style>:root {{ {CSS_VARIABLES} }}\n{style}</style></head>\n"
+        f"<body><main><h1>{escape(title)}</h1>\n{body}\n</main>\n"
+        f'<script type="application/json" id="theme">{script_json(THEME)}</script>'
+        f"<script>{plotly_script().read_text('utf-8')}</script>"
+        f'<script type="module">{script}</script></body></html>\n'
     )
     with atomic_path(Path(path)) as scratch:
         scratch.write_text(page, encoding="utf-8")
     return Path(path)
+
+
+def plotly_script() -> Path:
+    """plotly.js, which comes inside the Python package."""
+    package = find_spec("plotly")
+    if package is None or package.origin is None:
+        raise ModuleNotFoundError("No module named 'plotly'")
+    return Path(package.origin).parent / "package_data" / "plotly.min.js"
+
+
+def script_json(value: object) -> str:
+    """With no "<" in it, no stored text can end the script element or open a comment."""
+    return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
 def translucent(colour: str, opacity: float) -> str:
@@ -98,7 +131,7 @@ def translucent(colour: str, opacity: float) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
-def _html(block: Block, number: int) -> str:
+def _html(block: Block) -> str:
     if isinstance(block, str):
         return f"<p>{escape(block)}</p>"
     if isinstance(block, Heading):
@@ -106,16 +139,21 @@ def _html(block: Block, number: int) -> str:
     if isinstance(block, Table):
         formatters = {column: template.format for column, template in block.formats.items()}
         table = block.frame.to_html(index=False, border=0, na_rep="–", formatters=formatters)
-        return f'<div class="table">{table}</div>'
-    spec = block.to_dict()
-    spec["layout"]["template"] = THEME.to_plotly_json()
-    figure = pio.to_html(
-        spec,
-        config={"displaylogo": False, "responsive": True},
-        include_plotlyjs=False,
-        full_html=False,
-        default_height=block.layout.height or 440,
-        div_id=f"figure-{number}",
-        validate=False,
-    )
-    return f"<figure>{figure}</figure>"
+        return f'<div class="table" tabindex="0">{table}</div>'
+    if isinstance(block, Grid):
+        panels = "".join(
+            f"<div><h3>{escape(title)}</h3>{_plot(figure)}</div>"
+            for title, figure in zip(block.titles, block.figures, strict=True)
+        )
+        grid = f'<div class="panels" style="--columns: {block.columns}">{panels}</div>'
+        return f"<figure>{grid}</figure>"
+    return f"<figure>{_plot(block)}</figure>"
+
+
+def _plot(figure: "go.Figure") -> str:
+    """An empty box and the figure's data. page.js draws the one in the other."""
+    spec: dict[str, Any] = json.loads(figure.to_json())
+    spec["layout"].pop("template", None)
+    height = spec["layout"].pop("height", _FIGURE_HEIGHT)
+    data = f'<script type="application/json">{script_json(spec)}</script>'
+    return f'<div class="plot" style="height: {height:g}px"></div>{data}'

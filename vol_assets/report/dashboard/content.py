@@ -35,7 +35,7 @@ def page_content(selection: Selection, weights: Weights) -> dict[str, Any]:
     shown = dict(list(selection.marks.sort_values("trade_date").groupby("ticker")))
     return {
         "built_at": datetime.now(UTC).isoformat(timespec="seconds"),
-        "theme": THEME.to_plotly_json(),
+        "theme": THEME,
         "weights": weights.model_dump(mode="json", include={"fingerprint", "domain", "layers"}),
         "strike_range": [Z_LOW, Z_HIGH],
         "tickers": [

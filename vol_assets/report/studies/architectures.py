@@ -80,7 +80,7 @@ def _table(
     return titled_table(frame.reset_index(), {key: (key.title(), "{}") for key in keys} | columns)
 
 
-def _curves(curves: pd.DataFrame) -> go.Figure:
+def _curves(curves: pd.DataFrame) -> Block:
     panels = Panels(["Held-out mean error in training, dotted with the penalties"], 1)
     for (name, penalties), curve in curves.iterrows():
         dash = "dot" if penalties else "solid"
@@ -89,18 +89,22 @@ def _curves(curves: pd.DataFrame) -> go.Figure:
     return panels.figure
 
 
-def _node_errors(result: ArchitectureResult) -> go.Figure:
+def _node_errors(result: ArchitectureResult) -> Block:
     panels = Panels([f"{_NAMES[name]}: mean error, bp" for name in result.node_errors], 3)
+    largest = max(errors.max() for errors in result.node_errors.values())
     for panel, errors in enumerate(result.node_errors.values()):
         cells = go.Heatmap(
             x=[f"{strike:.2f}" for strike in LATTICE.strikes],
             y=[f"{maturity:g}" for maturity in LATTICE.maturities],
             z=errors,
             texttemplate="%{z:.2f}",
-            coloraxis="coloraxis",
+            zmin=0,
+            zmax=largest,
+            colorscale="Viridis",
+            showscale=False,
             hoverinfo="x+y+z",
         )
         panels.add(panel, cells)
         across = {"title": "strike / forward", "type": "category"}
-        panels.axes(panel, across, {"title": None if panel else "years", "type": "category"})
-    return panels.figure.update_layout(coloraxis_showscale=False, margin_t=50)
+        panels.axes(panel, across, {"title": "years", "type": "category"})
+    return panels.figure

@@ -1,18 +1,16 @@
 """Pieces that the study reports share."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
-from plotly.subplots import make_subplots
 
 from vol_assets.pricing.params import HestonParams
-from vol_assets.report.page import Table
+from vol_assets.report.page import Grid, Table
 
 SYMBOLS = {"kappa": "κ", "theta": "θ", "xi": "ξ", "rho": "ρ", "v0": "v0"}
-_ROW_HEIGHT, _MARGINS = 290, 130
+_PANEL = {"height": 290, "margin": {"l": 50, "r": 15, "t": 10, "b": 40}}
 
 
 def describe(params: HestonParams) -> str:
@@ -32,29 +30,16 @@ def titled_table(frame: pd.DataFrame, columns: dict[str, tuple[str, str]]) -> Ta
 
 
 class Panels:
-    """Titled subplots, numbered row by row, in which traces of one name share a legend entry."""
+    """Builds a `Grid`, `figure`. Panels count from 0, and traces of one name share a legend key."""
 
     def __init__(self, titles: Sequence[str], columns: int) -> None:
-        rows = math.ceil(len(titles) / columns)
-        self.figure = make_subplots(
-            rows,
-            columns,
-            subplot_titles=list(titles),
-            horizontal_spacing=0.07,
-            vertical_spacing=0.34 / rows,
-        )
-        self.figure.update_layout(height=rows * _ROW_HEIGHT + _MARGINS, margin_t=80)
-        self.figure.update_annotations(font_size=14)
-        self._columns = columns
-        self._named: set[str | None] = {None}
+        self.figure = Grid(list(titles), [go.Figure(layout=_PANEL) for _ in titles], columns)
 
-    def cell(self, panel: int) -> dict[str, int]:
-        return {"row": panel // self._columns + 1, "col": panel % self._columns + 1}
+    def __getitem__(self, panel: int) -> go.Figure:
+        return self.figure.figures[panel]
 
     def add(self, panel: int, trace: Any) -> None:
-        trace.update(legendgroup=trace.name, showlegend=trace.name not in self._named)
-        self._named.add(trace.name)
-        self.figure.add_trace(trace, **self.cell(panel))
+        self[panel].add_trace(trace)
 
     def line(self, panel: int, x: Any, y: Any, name: str | None, colour: str, **more: Any) -> None:
         style = {"mode": "lines", "line_color": colour, "marker_color": colour} | more
@@ -65,5 +50,4 @@ class Panels:
         self.line(panel, x, high, name, colour, line_width=0, fill="tonexty", fillcolor=colour)
 
     def axes(self, panel: int, x: dict[str, Any], y: dict[str, Any]) -> None:
-        self.figure.update_xaxes(x, title_standoff=6, **self.cell(panel))
-        self.figure.update_yaxes(y, title_standoff=6, **self.cell(panel))
+        self[panel].update_xaxes(x, title_standoff=6).update_yaxes(y, title_standoff=6)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 
 from vol_assets.daily.regime import ENTER, LEAVE
 from vol_assets.report.page import (
@@ -16,6 +15,7 @@ from vol_assets.report.page import (
     PINK,
     TEXT,
     Block,
+    Grid,
     Heading,
     Table,
     translucent,
@@ -67,19 +67,21 @@ def _alarm(delay: float) -> str:
     return f"The regime indicator turns {f'{delay:.0f} days later' if delay else 'the same day'}."
 
 
-def _shade_stress(panels: Panels, result: RegimeResult) -> go.Figure:
+def _shade_stress(panels: Panels, result: RegimeResult) -> Grid:
     days = pd.to_datetime(result.fits.index)
     start = days[result.spec.calm_days] - pd.Timedelta(hours=12)
     shade = translucent(PINK, 0.07)
-    panels.figure.add_vrect(start, days[-1], fillcolor=shade, line_width=0, layer="below")
-    return panels.figure.update_xaxes(range=[days[0], days[-1]], nticks=4, tickangle=0)
+    for figure in panels.figure.figures:
+        figure.add_vrect(start, days[-1], fillcolor=shade, line_width=0, layer="below")
+        figure.update_xaxes(range=[days[0], days[-1]], nticks=4, tickangle=0)
+    return panels.figure
 
 
 def _half_band(fits: pd.DataFrame, name: str) -> pd.Series:
     return BAND * fits[f"{name}_se"].replace(np.inf, np.nan)
 
 
-def _paths(result: RegimeResult) -> go.Figure:
+def _paths(result: RegimeResult) -> Grid:
     panels, fits = Panels([*SYMBOLS.values(), "RMSE, bp"], 3), result.fits
     for panel, name in enumerate(SYMBOLS):
         half, shade = _half_band(fits, name), translucent(BLUE, 0.35)
@@ -90,7 +92,7 @@ def _paths(result: RegimeResult) -> go.Figure:
     return _shade_stress(panels, result)
 
 
-def _errors(result: RegimeResult) -> go.Figure:
+def _errors(result: RegimeResult) -> Grid:
     panels, fits = Panels(list(SYMBOLS.values()), 3), result.fits
     for panel, name in enumerate(SYMBOLS):
         size = result.truth[name].abs()
@@ -101,7 +103,7 @@ def _errors(result: RegimeResult) -> go.Figure:
     return _shade_stress(panels, result)
 
 
-def _indicator(result: RegimeResult) -> go.Figure:
+def _indicator(result: RegimeResult) -> Grid:
     panels, fits = Panels(["One-month vol over its usual level"], 1), result.fits
     for name, level, dash in ("Stress starts", ENTER, "dash"), ("Stress ends", LEAVE, "dot"):
         panels.line(0, fits.index[[0, -1]], [level, level], name, MUTED, line_dash=dash)
