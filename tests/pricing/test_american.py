@@ -4,8 +4,9 @@ import QuantLib as ql
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vol_assets.pricing.american import Carry, early_exercise_premium
+from vol_assets.pricing.american import early_exercise_premium
 from vol_assets.pricing.black import black_vega
+from vol_assets.pricing.carry import Carry
 
 SPOT = 100.0
 TODAY = ql.Date(2, 1, 2024)
@@ -13,9 +14,7 @@ TODAY = ql.Date(2, 1, 2024)
 
 def flat_carry(rate, borrow=0.0, dividends=()):
     days, amounts = np.array(dividends, dtype=float).reshape(-1, 2).T
-    return Carry(
-        rate, np.array([0.0, 10]), np.array([0, 10 * (rate - borrow)]), days / 365, amounts
-    )
+    return Carry.flat(SPOT, rate, borrow, days / 365, amounts)
 
 
 def forward_of(days, rate, borrow, dividends):

@@ -154,12 +154,13 @@ def _raw_book(chain: Chain) -> tuple[Book, Bools]:
     for i, code in enumerate(listings.tolist()):
         expiry, root = expiries[code // len(names)], names[code % len(names)]
         if isinstance(expiry, date) and FIRST_DAY < expiry < LAST_DAY:
-            settlement[i] = terms.days_to_settlement(chain, root, expiry)
+            settlement[i] = terms.days_to_settlement(chain.ticker, chain.trade_date, root, expiry)
     days, series = np.unique(settlement, return_inverse=True)
     traded = quotes["last_trade"].dt.tz_localize(None).to_numpy("datetime64[D]")
+    left = terms.days_to_close(chain.trade_date, terms.time_of_quotes(chain))
     book = Book(
         days=days,
-        maturities=(days + terms.days_left_in_session(chain)) / terms.DAYS_PER_YEAR,
+        maturities=(days + left) / terms.DAYS_PER_YEAR,
         row=np.arange(len(quotes)),
         series=series[listing],
         strike=quotes["strike"].to_numpy(np.float64),

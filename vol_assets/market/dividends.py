@@ -11,7 +11,7 @@ import numpy as np
 
 from vol_assets.arrays import Floats
 from vol_assets.market.terms import DAYS_PER_YEAR
-from vol_assets.pricing.american import Carry
+from vol_assets.pricing.carry import Carry
 
 # Growth is level + slope·e^(−t / _SLOPE_YEARS). The noise sizes are standard deviations a year.
 _SLOPE_YEARS = 0.5
@@ -82,7 +82,10 @@ def fit_carry(curve: ForwardCurve, rate: float, ex_times: Floats) -> Carry:
         residual[1:-1] = np.median([residual[:-2], residual[1:-1], residual[2:]], axis=0)
     log_growth = smooth + np.interp(times, curve.maturities, residual)
     dividends = dividend_yield * np.interp(ex_times, curve.maturities, curve.forwards)
-    return Carry(rate, times, log_growth, ex_times, dividends)
+    growth = np.exp(log_growth - log_growth[0])
+    paid = np.append(0.0, np.cumsum(dividends / np.interp(ex_times, times, growth)))
+    spot = curve.forwards[0] / np.interp(curve.maturities[0], times, growth) + paid[counts[0]]
+    return Carry(spot, times, -rate * times, np.log(growth), 0 * times, times, ex_times, dividends)
 
 
 def _clear_of_ex_dates(curve: ForwardCurve, ex_times: Floats) -> ForwardCurve:

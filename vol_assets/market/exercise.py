@@ -8,8 +8,9 @@ from vol_assets.market.cleaning import run_bounds
 from vol_assets.market.dividends import TONIGHT, ForwardCurve, fit_carry, likeliest_ex_times
 from vol_assets.market.forwards import Pairs
 from vol_assets.market.terms import DAYS_PER_YEAR
-from vol_assets.pricing.american import Carry, early_exercise_premium
+from vol_assets.pricing.american import early_exercise_premium
 from vol_assets.pricing.black import black_implied_vol, black_price
+from vol_assets.pricing.carry import Carry
 
 _MAX_PASSES = 8
 _FORWARD_TOLERANCE = 2e-4  # in standard deviations of the forward: about 0.5 bp of vol
@@ -58,13 +59,15 @@ def _reprice(pairs: Pairs, forward: Floats, premium: Floats, chosen: Bools, carr
     """Update the chosen pairs' premiums in place. Returns the forwards that they give."""
     is_call = pairs.strike >= forward
     price = np.where(is_call, pairs.call - premium[:, 1], pairs.put - premium[:, 0])
-    price *= np.exp(carry.rate * pairs.maturity)
+    price /= carry.discount(pairs.maturity)
     vol = black_implied_vol(price, forward, pairs.strike, pairs.maturity, is_call)
     rows = np.flatnonzero(chosen & (vol > 0))
     at = rows[:, None]
     terms = forward[at], pairs.strike[at], pairs.maturity[at], vol[at]
     premium[rows] = early_exercise_premium(*terms, [False, True], carry)
-    revised = pairs.consensus(pairs.forwards(carry.rate, premium[:, 1] - premium[:, 0]))
+    revised = pairs.consensus(
+        pairs.forwards(-carry.log_discount[-1] / carry.times[-1], premium[:, 1] - premium[:, 0])
+    )
     return np.where(revised > 0, revised, forward)
 
 
@@ -140,7 +143,7 @@ def _solve_shares(
         vol = black_implied_vol(european, *terms, is_call[rows])
         solvable = vol > 0
         premium = early_exercise_premium(*terms, np.where(solvable, vol, 0.1), is_call[rows], carry)
-        american = european + premium * np.exp(carry.rate * maturity[rows])
+        american = european + premium / carry.discount(maturity[rows])
         change = np.divide(european, american, out=share[rows], where=solvable) - share[rows]
         share[rows] += change
         rows = rows[np.abs(change) > _SHARE_TOLERANCE]

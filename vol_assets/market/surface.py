@@ -1,14 +1,14 @@
 """From a raw chain to the clean implied vols that a fit is made to."""
 
-import math
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, replace
+from datetime import date, datetime
 
 import numpy as np
 import pandas as pd
 
 from vol_assets.arrays import Floats
-from vol_assets.market import stale
+from vol_assets.market import stale, terms
+from vol_assets.market.carry import DatedCarry
 from vol_assets.market.chain import Chain, ChainError
 from vol_assets.market.cleaning import (
     Book,
@@ -25,8 +25,9 @@ from vol_assets.market.forwards import (
     parity_pairs,
     spot_from_quotes,
 )
-from vol_assets.pricing.american import Carry
+from vol_assets.market.rates import THREE_MONTHS, Curve, Rates
 from vol_assets.pricing.black import black_delta, black_implied_vol
+from vol_assets.pricing.carry import Carry, extend
 
 __all__ = ["CleaningConfig", "Surface", "build_surface", "check_usable"]
 
@@ -49,9 +50,24 @@ class Surface:
     rate: float
     quotes: pd.DataFrame
     dropped: dict[str, int]
-    implied_spot: float
+    implied_spot: float | None  # None where the nearest expiry is too far off to give one
+    all_quotes: pd.DataFrame
+    expiries: pd.DataFrame
+    carry: DatedCarry
     stated_spot: float | None = None
     american: bool = False
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def quote_time(self) -> datetime:
+        """The moment, in UTC, from which maturities run."""
+        return self.carry.quote_time
+
+    @property
+    def dividends(self) -> pd.DataFrame:
+        """The ex_date and amount of each cash dividend that the forwards imply."""
+        ex_dates = np.array(self.carry.ex_dates, dtype="datetime64[s]")
+        return pd.DataFrame({"ex_date": ex_dates, "amount": self.carry.dividends})
 
     @property
     def log_moneyness(self) -> Floats:
@@ -68,7 +84,9 @@ class Surface:
     @property
     def spot_gap(self) -> float | None:
         """The stated spot over the implied one, less 1. None where the source states none."""
-        return None if self.stated_spot is None else self.stated_spot / self.implied_spot - 1
+        if self.stated_spot is None or self.implied_spot is None:
+            return None
+        return self.stated_spot / self.implied_spot - 1
 
     def atm_vols(self) -> pd.DataFrame:
         """Root, expiry, maturity, forward and the vol at the forward, where strikes span it."""
@@ -82,13 +100,14 @@ class Surface:
 
 def build_surface(
     chain: Chain,
-    rate: float,
+    rate: Rates,
     config: CleaningConfig = CleaningConfig(),  # noqa: B008 (frozen)
 ) -> Surface:
     """Clean a chain. `rate` is continuously compounded, as a fraction: 0.044, not 4.4.
 
     Raises `ChainError`, naming the cause, where the chain cannot give a day's mark.
     """
+    rate = float(Curve.of(rate).rate(THREE_MONTHS))
     _check_rate(rate)
     check_usable(chain)
     american = config.is_american(chain.ticker)
@@ -108,7 +127,7 @@ def build_surface(
         forwards[pairs.series] = pairs.consensus(pairs.forwards(rate))
 
     days = np.ceil(book.days)[book.series]
-    book.drop("maturity_range", (days < config.min_days) | (days > config.max_days))
+    book.drop("maturity_range", days > config.max_days)
     book.drop("no_forward", np.isnan(forwards[book.series]))
     book.drop("dead_contract", from_before_a_split(book, forwards, spot, rate))
     vol = _keep_sound_prices(book, forwards, rate, config)
@@ -118,7 +137,36 @@ def build_surface(
     vols = _keep_sound_vols(book, forwards, rate, config)
     _require_quotes(chain, book, config)
 
+    all_quotes = _table(chain, book, forwards[book.series], vols)
+    delta = _delta(book, vols[0], forwards)
+    vols = vols[:, book.drop("delta_range", np.minimum(delta, 1 - delta) < config.min_delta)]
+    vols = vols[:, book.drop("maturity_range", np.ceil(book.days)[book.series] < config.min_days)]
+    _require_quotes(chain, book, config)
+    expiries = all_quotes.drop_duplicates("maturity")[["root", "expiry", "maturity", "forward"]]
+    t = np.append(0.0, expiries["maturity"])
+    base = carry or Carry.flat(
+        spot, rate, rate - np.log(expiries["forward"].iloc[-1] / spot) / t[-1]
+    )
+    growth = extend(t, base.times, base.log_growth)
+    base = Carry(spot, t, -rate * t, growth, 0 * t, t, base.ex_times, base.dividends)
+    base = replace(base, basis=np.log(np.append(spot, expiries["forward"]) / base.forward(t)))
+    dated = DatedCarry(
+        **vars(base),
+        ticker=chain.ticker,
+        trade_date=chain.trade_date,
+        quote_time=terms.time_of_quotes(chain),
+    )
+    expiries = expiries.assign(
+        discount=base.discount(t[1:]),
+        rate=rate,
+        rate_source="given",
+        borrow=rate - growth[1:] / t[1:],
+    )
+
     return Surface(
+        all_quotes=all_quotes,
+        expiries=expiries.reset_index(drop=True),
+        carry=dated,
         ticker=chain.ticker,
         trade_date=chain.trade_date,
         rate=rate,
@@ -147,8 +195,6 @@ def _table(chain: Chain, book: Book, forward: Floats, vols: Floats) -> pd.DataFr
 
 
 def _check_rate(rate: float) -> None:
-    if not math.isfinite(rate):
-        raise ChainError(f"the rate must be a finite number, got {rate}")
     if not _RATE_RANGE[0] <= rate <= _RATE_RANGE[1]:
         raise ChainError(
             f"the rate {rate:g} means {rate:.0%} a year, and looks like a figure in percent: "
@@ -206,9 +252,7 @@ def _keep_sound_prices(book: Book, forwards: Floats, rate: float, config: Cleani
     trust = 1 / ((1 + distance**2) * (1 + np.nan_to_num(book.age).clip(0) / 30))
     sides = run_bounds(2 * book.series + book.is_call)
     faulty = stale.not_monotonic(sides, book.is_call, book.strike, book.bid, book.ask, trust)
-    vol = vol[book.drop("not_monotonic", faulty)]
-    # The far wings go now, to spare work. The exact cut is made on the final vols.
-    return vol[book.drop("delta_range", _delta(book, vol, forwards) < 0.5 * config.min_delta)]
+    return vol[book.drop("not_monotonic", faulty)]
 
 
 def _keep_sound_vols(book: Book, forwards: Floats, rate: float, config: CleaningConfig) -> Floats:
@@ -228,7 +272,5 @@ def _keep_sound_vols(book: Book, forwards: Floats, rate: float, config: Cleaning
     faulty = stale.not_convex(sides, book.strike, book.bid, book.ask, np.log(book.strike), mid)
     vols = vols[:, book.drop("not_convex", faulty)]
 
-    delta = _delta(book, vols[0], forwards)
-    vols = vols[:, book.drop("delta_range", np.minimum(delta, 1 - delta) < config.min_delta)]
     # Rounding must not put the mid of a locked market outside its own bid and ask.
     return np.stack([vols[0], np.minimum(vols[1], vols[0]), np.maximum(vols[2], vols[0])])

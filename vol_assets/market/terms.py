@@ -1,6 +1,6 @@
 """Contract terms that a chain does not state: exercise style and settlement time."""
 
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from vol_assets.market.calendar import session_close, trading_day_on_or_before
 from vol_assets.market.chain import Chain, ChainError
@@ -12,7 +12,9 @@ SESSION_DAYS = 6.5 / 24  # from the opening bell to the close
 # Cash-settled index options are European. OEX is the exception, and so is not listed.
 _SETTLED_AT_OPEN = frozenset({"SPX", "NDX", "RUT", "DJX", "MNX", "RUI", "SOX", "XAU", "HGX", "OSX"})
 _PM_ROOTS = frozenset({"SPXW", "SPXQ", "SPXPM", "NDXP", "RUTW", "RUTQ", "DJXW"})
-_EUROPEAN = _SETTLED_AT_OPEN | _PM_ROOTS | {"XSP", "XND", "NQX", "MRUT", "XEO", "MXEA", "MXEF"}
+_AM_ROOTS = frozenset({"SPXO"})  # weeklies that settle at the open
+_OTHER_INDICES = {"XSP", "XND", "NQX", "MRUT", "XEO", "MXEA", "MXEF", "NANOS", "SPEQX"}
+_EUROPEAN = _SETTLED_AT_OPEN | _PM_ROOTS | _AM_ROOTS | _OTHER_INDICES
 
 _VOLATILITY_INDICES = frozenset({"VIX", "VIXW", "VXN", "RVX", "SPIKE"})
 
@@ -40,7 +42,7 @@ def monthly_expiry(year: int, month: int) -> date:
     return trading_day_on_or_before(middle + timedelta((4 - middle.weekday()) % 7))
 
 
-def days_to_settlement(chain: Chain, root: str, expiry: date) -> float:
+def days_to_settlement(ticker: str, trade_date: date, root: str, expiry: date) -> float:
     """Days from the close of the trade date to the moment that the payoff is fixed.
 
     Until 2015 monthly options expired on the Saturday after their last session. An index's own
@@ -48,17 +50,21 @@ def days_to_settlement(chain: Chain, root: str, expiry: date) -> float:
     the open.
     """
     last_day = trading_day_on_or_before(expiry)
-    at_open = (
-        chain.ticker in _SETTLED_AT_OPEN
+    at_open = root in _AM_ROOTS or (
+        ticker in _SETTLED_AT_OPEN
         and root not in _PM_ROOTS
         and last_day == monthly_expiry(last_day.year, last_day.month)
     )
-    return (last_day - chain.trade_date).days - SESSION_DAYS * at_open
+    return (last_day - trade_date).days - SESSION_DAYS * at_open
 
 
-def days_left_in_session(chain: Chain) -> float:
-    """The part of a day from an intraday snapshot to that day's close."""
+def time_of_quotes(chain: Chain) -> datetime:
+    """The moment, in UTC, from which a chain's maturities run: the bell for a closing snapshot."""
     if chain.is_close or chain.quote_time is None:
-        return 0.0
-    left = (session_close(chain.trade_date) - chain.quote_time) / timedelta(days=1)
-    return min(max(left, 0.0), SESSION_DAYS)
+        return session_close(chain.trade_date).astimezone(UTC)
+    return chain.quote_time.astimezone(UTC)
+
+
+def days_to_close(trade_date: date, moment: datetime) -> float:
+    """Days from a moment to the trade date's close. Negative in the overnight session after it."""
+    return (session_close(trade_date).astimezone(UTC) - moment) / timedelta(days=1)

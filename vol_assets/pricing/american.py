@@ -5,39 +5,25 @@ X is lognormal with the forward as its mean at expiry (the escrowed-dividend mod
 price is then Black's at the same vol, so the premium is all that needs a numerical method.
 
 Both prices are rolled back on one trinomial lattice in the Brownian motion that drives X, and the
-lattice's own error cancels in their difference. Its dates include every ex-dividend time.
+lattice's own error cancels in their difference. Variance accrues as the carry's at-the-money
+variance does, so the lattice's dates are evenly spaced in that, plus every ex-dividend time.
 Exercising only on those dates loses a part in proportion to the step, which Richardson's
 extrapolation from two lattices gives back.
 """
 
 import math
-from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vol_assets.arrays import Floats
 from vol_assets.compiled import inlined, kernel, vector_kernel
+from vol_assets.pricing.carry import Carry
 from vol_assets.pricing.inputs import call_flags, flat, positive
 
 _REACH = 4.5  # standard deviations of the lattice on either side
 _MIN_STEPS = 32
 _STEPS_PER_ROOT_YEAR = 80  # of the coarse lattice: the premium grows with maturity
-
-
-@dataclass(frozen=True)
-class Carry:
-    """What holding cash and the share earns. Times are in years, and ascend.
-
-    `log_growth` is the cumulative growth of the forward between dividends (funding less borrow
-    fee) at `times`, which start at 0. It is linear between them, and goes on so past the last.
-    """
-
-    rate: float
-    times: Floats
-    log_growth: Floats
-    ex_times: Floats = field(default_factory=lambda: np.empty(0))
-    dividends: Floats = field(default_factory=lambda: np.empty(0))
 
 
 def early_exercise_premium(
@@ -60,41 +46,49 @@ def early_exercise_premium(
         np.where(call_flags(is_call), 1.0, -1.0),
     )
     shape = np.broadcast_shapes(*(term.shape for term in terms))
-    curves = carry.times, carry.log_growth, carry.ex_times, carry.dividends
+    curves = np.stack([carry.times, carry.variance, carry.log_discount, carry.log_growth])
     arguments = (
         *(flat(term, shape) for term in terms),
-        float(carry.rate),
-        *(np.array(curve, dtype=np.float64) for curve in curves),
+        *(np.array(each, dtype=np.float64) for each in (curves, carry.ex_times, carry.dividends)),
     )
     return np.maximum(2 * _premiums(2, *arguments) - _premiums(1, *arguments), 0.0).reshape(shape)
 
 
 @kernel
+def _read(curves: Floats, known: int, value: float, wanted: int) -> float:
+    """Row `wanted` of the curves, at the point where row `known` has `value`."""
+    low, high = 0, curves.shape[1] - 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if curves[known, middle] < value else (low, middle)
+    share = (value - curves[known, low]) / (curves[known, high] - curves[known, low])
+    return curves[wanted, low] + share * (curves[wanted, high] - curves[wanted, low])
+
+
+@kernel
 def _lattice_dates(
-    maturity: float,
-    steps: int,
-    rate: float,
-    knots: Floats,
-    log_growth: Floats,
-    ex_times: Floats,
-    dividends: Floats,
+    maturity: float, steps: int, curves: Floats, ex_times: Floats, dividends: Floats
 ) -> Floats:
-    """Rows of time, discount, mean of X over the forward, E (cum dividend) and dividend."""
+    """Rows of variance time, discount, mean of X over the forward, E (cum dividend) and dividend.
+
+    Variance time runs from 0 to the maturity, in proportion to the variance that has accrued.
+    """
     dates = np.zeros((5, steps + 1 + len(ex_times)))
-    count = paid = knot = 0
+    time, variance, log_discount, log_growth = np.arange(4)
+    total = _read(curves, time, maturity, variance)
+    count = paid = 0
     for n in range(steps + 1):
-        time = maturity * n / steps
-        while paid < len(ex_times) and ex_times[paid] < time:
+        now = _read(curves, variance, total * n / steps, time) if n < steps else maturity
+        while paid < len(ex_times) and ex_times[paid] < now:
             dates[0, count], dates[4, count] = max(ex_times[paid], 0.0), dividends[paid]
             count, paid = count + 1, paid + 1
-        dates[0, count] = time
+        dates[0, count] = now
         count += 1
     for n in range(count):
-        while knot < len(knots) - 2 and knots[knot + 1] < dates[0, n]:
-            knot += 1
-        slope = (log_growth[knot + 1] - log_growth[knot]) / (knots[knot + 1] - knots[knot])
-        dates[1, n] = math.exp(-rate * dates[0, n])
-        dates[2, n] = math.exp(log_growth[knot] + slope * (dates[0, n] - knots[knot]))
+        now = dates[0, n]
+        dates[0, n] = maturity * _read(curves, time, now, variance) / total
+        dates[1, n] = math.exp(_read(curves, time, now, log_discount))
+        dates[2, n] = math.exp(_read(curves, time, now, log_growth))
     final, owed = dates[2, count - 1], 0.0
     for n in range(count - 1, -1, -1):
         owed += dates[4, n] / dates[2, n]
@@ -173,9 +167,7 @@ def _premiums(
     maturity: Floats,
     vol: Floats,
     sign: Floats,
-    rate: float,
-    knots: Floats,
-    log_growth: Floats,
+    curves: Floats,
     ex_times: Floats,
     dividends: Floats,
 ) -> Floats:
@@ -185,7 +177,7 @@ def _premiums(
         expiry = maturity[i]
         steps = refinement * max(_MIN_STEPS, int(_STEPS_PER_ROOT_YEAR * math.sqrt(expiry)))
         spacing = math.sqrt(3 * expiry / steps)  # matches the normal's fourth moment
-        dates = _lattice_dates(expiry, steps, rate, knots, log_growth, ex_times, dividends)
+        dates = _lattice_dates(expiry, steps, curves, ex_times, dividends)
         while i < len(strike) and maturity[i] == expiry:
             premiums[i] = _roll_back(forward[i], strike[i], vol[i], sign[i], spacing, dates)
             i += 1
