@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
+
+from vol_assets.market.calendar import as_date
 
 QUOTE_DTYPES = {
     "root": "str",
@@ -19,6 +22,7 @@ QUOTE_DTYPES = {
     "open_interest": "float64",
 }
 CONTRACT = ["root", "expiry", "strike", "is_call"]
+_HASHED = ["strike", "is_call", "bid", "ask"]
 
 
 class ChainError(ValueError):
@@ -39,13 +43,22 @@ class Chain:
     coverage: float = 1.0  # share of the listed expiries that arrived
     day_is_sure: bool = True  # False where only a few trades tell it, so that it may be later
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "trade_date", as_date(self.trade_date))
+
     @cached_property
     def snapshot_id(self) -> str:
         """A hash of ticker, day and quotes, whatever the order of the rows or their source."""
-        rows = self.quotes[[*CONTRACT, "bid", "ask"]].sort_values([*CONTRACT, "bid", "ask"])
-        digest = hashlib.sha256(f"{self.ticker}|{self.trade_date}|".encode())
-        digest.update("|".join(rows["root"].tolist()).encode())
-        digest.update(rows["expiry"].to_numpy("datetime64[D]").astype("<i8").tobytes())
-        numbers = rows[["strike", "is_call", "bid", "ask"]].astype("float64").fillna(0.0)
-        digest.update((numbers.to_numpy() * 1e4).round().astype("<i8").tobytes())
+        codes, roots = pd.factorize(self.quotes["root"], sort=True)
+        days = self.quotes["expiry"].to_numpy("datetime64[D]").astype("<i8")
+        numbers = np.array([self.quotes[name].to_numpy(float) for name in _HASHED])
+        contracts = np.array([numbers[1], numbers[0], days, codes])
+        order = np.lexsort(contracts)
+        if not np.diff(contracts.take(order, axis=1)).any(axis=0).all():  # prices break the ties
+            order = np.lexsort([numbers[3], numbers[2], *contracts])
+        names = "".join(f"|{root}" * n for root, n in zip(roots, np.bincount(codes), strict=True))
+        digest = hashlib.sha256(f"{self.ticker}|{self.trade_date}|{names[1:]}".encode())
+        digest.update(days[order].tobytes())
+        numbers[np.isnan(numbers)] = 0
+        digest.update((numbers.T[order] * 1e4).round().astype("<i8").tobytes())
         return digest.hexdigest()[:16]

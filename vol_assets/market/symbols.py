@@ -6,20 +6,16 @@ from typing import NamedTuple
 
 from vol_assets.market.chain import ChainError
 
-# Roots that differ from the ticker of their underlying.
+# Option roots spell a class share without its dash, which is part of the ticker.
+_CLASS_SHARES = (
+    "AKO-A AKO-B BF-A BF-B BRK-A BRK-B CRD-A CRD-B CWEN-A GEF-B GTN-A HEI-A JW-A "
+    "LEN-B LGF-A LGF-B MOG-A MOG-B PBR-A RDS-A RDS-B STZ-B UHAL-B WSO-B"
+)
+# Roots that differ from the ticker of their underlying. GSPC is Yahoo's name for the S&P 500.
 _UNDERLYING = {
-    "SPXW": "SPX",
-    "SPXQ": "SPX",
-    "SPXPM": "SPX",
-    "GSPC": "SPX",  # Yahoo's name for the index
-    "NDXP": "NDX",
-    "RUTW": "RUT",
-    "RUTQ": "RUT",
-    "VIXW": "VIX",
-    "DJXW": "DJX",
-    "BRKB": "BRK-B",
-    "BFA": "BF-A",
-    "BFB": "BF-B",
+    **dict.fromkeys(["SPXW", "SPXQ", "SPXPM", "SPXO", "GSPC"], "SPX"),
+    **{"NDXP": "NDX", "RUTW": "RUT", "RUTQ": "RUT", "VIXW": "VIX", "DJXW": "DJX"},
+    **{ticker.replace("-", ""): ticker for ticker in _CLASS_SHARES.split()},
 }
 # Where an index's own root settles at the open, the root of the contracts that settle at the close.
 CLOSE_SETTLED_ROOT = {"SPX": "SPXW", "NDX": "NDXP", "RUT": "RUTW"}

@@ -11,10 +11,8 @@ import pandas as pd
 
 MAX_FILE_BYTES = 20_000_000  # all of DTB3, since 1954, is 300 kB
 
-_TO_CONTINUOUS = {
-    "DTB3": lambda discount: -365 / 91 * np.log1p(-discount * 91 / 360),
-    "DGS3MO": lambda bond_yield: 2 * np.log1p(bond_yield / 2),
-}
+_TENORS = {"DTB3": 0.25, "DGS1MO": 1 / 12, "DGS3MO": 0.25, "DGS6MO": 0.5}
+_TENORS |= {f"DGS{years}": float(years) for years in (1, 2, 3, 5, 7)}
 _PERCENT_RANGE = (-5.0, 25.0)  # the record is 17.14, in December 1980
 _NO_VALUE = {"", ".", "#N/A", "N/A", "NA", "ND", "NAN", "NULL"}
 _DATE_FORMATS = [
@@ -42,31 +40,35 @@ def read_rates(path: Path | str) -> pd.Series:
 def parse_rates(text: str, origin: str) -> pd.Series:
     """As `read_rates`, from the text of a download. `origin` names it in errors."""
     try:
-        series, days, cells = _columns(text)
-        percent = pd.Series([_percent(cell) for cell in cells], _dates(days)).dropna()
-        _check(percent)
+        days, columns = _columns(text)
+        percent = pd.DataFrame({n: map(_percent, c) for n, c in columns.items()}, _dates(days))
+        for name in percent:
+            _check(percent[name].dropna())
     except (RatesError, csv.Error) as error:
         raise RatesError(f"{origin}: {error}") from None
-    percent = percent[~percent.index.duplicated()].sort_index()
-    return _TO_CONTINUOUS[series](percent / 100).rename("rate")
+    rates = {}
+    for name, rate in (percent.groupby(level=0).first() / 100).items():
+        bill = -365 / 91 * np.log1p(-rate * 91 / 360)
+        rates.setdefault(_TENORS[name], bill if name == "DTB3" else 2 * np.log1p(rate / 2))
+    return pd.DataFrame(rates).sort_index(axis=1).dropna(how="all").squeeze("columns")
 
 
-def _columns(text: str) -> tuple[str, list[str], list[str]]:
-    """The name of the series, and the cells of its date and value columns."""
+def _columns(text: str) -> tuple[list[str], dict[str, list[str]]]:
+    """The cells of the date column, and of each series."""
     for delimiter in ",;\t|":
         table = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         rows = ([cell.strip().upper() for cell in row] for row in table)
         for header in rows:
-            series = next((name for name in _TO_CONTINUOUS if name in header), None)
+            series = {name: header.index(name) for name in _TENORS if name in header}
             at = next((i for i, cell in enumerate(header) if cell.endswith("DATE")), None)
-            if series is None or at is None:
+            if not series or at is None:
                 continue
             body = [row + [""] * (len(header) - len(row)) for row in rows if row != header]
-            body = [row for row in body if row[at] or row[header.index(series)]]
+            body = [row for row in body if row[at] or any(row[i] for i in series.values())]
             for row in body:
                 if any(row[len(header) :]):
                     raise RatesError(f"the row {delimiter.join(row)!r} has too many cells")
-            return series, [row[at] for row in body], [row[header.index(series)] for row in body]
+            return [row[at] for row in body], {n: [r[i] for r in body] for n, i in series.items()}
     raise RatesError(
         "no header names a date column and DTB3 or DGS3MO. Download one of those series from "
         "FRED as CSV, and keep it in UTF-8"

@@ -9,7 +9,14 @@ from tests.sources.files import samples
 from tests.sources.files.samples import as_text, long, make_quotes
 from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import bare_ticker
-from vol_assets.sources.files import chain_files, iter_chains, read_chain, snapshots, tables
+from vol_assets.sources.files import (
+    chain_files,
+    file_chains,
+    iter_chains,
+    read_chain,
+    snapshots,
+    tables,
+)
 
 QUOTES = make_quotes()
 TEXT = as_text(long(QUOTES))
@@ -78,8 +85,10 @@ def test_several_securities_are_not_filed_under_one_ticker(save):
         read_chain(save(rows), ticker="SPY")
 
 
-def test_a_files_own_ticker_outranks_the_argument(save):
-    assert read_chain(save(long(QUOTES)), ticker="SPY").ticker == "XYZ"
+def test_the_ticker_asked_for_is_the_ticker_given(save):
+    with pytest.raises(ChainError, match="holds XYZ on 2024-03-05: none of it matches"):
+        read_chain(save(long(QUOTES)), ticker="SPY")
+    assert [chain.ticker for chain in file_chains(save(long(QUOTES)), "SPY")] == ["XYZ"]
     assert read_chain(save(long(QUOTES, ticker=None)), ticker="^spx").ticker == "SPX"
 
 

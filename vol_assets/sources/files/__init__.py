@@ -1,5 +1,23 @@
 """Option chains from the files that people have: any known layout, however it was saved."""
 
-from vol_assets.sources.files.reader import chain_files, iter_chains, read_chain
+from vol_assets.sources.files.joining import Group, Outline, group_pieces, join_pieces, outline
+from vol_assets.sources.files.reader import (
+    chain_files,
+    file_chains,
+    iter_chains,
+    printable,
+    read_chain,
+)
 
-__all__ = ["chain_files", "iter_chains", "read_chain"]
+__all__ = [
+    "Group",
+    "Outline",
+    "chain_files",
+    "file_chains",
+    "group_pieces",
+    "iter_chains",
+    "join_pieces",
+    "outline",
+    "printable",
+    "read_chain",
+]

@@ -52,7 +52,7 @@ ALIASES: dict[str, list[str]] = {
     ],
     "quote_date": [
         *_joined("quote trade trading session data asof valuation pricing price", "date day dt"),
-        *_joined("market business observation obs spot eod t _", "date"),
+        *_joined("market business effective observation obs spot eod t _", "date"),
         *_joined("asof today day"),
     ],
     "saved_at": [

@@ -21,7 +21,9 @@ _ACTIVE_CONTRACTS, _ACTIVE_SHARE = 20, 0.25
 _NEAR_CLOSE = timedelta(minutes=5)
 # These indices' options also trade from 20:15 to 09:25, on the night before a trading day.
 _OVERNIGHT_TICKERS = {"SPX", "XSP", "VIX"}
-_EVENING = timedelta(hours=4, minutes=15)
+# Cboe gives evening trades the next day's date. They number a few hundredths of a day session's.
+_EVENING_SHARE = 0.1
+_DELAY = timedelta(minutes=30)  # the most that a delayed feed is behind the clock
 
 
 class Dating(NamedTuple):
@@ -58,8 +60,8 @@ def trades_in_utc(records: np.ndarray) -> np.ndarray:
     return seconds
 
 
-def _latest_trades(trades: np.ndarray) -> tuple[date, np.ndarray]:
-    """The last session with a trade, and its trades in order. Strays far beyond it are ignored."""
+def _last_sessions(trades: np.ndarray) -> list[tuple[date, np.ndarray]]:
+    """The last two sessions with a trade, latest first, each with its trades in order."""
     trades = np.sort(trades)
     sessions: list[tuple[date, np.ndarray]] = []
     while len(trades) and len(sessions) < 2:
@@ -67,23 +69,17 @@ def _latest_trades(trades: np.ndarray) -> tuple[date, np.ndarray]:
         first = np.searchsorted(trades, calendar.session_open(day).timestamp())
         sessions.append((day, trades[first:]))
         trades = trades[:first]
-    (last_day, last), (day_before, before) = sessions[0], sessions[-1]
-    is_stray = (last_day - day_before).days > 7 and len(before) >= _ACTIVE_CONTRACTS * len(last)
-    return (day_before, before) if is_stray else (last_day, last)
+    return sessions
 
 
-def _is_overnight(ticker: str, moment: datetime, day: date) -> bool:
-    if ticker not in _OVERNIGHT_TICKERS or moment < calendar.session_close(day) + _EVENING:
-        return False
-    morning = moment.astimezone(NEW_YORK) + timedelta(hours=3, minutes=45)
-    return morning.date() > day and calendar.is_trading_day(morning.date())
+def _is_overnight(ticker: str, moment: datetime) -> bool:
+    return ticker in _OVERNIGHT_TICKERS and calendar.in_overnight_session(moment)
 
 
-def _stopped_early(trades: np.ndarray, day: date) -> bool:
-    """Whether trades end before the close by more than their own pace explains."""
+def _stopped_before(moment: datetime, trades: np.ndarray, day: date) -> bool:
+    """Whether a session's trades end before `moment` by more than their own pace explains."""
     start = trades[-10] if len(trades) >= 10 else calendar.session_open(day).timestamp()
-    silence = calendar.session_close(day) - _NEAR_CLOSE - _moment(trades[-1])
-    return bool(silence.total_seconds() > 2 * (trades[-1] - start))
+    return bool(moment.timestamp() - trades[-1] > 2 * (trades[-1] - start))
 
 
 def _by_stamp(ticker: str, moment: datetime, kind: int) -> Dating:
@@ -91,30 +87,50 @@ def _by_stamp(ticker: str, moment: datetime, kind: int) -> Dating:
     if kind == Kind.DATE:
         return Dating(day, None, True)
     in_session = moment < calendar.session_close(day) - _NEAR_CLOSE
-    return Dating(day, moment, not in_session and not _is_overnight(ticker, moment, day))
+    return Dating(day, moment, not in_session and not _is_overnight(ticker, moment))
 
 
-def find_dating(ticker: str, records: np.ndarray, trades: np.ndarray) -> Dating | None:
-    """Date a snapshot, given its `trades_in_utc`. None if nothing in it tells the day."""
-    stated, kind = None, records["stamp_kind"].max()
-    if not np.isnan(stamp := records["stamp"].max()):
-        stated = _by_stamp(ticker, _moment(stamp), kind)
-    traded = ~np.isnan(trades)
-    if not traded.any():
-        return stated
+def date_quotes(
+    ticker: str,
+    trades: np.ndarray,
+    stated: datetime | None,
+    stated_kind: int = Kind.EXACT,
+    timed: bool = True,
+) -> Dating | None:
+    """Date a snapshot by its last trades (seconds of UTC, or NaN) and by the time that it states.
 
-    day, latest = _latest_trades(trades[traded])
-    if stated is not None and stated.trade_date > day:
-        active = len(latest) >= min(_ACTIVE_CONTRACTS, max(_ACTIVE_SHARE * len(records), 2))
-        if not active:
-            return stated
-    agreed = stated if stated is not None and stated.trade_date == day else None
-    sure = stated is not None or len(latest) >= _ACTIVE_CONTRACTS
-    if (records["trade_kind"][traded] == Kind.DATE).all():
-        return agreed or Dating(day, None, True, sure)
-    last = _moment(latest[-1])
-    is_close = not _stopped_early(latest, day) and not _is_overnight(ticker, last, day)
-    # A time of saving that is after the close, or in no known zone, says less than the trades do.
-    if agreed and agreed.quote_time and last <= agreed.quote_time < calendar.session_close(day):
-        return agreed if kind == Kind.EXACT or not is_close else Dating(day, last, True)
+    `timed` is false where trades have only a date. Gives None if nothing tells the day.
+    """
+    label = _by_stamp(ticker, stated, stated_kind) if stated else None
+    sessions = _last_sessions(trades[~np.isnan(trades)])
+    if not sessions:
+        return label
+    (day, latest), (day_before, before) = sessions[0], sessions[-1]
+    if len(before) >= _ACTIVE_CONTRACTS and len(latest) < _EVENING_SHARE * len(before):
+        at_night = not timed or _moment(latest[0]) > calendar.session_close(day)
+        labelled = label if label and label.trade_date == day_before else None
+        if (day - day_before).days > 7:  # strays, such as a mistyped year
+            day, latest = day_before, before
+        elif at_night and (labelled or ticker in _OVERNIGHT_TICKERS):
+            is_close = ticker not in _OVERNIGHT_TICKERS
+            return Dating(day_before, labelled.quote_time if labelled else None, is_close)
+
+    active = len(latest) >= min(_ACTIVE_CONTRACTS, max(_ACTIVE_SHARE * len(trades), 2))
+    if label and label.trade_date > day and not active:
+        return label
+    sure = label is not None or len(latest) >= _ACTIVE_CONTRACTS
+    label = label if label and label.trade_date == day else None
+    if not timed:
+        return label or Dating(day, None, True, sure)
+    last, close = _moment(latest[-1]), calendar.session_close(day)
+    is_close = not (
+        _stopped_before(close - _NEAR_CLOSE, latest, day) or _is_overnight(ticker, last)
+    )
+    if label and label.quote_time and label.quote_time >= last:
+        # A time of saving after the close says less than the trades do, unless quotes still move.
+        # One with no zone counts only where the trades bear it out.
+        time = label.quote_time
+        borne_out = not is_close and not _stopped_before(time - _DELAY, latest, day)
+        if (time < close or not label.is_close) and (stated_kind == Kind.EXACT or borne_out):
+            return label
     return Dating(day, last, is_close, sure)

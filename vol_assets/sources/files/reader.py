@@ -1,12 +1,11 @@
 """Read files and folders into chains."""
 
 import csv
+import os
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
-from itertools import groupby
 from os import PathLike
 from pathlib import Path
 
@@ -14,14 +13,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from vol_assets.market.calendar import trading_day_on_or_before
+from vol_assets.market.calendar import DateLike, trading_day_on_or_before
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
-from vol_assets.sources.files.dating import Dating, find_dating, trades_in_utc
-from vol_assets.sources.files.pieces import Pull, group_pieces, is_piece, join_pieces
+from vol_assets.sources.files.dating import Dating, date_quotes, trades_in_utc
+from vol_assets.sources.files.joining import Outline, group_pieces, join_pieces, outline
 from vol_assets.sources.files.records import RecordReader
 from vol_assets.sources.files.snapshots import snapshots
 from vol_assets.sources.files.tables import open_table
+from vol_assets.sources.files.times import Kind
 
 _NOT_DATA_SUFFIXES = {
     *(".md", ".rst", ".pdf", ".html", ".log", ".png", ".jpg", ".jpeg", ".svg"),
@@ -38,7 +38,7 @@ def chain_files(path: str | PathLike[str]) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
-        raise ChainError(f"{path}: there is no such file or folder")
+        raise ChainError(f"{printable(path)}: there is no such file or folder")
     return sorted(_walk(path, set()))
 
 
@@ -60,107 +60,123 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield entry
 
 
+def printable(text: str | PathLike[str]) -> str:
+    """A name with its control characters, and any bytes that aren't UTF-8, written as escapes."""
+    text = os.fsencode(text).decode(errors="backslashreplace")
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def iter_chains(path: str | PathLike[str], ticker: str | None = None) -> Iterator[Chain]:
-    """The chains in a file, or in each file of a folder: one for each ticker and snapshot.
+    """Every snapshot in a file or folder. Those that were saved in pieces come last, joined.
 
     `ticker` names a file that has no ticker of its own. Raises `ChainError`, naming the file and
-    the cause, if the file can't be read.
+    the cause, if a file can't be read.
     """
-    for file in chain_files(path):
-        yield from _chains(file, bare_ticker(ticker) if ticker else None, None)
+    outlines, pieces = [], []
+    for one, chain in _outlined(path, ticker, None):
+        outlines.append(one)
+        pieces.append(chain if one.is_piece else None)
+        yield from () if one.is_piece else [chain]
+    for group in group_pieces(outlines):
+        if held := [piece for index in group.members if (piece := pieces[index])]:
+            yield join_pieces(held, group)
 
 
 def read_chain(
-    path: str | PathLike[str], *, ticker: str | None = None, trade_date: date | str | None = None
+    path: str | PathLike[str], *, ticker: str | None = None, trade_date: DateLike | None = None
 ) -> Chain:
     """Read one ticker's option quotes of one trading day from a file or folder.
 
     `ticker` and `trade_date` choose among several, and name the ticker or day of a file that has
     none (the day only if `path` is that file). Of several snapshots of the day, this gives the
-    closing one, or else the latest. Raises `ChainError` if a file can't be read, or if the
-    choice is still open.
+    closing one, or else the latest. Raises `ChainError` if a file can't be read, if nothing
+    matches, or if the choice is still open.
     """
     ticker = bare_ticker(ticker) if ticker else None
-    day = None if trade_date is None else _trading_day(trade_date)
-    held: set[tuple[str, date]] = set()
-    chosen: list[Chain] = []  # every snapshot, or piece of one, of the best match so far
+    try:
+        day = None if trade_date is None else trading_day_on_or_before(trade_date)
+    except ValueError as error:
+        raise ChainError(f"trade_date: {error}") from None
+    outlines: list[Outline] = []
+    held: dict[int, Chain] = {}
+    wanted = ticker, day  # filled in from the first chain: a second choice would be refused
+    for one, chain in _outlined(path, ticker, day):
+        if one.ticker == (wanted[0] or one.ticker):
+            wanted = one.ticker, wanted[1] or (one.trade_date if one.day_is_sure else None)
+            if not one.day_is_sure or one.trade_date == wanted[1]:
+                held[len(outlines)] = chain
+        outlines.append(one)
+    if not outlines:
+        raise ChainError(f"{printable(path)}: the folder has no data files")
+    if len(outlines) == 1 and held and day in (None, held[0].trade_date):
+        return held[0]  # even a piece that is unsure of its day, which `day_is_sure` then says
 
-    def match(chain: Chain) -> tuple[bool, bool, str, date]:
-        return chain.ticker == ticker, chain.trade_date == day, chain.ticker, chain.trade_date
-
-    default_day = None if Path(path).expanduser().is_dir() else day
-    for _, files in groupby(sorted(chain_files(path), key=_folder), key=_folder):
-        for chain in _with_pulls_joined(list(files), ticker, default_day):
-            held.add((chain.ticker, chain.trade_date))
-            if not chosen or match(chain) > match(chosen[0]):
-                chosen = [chain]
-            elif match(chain) == match(chosen[0]):
-                chosen.append(chain)
-    if not chosen:
-        raise ChainError(f"{path}: the folder has no data files")
-
-    tickers, days = sorted({t for t, _ in held}), sorted({d for _, d in held})
-    matches = [(t, d) for t, d in held if day in (None, d)]
-    matches = [(t, d) for t, d in matches if ticker in (None, t) or len(tickers) == 1]
-    if len(matches) != 1:
+    groups = [(outlines[group.members[0]].ticker, group) for group in group_pieces(outlines)]
+    matches = [(t, group) for t, group in groups if ticker in (None, t)]
+    for _, group in matches:
+        if group.refusal and (day is None or group.trade_date <= day):
+            raise ChainError(group.refusal)
+    matches = [(t, group) for t, group in matches if day in (None, group.trade_date)]
+    if len({(t, group.trade_date) for t, group in matches}) != 1:
+        tickers, days = sorted({t for t, _ in groups}), sorted({g.trade_date for _, g in groups})
         names = ", ".join(tickers[:10]) + (" and more" if len(tickers) > 10 else "")
         span = f"{len(days)} days from {days[0]} to {days[-1]}" if len(days) > 1 else days[0]
         advice = "choose one with" if matches else "none of it matches"
-        raise ChainError(f"{path}: it holds {names} on {span}: {advice} ticker= and trade_date=")
-    whole = [join_pieces([chosen[index] for index in group]) for group in group_pieces(chosen)]
+        raise ChainError(
+            f"{printable(path)}: it holds {names} on {span}: {advice} ticker= and trade_date="
+        )
+    whole = [join_pieces([held[i] for i in group.members], group) for _, group in matches]
     never = datetime.max.replace(tzinfo=UTC)
     return max(reversed(whole), key=lambda chain: (chain.is_close, chain.quote_time or never))
 
 
-def _folder(file: Path) -> Path:
-    return file.parent
-
-
-def _with_pulls_joined(files: list[Path], ticker: str | None, day: date | None) -> Iterator[Chain]:
-    """The chains in one folder's files, with each `Pull` in place of its pieces."""
-    pulls: dict[str, Pull] = defaultdict(Pull)
-    for file in files:
-        for chain in _chains(file, ticker, day):
-            yield from pulls[chain.ticker].add(chain) if is_piece(chain) else [chain]
-    for pull in pulls.values():
-        whole, others = pull.join()
-        yield from [whole, *others] if whole else others
-
-
-def _trading_day(day: date | str) -> date:
-    try:
-        return trading_day_on_or_before(date.fromisoformat(day) if isinstance(day, str) else day)
-    except ValueError as error:
-        raise ChainError(f"trade_date should be a date, such as 2024-06-21: {error}") from error
+def _outlined(
+    path: str | PathLike[str], ticker: str | None, day: date | None
+) -> Iterator[tuple[Outline, Chain]]:
+    top = Path(path).expanduser()
+    for file in chain_files(top):
+        name, given = (file.name, day) if file == top else (str(file.relative_to(top)), None)
+        for chain in file_chains(file, ticker, name, given):
+            yield outline(chain, str(file.parent)), chain
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except ChainError as error:
-        raise ChainError(f"{path.name}: {error}") from None
+        raise ChainError(printable(f"{name}: {error}")) from None
     except (OSError, EOFError, zlib.error, csv.Error, pa.ArrowException) as error:
-        raise ChainError(f"{path.name}: it is damaged or can't be opened: {error}") from error
+        raise ChainError(printable(f"{name}: it is damaged or can't be opened: {error}")) from error
 
 
-def _chains(path: Path, ticker: str | None, default_day: date | None) -> Iterator[Chain]:
-    with _naming(path):
+def file_chains(
+    file: Path, default_ticker: str | None = None, name: str | None = None, day: date | None = None
+) -> Iterator[Chain]:
+    """The chains in one file, pieces apart. `name` stands for it in messages and `Chain.source`.
+
+    `default_ticker` and `day` serve only where the file tells none.
+    """
+    name = printable(name or file.name)
+    default_ticker = bare_ticker(default_ticker) if default_ticker else None
+    with _naming(name):
         chain, undated = None, None
-        for records in snapshots(RecordReader(open_table(path), ticker)):
-            name = records["ticker"][0].decode()
+        for records in snapshots(RecordReader(open_table(file), default_ticker)):
+            ticker, stamp = records["ticker"][0].decode(), records["stamp"].max()
             trades = trades_in_utc(records)
-            dating = find_dating(name, records, trades)
-            if dating is None and default_day is not None:
-                dating = Dating(default_day, None, is_close=True)
+            stated = None if np.isnan(stamp) else datetime.fromtimestamp(stamp, UTC)
+            timed = (records["trade_kind"] != Kind.DATE).any()
+            dating = date_quotes(ticker, trades, stated, records["stamp_kind"].max(), timed)
+            if day and (dating is None or (not dating.day_is_sure and dating.trade_date < day)):
+                dating = Dating(day, None, is_close=True)
             if dating is None:
-                undated = undated or _no_day(name, records)
+                undated = undated or _no_day(ticker, records)
                 continue
             spots = records["spot"][records["spot"] > 0]
             chain = Chain(
-                ticker=name,
+                ticker=ticker,
                 quotes=_quotes(records, trades),
-                source=path.name,
+                source=name,
                 spot=float(np.median(spots)) if spots.size else None,
                 **dating._asdict(),
             )
