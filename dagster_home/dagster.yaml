@@ -8,7 +8,9 @@ nux:
 run_monitoring:
   enabled: true
 
+# This covers ticks only. The daily job deletes its own old runs.
 retention:
+  schedule:
+    purge_after_days: 30
   sensor:
-    purge_after_days:
-      skipped: 7
+    purge_after_days: 2

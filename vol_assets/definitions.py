@@ -3,7 +3,7 @@
 import dagster as dg
 
 import vol_assets.defs
-from vol_assets.defs.alerts import alert_on_failure, alert_on_missed_day
+from vol_assets.defs.alerts import alerts
 from vol_assets.defs.jobs import daily_job, rebuild_database
 from vol_assets.defs.resources import DatabaseResource, FredResource, YahooResource
 from vol_assets.defs.schedule import daily_schedule
@@ -13,7 +13,7 @@ defs = dg.Definitions(
     asset_checks=dg.load_asset_checks_from_package_module(vol_assets.defs),
     jobs=[daily_job, rebuild_database],
     schedules=[daily_schedule],
-    sensors=[alert_on_failure, alert_on_missed_day],
+    sensors=[alerts],
     resources={"database": DatabaseResource(), "yahoo": YahooResource(), "fred": FredResource()},
     executor=dg.in_process_executor,  # a process for each step would cost more than the steps
 )

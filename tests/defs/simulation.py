@@ -1,4 +1,4 @@
-"""A daemon, in effect: it fires the real schedule, job and sensors through days of trouble."""
+"""A daemon, in effect: it fires the real schedule, job and sensor through days of trouble."""
 
 import itertools
 import random
@@ -9,7 +9,7 @@ import pytest
 
 from tests.daily.servers import new_york
 from tests.daily.synthetic import make_chain, rates_text, true_params
-from vol_assets.defs.alerts import alert_on_failure, alert_on_missed_day
+from vol_assets.defs.alerts import alerts
 from vol_assets.defs.schedule import daily_schedule
 from vol_assets.market.calendar import is_trading_day, trading_days
 from vol_assets.market.rates import rate_on
@@ -35,11 +35,9 @@ def evaluate(tick):
     return made if isinstance(made, dg.RunRequest) else None
 
 
-def sense(result, instance):
-    """Show a finished run to the sensor that would see it."""
-    event = result.get_run_success_event() if result.success else result.get_run_failure_event()
-    context = dg.build_run_status_sensor_context("alerts", event, instance, result.dagster_run)
-    alert_on_missed_day(context) if result.success else alert_on_failure(context.for_run_failure())
+def sense(instance):
+    """One tick of the alert sensor."""
+    alerts(dg.build_sensor_context(instance=instance))
 
 
 def _fault(trouble, day, hour):
@@ -70,6 +68,8 @@ def simulate(job, servers, start, end, quiet_days):
     )
     troubles = dict(zip(days[:-1], itertools.chain.from_iterable(rounds), strict=False))
     lost, noon_only, runs = set(), set(), 0
+    instance = dg.DagsterInstance.ephemeral()
+    sense(instance)
     for day in pd.bdate_range(start, end).date:
         trouble = troubles.get(day)
         for hour in [21] if trouble in _RESTARTS else range(17, 22):
@@ -79,11 +79,9 @@ def simulate(job, servers, start, end, quiet_days):
             servers.restart()
             if request := evaluate(tick):
                 assert is_trading_day(day)
-                instance, runs = dg.DagsterInstance.ephemeral(), runs + 1
-                sense(
-                    job.run(config=request.run_config, tags=request.tags, instance=instance),
-                    instance,
-                )
+                job.run(config=request.run_config, tags=request.tags, instance=instance)
+                sense(instance)
+                runs += 1
         morrow = day + pd.Timedelta(days=1)
         if trouble == "down_until_noon" and is_trading_day(morrow):
             noon_only.add(morrow)

@@ -32,7 +32,8 @@ def test_the_schedule_and_sensors_are_on():
         "0 17-21 * * 1-5",
         "America/New_York",
     )
-    assert [each.default_status.value for each in (schedule, *defs.sensors)] == ["RUNNING"] * 3
+    assert [each.default_status.value for each in (schedule, *defs.sensors)] == ["RUNNING"] * 2
+    assert all(each.description for each in (schedule, *defs.sensors))
 
 
 def test_every_asset_and_check_is_described():

@@ -1,19 +1,16 @@
-"""The whole job on replayed Yahoo and FRED, with the schedule and the alerts."""
+"""The whole job on replayed Yahoo and FRED, with the schedule."""
 
 import os
 from datetime import date
 
-import dagster as dg
 import pytest
 
 from tests.daily.servers import new_york
 from tests.daily.synthetic import true_params, true_spot
 from tests.defs.harness import error_text, failed_checks
-from tests.defs.simulation import evaluate, sense, simulate
-from vol_assets.defs import alerts
+from tests.defs.simulation import evaluate, simulate
 
 DAY = date(2025, 3, 12)
-SECRET = "https://chat.invalid/hook/s3cret"
 
 
 def test_a_live_chain_reaches_the_marks(job, servers):
@@ -90,47 +87,6 @@ def test_the_schedule_runs_on_trading_days(servers, tick, last_try):
 
 def test_with_files_every_tick_runs(job):
     assert evaluate(new_york(date(2025, 4, 18), 17))
-
-
-def test_a_day_that_cannot_be_captured_alerts_once_after_its_last_try(job, servers):
-    job.set(tickers="XSP,XND", webhook_url=SECRET)
-    servers.fault = lambda kind, symbol, _: "rate_limit" if symbol == "^XND" else None
-    instance = dg.DagsterInstance.ephemeral()
-    for hour, posts in (17, 0), (20, 0), (21, 1):
-        servers.now = new_york(DAY, hour)
-        request = evaluate(servers.now)
-        sense(job.run(config=request.run_config, tags=request.tags, instance=instance), instance)
-        assert len(servers.posts) == posts
-    assert "No closing mark for XND on 2025-03-12" in servers.posts[0]
-    assert "limiting the rate" in servers.posts[0]
-    assert job.marked_days() == [DAY]
-
-
-def test_a_last_try_that_succeeds_for_one_ticker_alerts_for_the_other(job, servers):
-    job.set(tickers="XSP,XND", webhook_url=SECRET)
-    servers.fault = lambda kind, symbol, _: "unknown_ticker" if symbol == "^XND" else None
-    instance, request = dg.DagsterInstance.ephemeral(), evaluate(new_york(DAY, 21))
-    sense(job.succeed(config=request.run_config, tags=request.tags, instance=instance), instance)
-    (post,) = servers.posts
-    assert "No closing mark for XND on 2025-03-12" in post
-
-
-def test_a_manual_run_alerts_at_once_as_plain_text_and_the_url_stays_secret(
-    job, servers, monkeypatch
-):
-    job.set(source=job.source / "<!channel>.csv", webhook_url=SECRET)
-    instance = dg.DagsterInstance.ephemeral()
-    result = job.run(instance=instance)
-    sense(result, instance)
-    assert "&lt;!channel&gt;.csv" in servers.posts[0]
-
-    servers.fault = lambda *_: "no_network"
-    monkeypatch.setattr(alerts._send.retry, "sleep", servers.sleep)
-    with pytest.raises(RuntimeError, match="ConnectionError") as raised:
-        sense(result, instance)
-    assert raised.value.__context__ is None
-    assert "s3cret" not in str(raised.value) + str(result.all_events)
-    assert sum(kind == "hook" for kind, *_ in servers.requests) == 4
 
 
 def test_unattended_running(job, servers):

@@ -1,90 +1,128 @@
-"""Sensors that post to VOL_WEBHOOK_URL. A day that cannot be captured alerts once, at its end."""
+"""The sensor that posts failed runs and lost days to VOL_WEBHOOK_URL.
 
-import html
-from datetime import datetime
+It is a plain sensor, with its own place in the event log. A run-status sensor moves on after an
+exception, which loses an alert, and goes back after a skip, which repeats one.
+"""
+
+import time
+from collections.abc import Iterator
+from datetime import date, datetime
+from typing import cast
 
 import dagster as dg
-import requests
-from tenacity import retry, retry_if_result, stop_after_attempt, wait_exponential
 
+from vol_assets.daily.alerts import Outbox, post
 from vol_assets.daily.capture import bare_tickers
-from vol_assets.daily.exported import closing_marks
-from vol_assets.defs.jobs import daily_job
 from vol_assets.defs.schedule import LAST_TRY_TAG, TICK_TAG, unfinished
-from vol_assets.market.calendar import session_close, trading_day_at
-from vol_assets.settings import YAHOO, Settings
+from vol_assets.market.calendar import previous_trading_day, session_close, trading_day_at
+from vol_assets.settings import DEMO, YAHOO, Settings
 
-_LONGEST_TEXT = 1500
-
-
-# Without monitor_all_code_locations the sensor would miss runs launched from the command line.
-@dg.run_failure_sensor(
-    monitor_all_code_locations=True, default_status=dg.DefaultSensorStatus.RUNNING
-)
-def alert_on_failure(context: dg.RunFailureSensorContext) -> dg.SkipReason | None:
-    """Post a failed run's cause to the webhook, unless the schedule will try again that day."""
-    settings, run = Settings.from_env(), context.dagster_run
-    if run.tags.get(LAST_TRY_TAG) == "false":
-        day = trading_day_at(datetime.fromisoformat(run.tags[TICK_TAG]))
-        if settings.source != YAHOO or unfinished(settings, day):
-            return dg.SkipReason("The schedule will try again today")
-    causes = [_cause(event) for event in context.get_step_failure_events()]
-    cause = " ".join(causes) or context.failure_event.message
-    return _post(settings, f"Run {run.run_id[:8]} failed. {_uncaptured(settings, run)}{cause}")
+_OUTBOX_KEY = "vol_assets/outbox"
+_ENDINGS = (dg.DagsterEventType.RUN_SUCCESS, dg.DagsterEventType.RUN_FAILURE)
+_RUNS_PER_TICK = 100
+_POSTING_SECONDS = 30  # the daemon gives a tick 60
+# These checks name each file or snapshot that should have given a mark and did not.
+_LOSS_CHECKS = ("source_read", "no_failed_days")
 
 
-@dg.run_status_sensor(
-    run_status=dg.DagsterRunStatus.SUCCESS,
-    monitored_jobs=[daily_job],
+@dg.sensor(
+    description="Posts failed runs and lost days to VOL_WEBHOOK_URL, each once. An alert that the "
+    "webhook does not take is kept, and tried again at every tick.",
+    minimum_interval_seconds=30,
     default_status=dg.DefaultSensorStatus.RUNNING,
 )
-def alert_on_missed_day(context: dg.RunStatusSensorContext) -> dg.SkipReason | None:
-    """Post to the webhook when a day's last try succeeds, yet leaves a ticker without its mark."""
-    settings, run = Settings.from_env(), context.dagster_run
-    if missed := _uncaptured(settings, run):
-        return _post(settings, f"{missed}The checks of run {run.run_id[:8]} give the cause.")
-    return dg.SkipReason("No day was missed")
-
-
-def _uncaptured(settings: Settings, run: dg.DagsterRun) -> str:
-    """After an evening's last try, a sentence naming the live tickers with no closing mark."""
-    if settings.source != YAHOO or run.tags.get(LAST_TRY_TAG) != "true":
-        return ""
-    tick = datetime.fromisoformat(run.tags[TICK_TAG])
-    day = trading_day_at(tick)
-    missed = sorted(bare_tickers(settings.tickers).keys() - closing_marks(settings.data_dir, day))
-    if not missed or tick < session_close(day):
-        return ""
-    return f"No closing mark for {', '.join(missed)} on {day} after the last try. "
-
-
-def _cause(event: dg.DagsterEvent) -> str:
-    error = event.step_failure_data.error
-    while error and error.cause:
-        error = error.cause
-    return f"{event.step_key}: {error.message.partition(': ')[2].strip() if error else 'failed'}"
-
-
-def _post(settings: Settings, text: str) -> dg.SkipReason | None:
+def alerts(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+    settings, instance, start = Settings.from_env(), context.instance, time.monotonic()
+    outbox = _load(instance)
+    for run in _ended_runs(instance, outbox):
+        if (text := _alert(instance, run, settings, outbox)) and settings.webhook_url:
+            outbox.add(text)
+    _save(instance, outbox)
     if settings.webhook_url is None:
         return dg.SkipReason("VOL_WEBHOOK_URL is not set")
-    # Chat services read <...> as links and mentions, and a cause can quote a file.
-    body = {"text": html.escape(f"vol_assets: {text}"[:_LONGEST_TEXT], quote=False)}
-    if trouble := _send(settings.webhook_url.get_secret_value(), body):
-        raise RuntimeError(f"The alert could not be posted to VOL_WEBHOOK_URL: {trouble}")
-    return None
+    posted = 0
+    while outbox.waiting and time.monotonic() - start < _POSTING_SECONDS:
+        post(settings.webhook_url, outbox.waiting.pop(0))
+        _save(instance, outbox)
+        posted += 1
+    return dg.SkipReason(f"Posted {posted} alert(s)" if posted else "Nothing to report")
 
 
-@retry(
-    retry=retry_if_result(bool),
-    stop=stop_after_attempt(3),
-    wait=wait_exponential(),
-    retry_error_callback=lambda state: state.outcome and state.outcome.result(),
-)
-def _send(url: str, body: dict[str, str]) -> str | None:
-    """What went wrong, if anything. The text of an exception would give the secret URL away."""
-    try:
-        reply = requests.post(url, json=body, timeout=10)
-    except (requests.RequestException, ValueError) as error:
-        return type(error).__name__
-    return None if reply.ok else f"HTTP {reply.status_code}"
+def _load(instance: dg.DagsterInstance) -> Outbox:
+    """The stored outbox. A new one starts at the log's end, so that old runs don't alert."""
+    if stored := instance.daemon_cursor_storage.get_cursor_values({_OUTBOX_KEY}):
+        return Outbox.model_validate_json(stored[_OUTBOX_KEY])
+    ends = {kind: instance.fetch_run_status_changes(kind, limit=1).records for kind in _ENDINGS}
+    return Outbox(
+        read_to={kind.value: end[0].storage_id if end else 0 for kind, end in ends.items()}
+    )
+
+
+def _save(instance: dg.DagsterInstance, outbox: Outbox) -> None:
+    # Not in the sensor's cursor, which is stored only at the end of a tick that succeeds.
+    instance.daemon_cursor_storage.set_cursor_values({_OUTBOX_KEY: outbox.model_dump_json()})
+
+
+def _ended_runs(instance: dg.DagsterInstance, outbox: Outbox) -> Iterator[dg.DagsterRun]:
+    """The runs that have ended since the last tick, oldest first."""
+    events = []
+    for kind in _ENDINGS:
+        unread = dg.RunStatusChangeRecordsFilter(kind, after_storage_id=outbox.read_to[kind.value])
+        events += instance.fetch_run_status_changes(unread, _RUNS_PER_TICK, ascending=True).records
+    events = sorted(events, key=lambda event: event.storage_id)[:_RUNS_PER_TICK]
+    outbox.read_to |= {event.event_type.value: event.storage_id for event in events}
+    for run_id in dict.fromkeys(event.run_id for event in events):
+        if run := instance.get_run_by_id(run_id):
+            yield run
+
+
+def _alert(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, settings: Settings, outbox: Outbox
+) -> str:
+    """What there is to say about a run that has ended, if anything."""
+    failure = [f"Run {run.run_id[:8]} failed.", _cause(instance, run)] if run.is_failure else []
+    # A re-execution inherits the schedule's tags, though no further try will follow it.
+    if TICK_TAG not in run.tags or run.parent_run_id:
+        return " ".join(failure)
+    tick, live = datetime.fromisoformat(run.tags[TICK_TAG]), settings.source == YAHOO
+    if run.tags[LAST_TRY_TAG] == "false":
+        tries_again = not live or unfinished(settings, trading_day_at(tick))
+        return "" if tries_again else " ".join(failure)
+    if settings.source == DEMO:
+        return " ".join(failure)
+    tickers = bare_tickers(settings.tickers) if live else None
+    lost = outbox.new_lost_days(settings.data_dir, _last_closed_day(tick), tickers)
+    problems = outbox.new_problems(_problems(instance, run)) if lost or not live else []
+    problems = [problem for problem in problems if problem not in " ".join(failure)]
+    found = [f"Run {run.run_id[:8]} found: {' | '.join(problems)}"] if problems else []
+    return " ".join(lost + failure + found)
+
+
+def _last_closed_day(tick: datetime) -> date:
+    day = trading_day_at(tick)
+    return day if tick >= session_close(day) else previous_trading_day(day)
+
+
+def _events(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, kind: dg.DagsterEventType
+) -> list[dg.DagsterEvent]:
+    return [entry.get_dagster_event() for entry in instance.all_logs(run.run_id, of_type=kind)]
+
+
+def _cause(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
+    causes = []
+    for event in _events(instance, run, dg.DagsterEventType.STEP_FAILURE):
+        error = event.step_failure_data.error
+        while error and error.cause:
+            error = error.cause
+        message = error.message.partition(": ")[2].strip() if error else "failed"
+        causes.append(f"{event.step_key}: {message}")
+    ends = _events(instance, run, dg.DagsterEventType.RUN_FAILURE)
+    return " ".join(causes or [event.message or "" for event in ends])
+
+
+def _problems(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[str]:
+    for event in _events(instance, run, dg.DagsterEventType.ASSET_CHECK_EVALUATION):
+        check = event.asset_check_evaluation_data
+        if check.check_name in _LOSS_CHECKS and not check.passed:
+            yield from cast(list[str], check.metadata["problems"].value)

@@ -24,16 +24,15 @@ def unfinished(settings: Settings, day: date) -> list[str]:
 
 
 @dg.schedule(
+    description="Runs the daily job on weekday evenings, hourly from 17:00 to 21:00 in New York, "
+    "or as VOL_CRON says. A live source is fetched until each ticker has its closing mark. A file "
+    "source is read at every tick.",
     job=daily_job,
     cron_schedule=_CRON,
     execution_timezone=NEW_YORK.key,
     default_status=dg.DefaultScheduleStatus.RUNNING,
 )
 def daily_schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-    """Hourly from 17:00 to 21:00 in New York on trading days, until the day has a closing mark.
-
-    With a file source, every tick takes whatever files are new. VOL_CRON overrides the times.
-    """
     settings = Settings.from_env()
     tick = context.scheduled_execution_time.astimezone(NEW_YORK)
     tags = {TICK_TAG: tick.isoformat(), LAST_TRY_TAG: str(_is_last_of_day(tick)).lower()}

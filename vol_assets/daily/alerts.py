@@ -1,0 +1,78 @@
+"""What to alert about, and the outbox that holds an alert until the webhook takes it."""
+
+import html
+from collections.abc import Iterable
+from datetime import date, timedelta
+from pathlib import Path
+
+import requests
+from pydantic import BaseModel, SecretStr
+
+from vol_assets.daily.exported import closing_marks
+from vol_assets.market.calendar import trading_days
+
+FOLLOWED_DAYS = 5  # trading days after its last mark for which a ticker from files is expected
+_LONGEST_TEXT = 1500
+_REMEMBERED_PROBLEMS = 500
+_TIMEOUT_SECONDS = 10
+
+
+class WebhookError(RuntimeError):
+    """The webhook did not take an alert. The message never holds its URL."""
+
+
+class Outbox(BaseModel):
+    """All that must outlast a restart for each alert to be sent once."""
+
+    read_to: dict[str, int] = {}  # the last event seen, for each way in which a run ends
+    reported_to: date | None = None  # lost days up to this one have had their alert
+    reported_problems: list[str] = []
+    waiting: list[str] = []
+
+    def add(self, text: str) -> None:
+        whole = f"vol_assets: {text}".encode(errors="backslashreplace").decode()
+        self.waiting.append(whole[:_LONGEST_TEXT])
+
+    def new_problems(self, problems: Iterable[str]) -> list[str]:
+        """The problems that no alert has named yet. They count as named from now on."""
+        current = list(dict.fromkeys(problems))
+        new = [problem for problem in current if problem not in self.reported_problems]
+        older = [problem for problem in self.reported_problems if problem not in current]
+        self.reported_problems = (older + current)[-_REMEMBERED_PROBLEMS:]
+        return new
+
+    def new_lost_days(self, folder: Path, day: date, live: Iterable[str] | None) -> list[str]:
+        """A sentence for each trading day up to `day` that lacks a closing mark, once.
+
+        `live` names the tickers that are fetched. For files it is None, and a ticker is expected
+        if it had a closing mark lately.
+        """
+        # A day after the last one reported had no last try: the machine was off.
+        first = day if self.reported_to is None else self.reported_to + timedelta(1)
+        days = trading_days(first - timedelta(3 * FOLLOWED_DAYS), day)
+        marked = [set(closing_marks(folder, each)) for each in days]
+        lost = []
+        for n, each in enumerate(days):
+            recent = set().union(*marked[max(n - FOLLOWED_DAYS, 0) : n])
+            missed = (recent if live is None else set(live)) - marked[n]
+            if missed and each >= first:
+                names = ", ".join(sorted(missed))
+                lost.append(f"No closing mark for {names} on {each} after the last try.")
+        self.reported_to = max(day, self.reported_to or day)
+        return lost
+
+
+def post(url: SecretStr, text: str) -> None:
+    """Send one alert, or raise `WebhookError`."""
+    # Chat services read <...> as links and mentions, and a cause can quote a file.
+    body = {"text": html.escape(text, quote=False)}
+    try:
+        # A redirect would be followed with a GET, which delivers nothing and still succeeds.
+        status = requests.post(
+            url.get_secret_value(), json=body, timeout=_TIMEOUT_SECONDS, allow_redirects=False
+        ).status_code
+        trouble = None if 200 <= status < 300 else f"HTTP {status}"
+    except (requests.RequestException, ValueError) as error:
+        trouble = type(error).__name__  # its text would give the secret URL away
+    if trouble:
+        raise WebhookError(f"VOL_WEBHOOK_URL did not take an alert ({trouble}). It is kept.")
