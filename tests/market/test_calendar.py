@@ -1,5 +1,6 @@
 from datetime import UTC, date, datetime
 
+import exchange_calendars
 import pytest
 
 from vol_assets.market import calendar
@@ -21,6 +22,27 @@ def test_a_closed_day_falls_back_to_the_session_before(closed, before):
     assert calendar.is_trading_day(before)
     assert calendar.trading_day_on_or_before(closed) == before
     assert calendar.previous_trading_day(closed) == before
+
+
+def test_every_session_is_that_of_the_librarys_own_schedule():
+    first, last = calendar.FIRST_DAY, calendar.LAST_DAY
+    exchange = exchange_calendars.get_calendar("XNYS", start=first, end=last)
+    days = calendar.trading_days(first, last)
+    assert days == exchange.sessions.date.tolist()
+    assert list(map(calendar.session_open, days)) == exchange.opens.tolist()
+    assert list(map(calendar.session_close, days)) == exchange.closes.tolist()
+
+
+@pytest.mark.parametrize(
+    ("moment", "is_overnight"),
+    [
+        *((f"2024-03-{time}", True) for time in ("05 20:15", "06 09:24", "10 20:30", "11 04:00")),
+        *((f"2024-03-{time}", False) for time in ("05 20:14", "06 09:30", "08 21:00", "10 19:30")),
+    ],
+)
+def test_the_overnight_session_comes_before_a_trading_day(moment, is_overnight):
+    moment = datetime.fromisoformat(moment).replace(tzinfo=NEW_YORK).astimezone(UTC)
+    assert calendar.in_overnight_session(moment) == is_overnight
 
 
 def test_trading_days_include_both_ends():

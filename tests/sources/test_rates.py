@@ -1,15 +1,17 @@
 import math
 from datetime import date, timedelta
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.daily.servers import Servers, new_york
+from tests.sources.files.samples import RECORD_SAVES, SAVES
 from vol_assets.market.calendar import trading_days
 from vol_assets.market.rates import rate_on
-from vol_assets.sources import rates as rates_module
+from vol_assets.sources.files import rows as rows_module
 from vol_assets.sources.fred import fetch_rates
 from vol_assets.sources.rates import RatesError, parse_rates, read_rates
 
@@ -42,6 +44,36 @@ def test_dgs3mo_compounds_twice_a_year():
     assert math.exp(rates[date(2025, 10, 14)]) == pytest.approx(1.022**2)
 
 
+def test_several_series_give_a_column_for_each_tenor():
+    text = "DATE,DGS2,VIXCLS,DGS1MO\n2025-10-08,4.4,16,\n2025-10-09,,17,\n2025-10-10,3,18,2"
+    rates = parse_rates(text, "curve")
+    assert (list(rates.index), list(rates)) == (
+        [date(2025, 10, 8), date(2025, 10, 10)],
+        [1 / 12, 2],
+    )
+    growth = [[math.nan, 1.022**2], [1.01**2, 1.015**2]]
+    np.testing.assert_allclose(np.exp(rates), growth)
+    assert CLEAN.name == 0.25
+
+
+@pytest.mark.parametrize("way", SAVES | RECORD_SAVES)
+def test_every_form_that_a_chain_may_have(tmp_path, way):
+    rows = [["observation_date", "DTB3"], *map(list, ROWS.items())]
+    (tmp_path / "rates").write_bytes((SAVES | RECORD_SAVES)[way](rows))
+    pd.testing.assert_series_equal(read_rates(tmp_path / "rates"), CLEAN)
+
+
+def test_joined_downloads_and_a_footer():
+    text = "\n".join([download(), download(("DATE", "DTB3"), gap="ND"), "Source: FRED,"])
+    pd.testing.assert_series_equal(parse_rates(text, "joined"), CLEAN)
+
+
+def test_the_whole_history_since_1954():
+    assert parse_rates("DATE,DTB3\n1954-01-04,1.33\n", "f").index[0] == date(1954, 1, 4)
+    short_years = parse_rates("DATE,DTB3\n1/4/54,1.33\n10/14/25,4.4\n", "f")
+    assert list(short_years.index) == [date(2025, 10, 14)]
+
+
 def test_a_rate_can_be_negative():
     assert parse_rates("DATE,DTB3\n2020-03-26,-0.05\n", "f").iloc[0] < 0
 
@@ -66,14 +98,14 @@ def test_a_file_as_people_save_it(tmp_path_factory, sep, form, point, gap, title
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "no header"),
+        ("", "it is empty"),
         ("DATE,DGS10\n2025-10-08,4.1", "DTB3 or DGS3MO"),
         ("DATE,DTB3\n", "no rates"),
-        ("DATE,DTB3\n2025-10-08,high", "'HIGH' is not a rate"),
-        ("DATE,DTB3\n2025-10-08,3,87", "too many cells"),
-        ("DATE,DTB3\n2025-10-08,387", "not a T-bill rate"),
+        ("DATE,DTB3\n2025-10-08,high", "line 2 has 'high' .* a rate"),
+        ("DATE,DTB3\n2025-10-08,3,87", "2 cells, but its rows have 3"),
+        ("DATE,DTB3\n2025-10-08,387", "a rate in percent"),
         ("DATE,DTB3\n2025-10-08,0.0387", "fractions"),
-        ("DATE,DTB3\n2025-10-08,3.87\nsoon,3.88", "'SOON' is not a date"),
+        ("DATE,DTB3\n2025-10-08,3.87\nsoon,3.88", "line 3 has 'soon' .* a date"),
         ("DATE,DTB3\n2025-10-08,3.87\n2025-10-08,3.9", "two different rates"),
         ("DATE,DTB3\n01/04/2024,3.87", "day-first or month-first"),
     ],
@@ -84,11 +116,11 @@ def test_a_bad_file_is_named_with_its_cause(text, cause):
 
 
 def test_a_missing_or_huge_file_is_refused(tmp_path, monkeypatch):
-    with pytest.raises(RatesError, match=r"nowhere\.csv cannot be read"):
+    with pytest.raises(RatesError, match=r"nowhere\.csv: .*No such file"):
         read_rates(tmp_path / "nowhere.csv")
-    monkeypatch.setattr(rates_module, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(rows_module, "MAX_SMALL_ROWS", 3)
     (tmp_path / "big.csv").write_text(download())
-    with pytest.raises(RatesError, match="over 10 bytes"):
+    with pytest.raises(RatesError, match="the limit is 3 rows"):
         read_rates(tmp_path / "big.csv")
 
 
@@ -142,7 +174,7 @@ def test_fred_is_asked_plainly_and_with_a_timeout(monkeypatch):
         ("no_network", "VOL_SOURCE=demo"),
         ("timeout", "ReadTimeout"),
         ("html", "503"),
-        ("null_result", "no header"),
+        ("null_result", "holds no records"),
     ],
 )
 def test_fred_is_retried_and_its_failure_named(monkeypatch, fault, cause):

@@ -1,12 +1,18 @@
 """One small invented chain, written in each layout and saved in each way."""
 
+import bz2
 import csv
 import gzip
 import io
+import json
+import lzma
 import re
+import zipfile
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from itertools import product
+from itertools import groupby, product
+
+import openpyxl
 
 from vol_assets.market.calendar import NEW_YORK
 
@@ -230,9 +236,36 @@ def optionmetrics_symbols(quotes):
     return optionmetrics(quotes, symbol=symbol)
 
 
+def thinkorswim(quotes, codes=False, stated="3/5/24 19:55:08", terms=lambda quote: "100"):
+    def own(quote, cells):
+        return [*[f".{quote.occ[:-8]}{quote.strike:g}"] * codes, *cells]
+
+    extra = ["Option Code"] * codes + ["Volume", "Impl Vol"]
+    prices = ["BID", "BX", "ASK", "AX"]
+    header = ["", "", *extra, *prices, "Exp", "Strike", *prices, *extra, "", ""]
+    rows = [[f"Stock quote and option quote for {quotes[0].root} on {stated}"], [], ["UNDERLYING"]]
+    rows += [
+        ["LAST", "LX", "BID", "BX", "ASK", "AX", "Volume"],
+        [SPOT, "N", 1, "P", 2, "P", "4,063"],
+    ]
+    for expiry, group in groupby(pairs(quotes), lambda pair: pair[0].expiry):
+        section, spelled = list(group), f"{expiry.day} {expiry:%b %y}".upper()
+        rows += [[], [f"{spelled}  ({(expiry - DAY).days})  {terms(section[0][0])}"], header]
+        for c, p in section:
+            middle = [c.bid, "X", c.ask, "X", spelled, c.strike, p.bid, "J", p.ask, " "]
+            ends = own(c, [c.volume, "<empty>"]), own(p, [p.volume, "--"])
+            rows.append(["", "", *ends[0], *middle, *ends[1], "", ""])
+    return rows
+
+
+def thinkorswim_codes(quotes):
+    return thinkorswim(quotes, codes=True)
+
+
 LAYOUTS = [
     *(yfinance, long, cboe_json, cboe_table, cboe_dat, cboe_described),
     *(datashop, datashop_interval, optionsdx, optionmetrics, optionmetrics_symbols),
+    *(thinkorswim, thinkorswim_codes),
 ]
 
 
@@ -240,6 +273,33 @@ def as_text(rows, separator=",", **options):
     text = io.StringIO()
     csv.writer(text, delimiter=separator, **{"lineterminator": "\n"} | options).writerows(rows)
     return text.getvalue()
+
+
+def zipped(members):
+    contents = io.BytesIO()
+    with zipfile.ZipFile(contents, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, member in members.items():
+            archive.writestr(name, member)
+    return contents.getvalue()
+
+
+def workbook(sheets):
+    """Numbers and dates go in typed cells. Excel knows no time zones."""
+    book, contents = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append([str(cell) if getattr(cell, "tzinfo", None) else cell for cell in row])
+    book.save(contents)
+    return contents.getvalue()
+
+
+def records(rows):
+    return [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]
+
+
+def as_json(rows, wrap=lambda records: records):
+    return json.dumps(wrap(records(rows)), default=str, indent=1).encode()
 
 
 def _each(kind, change):
@@ -269,7 +329,8 @@ def _header(rows):
 
 
 def _reversed(rows):
-    return rows[: _header(rows)] + [row[::-1] for row in rows[_header(rows) :]]
+    above = rows[: _header(rows)]
+    return above + [row[::-1] for row in rows[len(above) :]]
 
 
 # Changes to the cells, which may be combined, and then ways to turn the cells into bytes.
@@ -305,4 +366,22 @@ SAVES = {
     "BOM and CRLF": lambda rows: as_text(rows, lineterminator="\r\n").encode("utf-8-sig"),
     "CR, unended": lambda rows: as_text(rows, lineterminator="\r").rstrip("\r").encode(),
     "gzip": lambda rows: gzip.compress(as_text(rows).encode()),
+    "bz2": lambda rows: bz2.compress(as_text(rows).encode()),
+    "xz": lambda rows: lzma.compress(as_text(rows).encode(), preset=0),
+    "zip": lambda rows: zipped(
+        {"a/b.csv": as_text(rows), "__MACOSX/a/._b.csv": "x", "meta.json": "{}", "README": "x"}
+    ),
+    "gzip in a zip": lambda rows: zipped({"b.gz": gzip.compress(as_text(rows).encode())}),
+    "UTF-16": lambda rows: as_text(rows, "\t", lineterminator="\r\n").encode("utf-16"),
+    "UTF-16, unmarked": lambda rows: gzip.compress(as_text(rows).encode("utf-16-be")),
+    "Excel": lambda rows: workbook({"About": [["Ticker", "Date"], ["XYZ", DAY]], "Quotes": rows}),
+}
+# For the layouts that are a header and a row for each contract.
+RECORD_SAVES = {
+    "JSON": as_json,
+    "wrapped JSON": lambda rows: as_json(rows, lambda records: {"ok": 1, "results": records}),
+    "JSON in UTF-16": lambda rows: as_json(rows).decode().encode("utf-16"),
+    "JSON Lines": lambda rows: "".join(
+        json.dumps(record, default=str) + "\r\n" for record in records(rows)
+    ).encode("utf-8-sig"),
 }

@@ -5,6 +5,8 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from tests.sources.files import samples
@@ -122,6 +124,77 @@ def test_a_title_in_the_browsers_language_and_zone(save, title, time):
 def test_the_overnight_session_of_an_index_is_no_close(save):
     night = samples.datashop_interval(make_quotes(root="SPX"), datetime(2024, 3, 6, 4))
     assert dating(save(night)) == (DAY, at(4, 0, WEDNESDAY), False)
+
+
+@pytest.mark.parametrize(("root", "is_close"), [("SPX", False), ("XSP", False), ("SPY", True)])
+def test_an_index_pulled_at_night_is_of_that_time_though_nothing_has_traded(save, root, is_close):
+    night = at(4, 47, WEDNESDAY)
+    rows = yfinance(make_quotes(root=root), downloaded_at=lambda q: night)
+    assert dating(save(rows)) == (DAY, at(15, 59) if is_close else night, is_close)
+
+
+@pytest.mark.parametrize(
+    ("root", "label", "next_day", "day", "is_close"),
+    [
+        ("SPX", None, 2, DAY, False),
+        ("SPX", DAY, 2, DAY, False),
+        ("SPX", WEDNESDAY, 2, DAY, False),
+        ("XYZ", DAY, 2, DAY, True),
+        ("XYZ", None, 2, WEDNESDAY, True),  # its options don't trade in the evening
+        ("SPX", DAY, 20, WEDNESDAY, True),
+    ],
+)
+def test_a_few_evening_trades_do_not_move_the_day(save, root, label, next_day, day, is_close):
+    quotes = make_quotes(root=root)
+    rows = long(
+        quotes,
+        date=label and (lambda q: label),
+        last_trade_date=lambda q: WEDNESDAY if quotes.index(q) < next_day else DAY,
+    )
+    assert dating(save(rows)) == (day, None, is_close)
+
+
+def test_a_few_trades_after_the_open_do_move_it(save):
+    quotes = [replace(q, traded=at(15, 59)) for q in make_quotes(root="SPX")]
+    quotes[0] = replace(quotes[0], traded=at(9, 31, WEDNESDAY))
+    assert dating(save(yfinance(quotes))) == (WEDNESDAY, at(9, 31, WEDNESDAY), False)
+
+
+@pytest.mark.parametrize(("stated", "time"), [("11:05", at(11, 5)), ("15:50", at(10, 50))])
+def test_a_time_with_no_zone_counts_where_the_trades_bear_it_out(save, stated, time):
+    rows = yfinance(make_quotes(last_trade=(10, 50)), timestamp=lambda q: f"{DAY} {stated}")
+    assert dating(save(rows)) == (DAY, time, False)
+
+
+@pytest.mark.parametrize(
+    "title", ["Date: 5 марта 2024 г. в 16:31 GMT-5", "Date: 03/05/2024 16:31", "2024年3月5日"]
+)
+def test_a_title_that_cannot_be_read_yields_to_a_given_day(save, title):
+    path = save(samples.cboe_table(QUOTES[10:], title))
+    with pytest.raises(ChainError, match=r"trade_date=|nothing in it tells"):
+        read_chain(path)
+    chain = read_chain(path, trade_date=DAY)
+    assert (chain.trade_date, found(chain)) == (DAY, expected(QUOTES[10:]))
+
+
+@pytest.mark.parametrize(
+    "day",
+    [
+        *("2024-03-05", "2024-03-05 16:00", "20240305", at(23, 0)),
+        *(pd.Timestamp(DAY), np.datetime64(DAY), np.datetime64(DAY, "ns")),
+    ],
+    ids=repr,
+)
+def test_a_day_in_any_type(save, day):
+    chain = read_chain(save(long(QUOTES, date=None)), trade_date=day)
+    assert (type(chain.trade_date), chain.trade_date) == (date, DAY)
+    assert replace(chain, trade_date=day).snapshot_id == chain.snapshot_id
+
+
+@pytest.mark.parametrize("day", ["03/05/2024", pd.NaT, 45356, [DAY]], ids=repr)
+def test_what_is_no_day_is_refused(save, day):
+    with pytest.raises(ChainError, match=r"trade_date: .* is not a date"):
+        read_chain(save(long(QUOTES)), trade_date=day)
 
 
 @pytest.mark.parametrize("column", ["date", "trade_date", "timestamp"])

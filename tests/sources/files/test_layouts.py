@@ -1,11 +1,12 @@
 """Each layout, however it is saved, gives back the quotes that were written."""
 
+import json
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from tests.sources.files import samples
@@ -39,6 +40,59 @@ def test_ways_to_save(save, layout, way):
     assert_right(save(SAVES[way](layout(QUOTES))))
 
 
+@pytest.mark.parametrize("way", samples.RECORD_SAVES)
+@pytest.mark.parametrize(
+    "layout", [samples.yfinance, samples.long, samples.datashop, samples.optionmetrics]
+)
+def test_json_with_a_record_for_each_contract(save, layout, way):
+    assert_right(save(samples.RECORD_SAVES[way](layout(QUOTES))))
+
+
+def test_cboes_json_gives_the_fields_around_its_records_but_not_the_stocks_prices(save):
+    def wrap(options):
+        del options[0]["bid"]
+        data = {"options": options, "current_price": 1210.5, "bid": 1210.4, "ask": 1210.6}
+        return {"timestamp": "2024-03-05 22:57:33", "data": data, "symbol": "_XYZ"}
+
+    chain = read_chain(save(samples.as_json([row[3:] for row in samples.cboe_json(QUOTES)], wrap)))
+    assert (chain.ticker, chain.trade_date, chain.is_close, chain.spot) == (
+        "XYZ",
+        DAY,
+        True,
+        1210.5,
+    )
+    assert chain.quotes["bid"].isna().tolist() == [True] + [False] * 29
+
+
+def test_json_with_nested_fields_and_a_list_for_each_side(save):
+    def record(q):
+        details = {"strike_price": q.strike, "expiration_date": str(q.expiry)}
+        return {"details": details, "quote": {"bid": q.bid, "ask": q.ask}, "volume": q.volume}
+
+    sides = {f"{w}s": [record(q) for q in QUOTES if q.word == w] for w in ("call", "put")}
+    assert_right(save(json.dumps({"ticker": "XYZ", "as_of": str(DAY), "chain": sides}).encode()))
+
+
+def test_calls_and_puts_on_two_sheets_or_in_two_zipped_files(save):
+    sides = {w: samples.long([q for q in QUOTES if q.word == w]) for w in ("call", "put")}
+    assert_right(save(samples.workbook(sides)))
+    assert_right(save(samples.zipped({w: samples.as_text(rows) for w, rows in sides.items()})))
+
+
+@pytest.mark.parametrize("edit", ["as it is", "through a spreadsheet"])
+def test_thinkorswims_sections_give_the_roots_that_its_rows_lack(save, edit):
+    terms = {4: "100 (Weeklys)", 6: "100", 1: "19/100 (US$ 3.40)"}
+    rows = samples.thinkorswim(make_quotes(root="SPX"), terms=lambda q: terms[q.expiry.month])
+    chain = read_chain(save(EDITS[edit](rows)))
+    assert (chain.ticker, chain.spot) == ("SPX", samples.SPOT)
+    assert chain.quotes.groupby("expiry")["root"].first().tolist() == ["SPXW", "SPX", "SPX1"]
+
+
+@pytest.mark.parametrize("stated", ["3/5/24 19:55:08", "05/03/24 19:55:08", "05.03.24 19:55"])
+def test_thinkorswims_days_to_expiry_settle_the_order_of_its_date(save, stated):
+    assert_right(save(samples.thinkorswim(QUOTES, stated=stated)))
+
+
 @settings(reusing_fixtures, max_examples=200)
 @given(
     st.sampled_from(LAYOUTS),
@@ -63,6 +117,7 @@ def test_many_batches_read_like_one(save, small_batches, layout, edit):
 def test_a_spoilt_cell_is_refused_or_does_no_harm(save, layout, data):
     rows = layout(QUOTES)
     row = rows[data.draw(st.integers(-15, -1))]
+    assume(len(row) > 1)
     junk = st.sampled_from(
         ["#VALUE!", "about 12", "1.2.3", "-inf", "Ünï\ncode", '5"', "13/13/2024"]
     )

@@ -1,12 +1,15 @@
 """What can't be read rightly is refused, with the file's name and the cause."""
 
+import bz2
 import gzip
+import lzma
+import os
 
 import pandas as pd
 import pytest
 
 from tests.sources.files import samples
-from tests.sources.files.samples import as_text, long, make_quotes
+from tests.sources.files.samples import as_text, long, make_quotes, workbook, zipped
 from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import bare_ticker
 from vol_assets.sources.files import (
@@ -15,6 +18,7 @@ from vol_assets.sources.files import (
     iter_chains,
     read_chain,
     snapshots,
+    streams,
     tables,
 )
 
@@ -37,8 +41,22 @@ def swap_bid_and_ask(rows):
     [
         (b"", "it is empty"),
         (b"observation_date,DTB3\n2024-03-05,5.25\n", "no header that names"),
-        (TEXT.encode("utf-16"), "CSV in UTF-8"),
-        (b"PK\x03\x04....", "archive or an Excel workbook"),
+        (b'{"error": "Too many requests"}', "its JSON holds no records with an option chain's"),
+        (b'{"data": {"options": [], "bid": 1, "ask": 2}}', "its JSON holds no records"),
+        (b'[{"bid": 1, "ask"', "its JSON is damaged or cut short"),
+        (b"7z\xbc\xaf\x27\x1c....", r"it holds a \.7z archive: unpack it"),
+        (bz2.compress(TEXT.encode())[:-30], "damaged"),
+        (lzma.compress(TEXT.encode())[:-90], "damaged"),
+        (zipped({"README.md": "Quotes"}), "it holds no data files"),
+        (zipped({"a.csv": TEXT, "x/b.csv": TEXT[:-20]}), "x/b.csv: line 31 has 6 cells"),
+        (zipped({"a.zip": zipped({"a.csv": TEXT})}), "a zip within a zip"),
+        (workbook({"Notes": [["Quotes"]]}), "sheet Notes: it has no header"),
+        (workbook({"Q": spoil("bid", "n.q.")}), "sheet Q: line 8 has 'n.q.' in column 'bid'"),
+        (long(QUOTES, currency=lambda q: "EUR"), "not US-listed, as 'EUR' in column 'currency'"),
+        (long(QUOTES, ticker=lambda q: "SAP.DE"), "not US-listed"),
+        (long(QUOTES, type=lambda q: q.letter + "E"), "not US-listed"),
+        (b"instrument_name,bid_price,ask_price\nBTC-27DEC24-60000-C,0.1,0.2", "not US-listed"),
+        (b"PK\x03\x04....", "damaged"),
         (b"PAR1....", "damaged"),
         (gzip.compress(TEXT.encode())[:-30], "damaged"),
         (TEXT[:-20].encode(), "line 31 has 6 cells.*cut short"),
@@ -97,6 +115,10 @@ def test_the_ticker_asked_for_is_the_ticker_given(save):
     [
         ("SPX", ["^SPX", "_SPX", "SPXW", "$SPX.X", " spx ", "I:SPX", "SPX Index", "^GSPC"]),
         ("NDX", ["NDXP"]),
+        ("SPX", ["SPXO"]),
+        ("NANOS", ["^NANOS"]),
+        ("LEN-B", ["LEN-B", "LEN.B", "LENB"]),
+        ("HEI-A", ["HEI-A", "HEI/A", "HEIA"]),
         ("AMD", ["AMD1", "AMD US Equity"]),
         ("BRK-B", ["BRK.B", "BRK-B", "BRK/B", "BRKB"]),
     ],
@@ -121,7 +143,7 @@ def test_a_root_joins_its_underlyings_chain(save, root, ticker):
 
 @pytest.mark.parametrize(
     ("magic", "size", "cause"),
-    [(b"date", 9, "9 GB uncompressed"), (b"\x1f\x8b", 3, "3 GB compressed")],
+    [(b"date", 9, "9 GB uncompressed"), (b"\x1f\x8b\x08", 3, "3 GB compressed")],
 )
 def test_a_file_past_the_limit_is_refused_unread(save, magic, size, cause):
     path = save(magic)
@@ -132,10 +154,46 @@ def test_a_file_past_the_limit_is_refused_unread(save, magic, size, cause):
 
 
 def test_a_gzip_that_swells_past_the_limit_is_refused_from_its_start(save):
-    member = gzip.compress((TEXT * 5000).encode())
-    path = save(member * 1500 + b"the end is never reached")
+    member = gzip.compress((TEXT.replace("XYZ", "XYZ" + " " * 300) * 500).encode())
+    path = save(member * 1800 + b"the end is never reached")
     with pytest.raises(ChainError, match=r"too large: about .* GB uncompressed"):
         read_chain(path)
+
+
+@pytest.mark.parametrize(
+    ("way", "limit"),
+    [("zip", "MAX_GB"), ("Excel", "MAX_WHOLE_MB"), ("JSON", "MAX_WHOLE_MB")],
+)
+def test_the_limits_are_on_the_unpacked_size(save, monkeypatch, way, limit):
+    contents = (samples.SAVES | samples.RECORD_SAVES)[way](long(QUOTES * 10))
+    contents = gzip.compress(contents) if way == "JSON" else contents
+    unit = 1e9 if limit == "MAX_GB" else 1e6
+    monkeypatch.setattr(streams, limit, 1.5 * len(contents) / unit)
+    with pytest.raises(ChainError, match=r"too large: .* uncompressed"):
+        read_chain(save(contents))
+
+
+def test_a_refusal_names_the_path_within_the_folder_in_printable_form(tmp_path):
+    (tmp_path / "2024").mkdir()
+    odd = tmp_path / os.fsdecode(b"2024/caf\xe9\x1b[2J\n.csv")
+    odd.write_text(TEXT)
+    assert read_chain(tmp_path).source == r"2024/caf\xe9\x1b[2J\n.csv"
+    odd.write_text("")
+    with pytest.raises(ChainError) as refusal:
+        read_chain(tmp_path)
+    assert str(refusal.value) == r"2024/caf\xe9\x1b[2J\n.csv: it is empty"
+
+
+def test_sidecars_are_passed_over_but_a_chain_of_any_name_is_read(tmp_path):
+    (tmp_path / "xyz.csv").write_text(TEXT)
+    for name in ("meta.json", "xyz.json", "xyz.meta.json", "notes.txt"):
+        (tmp_path / name).write_text('{"ticker": "XYZ", "date": "2024-03-05", "spot": 1210.5}')
+    assert [chain.ticker for chain in iter_chains(tmp_path)] == ["XYZ"]
+    (tmp_path / "meta.json").write_bytes(samples.as_json(long(make_quotes(root="META"))))
+    assert [chain.ticker for chain in iter_chains(tmp_path)] == ["META", "XYZ"]
+    (tmp_path / "qqq.json").write_text('{"error": "Not found"}')
+    with pytest.raises(ChainError, match=r"^qqq\.json: its JSON holds no records"):
+        list(iter_chains(tmp_path))
 
 
 def test_limits_on_rows(save, tmp_path, monkeypatch):

@@ -1,13 +1,9 @@
 """Option chains from the files that people have: any known layout, however it was saved."""
 
 from vol_assets.sources.files.joining import Group, Outline, group_pieces, join_pieces, outline
-from vol_assets.sources.files.reader import (
-    chain_files,
-    file_chains,
-    iter_chains,
-    printable,
-    read_chain,
-)
+from vol_assets.sources.files.paths import chain_files, printable
+from vol_assets.sources.files.reader import file_chains, iter_chains, read_chain
+from vol_assets.sources.files.rows import read_table
 
 __all__ = [
     "Group",
@@ -20,4 +16,5 @@ __all__ = [
     "outline",
     "printable",
     "read_chain",
+    "read_table",
 ]

@@ -76,6 +76,8 @@ ALIASES: dict[str, list[str]] = {
         *_joined("spot underlying stock activeunderlying", "price _ last close px lastprice mid"),
         *_joined("currentprice undprice stkpx underlyingbideod underlyingbid s s0"),
     ],
+    "currency": ["currency", "ccy"],
+    "instrument": ["instrumentname", "instrument"],
     # OptionMetrics: settled at the open; not the standard deliverable; the security's number.
     "am_settled": ["amsettlement"],
     "adjusted": ["ssflag"],
@@ -89,3 +91,28 @@ SIDE_MARKS = {True: ["calls", "call", "c"], False: ["puts", "put", "p"]}
 REPEAT_MARKS = ["1", "x", "y"]
 # Yahoo's times are in UTC. Other vendors of US options write New York's.
 UTC_NAMES = ("utc", "gmt", "lasttradedate")
+
+# Cells that show an option to be listed outside the US: Yahoo's SAP.DE, India's CE and PE, Deribit.
+_COIN = r"[a-z_]+-\d\d?[a-z]{3}\d\d-\d+-[cp]$"
+ABROAD = {
+    "currency": r"(?!usd)[a-z]{3}$",
+    "side": r"[cp]e$",
+    "ticker": rf"\w+\.(?!us$|[a-cx]$)[a-z]{{1,2}}$|\W?(\w*nifty|o?dax|estx50|oesx|hsi)$|{_COIN}",
+    "instrument": rf"opt(idx|stk)$|{_COIN}",
+}
+
+# Title rows, with their cells joined by commas; for the spot, by tabs.
+TITLES = {
+    "date": r"(?:^(?:(?:quote|trade|trading) )?date\b|\bas of|option quote for \S+ on"
+    r"|^(?=[a-z]{3} \d+ \d{4} @ ))\W*(.*)",
+    # Cboe: "Jun 22 2020 @ 20:42 ET" or "Date: June 21, 2024 at 4:30 PM EDT" starts each table.
+    "table": r"^[a-z]{3} \d+ \d{4} @ |^date: .*\d:\d\d",
+    # "Last: 450.81", "SPY (SPDR S&P 500),310.68", or thinkorswim's price below its heading LAST.
+    "spot": r"(?m)(?:(?:^|\t)last:|^\S+ \([^\t\n]*\)[^\t\n]*\t|^last\tlx\t.*\n)([^\t\n]*)",
+    # thinkorswim: "Stock quote and option quote for AIG on 4/6/19 19:55:08", and then a section
+    # for each expiry, "12 APR 19  (6)  100 (Weeklys)", with its days to go and its deliverable.
+    "ticker": r"option quote for (\S+) on ",
+    "section": r"^(?P<expiry>\d\d? [a-z]{3} \d\d) +\((?P<days>-?\d+)\) +(?P<terms>.*)",
+    "settled at the close": r"weekly|quarterly|\b(pm|eom)\b",
+    "adjusted": r"^(?!100( [a-z() ]*)?$)",
+}

@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_EMPTY = {"", "-", "--", "—", "–", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"}
+_EMPTY = {"", "-", "--", "—", "–", ".", "na", "n/a", "#n/a", "nan", "nat", "null", "none"}
+_EMPTY |= {"<na>", "<empty>"}
+_EMPTY_CELLS = pa.array(sorted(_EMPTY))
 SIDES = {
-    **dict.fromkeys(["c", "call", "calls", "call option", "ce"], True),
-    **dict.fromkeys(["p", "put", "puts", "put option", "pe"], False),
+    **dict.fromkeys(["c", "call", "calls", "call option"], True),
+    **dict.fromkeys(["p", "put", "puts", "put option"], False),
 }
 _DECORATION = re.compile(r"^(?:us\$|usd)|usd$|[$\s'’]")
 # What is left of a number with a decimal point, and of one with a decimal comma.
@@ -34,16 +36,20 @@ def by_cell(cells: pa.Array, parse: Callable[[str], Any], dtype: Any) -> np.ndar
     return parsed[encoded.indices.to_numpy()]
 
 
+def as_integers(names: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(names).view(np.uint64)
+
+
 def tidy(cells: pa.Array) -> pa.Array:
     """Strip the padding, and make every way to write "no value" a null."""
     cells = pc.utf8_trim(cells, " \t\r\n\0\xa0\ufeff")
-    empty = pc.is_in(pc.ascii_lower(cells), pa.array(sorted(_EMPTY)))
-    return pc.if_else(empty, pa.scalar(None, cells.type), cells)
+    empty = pc.is_in(pc.ascii_lower(cells), _EMPTY_CELLS)
+    return pc.if_else(empty, pa.scalar(None, cells.type), cells) if empty.true_count else cells
 
 
 def number_readings(text: str) -> tuple[float | None, float | None]:
     """A number read with a decimal point and with a decimal comma; None where it can't be."""
-    text = _DECORATION.sub("", text.lower())
+    text = _DECORATION.sub("", text.lower()).replace("−", "-")
     return (
         float(text.replace(",", "")) if _WITH_POINT.fullmatch(text) else None,
         float(text.replace(".", "").replace(",", ".")) if _WITH_COMMA.fullmatch(text) else None,

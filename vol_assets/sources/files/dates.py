@@ -101,8 +101,8 @@ def day_from_number(number: float) -> date:
     return date.fromordinal(int(number) + _EPOCH)
 
 
-_EARLIEST = (day_number(FIRST_DAY) + 7) * DAY
-_LATEST = (day_number(LAST_DAY) - 7) * DAY
+Span = tuple[float, float]  # seconds since 1970
+CALENDAR = (day_number(FIRST_DAY) + 7) * DAY, (day_number(LAST_DAY) - 7) * DAY
 
 
 def _day(year: int, month: int, day: int) -> int | None:
@@ -152,12 +152,12 @@ def _counted(number: float) -> Moment | None:
     """A spreadsheet's serial number, or Unix time in seconds, ms, µs or ns."""
     if number < 1e5:
         return Moment(round((number - _SPREADSHEET_EPOCH) * DAY))
-    seconds = next((number // unit for unit in (1, 1e3, 1e6, 1e9) if number / unit < _LATEST), None)
-    return None if seconds is None else Moment(seconds, 0)
+    units = [unit for unit in (1, 1e3, 1e6, 1e9) if CALENDAR[0] < number / unit < CALENDAR[1]]
+    return Moment(number // units[0], 0) if units else None
 
 
-def parse_moment(text: str, day_first: DayFirst) -> Moment | None:
-    """A date, with or without a time. None if the text is neither, or lies outside the calendar."""
+def parse_moment(text: str, day_first: DayFirst, span: Span = CALENDAR) -> Moment | None:
+    """A date, with or without a time. None if the text is neither, or lies outside `span`."""
     text = " ".join(text.lower().split())
     if _GROUPED.fullmatch(text):
         text = re.sub(r"\D", "", text)
@@ -171,7 +171,7 @@ def parse_moment(text: str, day_first: DayFirst) -> Moment | None:
         moment = _counted(float(text.replace(",", "."))) if counted else None
     elif moment is not None:
         moment = Moment(day * DAY + moment.clock, moment.offset)
-    return moment if moment is not None and _EARLIEST <= moment.clock <= _LATEST else None
+    return moment if moment is not None and span[0] <= moment.clock <= span[1] else None
 
 
 def moment_readings(text: str) -> list[Moment]:
@@ -184,7 +184,7 @@ def is_date(text: str) -> bool:
     return bool(moment_readings(text))
 
 
-def parse_moments(cells: pa.Array, day_first: DayFirst) -> Moments:
+def parse_moments(cells: pa.Array, day_first: DayFirst, span: Span = CALENDAR) -> Moments:
     """`parse_moment` on a column of text, with ISO 8601 left to Arrow, which is far quicker."""
     for suffix, zone, offset in (("", None, math.nan), (r"(Z|\+00:?00)", "UTC", 0.0)):
         form = rf"^(19|20)\d\d-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?{suffix})?$"
@@ -194,9 +194,9 @@ def parse_moments(cells: pa.Array, day_first: DayFirst) -> Moments:
             except pa.ArrowInvalid:
                 break
             clock = pc.divide(ticks, 10**9).to_numpy(zero_copy_only=False).astype(float)
-            clock[(clock < _EARLIEST) | (clock > _LATEST)] = np.nan
+            clock[(clock < span[0]) | (clock > span[1])] = np.nan
             return Moments(clock, np.full(len(clock), offset))
-    return moments_by_cell(cells, lambda text: parse_moment(text, day_first))
+    return moments_by_cell(cells, lambda text: parse_moment(text, day_first, span))
 
 
 def moments_by_cell(cells: pa.Array, parse: Callable[[str], Moment | None]) -> Moments:

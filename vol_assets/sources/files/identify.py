@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import CLOSE_SETTLED_ROOT, parse_root, parse_symbol, underlying
-from vol_assets.sources.files.cells import by_cell, parse_flag, parse_side
+from vol_assets.sources.files.cells import as_integers, by_cell, parse_flag, parse_side
 from vol_assets.sources.files.dates import DAY, day_number
 from vol_assets.sources.files.rows import Rows
+from vol_assets.sources.files.titles import Titles
 
 NAME = np.dtype("S8")  # a root or ticker; as wide as an integer, for quick grouping
 CONTRACT = np.dtype(
@@ -113,10 +114,6 @@ def last_session(expiry: np.ndarray) -> np.ndarray:
     return expiry - ((expiry % 7 == _SATURDAY) & (expiry <= _LAST_SATURDAY_EXPIRY))
 
 
-def as_integers(names: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(names).view(np.uint64)
-
-
 def by_name(names: np.ndarray, change: Callable[[str], str]) -> np.ndarray:
     """Apply `change` once to each distinct root or ticker."""
     codes, distinct = pd.factorize(as_integers(names))
@@ -130,7 +127,7 @@ def _names(rows: Rows, role: str, needed: np.ndarray) -> np.ndarray:
 
 
 def read_names(
-    rows: Rows, contracts: np.ndarray, default_ticker: str | None
+    rows: Rows, contracts: np.ndarray, titles: Titles, default_ticker: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's ticker and root."""
     roots = contracts["root"]
@@ -146,22 +143,25 @@ def read_names(
         stated = np.full(len(rows), by_symbol.pop(), NAME)
     elif by_symbol:
         rows.refuse(unnamed, "symbol", "a contract symbol, such as SPY240621C00500000")
-    elif default_ticker:
-        stated = np.full(len(rows), default_ticker, NAME)
+    elif titles.ticker or default_ticker:
+        stated = np.full(len(rows), titles.ticker or default_ticker, NAME)
     else:
         raise ChainError(
             "it names no ticker, and a ticker is never guessed: set VOL_TICKERS to that one "
             "ticker (in Python, pass ticker=), or add a ticker column"
         )
     tickers = np.where(unnamed, by_name(stated, underlying), tickers)
-    stated = _names(rows, "root", unnamed) if "root" in roles else _implied_roots(rows, stated)
-    return tickers, np.where(unnamed, stated, roots)
+    if "root" in roles:
+        return tickers, np.where(unnamed, _names(rows, "root", unnamed), roots)
+    return tickers, np.where(unnamed, _implied_roots(rows, stated, titles), roots)
 
 
-def _implied_roots(rows: Rows, names: np.ndarray) -> np.ndarray:
-    """The roots that OptionMetrics's flags stand for: SPXW at the close, AMD1 if adjusted."""
+def _implied_roots(rows: Rows, names: np.ndarray, titles: Titles) -> np.ndarray:
+    """The roots that flags or a section's terms stand for: SPXW at the close, AMD1 if adjusted."""
     at_close = by_cell(rows.cells("am_settled"), parse_flag, float) == 0
+    at_close |= titles.marked("settled at the close", rows.batch.lines)
     adjusted = rows.filled("adjusted") & (by_cell(rows.cells("adjusted"), parse_flag, float) != 0)
+    adjusted |= titles.marked("adjusted", rows.batch.lines)
     roots = by_name(names, lambda name: CLOSE_SETTLED_ROOT.get(name, name))
     roots = np.where(at_close, roots, names)
     return np.where(adjusted, by_name(names, lambda name: name + "1"), roots)

@@ -4,17 +4,20 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import parse_root, parse_symbol
-from vol_assets.sources.files.aliases import ALIASES, PER_SIDE, REPEAT_MARKS, SIDE_MARKS, UTC_NAMES
-from vol_assets.sources.files.cells import SIDES, is_empty, is_number, parse_flag
+from vol_assets.sources.files import aliases
+from vol_assets.sources.files.aliases import ALIASES, PER_SIDE
+from vol_assets.sources.files.cells import SIDES, is_empty, is_number, parse_flag, parse_number
 from vol_assets.sources.files.dates import is_date, parse_time_of_day
 
 Columns = dict[str, int]  # role -> position
 
 STAMP_ROLES = ["quote_time", "quote_date", "saved_at"]
-DATE_ROLES = ["expiry", "last_trade", *STAMP_ROLES]
+DATE_ROLES = ["expiry", "last_trade", *STAMP_ROLES, "business_day"]  # the last is a rate's
 _REQUIRED = {
     "bid": "bid",
     "ask": "ask",
@@ -30,9 +33,9 @@ def _index() -> dict[str, list[tuple[str, int, bool | None]]]:
     for role, names in ALIASES.items():
         for rank, name in enumerate(dict.fromkeys(names)):
             index[name].append((role, rank, None))
-            for mark in REPEAT_MARKS if role in (*PER_SIDE, "expiry", "strike") else ():
+            for mark in aliases.REPEAT_MARKS if role in (*PER_SIDE, "expiry", "strike") else ():
                 index[name + mark].append((role, rank, None))
-            for is_call, marks in SIDE_MARKS.items() if role in PER_SIDE else ():
+            for is_call, marks in aliases.SIDE_MARKS.items() if role in PER_SIDE else ():
                 for mark in marks:
                     index[mark + name].append((role, rank, is_call))
                     index[name + mark].append((role, rank, is_call))
@@ -40,6 +43,7 @@ def _index() -> dict[str, list[tuple[str, int, bool | None]]]:
 
 
 _NAMES = _index()
+_ABROAD = {role: re.compile(pattern, re.IGNORECASE) for role, pattern in aliases.ABROAD.items()}
 
 
 def plain_name(name: str) -> str:
@@ -70,7 +74,20 @@ class Layout:
         return sorted({position for role, position in pairs if not roles or role in roles})
 
     def suggests_utc(self, position: int) -> bool:
-        return plain_name(self.names[position]).endswith(UTC_NAMES)
+        return plain_name(self.names[position]).endswith(aliases.UTC_NAMES)
+
+
+class Form(NamedTuple):
+    """A kind of table: how to tell its header, and what to make of it."""
+
+    roles: Callable[[Sequence[str]], set[str]]  # of a row's cells, were it the header
+    enough: set[str]  # the roles that end the search for a header
+    layout: Callable[[list[str], list[list[str]], Sequence[str]], Layout]
+    what: str  # for messages
+
+
+class NoTable(ChainError):
+    """A file holds nothing like the table that was sought, as opposed to a flawed one."""
 
 
 def _could_be_date(text: str) -> bool:
@@ -90,12 +107,19 @@ _FITS: dict[str, Callable[[str], object]] = {
 
 
 def _mostly(values: list[str], fits: Callable[[str], object]) -> bool:
-    return 2 * sum(n for value, n in Counter(values).items() if fits(value)) >= len(values)
+    needed, spare = (len(values) + 1) // 2, len(values) // 2
+    for value, count in Counter(values).items():
+        needed, spare = (needed - count, spare) if fits(value) else (needed, spare - count)
+        if needed <= 0 or spare < 0:
+            break
+    return needed <= 0
 
 
 def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] = ()) -> Layout:
     """Give the columns their roles. `above` is the row above the header, which may name sides."""
-    values = [[row[i].strip() for row in sample if not is_empty(row[i])] for i in range(len(names))]
+    if not sample:
+        raise NoTable("it has a header but no rows")
+    values = [[c.strip() for c in cells if not is_empty(c)] for cells in zip(*sample, strict=True)]
     filled = [i for i in range(len(names)) if values[i]]
     symbols = [i for i in filled if _mostly(values[i], parse_symbol)]
 
@@ -104,6 +128,11 @@ def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] 
         for role, rank, is_call in _NAMES.get(plain_name(name), ()):
             if role in STAMP_ROLES and values[i] and _mostly(values[i], parse_time_of_day):
                 role = "time_of_day"
+            if role in _ABROAD and (abroad := next(filter(_ABROAD[role].match, values[i]), 0)):
+                raise ChainError(
+                    f"its options are not US-listed, as {abroad!r} in column {name!r} shows: "
+                    "only the US calendar, rates and contract terms are supported"
+                )
             if _mostly(values[i], _FITS.get(role, bool)):
                 ranked[role, is_call].append((not values[i], rank, i))
     columns = {role: min(found)[2] for (role, side), found in ranked.items() if side is None}
@@ -135,10 +164,7 @@ def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] 
         elif True in labels and False in labels:
             calls_first = labels.index(True) < labels.index(False)
         else:
-            raise ChainError(
-                "it has two bid columns, and nothing says which is the calls': "
-                "name the columns call_bid, call_ask, put_bid and put_ask"
-            )
+            calls_first = _calls_come_first(sample, columns.get("strike"), *repeats("ask"))
         for turn, is_call in enumerate((calls_first, not calls_first)):
             own = {role: repeats(role)[turn] for role in PER_SIDE if len(repeats(role)) == 2}
             legs.append(Leg(shared | own | symbol_of(is_call), is_call))
@@ -149,13 +175,31 @@ def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] 
     return Layout(names, legs)
 
 
+def _calls_come_first(sample: list[list[str]], strike: int | None, left: int, right: int) -> bool:
+    """As the strike rises, a call's price falls and a put's rises."""
+    cells = [(row[strike], row[left], row[right]) for row in sample if strike is not None]
+    rows = [[parse_number(cell, lambda: False) for cell in row] for row in cells]
+    steps = [(k - j) * (c - p - b + q) for (j, b, q), (k, c, p) in pairwise(rows)]
+    falls, rises = sum(step < 0 for step in steps), sum(step > 0 for step in steps)
+    if max(falls, rises) < 3 * min(falls, rises) + 2:
+        raise ChainError(
+            "it has two bid columns, and nothing says which is the calls': "
+            "name the columns call_bid, call_ask, put_bid and put_ask"
+        )
+    return falls > rises
+
+
 def _check_complete(leg: Leg, names: list[str]) -> None:
     known = set(leg.columns)
     known |= {"strike", "expiry", "side"} if "symbol" in known else set()
     known |= {"side"} if leg.is_call is not None or "call_flag" in known else set()
     if missing := [label for role, label in _REQUIRED.items() if role not in known]:
         shown = ", ".join(name.strip()[:30] for name in names[:40] if name.strip())
-        raise ChainError(
+        raise (ChainError if known >= {"bid", "strike"} else NoTable)(
             f"it has no usable column for {' or '.join(missing)}: add one with that name, "
             f"or rename the column that holds it. Its columns are: {shown}"
         )
+
+
+_WHAT = "an option chain's columns (such as strike, bid and ask)"
+CHAIN = Form(known_roles, {"bid", "ask", "strike"}, find_layout, _WHAT)

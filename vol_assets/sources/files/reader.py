@@ -1,12 +1,7 @@
 """Read files and folders into chains."""
 
-import csv
-import os
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, date, datetime
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -18,55 +13,15 @@ from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
 from vol_assets.sources.files.dating import Dating, date_quotes, trades_in_utc
 from vol_assets.sources.files.joining import Outline, group_pieces, join_pieces, outline
+from vol_assets.sources.files.layout import CHAIN, NoTable
+from vol_assets.sources.files.paths import AnyPath, chain_files, is_sidecar, printable
 from vol_assets.sources.files.records import RecordReader
 from vol_assets.sources.files.snapshots import snapshots
-from vol_assets.sources.files.tables import open_table
+from vol_assets.sources.files.tables import naming, open_tables
 from vol_assets.sources.files.times import Kind
 
-_NOT_DATA_SUFFIXES = {
-    *(".md", ".rst", ".pdf", ".html", ".log", ".png", ".jpg", ".jpeg", ".svg"),
-    *(".py", ".pyc", ".ipynb", ".r", ".sh", ".sql", ".toml", ".yaml", ".yml", ".ini"),
-    *(".tmp", ".part", ".crdownload", ".lock", ".crc", ".duckdb", ".wal", ".db"),
-}
-_NOT_DATA_NAMES = {"readme", "license", "licence", "_success", "_metadata", "_common_metadata"}
-_HIDDEN = (".", "~$", "__")
 
-
-def chain_files(path: str | PathLike[str]) -> list[Path]:
-    """The file itself, or the data files in a folder and its subfolders, sorted."""
-    path = Path(path).expanduser()
-    if path.is_file():
-        return [path]
-    if not path.is_dir():
-        raise ChainError(f"{printable(path)}: there is no such file or folder")
-    return sorted(_walk(path, set()))
-
-
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    seen.add(folder.resolve())
-    try:
-        entries = sorted(folder.iterdir())
-    except PermissionError:
-        yield folder  # to be reported like any other file that can't be opened
-        return
-    for entry in entries:
-        if entry.name.startswith(_HIDDEN):
-            continue
-        if entry.is_dir():
-            yield from () if entry.resolve() in seen else _walk(entry, seen)
-        elif entry.suffix.lower() in _NOT_DATA_SUFFIXES or entry.stem.lower() in _NOT_DATA_NAMES:
-            continue
-        elif entry.is_file() or not entry.exists():  # a broken link too, but no pipe or socket
-            yield entry
-
-
-def printable(text: str | PathLike[str]) -> str:
-    """A name with its control characters, and any bytes that aren't UTF-8, written as escapes."""
-    text = os.fsencode(text).decode(errors="backslashreplace")
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def iter_chains(path: str | PathLike[str], ticker: str | None = None) -> Iterator[Chain]:
+def iter_chains(path: AnyPath, ticker: str | None = None) -> Iterator[Chain]:
     """Every snapshot in a file or folder. Those that were saved in pieces come last, joined.
 
     `ticker` names a file that has no ticker of its own. Raises `ChainError`, naming the file and
@@ -83,7 +38,7 @@ def iter_chains(path: str | PathLike[str], ticker: str | None = None) -> Iterato
 
 
 def read_chain(
-    path: str | PathLike[str], *, ticker: str | None = None, trade_date: DateLike | None = None
+    path: AnyPath, *, ticker: str | None = None, trade_date: DateLike | None = None
 ) -> Chain:
     """Read one ticker's option quotes of one trading day from a file or folder.
 
@@ -107,7 +62,7 @@ def read_chain(
                 held[len(outlines)] = chain
         outlines.append(one)
     if not outlines:
-        raise ChainError(f"{printable(path)}: the folder has no data files")
+        raise ChainError(f"{printable(path)}: it holds no option chain")
     if len(outlines) == 1 and held and day in (None, held[0].trade_date):
         return held[0]  # even a piece that is unsure of its day, which `day_is_sure` then says
 
@@ -131,7 +86,7 @@ def read_chain(
 
 
 def _outlined(
-    path: str | PathLike[str], ticker: str | None, day: date | None
+    path: AnyPath, ticker: str | None, day: date | None
 ) -> Iterator[tuple[Outline, Chain]]:
     top = Path(path).expanduser()
     for file in chain_files(top):
@@ -140,49 +95,43 @@ def _outlined(
             yield outline(chain, str(file.parent)), chain
 
 
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ChainError as error:
-        raise ChainError(printable(f"{name}: {error}")) from None
-    except (OSError, EOFError, zlib.error, csv.Error, pa.ArrowException) as error:
-        raise ChainError(printable(f"{name}: it is damaged or can't be opened: {error}")) from error
-
-
 def file_chains(
     file: Path, default_ticker: str | None = None, name: str | None = None, day: date | None = None
 ) -> Iterator[Chain]:
     """The chains in one file, pieces apart. `name` stands for it in messages and `Chain.source`.
 
-    `default_ticker` and `day` serve only where the file tells none.
+    `default_ticker` and `day` serve only where the file tells none. A sidecar gives no chains.
     """
     name = printable(name or file.name)
     default_ticker = bare_ticker(default_ticker) if default_ticker else None
-    with _naming(name):
-        chain, undated = None, None
-        for records in snapshots(RecordReader(open_table(file), default_ticker)):
-            ticker, stamp = records["ticker"][0].decode(), records["stamp"].max()
-            trades = trades_in_utc(records)
-            stated = None if np.isnan(stamp) else datetime.fromtimestamp(stamp, UTC)
-            timed = (records["trade_kind"] != Kind.DATE).any()
-            dating = date_quotes(ticker, trades, stated, records["stamp_kind"].max(), timed)
-            if day and (dating is None or (not dating.day_is_sure and dating.trade_date < day)):
-                dating = Dating(day, None, is_close=True)
-            if dating is None:
-                undated = undated or _no_day(ticker, records)
-                continue
-            spots = records["spot"][records["spot"] > 0]
-            chain = Chain(
-                ticker=ticker,
-                quotes=_quotes(records, trades),
-                source=name,
-                spot=float(np.median(spots)) if spots.size else None,
-                **dating._asdict(),
-            )
-            yield chain
-        if undated or chain is None:
-            raise ChainError(undated or "it has a header but no quotes")
+    try:
+        with naming(name):
+            for table in open_tables(file, CHAIN):
+                with naming(table.name):
+                    yield from _chains(RecordReader(table, default_ticker), name, day)
+    except NoTable:
+        if not is_sidecar(file.absolute()):
+            raise
+
+
+def _chains(reader: RecordReader, source: str, day: date | None) -> Iterator[Chain]:
+    chain, undated = None, None
+    for records in snapshots(reader):
+        ticker, stamp = records["ticker"][0].decode(), records["stamp"].max()
+        trades, timed = trades_in_utc(records), (records["trade_kind"] != Kind.DATE).any()
+        stated = None if np.isnan(stamp) else datetime.fromtimestamp(stamp, UTC)
+        dating = date_quotes(ticker, trades, stated, records["stamp_kind"].max(), timed)
+        if day and (dating is None or (not dating.day_is_sure and dating.trade_date < day)):
+            dating = Dating(day, None, is_close=True)
+        if dating is None:
+            undated = undated or reader.titles.unread or _no_day(ticker, records)
+            continue
+        spots = records["spot"][records["spot"] > 0]
+        spot = float(np.median(spots)) if spots.size else None
+        quotes = _quotes(records, trades)
+        yield (chain := Chain(ticker, quotes=quotes, source=source, spot=spot, **dating._asdict()))
+    if undated or chain is None:
+        raise ChainError(undated or "it has a header but no quotes")
 
 
 def _no_day(ticker: str, records: np.ndarray) -> str:

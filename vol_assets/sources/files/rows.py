@@ -1,17 +1,25 @@
 """The rows of one leg of a batch, read by role. A cell that matters is read rightly or refused."""
 
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from vol_assets.market.chain import ChainError
-from vol_assets.sources.files.cells import parse_numbers
-from vol_assets.sources.files.dates import Moments, parse_moments
-from vol_assets.sources.files.layout import Leg
+from vol_assets.market.symbols import parse_symbol
+from vol_assets.sources.files.cells import by_cell, is_number, parse_numbers
+from vol_assets.sources.files.dates import CALENDAR, Moments, Span, is_date, parse_moments
+from vol_assets.sources.files.layout import Form, Layout, Leg, NoTable, plain_name
 from vol_assets.sources.files.spelling import Spelling
-from vol_assets.sources.files.tables import Batch
+from vol_assets.sources.files.tables import Batch, naming, open_tables
+
+MAX_SMALL_ROWS = 1_000_000
+SUMMARY = re.compile(r"(grand |sub)?total|sum\b|average|count\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,8 +46,8 @@ class Rows:
     def numbers(self, role: str) -> np.ndarray:
         return parse_numbers(self.cells(role), self.spelling.decimal_comma)
 
-    def moments(self, role: str) -> Moments:
-        return parse_moments(self.cells(role), self.spelling.day_first)
+    def moments(self, role: str, span: Span = CALENDAR) -> Moments:
+        return parse_moments(self.cells(role), self.spelling.day_first, span)
 
     def suggests_utc(self, role: str) -> bool:
         return self.spelling.table.layout.suggests_utc(self.leg.columns[role])
@@ -63,3 +71,63 @@ class Rows:
                 f"line {self.batch.lines[row]} has {found} in column {name!r}, which should hold "
                 f"{expected}. Correct the cell, or delete the row"
             )
+
+
+def check_is_note(line: int, cells: list[str], names: list[str]) -> None:
+    """Make sure that a line with too few or too many cells is a note, not a damaged row."""
+    numbers = sum(map(is_number, cells))
+    dated = any(is_date(cell) and not is_number(cell) for cell in cells)
+    is_row = numbers >= 3 or any(map(parse_symbol, cells)) or (dated and numbers)
+    if is_row and not SUMMARY.match(cells[0]):
+        raise ChainError(
+            f"line {line} has {len(cells)} cells, but the header has {len(names)}: "
+            "the file may be cut short. Correct the row, or delete it"
+        )
+
+
+@contextmanager
+def read_table(
+    source: Path | bytes,
+    aliases: Mapping[str, Sequence[str]],
+    required: Sequence[str],
+    name: str | None = None,
+    what: str | None = None,
+) -> Iterator[Rows]:
+    """All rows of a small table, in any form that a chain may have.
+
+    `aliases` gives the names of each role's column, as `plain_name` spells them, best first.
+    A `ChainError` raised in the `with` block gets the file's name, or `name`, put before it.
+    `what` says what the header should name.
+    """
+
+    def columns(names: Sequence[str]) -> dict[str, int]:
+        plain = list(map(plain_name, names))
+        return {r: plain.index(a) for r, its in aliases.items() for a in its[::-1] if a in plain}
+
+    def layout(names: list[str], *_: object) -> Layout:
+        if missing := [role for role in required if role not in columns(names)]:
+            raise NoTable(f"it has no column named {aliases[missing[0]][0]}")
+        return Layout(names, [Leg(columns(names))])
+
+    what = what or "the columns " + " and ".join(aliases[role][0] for role in required)
+    form = Form(lambda names: set(columns(names)), set(aliases), layout, what)
+    with naming(name or str(source)), closing(open_tables(source, form)) as tables:
+        table, batches = next(tables), []
+        for batch in table.batches():
+            batches.append(batch)
+            if sum(len(batch.lines) for batch in batches) > MAX_SMALL_ROWS:
+                raise ChainError(f"it is too large: the limit is {MAX_SMALL_ROWS:,} rows")
+            for line, cells in batch.ragged:
+                check_is_note(line, cells, table.layout.names)
+        empty = pa.array([], pa.string())
+        columns_read = {
+            i: pa.concat_arrays([empty, *(batch.cells[i] for batch in batches)])
+            for i in table.layout.positions()
+        }
+        lines = np.concatenate([np.arange(0), *(batch.lines for batch in batches)])
+        whole = Batch(columns_read, lines, is_last=True)
+        rows = Rows(whole, table.layout.legs[0], Spelling(table, whole))
+        # Leave out the header where it comes again.
+        yield rows.where(~by_cell(rows.cells(required[0]), lambda t: bool(columns([t])), bool))
+        if other := next(tables, None):
+            raise ChainError(f"it holds two tables, {table.name} and {other.name}: keep one")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from vol_assets.market.chain import ChainError
-from vol_assets.sources.files.identify import as_integers
+from vol_assets.sources.files.cells import as_integers
 from vol_assets.sources.files.records import RECORD
 from vol_assets.sources.files.times import Kind
 

@@ -21,9 +21,9 @@ from vol_assets.sources.files.tables import Batch, Table
 class Spelling:
     """A file's batches, with its date order and decimal mark, each sought only when needed."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, first: Batch | None = None) -> None:
         self.table = table
-        self._first: Batch | None = None
+        self._first = first
 
     def batches(self) -> Iterator[Batch]:
         """All batches. Most files are one, which is then parsed only once."""
@@ -43,10 +43,10 @@ class Spelling:
 
     @cached_property
     def _decimal_comma(self) -> bool:
-        has_commas = False
+        layout, has_commas = self.table.layout, False
         for batch in self.batches():
             votes: Counter[bool] = Counter()
-            for position in self.table.layout.positions("bid", "ask", "strike"):
+            for position in layout.positions("bid", "ask", "strike") or layout.positions():
                 for text in pc.unique(batch.cells[position]).drop_null().to_pylist():
                     with_point, with_comma = number_readings(text)
                     has_commas |= "," in text and with_point is not None
@@ -88,7 +88,7 @@ def _contradictions(batch: Batch, leg: Leg, day_first: bool) -> tuple[int, int]:
     unknown = np.full(len(batch.lines), np.nan)
     expiry, traded = days.get("expiry", unknown), days.get("last_trade", unknown)
     stated = next((days[role] for role in STAMP_ROLES if role in days), unknown)
-    impossible = 0
+    impossible = int(((days.get("business_day", unknown) + 3) % 7 >= 5).sum())  # on a weekend
     if "symbol" in leg.columns:
         by_symbol = by_cell(batch.cells[leg.columns["symbol"]], _symbol_expiry, float)
         impossible += int((abs(expiry - by_symbol) > SLACK_DAYS).sum())

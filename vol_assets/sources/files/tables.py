@@ -1,17 +1,15 @@
-"""A text, gzipped or Parquet file as batches of text cells, within the size limits."""
+"""The tables in a file, as batches of text cells under a header."""
 
 import csv
-import gzip
-import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, Self, TextIO
+from typing import IO, Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,10 +19,10 @@ import pyarrow.parquet
 
 from vol_assets.market.chain import ChainError
 from vol_assets.sources.files.cells import is_empty, tidy
-from vol_assets.sources.files.layout import Layout, find_layout, known_roles
+from vol_assets.sources.files.layout import Form, NoTable
+from vol_assets.sources.files.paths import printable
+from vol_assets.sources.files.streams import MAX_GB, UNPACKING_ERRORS, Stream, refuse_past, streams
 
-MAX_COMPRESSED_GB = 2
-MAX_GB = 8
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 1_000
 
@@ -35,6 +33,7 @@ _TITLE_LINES = 50
 _CELL_LINES = 100  # the most that a quoted cell is taken to span
 _SAMPLE_ROWS = 40
 _SEPARATORS = ",;\t|"
+_DAMAGE = (OSError, EOFError, UnicodeError, csv.Error, pa.ArrowException, *UNPACKING_ERRORS)
 
 
 @dataclass(frozen=True)
@@ -51,44 +50,32 @@ class Batch:
         return replace(self, cells=cells, lines=self.lines[keep])
 
 
-def _refuse_past(amount: float, limit: float, unit: str) -> None:
-    if amount > limit:
-        raise ChainError(
-            f"it is too large: about {round(amount, 2):,.12g} {unit}, and the limit is {limit:,}. "
-            "Split it into several files in one folder"
-        )
-
-
 def _check_size(uncompressed: float, rows: float = 0) -> None:
-    _refuse_past(uncompressed / 1e9, MAX_GB, "GB uncompressed")
-    _refuse_past(round(rows), MAX_ROWS, "rows")
-
-
-def _check_width(names: list[str]) -> None:
-    if len(names) > MAX_COLUMNS:
-        raise ChainError(f"it has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}")
+    refuse_past(uncompressed / 1e9, MAX_GB, "GB uncompressed")
+    refuse_past(round(rows), MAX_ROWS, "rows")
 
 
 class ParquetTable:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, stream: Stream, form: Form) -> None:
+        self._stream, self.name = stream, stream.name
         self.titles: list[list[str]] = []
-        with pyarrow.parquet.ParquetFile(path) as file:
+        with stream.open() as (data, _), pyarrow.parquet.ParquetFile(data) as file:
             metadata = file.metadata
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             _check_size(sum(group.total_byte_size for group in groups), metadata.num_rows)
             names = [f.name for f in file.schema_arrow if _is_printable(f.type)]
-            _check_width(names)
-            head = next(file.iter_batches(_SAMPLE_ROWS, columns=names), None)
+            refuse_past(len(names), MAX_COLUMNS, "columns")
+            head = next(file.iter_batches(_SAMPLE_ROWS, columns=names, use_threads=False), None)
         if head is None:
             raise ChainError("it has no rows")
         columns = [_as_text(head[name]).fill_null("").to_pylist() for name in names]
-        self.layout: Layout = find_layout(names, [list(row) for row in zip(*columns, strict=True)])
+        self.layout = form.layout(names, [list(row) for row in zip(*columns, strict=True)], ())
 
     def batches(self) -> Iterator[Batch]:
         names = {i: self.layout.names[i] for i in self.layout.positions()}
         done = 0
-        with pyarrow.parquet.ParquetFile(self._path, pre_buffer=False) as file:
+        with self._stream.open() as (data, _):
+            file = pyarrow.parquet.ParquetFile(data, pre_buffer=False)
             for rows in file.iter_batches(BATCH_ROWS, columns=[*names.values()], use_threads=False):
                 cells = {i: tidy(_as_text(rows[name])) for i, name in names.items()}
                 lines = done + 1 + np.arange(len(rows))
@@ -107,62 +94,52 @@ def _as_text(column: pa.Array) -> pa.Array:
 
 
 class TextTable:
-    def __init__(self, path: Path, gzipped: bool) -> None:
-        self._path, self._gzipped = path, gzipped
-        with self._open() as (text, _):
+    def __init__(self, stream: Stream, form: Form) -> None:
+        self._stream, self.name = stream, stream.name
+        with stream.text() as (text, _):
             head = text.read(_HEAD_CHARACTERS)
-        if not head.strip():
-            raise ChainError("it is empty")
-        if head.count("\0", 0, 100) > 25:
-            raise ChainError("it is not text in UTF-8. Save it as CSV in UTF-8, or as Parquet")
+        if not head.strip() and stream.form == "text":
+            raise NoTable("it is empty")
         lines = head.split("\n")[: -1 if len(head) == _HEAD_CHARACTERS else None]
-        header, self._separator = _find_header(lines[:_TITLE_LINES])
+        header, self._separator = _find_header(lines[:_TITLE_LINES], form)
         self._lines_above = header + 1
         *self.titles, names = map(self._split, lines[: header + 1])
         rows = (row for row in map(self._split, lines[header + 1 :]) if sum(map(bool, row)) > 1)
         sample = list(islice((row for row in rows if row != names), _SAMPLE_ROWS))
         sample = [row for row in sample if re.search(r"\d", "".join(row))]
-        if not sample:
-            raise ChainError("it has a header but no rows")
-        names = _align(names, sample)
-        _check_width(names)
+        names = _align(names, sample) if sample else names
+        refuse_past(len(names), MAX_COLUMNS, "columns")
         sample = [row for row in sample if len(row) == len(names)]
-        self.layout: Layout = find_layout(names, sample, self.titles[-1] if self.titles else ())
-
-    @contextmanager
-    def _open(self) -> Iterator[tuple[TextIO, BinaryIO]]:
-        with self._path.open("rb") as raw:
-            stream = gzip.GzipFile(fileobj=raw) if self._gzipped else raw
-            with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace") as text:
-                yield text, raw
+        self.layout = form.layout(names, sample, self.titles[-1] if self.titles else ())
 
     def _split(self, line: str) -> list[str]:
         return _split(line, self._separator)
 
     def batches(self) -> Iterator[Batch]:
-        size = self._path.stat().st_size
-        with self._open() as (text, raw):
+        with self._stream.text() as (text, share):
             for _ in range(self._lines_above):
                 text.readline()
-            line, characters = self._lines_above + 1, 0
+            line, characters = self._lines_above + (self._stream.form != "JSON"), 0
             block = _read_block(text)
             while block:
-                # gzip doesn't record a large file's size, so project it from the share read so far.
-                share, lines = raw.tell() / size, block.count("\n")
-                characters += len(block)
-                _check_size(characters / share, (line + lines) / share)
                 following = _read_block(text)
-                yield self._parse(block, line, is_last=not following)
-                block, line = following, line + lines
+                batch, lines = self._parse(block, line, is_last=not following)
+                line, characters = line + lines, characters + len(block)
+                # A packed file doesn't record its size, so project it from the share read so far.
+                done = share() * characters / (characters + len(following))
+                _check_size(characters / done, line / done)
+                yield batch
+                block = following
 
-    def _parse(self, block: str, first_line: int, is_last: bool) -> Batch:
+    def _parse(self, block: str, first_line: int, is_last: bool) -> tuple[Batch, int]:
+        """A block's rows, and its number of lines. The first column comes too, for its titles."""
         ragged = []
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
             ragged.append((first_line + row.number - 1, self._split(row.text)))
             return "skip"
 
-        wanted = [str(i) for i in self.layout.positions()]
+        wanted = [str(i) for i in sorted({0, *self.layout.positions()})]
         data = block.encode()
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
@@ -182,19 +159,19 @@ class TextTable:
             ),
         )
         lines = first_line + np.arange(len(table) + len(ragged))
-        if '"' in block and block.count("\n", 0, -1) >= len(lines):
+        count = block.count("\n", 0, -1) + 1 if '"' in block else len(lines)
+        if count > len(lines):
             self._check_no_rows_in_quotes(block, len(table), first_line)
         lines = np.delete(lines, [line - first_line for line, _ in ragged])
         cells = {int(name): tidy(table[name].combine_chunks()) for name in wanted}
-        written = reduce(pc.or_, map(pc.is_valid, cells.values()))
-        return Batch(cells, lines, is_last, ragged).where(written.to_numpy(zero_copy_only=False))
+        written = reduce(pc.or_, map(pc.is_valid, cells.values())).to_numpy(zero_copy_only=False)
+        return Batch(cells, lines, is_last, ragged).where(written), count
 
     def _check_no_rows_in_quotes(self, block: str, rows: int, first_line: int) -> None:
         """A cell may span lines, but not lines that are as wide as rows."""
         lines, width = block.split("\n"), len(self.layout.names)
-        if sum(line.count(self._separator) >= width - 1 for line in lines) > rows - lines[
-            :-1
-        ].count(""):
+        wide = sum(line.count(self._separator) >= width - 1 for line in lines)
+        if wide > rows - lines[:-1].count(""):
             odd = next((i for i, line in enumerate(lines) if line.count('"') % 2), 0)
             raise ChainError(f'line {first_line + odd} has a quote (") that is not closed')
 
@@ -204,21 +181,18 @@ def _split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _find_header(lines: list[str]) -> tuple[int, str]:
+def _find_header(lines: list[str], form: Form) -> tuple[int, str]:
     """The line and separator that give the most known column names."""
     best, found = 1, None
     for number, line in enumerate(lines):
         for separator in (s for s in _SEPARATORS if s in line):
-            roles = known_roles(_split(line, separator))
+            roles = form.roles(_split(line, separator))
             if len(roles) > best:
                 best, found = len(roles), (number, separator)
-            if roles >= {"bid", "ask", "strike"}:
+            if roles >= form.enough:
                 return number, separator
     if found is None:
-        raise ChainError(
-            f"it has no header that names an option chain's columns (such as strike, bid and ask) "
-            f"in its first {_TITLE_LINES} lines. Save it as CSV in UTF-8, or as Parquet"
-        )
+        raise NoTable(f"it has no header that names {form.what} in its first {_TITLE_LINES} lines")
     return found
 
 
@@ -234,10 +208,10 @@ def _align(names: list[str], sample: list[list[str]]) -> list[str]:
     )
 
 
-def _read_block(text: TextIO) -> str:
+def _read_block(text: IO[str]) -> str:
     """About `BATCH_CHARACTERS` of text, ending where a row ends."""
     block = text.read(BATCH_CHARACTERS)
-    quotes = block.count('"')
+    quotes = block.count('"') if '"' in block else 0  # the search is far quicker than the count
     rest: list[str] = []
     while len(rest) < _CELL_LINES and (line := text.readline(_HEAD_CHARACTERS)):
         if len(line) == _HEAD_CHARACTERS:
@@ -252,14 +226,37 @@ def _read_block(text: TextIO) -> str:
 Table = TextTable | ParquetTable
 
 
-def open_table(path: Path) -> Table:
-    """Recognise a file by its first bytes, never by its name, and read its header."""
-    with path.open("rb") as file:
-        magic = file.read(4)
-    if magic in (b"PK\x03\x04", b"7z\xbc\xaf", b"\xd0\xcf\x11\xe0"):
-        raise ChainError("it is an archive or an Excel workbook: unpack it, or save it as CSV")
-    is_parquet, gzipped = magic == b"PAR1", magic.startswith(b"\x1f\x8b")
-    if is_parquet or gzipped:
-        _refuse_past(path.stat().st_size / 1e9, MAX_COMPRESSED_GB, "GB compressed")
-    _check_size(path.stat().st_size)
-    return ParquetTable(path) if is_parquet else TextTable(path, gzipped)
+def open_tables(source: Path | bytes, form: Form) -> Generator[Table, None, None]:
+    """The file's one table, or that of each sheet or zipped file. Gives at least one, or raises."""
+    found, passed_over = False, NoTable("it holds no data files")
+    for stream in streams(Stream.of(source)):
+        try:
+            with naming(stream.name):
+                try:
+                    table = (ParquetTable if stream.form == "Parquet" else TextTable)(stream, form)
+                except NoTable:
+                    if stream.form == "JSON":
+                        raise NoTable(f"its JSON holds no records with {form.what}") from None
+                    raise
+        except NoTable as error:
+            if not stream.is_optional:
+                raise
+            passed_over = error
+            continue
+        found = True
+        yield table
+    if not found:
+        raise passed_over
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Put a file's name before the cause of whatever goes wrong in reading it."""
+    prefix = f"{name}: " if name else ""
+    try:
+        yield
+    except ChainError as error:
+        raise type(error)(printable(f"{prefix}{error}")) from None
+    except _DAMAGE as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ChainError(printable(f"{prefix}it is damaged or can't be opened: {cause}")) from error

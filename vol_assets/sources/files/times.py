@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from vol_assets.market.calendar import NEW_YORK
-from vol_assets.sources.files.cells import by_cell
+from vol_assets.sources.files.cells import as_integers, by_cell
 from vol_assets.sources.files.dates import (
     DAY,
     HOUR,
@@ -17,7 +17,6 @@ from vol_assets.sources.files.dates import (
     moments_by_cell,
     parse_time_of_day,
 )
-from vol_assets.sources.files.identify import as_integers
 from vol_assets.sources.files.layout import STAMP_ROLES
 from vol_assets.sources.files.rows import Rows
 

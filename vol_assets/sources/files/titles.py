@@ -1,4 +1,4 @@
-"""The time and spot that the title rows of a quote table state."""
+"""What the title rows of a quote table state: its time, ticker and spot, and a section's terms."""
 
 import math
 import re
@@ -6,44 +6,85 @@ import re
 import numpy as np
 
 from vol_assets.market.chain import ChainError
-from vol_assets.sources.files.cells import DecimalComma, parse_number
-from vol_assets.sources.files.dates import DayFirst, Moments, moment_readings
-from vol_assets.sources.files.times import Times, stamps_from
+from vol_assets.market.symbols import bare_ticker
+from vol_assets.sources.files.aliases import TITLES
+from vol_assets.sources.files.cells import parse_number
+from vol_assets.sources.files.dates import DAY, Moments, moment_readings
+from vol_assets.sources.files.spelling import Spelling
+from vol_assets.sources.files.times import Kind, Times, stamps_from
 
-_LABEL = re.compile(r"^(?:(?:quote|trade|trading) )?date\b\W*|\bas of\W*", re.IGNORECASE)
-_CBOE_TIME = re.compile(r"^[a-z]{3} \d+ \d{4} @ |^date: .*\d:\d\d", re.IGNORECASE)
-
-
-def is_table_title(cells: list[str]) -> bool:
-    """Whether a row is the dated title of one of Cboe's quote tables."""
-    return bool(_CBOE_TIME.search(", ".join(cells)))
+_TITLES = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in TITLES.items()}
 
 
-def title_stamp(titles: list[list[str]], day_first: DayFirst) -> Times | None:
-    """The labelled date nearest to the header. An unlabelled one may be a day of printing."""
-    for cells in reversed(titles):
-        # The date has commas of its own, so it may have been split over several cells.
-        for count in (3, 2, 1):
-            text = ", ".join(filter(None, cells[:count])).replace(";", ",")
-            if label := _LABEL.search(text):
-                text = text[label.end() :]
-            elif not is_table_title(cells):
-                continue
-            if readings := moment_readings(text):
-                moment = readings[len(readings) > 1 and day_first()]
-                return stamps_from(Moments(*np.array([moment], float).T), timed=":" in text)
-        if is_table_title(cells):
-            raise ChainError(
-                f"the time in its title, {cells[0][:60]!r}, can't be read: "
-                "write it as in 'Date: June 21, 2024 at 4:30 PM EDT'"
-            )
-    return None
+def _search(name: str, cells: list[str]) -> re.Match[str] | None:
+    return _TITLES[name].search(", ".join(filter(None, cells)))
 
 
-def title_spot(titles: list[list[str]], decimal_comma: DecimalComma) -> float:
-    """The price in "SPDR S&P 500 ETF Trust,Last: 450.81" or "SPY (SPDR ...),310.68", or NaN."""
-    for cells in titles:
-        prices = [cell[5:] for cell in cells if cell.lower().startswith("last:")]
-        if prices := prices or (cells[1:2] if cells and re.match(r"\S+ \(.*\)", cells[0]) else []):
-            return parse_number(prices[0], decimal_comma)
-    return math.nan
+class Titles:
+    """The titles above the header, and those further down, each for the rows below it."""
+
+    def __init__(self, spelling: Spelling) -> None:
+        self._spelling = spelling
+        self._rows = rows = spelling.table.titles
+        self._dated = {0: rows}  # by line
+        self._section = _search("section", rows[-1]) if rows else None
+        self._terms = {0: self._section["terms"] if self._section else "100"}
+        named = next(filter(None, (_search("ticker", cells) for cells in rows)), None)
+        self.ticker = bare_ticker(named[1]) if named else None
+        self.unread: str | None = None  # why a date in them could not be read
+
+    def take(self, line: int, cells: list[str]) -> bool:
+        """Keep a row among the quotes if it is a title, and say whether it is."""
+        if section := _search("section", cells):
+            self._terms[line] = section["terms"]
+        elif _search("table", cells):
+            self._dated[line] = [cells]
+        elif _search("ticker", cells):
+            raise ChainError(f"line {line} starts another export: save each as a file of its own")
+        return line in self._terms or line in self._dated
+
+    def marked(self, name: str, lines: np.ndarray) -> np.ndarray:
+        """Whether the terms of each line's section match the pattern `name`."""
+        starts = sorted(self._terms)
+        marks = np.array([bool(_search(name, [self._terms[start]])) for start in starts])
+        return marks[np.searchsorted(starts, lines) - 1]
+
+    def stamps(self, lines: np.ndarray) -> Times:
+        seconds, kinds = np.full(len(lines), np.nan), np.full(len(lines), Kind.DATE)
+        starts = sorted(self._dated)
+        above = np.searchsorted(starts, lines) - 1
+        for index in range(above[0], above[-1] + 1):
+            try:
+                if stamp := self._stamp(self._dated[starts[index]]):
+                    seconds[above == index], kinds[above == index] = stamp
+            except ChainError as error:
+                self.unread = f"{error}. In Python, trade_date= gives the day instead"
+        return seconds, kinds
+
+    def _stamp(self, rows: list[list[str]]) -> Times | None:
+        """The labelled date nearest to the header. An unlabelled one may be a day of printing."""
+        for cells in reversed(rows):
+            # The date has commas of its own, so it may have been split over several cells.
+            for count in (3, 2, 1):
+                label = _search("date", cells[:count])
+                if label and (readings := moment_readings(label[1].replace(";", ","))):
+                    moment = readings[len(readings) > 1 and self._day_first(readings)]
+                    return stamps_from(Moments(*np.array([moment], float).T), ":" in label[1])
+            if _search("table", cells) or _search("ticker", cells):
+                raise ChainError(
+                    f"the time in its title, {cells[0][:80]!r}, can't be read: "
+                    "write it as in 'Date: June 21, 2024 at 4:30 PM EDT'"
+                )
+        return None
+
+    def _day_first(self, readings: list) -> bool:
+        if self._section and (expiry := moment_readings(self._section["expiry"])):
+            today = expiry[0].clock - int(self._section["days"]) * DAY
+            return abs(readings[1].clock - today) < abs(readings[0].clock - today)
+        return self._spelling.day_first()
+
+    def spots(self, lines: np.ndarray) -> np.ndarray:
+        """The spot that the first titles state, for the rows of their table."""
+        price = _TITLES["spot"].search("\n".join("\t".join(cells) for cells in self._rows))
+        spot = parse_number(price[1], self._spelling.decimal_comma) if price else math.nan
+        return np.where(np.searchsorted(sorted(self._dated), lines) == 1, spot, np.nan)
