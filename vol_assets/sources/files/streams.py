@@ -146,9 +146,11 @@ def _members(stream: Stream) -> Iterator[Stream]:
 
 
 def _sheets(stream: Stream) -> Iterator[Stream]:
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(_whole(stream)), load_merged_cells=False)
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(_whole(stream)))
     for name in workbook.sheet_names:
-        rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
         yield _written(rows, f"{stream.name} sheet {name}".strip(), "sheet")
 
 
