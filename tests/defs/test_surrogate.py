@@ -38,14 +38,14 @@ def cause(result):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
 
 
 def test_the_default_configuration_does_not_retrain(models, monkeypatch):
     monkeypatch.delattr(loop, "train_network")
     result = run("mlp_checkpoint", "weights_json")
     assert shown(result, "mlp_checkpoint", "status") == "already in use"
-    assert "image/png" in shown(result, "mlp_checkpoint", "training_curve")
+    assert "image/svg+xml" in shown(result, "mlp_checkpoint", "training_curve")
     assert shown(result, "weights_json", "fingerprint") == Surrogate.load().fingerprint
 
 

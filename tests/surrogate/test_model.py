@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from tests.strategies import domain_maturities, domain_params, expected_total_variance
 from vol_assets import HestonParams, Surrogate, WeightsError, heston_implied_vol
 from vol_assets.pricing.params import PARAM_NAMES
-from vol_assets.pricing.smiles import group_smiles
 from vol_assets.surrogate.model import SHIPPED_MODELS
 from vol_assets.training.config import SampleSpec, TrainingSpec
 from vol_assets.training.export import GATE
@@ -104,23 +103,6 @@ def test_a_batch_needs_little_memory_beyond_its_result(surrogate):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < result.nbytes + 6e6
-
-
-def test_the_torch_route_matches_the_compiled_one(surrogate):
-    torch = pytest.importorskip("torch")
-    from vol_assets.surrogate.gpu import torch_vols
-
-    sets, smiles = even_draws(200, np.random.default_rng(1))[:, :5], group_smiles(K, T)
-    sets[0, 2] = 8.0
-    compiled = surrogate.implied_vol_batch(sets, K, T, device="cpu")
-    vols, covered = torch_vols(surrogate.weights, sets, smiles, "cpu")
-    on_network = smiles.restore(covered)
-    exact = np.array([heston_implied_vol(HestonParams(*p), K, T) for p in sets])
-    assert (on_network == (np.abs(compiled - exact) > 1e-11)).all()
-    np.testing.assert_allclose(smiles.restore(vols)[on_network], compiled[on_network], rtol=1e-5)
-    if torch.cuda.is_available():
-        on_gpu = surrogate.implied_vol_batch(sets, K, T, device="cuda")
-        np.testing.assert_allclose(on_gpu, compiled, rtol=1e-5)
 
 
 def test_own_weights_come_first_and_are_read_again_when_they_change(

@@ -84,6 +84,7 @@ def test_dask_gives_the_same_labels_though_a_worker_is_killed(tmp_path, monkeypa
 def test_every_setting_changes_the_fingerprint():
     sample, spec = SampleSpec(), TrainingSpec()
     prints = {spec.fingerprint(sample)}
-    prints |= {spec.fingerprint(sample.model_copy(update={n: v + 1})) for n, v in sample}
+    others = {"model": "heston++", "draws": 100, "seed": 1}
+    prints |= {spec.fingerprint(sample.model_copy(update={n: others[n]})) for n, _ in sample}
     prints |= {spec.model_copy(update={n: v + 1}).fingerprint(sample) for n, v in spec}
     assert len(prints) == 1 + len(SampleSpec.model_fields) + len(TrainingSpec.model_fields)

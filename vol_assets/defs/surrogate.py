@@ -6,9 +6,16 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 from pydantic import Field
 
+from vol_assets.pricing.params import Model
 from vol_assets.settings import Settings
 from vol_assets.surrogate.model import Surrogate, weights_path
-from vol_assets.training.config import LABELS_VERSION, TRAINING_VERSION, SampleSpec, TrainingSpec
+from vol_assets.training.config import (
+    LABELS_VERSION,
+    TRAINING_VERSION,
+    SampleSpec,
+    TrainingSpec,
+    spec_for,
+)
 from vol_assets.training.folder import TrainingFolder
 
 if TYPE_CHECKING:
@@ -27,14 +34,20 @@ def _training_folder(settings: Settings) -> TrainingFolder:
 
 
 class SampleConfig(dg.Config, SampleSpec):
+    draws: int | None = Field(  # type: ignore[assignment]
+        None, description="Smiles to draw and label. If unset, as many as for the shipped network."
+    )
     scheduler: str | None = Field(
         None,
         description="Address of a Dask scheduler whose workers have vol_assets, such as "
-        "tcp://host:8786. If unset, this machine's cores do the work.",
+        "tcp://host:8786. If unset, VOL_SCHEDULER's, or else this machine's cores do the work.",
     )
 
 
 class TrainingConfig(dg.Config, TrainingSpec):
+    width: int | None = Field(  # type: ignore[assignment]
+        None, description="Units in each hidden layer. If unset, those of the shipped network."
+    )
     retrain: bool = Field(False, description="Train even if this configuration was trained before.")
 
 
@@ -51,12 +64,15 @@ def training_surfaces(
 
     They are stored in shards, and an interrupted run goes on from the shards that it finished.
     """
-    made = _training_folder(Settings.from_env()).label(config, config.scheduler, context.log.info)
+    settings, sample = Settings.from_env(), spec_for(SampleSpec, config.model, **dict(config))
+    scheduler = config.scheduler or settings.scheduler
+    made = _training_folder(settings).label(sample, scheduler, context.log.info)
     return dg.MaterializeResult(
-        data_version=dg.DataVersion(config.fingerprint),
+        data_version=dg.DataVersion(sample.fingerprint),
         metadata={
-            "fingerprint": config.fingerprint,
-            "draws": config.draws,
+            "model": sample.model,
+            "fingerprint": sample.fingerprint,
+            "draws": sample.draws,
             "dropped_labels": made.count_dropped(),
             "shards": len(made.shards),
             "shards_reused": made.reused,
@@ -76,31 +92,37 @@ def mlp_checkpoint(
 ) -> dg.MaterializeResult:
     """The smile network, trained in torch: a candidate until `weights_json` passes it.
 
-    Nothing is trained where the configuration is that of the model in use.
+    It learns the model of the last `training_surfaces`. Nothing is trained where the configuration
+    is that of the network in use.
     """
     settings = Settings.from_env()
     training = _training_folder(settings)
-    fingerprint = config.fingerprint(training.sample)
-    if config.retrain or fingerprint != Surrogate.load(settings.models_dir).fingerprint:
+    model = training.sample.model
+    spec = spec_for(TrainingSpec, model, **dict(config))
+    fingerprint = spec.fingerprint(training.sample)
+    if config.retrain or fingerprint != Surrogate.load(settings.models_dir, model).fingerprint:
         require_torch()
-        checkpoint = training.train(config, context.log.info, again=config.retrain)
+        checkpoint = training.train(spec, context.log.info, again=config.retrain)
         metadata = {"status": "candidate", **_training_metadata(checkpoint)}
     else:
         training.withdraw_candidate()
         context.log.info("%s is the model in use: nothing to train.", fingerprint)
-        metadata = {"status": "already in use", **_in_use_metadata(context, settings)}
+        metadata = {"status": "already in use", **_in_use_metadata(context, settings, model)}
     return dg.MaterializeResult(
-        data_version=dg.DataVersion(fingerprint), metadata={"fingerprint": fingerprint, **metadata}
+        data_version=dg.DataVersion(fingerprint),
+        metadata={"model": model, "fingerprint": fingerprint, **metadata},
     )
 
 
-def _in_use_metadata(context: dg.AssetExecutionContext, settings: Settings) -> dict[str, Any]:
+def _in_use_metadata(
+    context: dg.AssetExecutionContext, settings: Settings, model: Model
+) -> dict[str, Any]:
     if find_spec("torch") is None:
         context.log.info(_NEEDS_TORCH)
         return {}
     from vol_assets.training.checkpoint import CHECKPOINT_FILE, Checkpoint
 
-    path = weights_path(settings.models_dir).with_name(CHECKPOINT_FILE)
+    path = weights_path(settings.models_dir, model).with_name(CHECKPOINT_FILE)
     return _training_metadata(Checkpoint.load(path)) if path.exists() else {}
 
 
@@ -125,26 +147,28 @@ def weights_json(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
     """
     settings = Settings.from_env()
     training = _training_folder(settings)
+    model = training.sample.model
     if candidate := training.candidate:
         require_torch()
         from vol_assets.training.checkpoint import Checkpoint
         from vol_assets.training.export import GateError, promote
 
         try:
-            promote(Checkpoint.load(candidate), settings.models_dir)
+            model = promote(Checkpoint.load(candidate), settings.models_dir).domain.model
         except GateError as error:
             raise dg.Failure(str(error), allow_retries=False) from error
         training.withdraw_candidate()
     else:
         context.log.info("There is no candidate: the model in use stays.")
-    weights = Surrogate.load(settings.models_dir).weights
+    weights = Surrogate.load(settings.models_dir, model).weights
     return dg.MaterializeResult(
         data_version=dg.DataVersion(weights.fingerprint),
         metadata={
+            "model": model,
             "fingerprint": weights.fingerprint,
             "status": "promoted" if candidate else "already in use",
             **weights.errors,
             "domain": dg.MetadataValue.json(weights.domain.model_dump(mode="json")),
-            "path": dg.MetadataValue.path(weights_path(settings.models_dir)),
+            "path": dg.MetadataValue.path(weights_path(settings.models_dir, model)),
         },
     )

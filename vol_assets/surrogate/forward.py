@@ -1,7 +1,7 @@
 """The compiled forward pass, from parameters to vols and their derivatives.
 
 `features` has the formulas. A name that starts `d_` holds the derivatives of its namesake in
-(κ, θ, ξ, ρ, v0), one to a lane, and `r_` those of its logarithm.
+(κ, θ, ξ, ρ, v0, φ), one to a lane, and `r_` those of its logarithm.
 """
 
 import math
@@ -10,20 +10,28 @@ import numpy as np
 
 from vol_assets.arrays import Floats
 from vol_assets.compiled import inlined, kernel
+from vol_assets.pricing.params import DISPLACEMENT, KAPPA, N_PARAMS, RHO, THETA, V0, XI
 from vol_assets.pricing.smiles import Indices
 from vol_assets.simd.functions import V, at_least, at_most, exp_single, log_single
 from vol_assets.simd.lanes import DOUBLES, SINGLES, absolute, lane, load, splat, sqrt, store, where
 from vol_assets.surrogate.domain import Z_HIGH, Z_LOW
-from vol_assets.surrogate.features import N_COEFFICIENTS
+from vol_assets.surrogate.features import BLUR, N_COEFFICIENTS, N_DISPLACED_FEATURES, N_FEATURES
 from vol_assets.surrogate.layers import BLOCK, Singles, run_layers
 
-# Rows of `network_vols`' result: the vol, then its derivatives.
-VOL, BY_PARAMS, BY_STRIKE, BY_STRIKE_TWICE = 0, slice(1, 6), 6, 7
+# Rows of `network_vols`' result: the vol, its derivatives, and the strike's position.
+VOL, BY_PARAMS, BY_DISPLACEMENT = 0, slice(1, 1 + N_PARAMS), 1 + DISPLACEMENT
+BY_STRIKE, BY_STRIKE_TWICE, POSITION = -3, -2, -1
 
-_ROWS_AT_ONCE = 16 * BLOCK  # keeps the activations in cache
-_UNIT = np.eye(5, DOUBLES)
+_ROWS_AT_ONCE = 14 * BLOCK  # keeps the activations in cache
+_UNIT = np.eye(DOUBLES)
+_IS_LOGGED = np.repeat([True, False, True, False], [8, 8, 5, 3])  # of the features
 # Columns of a smile's axis: ln √(w/T), and u = k·SLOPE + SHIFT, t = (asinh u − MIDDLE)/HALF.
-_LEVEL, _SLOPE, _SHIFT, _MIDDLE, _HALF = range(5)
+_LEVEL, _SLOPE, _SHIFT, _MIDDLE, _HALF, _AXIS = range(6)
+
+
+@inlined
+def _count_features(n_params: int) -> int:
+    return N_DISPLACED_FEATURES if n_params > N_PARAMS else N_FEATURES
 
 
 @inlined
@@ -33,13 +41,20 @@ def _put(x: Singles, row: int, depth: int, column: int, value: float, d_value: V
         x[row + r, column] = lane(d_value, r - 1)
 
 
+@inlined
+def _asinh(u: float, d_u: V) -> tuple[float, V]:
+    root = math.sqrt(1 + u * u)
+    return math.copysign(math.log(abs(u) + root), u), d_u * (1 / root)
+
+
 @kernel
 def _describe(p: Floats, t: float, x: Singles, axis: Singles, row: int, depth: int) -> None:
     """Write a smile's features and axis to `row`, and their tangents to the next depth − 1."""
-    kappa, theta, xi, rho, v0 = p[0], p[1], p[2], p[3], p[4]
-    d_theta, d_rho, d_v0 = load(_UNIT, (1, 0)), load(_UNIT, (3, 0)), load(_UNIT, (4, 0))
-    r_xi = load(_UNIT, (2, 0)) * (1 / xi)
-    a, d_a = kappa * t, load(_UNIT, (0, 0)) * t
+    kappa, theta, xi, rho, v0 = p[KAPPA], p[THETA], p[XI], p[RHO], p[V0]
+    phi, d_phi = p[DISPLACEMENT] if len(p) > DISPLACEMENT else 0.0, load(_UNIT, (DISPLACEMENT, 0))
+    d_theta, d_rho, d_v0 = load(_UNIT, (THETA, 0)), load(_UNIT, (RHO, 0)), load(_UNIT, (V0, 0))
+    r_xi = load(_UNIT, (XI, 0)) * (1 / xi)
+    a, d_a = kappa * t, load(_UNIT, (KAPPA, 0)) * t
     h = -math.expm1(-a) / a
     d_h = d_a * ((1 - a * h - h) / a)
     mean = theta * (1 - h) + v0 * h
@@ -50,15 +65,22 @@ def _describe(p: Floats, t: float, x: Singles, axis: Singles, row: int, depth: i
     share = v0 * h / mean
     d_share = (d_v0 * h + d_h * v0) * (1 / mean) - 2 * share * r_root_w
     damped, r_damped = xi * t / (1 + a / 2), r_xi - d_a * (1 / (2 + a))
-    slope, r_slope = xi / (cosine * supply), r_xi - r_cosine - r_supply
-    shift, d_shift = rho / cosine, d_rho * (1 / cosine**3)
-    reach = root_w * slope
-    d_reach = reach * (r_root_w + r_slope)
-    u_low, u_high = Z_LOW * reach + shift, Z_HIGH * reach + shift
-    x_low, d_x_low = math.asinh(u_low), (Z_LOW * d_reach + d_shift) * (1 + u_low**2) ** -0.5
-    x_high, d_x_high = math.asinh(u_high), (Z_HIGH * d_reach + d_shift) * (1 + u_high**2) ** -0.5
+    g, r_g = supply / xi, r_supply - r_xi
+    total = mean * t + phi
+    root_total, r_root_total = math.sqrt(total), (mean * t * r_root_w + 0.5 * d_phi) * (1 / total)
+    core = (cosine * g) ** 2
+    slope = 1 / math.sqrt(core + BLUR * phi)
+    r_slope = (core * (r_cosine + r_g) + 0.5 * BLUR * d_phi) * -(slope * slope)
+    shift = rho * g * slope
+    d_shift = g * slope * d_rho + shift * (r_g + r_slope)
+    reach = root_total * slope
+    d_reach = reach * (r_root_total + r_slope)
+    x_low, d_x_low = _asinh(Z_LOW * reach + shift, Z_LOW * d_reach + d_shift)
+    x_high, d_x_high = _asinh(Z_HIGH * reach + shift, Z_HIGH * d_reach + d_shift)
+    added, d_added = phi / total, (d_phi - 2 * phi * r_root_total) * (1 / total)
+    blur, d_blur = BLUR * phi / (g * g), (d_phi - 2 * phi * r_g) * (BLUR / (g * g))
 
-    logged = (
+    features = (
         (a + 0.05, d_a),
         (share + 0.02, d_share),
         (1.02 - share, -d_share),
@@ -66,27 +88,38 @@ def _describe(p: Floats, t: float, x: Singles, axis: Singles, row: int, depth: i
         (root_w + 0.3, root_w * r_root_w),
         (xi * t + 0.3, xi * t * r_xi),
         (damped + 0.5, damped * r_damped),
-        (reach * cosine + 0.1, cosine * (d_reach + reach * r_cosine)),
-    )
-    plain = (
+        (root_w / g + 0.1, root_w / g * (r_root_w - r_g)),
         (share, d_share),
         (rho, d_rho),
         (cosine, cosine * r_cosine),
-        (math.atanh(rho), d_rho * (1 / cosine**2)),
+        (math.log((1 + rho) / cosine), d_rho * (1 / cosine**2)),
         (x_low, d_x_low),
         (x_high, d_x_high),
         (v0 / supply, (d_v0 - v0 * r_supply) * (1 / supply)),
         (h, d_h),
+        (added + 0.01, d_added),
+        (1.02 - added, -d_added),
+        (root_total + 0.3, root_total * r_root_total),
+        (1 + blur, d_blur),
+        (1 + blur / cosine**2, (d_blur - 2 * blur * r_cosine) * (1 / cosine**2)),
+        (added, d_added),
+        (BLUR * phi * slope**2, (d_phi + 2 * phi * r_slope) * (BLUR * slope**2)),
+        _asinh(shift, d_shift),
     )
-    for column, (value, d_value) in enumerate(logged):
-        _put(x, row, depth, column, math.log(value), d_value * (1 / value))
-    for column, (value, d_value) in enumerate(plain):
-        _put(x, row, depth, len(logged) + column, value, d_value)
-    _put(axis, row, depth, _LEVEL, 0.5 * math.log(mean), r_root_w)
-    _put(axis, row, depth, _SLOPE, slope, slope * r_slope)
-    _put(axis, row, depth, _SHIFT, shift, d_shift)
-    _put(axis, row, depth, _MIDDLE, (x_high + x_low) / 2, 0.5 * (d_x_high + d_x_low))
-    _put(axis, row, depth, _HALF, (x_high - x_low) / 2, 0.5 * (d_x_high - d_x_low))
+    for column in range(_count_features(len(p))):
+        value, d_value = features[column]
+        if _IS_LOGGED[column]:
+            value, d_value = math.log(value), d_value * (1 / value)
+        _put(x, row, depth, column, value, d_value)
+    columns = (
+        (0.5 * math.log(total / t), r_root_total),
+        (slope, slope * r_slope),
+        (shift, d_shift),
+        ((x_high + x_low) / 2, 0.5 * (d_x_high + d_x_low)),
+        ((x_high - x_low) / 2, 0.5 * (d_x_high - d_x_low)),
+    )
+    for column in range(_AXIS):
+        _put(axis, row, depth, column, *columns[column])
 
 
 @inlined
@@ -108,7 +141,7 @@ def _read_values(c: Singles, axis: Singles, row: int, k: Singles, span: V, out: 
             value += term * c[row, j]
             before, term = term, 2.0 * t * term - before
         store(out, (VOL, i), exp_single(value))
-        store(out, (len(out) - 1, i), position)
+        store(out, (len(out) + POSITION, i), position)
 
 
 @inlined
@@ -121,8 +154,8 @@ def _differentiate(series: Singles, row: int, target: Singles, target_row: int) 
 
 
 @inlined
-def _add_scaled(sums: V, w: V, x: Singles, row: int, i: int) -> V:
-    """Add w·x[row + r, i] to the r-th of six sums."""
+def _add_scaled(sums: V, w: V, x: Singles, row: int, last: int, i: int) -> V:
+    """Add w·x[row + r, i] to the r-th sum. The seventh, for φ if it is there, reads `last`."""
     return (
         sums[0] + w * x[row, i],
         sums[1] + w * x[row + 1, i],
@@ -130,12 +163,20 @@ def _add_scaled(sums: V, w: V, x: Singles, row: int, i: int) -> V:
         sums[3] + w * x[row + 3, i],
         sums[4] + w * x[row + 4, i],
         sums[5] + w * x[row + 5, i],
+        sums[6] + w * x[last, i],
     )
 
 
 @kernel
 def _read_derivatives(
-    c: Singles, axis: Singles, row: int, k: Singles, span: V, out: Singles, slopes: Singles
+    c: Singles,
+    axis: Singles,
+    row: int,
+    k: Singles,
+    span: V,
+    out: Singles,
+    slopes: Singles,
+    depth: int,
 ) -> None:
     """Past the strike range ln σ goes on straight in t, so that a solver can find its way back."""
     _differentiate(c, row, slopes, 0)
@@ -145,25 +186,25 @@ def _read_derivatives(
         strike = load(k, i)
         u, root, position = _locate(axis, row, strike)
         t = at_most(at_least(position, -1.0), 1.0)
-        sums, by_t, by_t_twice = (zero, zero, zero, zero, zero, zero), zero, zero
+        sums, by_t, by_t_twice = (zero, zero, zero, zero, zero, zero, zero), zero, zero
         before, term = t, zero + 1.0
         for j in range(N_COEFFICIENTS):
-            sums = _add_scaled(sums, term, c, row, j)
+            sums = _add_scaled(sums, term, c, row, row + depth - 1, j)
             by_t, by_t_twice = by_t + term * slopes[0, j], by_t_twice + term * slopes[1, j]
             before, term = term, 2.0 * t * term - before
         vol = exp_single(sums[0] + axis[row, _LEVEL] + by_t * (position - t))
         store(out, (VOL, i), vol)
         x_by_u, by_x = 1.0 / root, by_t * over_half
-        for r in range(1, BLOCK):
+        for r in range(1, depth):
             d_x = (strike * axis[row + r, _SLOPE] + axis[row + r, _SHIFT]) * x_by_u
             moved = d_x - axis[row + r, _MIDDLE] - position * axis[row + r, _HALF]
             store(out, (r, i), vol * (sums[r] + axis[row + r, _LEVEL] + by_x * moved))
-        if len(out) - 1 > BY_STRIKE:
+        if len(out) + BY_STRIKE == depth:
             x_by_k = x_by_u * axis[row, _SLOPE]
             bend = by_t_twice * over_half * over_half + by_x * (by_x - u * x_by_u)
-            store(out, (BY_STRIKE, i), vol * by_x * x_by_k)
-            store(out, (BY_STRIKE_TWICE, i), vol * bend * x_by_k * x_by_k)
-        store(out, (len(out) - 1, i), position)
+            store(out, (len(out) + BY_STRIKE, i), vol * by_x * x_by_k)
+            store(out, (len(out) + BY_STRIKE_TWICE, i), vol * bend * x_by_k * x_by_k)
+        store(out, (len(out) + POSITION, i), position)
 
 
 @kernel
@@ -172,17 +213,18 @@ def network_vols(
 ) -> Floats:
     """Vols of smile j, of `params[j]` and `maturities[j]`, at `k[starts[j]:starts[j + 1]]`.
 
-    Gives the first `rows` rows (1, 6 or 8) and then one more, each strike's position. It checks
+    `rows` is 1 for the vols alone. One more for each column of `params` gives the derivatives in
+    them, and two more those in the strike. A last row holds each strike's position. It checks
     nothing: a result is good only inside the domain, and where the position is in [−1, 1].
     A single row of `params` serves every smile.
     """
-    depth, n = BLOCK if rows > 1 else 1, len(k)
+    depth, n = min(rows, 1 + params.shape[1]), len(k)
     strikes = np.zeros(n + SINGLES, dtype=np.float32)
     for i in range(n):
         strikes[i] = k[i]
     out = np.empty((rows + 1, n + SINGLES), dtype=np.float32)
     buffers = np.empty((2, _ROWS_AT_ONCE, layers.shape[2]), dtype=np.float32)
-    axis = np.empty((_ROWS_AT_ONCE, 5), dtype=np.float32)
+    axis = np.empty((_ROWS_AT_ONCE, _AXIS), dtype=np.float32)
     slopes = np.empty((2, N_COEFFICIENTS), dtype=np.float32)
     for first in range(0, len(maturities), _ROWS_AT_ONCE // depth):
         stop = min(first + _ROWS_AT_ONCE // depth, len(maturities))
@@ -192,11 +234,11 @@ def network_vols(
         for j in range(first, stop):
             p = params[j if len(params) > 1 else 0]
             _describe(p, maturities[j], x, axis, (j - first) * depth, depth)
-        c = run_layers(layers, x, spare, rows > 1)
+        c = run_layers(layers, x, spare, _count_features(params.shape[1]), depth)
         for j in range(first, stop):
             row, span = (j - first) * depth, (starts[j], starts[j + 1])
             if rows > 1:
-                _read_derivatives(c, axis, row, strikes, span, out, slopes)
+                _read_derivatives(c, axis, row, strikes, span, out, slopes, depth)
             else:
                 _read_values(c, axis, row, strikes, span, out)
     result = np.empty((rows + 1, n))

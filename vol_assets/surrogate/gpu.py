@@ -6,15 +6,14 @@ from numpy.typing import NDArray
 
 from vol_assets.arrays import Floats
 from vol_assets.pricing.smiles import Smiles
+from vol_assets.surrogate.domain import MATURITY
 from vol_assets.surrogate.features import chebyshev_sum, smile_frame
 from vol_assets.surrogate.weights import Weights
 
 
 @torch.inference_mode()
-def torch_vols(
-    weights: Weights, sets: Floats, smiles: Smiles, device: str
-) -> tuple[Floats, NDArray[np.bool_]]:
-    """Vols shaped (set, quote), and which of them lie in the domain and the strike range.
+def torch_vols(weights: Weights, params: Floats, smiles: Smiles, device: str) -> Floats:
+    """As `network_vols` gives vols and positions, for parameters shaped (set, smile, column).
 
     The matrix products are in float64. A process may allow TF32 for float32 ones, and its ten-bit
     mantissa would cost whole basis points.
@@ -23,8 +22,8 @@ def torch_vols(
     def send(array: NDArray[np.generic]) -> torch.Tensor:
         return torch.tensor(array, dtype=torch.float64, device=device)
 
-    maturities = send(smiles.maturities)[None, :, None].expand(len(sets), -1, -1)
-    draws = torch.cat([send(sets)[:, None].expand(-1, maturities.shape[1], -1), maturities], -1)
+    rows, maturities = send(params), send(smiles.maturities)[:, None].expand(len(params), -1, -1)
+    draws = torch.cat([rows[..., :MATURITY], maturities, rows[..., MATURITY:]], -1)
     frame = smile_frame(draws, torch)
     x = frame.features
     for index, layer in enumerate(weights.layers):
@@ -32,13 +31,11 @@ def torch_vols(
         x = torch.nn.functional.silu(x) if index else x
         x = torch.nn.functional.linear(x, matrix[:-1].T, matrix[-1])
 
-    low, high = send(weights.domain.bounds)
-    inside = ((draws >= low) & (draws <= high)).all(-1, keepdim=True)
-    vols, covered = [], []
+    vols, positions = [], []
     for j, k in enumerate(send(smiles.k).split(np.diff(smiles.starts).tolist())):
         smile = type(frame)(*(part[:, j] for part in frame))
         position = smile.position(k, torch)
         shape = chebyshev_sum(x[:, j].float(), position.float()).exp()
         vols.append(smile.root_w / maturities[:, j].sqrt() * shape)
-        covered.append(inside[:, j] & (position.abs() <= 1))
-    return torch.cat(vols, 1).cpu().numpy(), torch.cat(covered, 1).cpu().numpy()
+        positions.append(position)
+    return torch.stack([torch.cat(vols, 1), torch.cat(positions, 1)]).flatten(1).cpu().numpy()

@@ -1,10 +1,11 @@
-"""Heston Greeks from the network's own derivatives, or from the exact pricer's.
+"""Heston and Heston++ Greeks, from the network's own derivatives or the exact pricer's.
 
 Both engines give, per unit of forward, the rows below for the out-of-the-money option, whose price
 is F·c(k) at k = ln(strike / F). So its delta is c − c′ and its gamma (c″ − c′)/F.
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,13 +16,20 @@ from scipy.special import ndtr
 from vol_assets.arrays import Floats
 from vol_assets.pricing import contour
 from vol_assets.pricing.black import intrinsic_value
-from vol_assets.pricing.inputs import call_flags, non_negative, positive
-from vol_assets.pricing.params import PARAM_NAMES, HestonParams
-from vol_assets.pricing.smiles import Batch
-from vol_assets.surrogate import forward as network
-from vol_assets.surrogate.model import Surrogate
+from vol_assets.pricing.inputs import (
+    Displacement,
+    call_flags,
+    displacement_at,
+    non_negative,
+    positive,
+)
+from vol_assets.pricing.params import N_PARAMS, PARAM_NAMES, V0, HestonParams, ParamsLike, as_params
+from vol_assets.pricing.smiles import Batch, Indices
+from vol_assets.surrogate.forward import POSITION, VOL
+from vol_assets.surrogate.model import Surrogate, weights_path
+from vol_assets.surrogate.options import MANY, Options, network_rows
 
-_PRICE, _BY_PARAMS, _DELTA, _GAMMA, _ROWS = 0, slice(1, 6), 6, 7, 8
+_PRICE, _DELTA, _GAMMA, _ROWS = 0, -2, -1, N_PARAMS + 4  # between: by the parameters, and by φ
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +39,7 @@ class Greeks:
     price: Floats
     delta: Floats  # ∂price/∂F at fixed variance: the naive smile delta
     gamma: Floats
-    sensitivities: dict[str, Floats]  # ∂price/∂parameter, by name
+    sensitivities: dict[str, Floats]  # ∂price/∂parameter, by name, "displacement" too
     min_variance_delta: Floats  # delta + (ρξ/F)·vega, as the variance moves with F
     from_network: NDArray[np.bool_]  # False where the exact pricer answered, or none had to
 
@@ -42,83 +50,109 @@ class Greeks:
 
 
 def heston_greeks(
-    params: HestonParams,
+    params: ParamsLike,
     forward: ArrayLike,
     strike: ArrayLike,
     maturity: ArrayLike,
     is_call: ArrayLike,
     *,
     variance: ArrayLike | None = None,
+    displacement: Displacement = None,
     engine: Literal["surrogate", "exact"] = "surrogate",
     surrogate: Surrogate | None = None,
 ) -> Greeks:
     """Prices and Greeks of European options. Arrays broadcast, and maturities are in years.
 
-    `variance` takes the place of `params.v0`, and may differ from path to path. The exact pricer
-    answers for the network outside its domain or strike range, as at zero variance and in the
-    last two days. At expiry an option is worth its payoff, and at the money its delta is ±½.
+    `variance` takes the place of `params.v0`, and may differ from path to path. `displacement`
+    makes the model Heston++, as in `heston_price`: it is the φ still to come before expiry. The
+    exact pricer answers for the network outside its domain or strike range, as in the last two
+    days. At expiry an option is worth its payoff, and at the money its delta is ±½.
 
     For Greeks on a spot S, with the discount factor D: price and sensitivities take a factor D,
     both deltas D·F/S, and gamma D·(F/S)².
     """
     if engine not in ("surrogate", "exact"):
         raise ValueError(f'engine must be "surrogate" or "exact", got {engine!r}')
-    forward, strike, is_call, maturity, variance = np.broadcast_arrays(
+    params, maturity = as_params(params), non_negative("maturity", maturity)
+    forward, strike, is_call, variance, maturity, phi = np.broadcast_arrays(
         positive("forward", forward),
         positive("strike", strike),
         call_flags(is_call),
-        non_negative("maturity", maturity),
         non_negative("variance", params.v0 if variance is None else variance),
+        maturity,
+        displacement_at(displacement, maturity),
     )
     shape, k = forward.shape, np.log(strike / forward)
-    moving = (maturity > 0) & (variance + params.kappa * params.theta > 0)
-    model = (surrogate or Surrogate.load()) if engine == "surrogate" else None
-    rows, from_network = np.zeros((_ROWS, *shape)), np.zeros(shape, dtype=bool)
-    rows[:, moving], from_network[moving] = _evaluate(
-        model, params, variance[moving], maturity[moving], k[moving]
-    )
+    moving = (maturity > 0) & (variance + params.kappa * params.theta + phi > 0)
+    options = Options(*(values.ravel() for values in (variance, maturity, phi, k)))
+    networks = _networks(surrogate, displacement, k.size) if engine == "surrogate" else ()
+    rows, from_network = _evaluate(networks, params, options, moving.ravel(), displacement)
+    rows = rows.reshape(_ROWS, *shape)
 
     # The call is the out-of-the-money option from k = 0 up, and parity gives the other.
     in_the_money = np.where(moving | (k != 0), k < 0, 0.5)
     delta = rows[_DELTA] + in_the_money - ~is_call
-    sensitivities = dict(zip(PARAM_NAMES, rows[_BY_PARAMS] * forward, strict=True))
+    names = PARAM_NAMES if displacement is None else (*PARAM_NAMES, "displacement")
+    sensitivities = {name: rows[row] * forward for row, name in enumerate(names, 1)}
     return Greeks(
         price=rows[_PRICE] * forward + intrinsic_value(forward, strike, is_call),
         delta=delta,
         gamma=rows[_GAMMA] / forward,
         sensitivities=sensitivities,
-        min_variance_delta=delta + params.rho * params.xi * sensitivities["v0"] / forward,
-        from_network=from_network[()],
+        min_variance_delta=delta + params.rho * params.xi * rows[1 + V0],
+        from_network=from_network.reshape(shape)[()],
     )
 
 
-def _evaluate(
-    model: Surrogate | None, params: HestonParams, variance: Floats, maturity: Floats, k: Floats
-) -> tuple[Floats, NDArray[np.bool_]]:
-    """The rows, and where the network gave them. Options of one smile share one pass."""
-    order = np.lexsort((k, variance, maturity))
-    variance, maturity = variance[order], maturity[order]
-    first = np.flatnonzero(np.diff([variance, maturity], prepend=-1).any(axis=0))
-    sets = np.tile(params.to_array(), (len(first), 1))
-    sets[:, PARAM_NAMES.index("v0")] = variance[first]
-    batch = Batch(sets, maturity[first], np.append(first, len(k)), k[order])
+def _networks(
+    surrogate: Surrogate | None, displacement: Displacement, n_options: int
+) -> Iterator[Surrogate]:
+    """The networks to try, in turn. Each is loaded only if the one before leaves options over."""
+    if surrogate is not None:
+        surrogate.check_displacement(displacement)
+        yield surrogate
+        return
+    if displacement is None:
+        yield Surrogate.load()
+    # Heston is Heston++ with φ = 0, whose network reaches the zero variance of many paths.
+    if displacement is not None or (n_options >= MANY and weights_path(model="heston++").exists()):
+        yield Surrogate.load(model="heston++")
 
-    rows, covered = np.empty((_ROWS, len(k))), np.zeros(len(k), dtype=bool)
-    if model is not None:
-        inside = np.repeat(model.domain.contains(sets, batch.maturities), np.diff(batch.starts))
-        vols = network.network_vols(model.layers, *batch.select(inside), _ROWS)
-        in_range = np.abs(vols[-1]) <= 1
-        covered[inside] = in_range
-        rows[:, covered] = _from_vols(batch.k[covered], maturity[covered], vols[:-1, in_range])
-    rows[:, ~covered] = _from_exact_prices(batch.select(~covered))
-    back = np.argsort(order)
-    return rows[:, back], covered[back]
+
+def _evaluate(
+    networks: Iterable[Surrogate],
+    params: HestonParams,
+    options: Options,
+    wanted: NDArray[np.bool_],
+    displacement: Displacement,
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """The rows, which are 0 where they are not `wanted`, and where a network gave them."""
+    rows, left = np.zeros((_ROWS, len(wanted))), wanted.copy()
+    for network in networks:
+        at = np.flatnonzero(left)
+        tried = options.take(at)
+        inside = network.domain.contains(tried.rows(params, True), tried.maturity)
+        vols, order = network_rows(network, params, tried.take(inside))
+        at = at[inside][order]
+        _fill(rows, at, _from_vols(options.k[at], options.maturity[at], vols[:POSITION]))
+        left[at] = ~(np.abs(vols[POSITION]) <= 1)
+        if not left.any():
+            break
+    batch, order = options.take(left).as_smiles(params, displacement is not None)
+    _fill(rows, np.flatnonzero(left)[order], _from_exact_prices(batch))
+    return rows, wanted & ~left
+
+
+def _fill(rows: Floats, at: Indices, values: Floats) -> None:
+    """Heston's network gives no row for φ."""
+    for row, found in zip((*range(len(values) - 2), _DELTA, _GAMMA), values, strict=True):
+        rows[row, at] = found
 
 
 def _from_vols(k: Floats, maturity: Floats, vols: Floats) -> Floats:
     """The chain rule through Black's formula, in the total vol s(k) = σ(k)·√T."""
     total = vols * np.sqrt(maturity)
-    s, slope, bend = total[network.VOL], total[network.BY_STRIKE], total[network.BY_STRIKE_TWICE]
+    s, slope, bend = total[VOL], total[_DELTA], total[_GAMMA]
     side, d1 = np.where(k < 0, -1.0, 1.0), s / 2 - k / s
     vega, black_delta = np.exp(-d1 * d1 / 2) / math.sqrt(2 * math.pi), side * ndtr(side * d1)
     rows = total * vega
@@ -133,4 +167,4 @@ def _from_exact_prices(batch: Batch) -> Floats:
     price = np.exp(out[contour.LOG_PRICE])
     out = np.where(price == 0, 0.0, out) * price
     slope, bend = out[contour.BY_STRIKE], out[contour.BY_STRIKE_TWICE]
-    return np.vstack([price, out[contour.BY_PARAMS], price - slope, bend - slope])
+    return np.vstack([price, out[1 : contour.BY_MATURITY], price - slope, bend - slope])

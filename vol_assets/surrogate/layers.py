@@ -1,7 +1,7 @@
 """The network's dense layers, compiled, in float32.
 
-Rows go through in blocks of six that stay in registers. A block is either six smiles, or one smile
-and its five forward-mode tangents, so that the Jacobian costs the same matrix products.
+A smile takes `depth` rows: its values, then any forward-mode tangents, so that the Jacobian costs
+the same matrix products. Rows go through those in blocks of six, which stay in registers.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vol_assets.compiled import inlined, kernel
 from vol_assets.simd.functions import V, exp_single
 from vol_assets.simd.lanes import SINGLES, load, splat, store
-from vol_assets.surrogate.features import N_COEFFICIENTS, N_FEATURES
+from vol_assets.surrogate.features import N_COEFFICIENTS
 
 Singles = NDArray[np.float32]
 
@@ -34,14 +34,12 @@ def _add_pair(sums: V, left: V, right: V, x: float) -> V:
 
 
 @kernel
-def _dense(x: Singles, layer: Singles, n_in: int, n_out: int, y: Singles, tangents: bool) -> None:
+def _dense(x: Singles, layer: Singles, n_in: int, n_out: int, y: Singles) -> None:
     """Each input is used for both halves of a panel at once, so 16 registers are enough."""
-    zero = splat(np.float32(0.0))
+    zeros = splat(np.float32(0.0)), splat(np.float32(0.0))
     for j in range(0, n_out, 2 * SINGLES):
-        bias = load(layer, (len(layer) - 1, j)), load(layer, (len(layer) - 1, j + SINGLES))
-        rest = (zero, zero) if tangents else bias
         for row in range(0, len(x), BLOCK):
-            sums = bias, rest, rest, rest, rest, rest
+            sums = zeros, zeros, zeros, zeros, zeros, zeros
             for i in range(n_in):
                 left, right = load(layer, (i, j)), load(layer, (i, j + SINGLES))
                 sums = (
@@ -58,27 +56,28 @@ def _dense(x: Singles, layer: Singles, n_in: int, n_out: int, y: Singles, tangen
 
 
 @kernel
-def _silu(y: Singles, tangents: bool) -> None:
-    stride = BLOCK if tangents else 1
-    for row in range(0, len(y), stride):
-        for j in range(0, y.shape[1], SINGLES):
-            value = load(y, (row, j))
+def _activate(y: Singles, layer: Singles, n_out: int, depth: int, linear: bool) -> None:
+    """Add the bias, and apply SiLU unless the layer is `linear`."""
+    for row in range(0, len(y) - depth + 1, depth):
+        for j in range(0, n_out, SINGLES):
+            value = load(y, (row, j)) + load(layer, (len(layer) - 1, j))
+            if linear:
+                store(y, (row, j), value)
+                continue
             gate = 1.0 / (1.0 + exp_single(-value))
             store(y, (row, j), value * gate)
             slope = gate * (1.0 + value * (1.0 - gate))
-            for r in range(row + 1, row + stride):
+            for r in range(row + 1, row + depth):
                 store(y, (r, j), load(y, (r, j)) * slope)
 
 
 @kernel
-def run_layers(layers: Singles, x: Singles, spare: Singles, tangents: bool) -> Singles:
-    """From features to coefficients, each in the first columns. Overwrites both buffers."""
-    width = layers.shape[2]
+def run_layers(layers: Singles, x: Singles, spare: Singles, n_in: int, depth: int) -> Singles:
+    """From `n_in` features to coefficients, each in the first columns. Overwrites both buffers."""
     for index in range(len(layers)):
         last = index == len(layers) - 1
-        n_in, n_out = width if index else N_FEATURES, N_COEFFICIENTS if last else width
-        _dense(x, layers[index], n_in, n_out, spare, tangents)
-        x, spare = spare, x
-        if not last:
-            _silu(x, tangents)
+        n_out = N_COEFFICIENTS if last else layers.shape[2]
+        _dense(x, layers[index], n_in, n_out, spare)
+        _activate(spare, layers[index], n_out, depth, last)
+        x, spare, n_in = spare, x, n_out
     return x

@@ -8,15 +8,24 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from vol_assets.arrays import Floats
 from vol_assets.pricing.heston import smile_vols
-from vol_assets.pricing.params import HestonParams, parameter_rows
+from vol_assets.pricing.inputs import Displacement, log_moneyness_array, non_negative
+from vol_assets.pricing.params import (
+    DISPLACEMENT,
+    N_PARAMS,
+    Model,
+    ParamsLike,
+    as_params,
+    check_model,
+    parameter_rows,
+)
 from vol_assets.pricing.smiles import Smiles, group_smiles
-from vol_assets.surrogate.forward import BY_PARAMS, VOL, network_vols
+from vol_assets.surrogate.forward import POSITION, VOL, network_vols
 from vol_assets.surrogate.layers import pack_layers
-from vol_assets.surrogate.weights import WEIGHTS_FILE, Weights, read_weights
+from vol_assets.surrogate.weights import WEIGHTS_FILE, Weights, model_folder, read_weights
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the models inside the package; a checkout has them beside it.
@@ -28,58 +37,78 @@ _VOLS_AT_ONCE = {"cpu": 2**16, "cuda": 2**23}
 _WORTH_A_GPU = 2**22  # vols; fewer are done before torch has loaded
 
 
-def weights_path(models_dir: str | Path | None = None) -> Path:
+def weights_path(models_dir: str | Path | None = None, model: Model = "heston") -> Path:
     """The weights in `models_dir` (by default `VOL_MODELS_DIR`), or else the shipped ones."""
-    own = Path(
-        models_dir or os.environ.get("VOL_MODELS_DIR") or "models", WEIGHTS_FILE
-    ).expanduser()
-    return own if own.exists() else SHIPPED_MODELS / WEIGHTS_FILE
+    folder = Path(models_dir or os.environ.get("VOL_MODELS_DIR") or "models").expanduser()
+    own = model_folder(folder, check_model(model)) / WEIGHTS_FILE
+    return own if own.exists() else model_folder(SHIPPED_MODELS, model) / WEIGHTS_FILE
 
 
 class Surrogate:
-    """The smile network. Outside its domain or strike range, the exact pricer answers instead."""
+    """One model's smile network. Outside its domain or strike range, the exact pricer answers.
+
+    The methods take a `displacement`, as `heston_price` does, if the model is Heston++.
+    """
 
     def __init__(self, weights: Weights) -> None:
-        self.weights = weights
+        self.weights, self.model = weights, weights.domain.model
         self.fingerprint, self.domain = weights.fingerprint, weights.domain
         self.layers = pack_layers([layer.decode() for layer in weights.layers])
 
     @staticmethod
-    def load(models_dir: str | Path | None = None) -> "Surrogate":
+    def load(models_dir: str | Path | None = None, model: Model = "heston") -> "Surrogate":
         """Load the model in use: see `weights_path`. A file is read again once it changes."""
-        path = weights_path(models_dir)
+        path = weights_path(models_dir, model)
         status = path.stat()
-        return _load(path, (status.st_ino, status.st_mtime_ns, status.st_size))
+        return _load(path, model, (status.st_ino, status.st_mtime_ns, status.st_size))
 
     def implied_vol(
-        self, params: HestonParams, log_moneyness: ArrayLike, maturity: ArrayLike
+        self,
+        params: ParamsLike,
+        log_moneyness: ArrayLike,
+        maturity: ArrayLike,
+        *,
+        displacement: Displacement = None,
     ) -> Floats:
         """As `heston_implied_vol`, from the network."""
-        smiles = group_smiles(log_moneyness, maturity)
-        return smiles.restore(self._evaluate(params.to_array()[None], smiles, 1)[VOL, 0])
+        smiles = self._group(log_moneyness, maturity, displacement)
+        return smiles.restore(self._evaluate(as_params(params).to_array()[None], smiles, 1)[VOL, 0])
 
     def jacobian(
-        self, params: HestonParams, log_moneyness: ArrayLike, maturity: ArrayLike
+        self,
+        params: ParamsLike,
+        log_moneyness: ArrayLike,
+        maturity: ArrayLike,
+        *,
+        displacement: Displacement = None,
     ) -> Floats:
-        """∂vol/∂(κ, θ, ξ, ρ, v0) along the last axis."""
-        smiles = group_smiles(log_moneyness, maturity)
-        rows = self._evaluate(params.to_array()[None], smiles, 6)[BY_PARAMS, 0]
+        """∂vol/∂(κ, θ, ξ, ρ, v0) along the last axis, and then ∂vol/∂φ for Heston++."""
+        smiles = self._group(log_moneyness, maturity, displacement)
+        count = N_PARAMS + (smiles.displacement is not None)
+        rows = self._evaluate(as_params(params).to_array()[None], smiles, 1 + count)[1:, 0]
         return np.moveaxis(smiles.restore(rows), 0, -1)
 
     def implied_vol_batch(
         self,
-        params: Sequence[HestonParams] | ArrayLike,
+        params: Sequence[ParamsLike] | ArrayLike,
         log_moneyness: ArrayLike,
         maturity: ArrayLike,
         *,
+        displacement: Displacement = None,
+        displacement_scale: ArrayLike = 1.0,
         device: Literal["auto", "cpu", "cuda"] = "auto",
     ) -> Floats:
         """The same grid's vols for many parameter sets, shaped (set, *grid).
 
-        `params` holds `HestonParams`, or rows (κ, θ, ξ, ρ, v0). Memory beyond the result's is
+        `params` holds `HestonParams`, or rows (κ, θ, ξ, ρ, v0). The sets share one `displacement`,
+        which each multiplies by its own `displacement_scale`. Memory beyond the result's is
         bounded. "auto" takes a large batch to CUDA where torch has it.
         """
-        sets, smiles = parameter_rows(params), group_smiles(log_moneyness, maturity)
+        sets, smiles = parameter_rows(params), self._group(log_moneyness, maturity, displacement)
+        scale = non_negative("displacement_scale", displacement_scale)
+        if scale.shape not in ((), (len(sets),)) or (displacement is None and (scale != 1).any()):
+            raise ValueError("displacement_scale needs a displacement, and a number for each set")
+        scale = np.broadcast_to(scale, len(sets))
         result = np.empty((len(sets), *smiles.shape))
         if device == "auto":
             device = "cuda" if result.size >= _WORTH_A_GPU and _has_cuda() else "cpu"
@@ -87,39 +116,43 @@ class Surrogate:
             raise ValueError(f'device must be "auto", "cpu" or "cuda", got {device!r}')
         step = max(_VOLS_AT_ONCE[device] // max(len(smiles.k) + 8 * len(smiles.maturities), 1), 1)
         for first in range(0, len(sets), step):
-            chunk = sets[first : first + step]
-            if device == "cuda":
-                from vol_assets.surrogate.gpu import torch_vols
-
-                vols, covered = torch_vols(self.weights, chunk, smiles, device)
-                _hand_over(chunk, smiles, vols[None], covered)
-            else:
-                vols = self._evaluate(chunk, smiles, 1)[VOL]
-            result[first : first + step] = smiles.restore(vols)
+            chunk = slice(first, first + step)
+            vols = self._evaluate(sets[chunk], smiles, 1, scale[chunk], device)[VOL]
+            result[chunk] = smiles.restore(vols)
         return result
 
-    def _evaluate(self, sets: Floats, smiles: Smiles, rows: int) -> Floats:
+    def check_displacement(self, displacement: Displacement) -> Displacement:
+        """Heston's network takes none, and that of Heston++ takes 0 where none is given."""
+        if self.model == "heston" and displacement is not None:
+            raise ValueError('a displacement needs the network of Surrogate.load(model="heston++")')
+        return 0.0 if self.model != "heston" and displacement is None else displacement
+
+    def _group(self, k: ArrayLike, maturity: ArrayLike, displacement: Displacement) -> Smiles:
+        return group_smiles(log_moneyness_array(k), maturity, self.check_displacement(displacement))
+
+    def _evaluate(
+        self, sets: Floats, smiles: Smiles, rows: int, scale: ArrayLike = 1.0, device: str = "cpu"
+    ) -> Floats:
         """Shaped (row, set, quote)."""
-        out = network_vols(self.layers, *smiles.for_each(sets), rows)
-        out = out.reshape(rows + 1, len(sets), len(smiles.k))
-        covered = self.domain.contains(sets[:, None], smiles.quote_maturities)
-        _hand_over(sets, smiles, out[:-1], covered & (np.abs(out[-1]) <= 1))
-        return out[:-1]
+        batch = smiles.for_each(sets)
+        by_set = batch.params.reshape(len(sets), len(smiles.maturities), batch.params.shape[1])
+        by_set[..., DISPLACEMENT:] *= np.reshape(scale, (-1, 1, 1))
+        if device == "cpu":
+            out = network_vols(self.layers, *batch, rows)
+        else:
+            from vol_assets.surrogate.gpu import torch_vols
 
-
-def _hand_over(sets: Floats, smiles: Smiles, out: Floats, covered: NDArray[np.bool_]) -> None:
-    """Overwrite what the network does not cover with the exact pricer's values."""
-    missed = np.flatnonzero(~covered.all(axis=1))
-    if len(missed):
-        wanted = ~covered[missed]
-        quotes = smiles.for_each(sets[missed]).select(wanted.ravel())
-        which, quote = np.nonzero(wanted)
-        out[:, missed[which], quote] = smile_vols(*quotes, len(out))
+            out = torch_vols(self.weights, by_set, smiles, device)
+        inside = np.repeat(self.domain.contains(*batch[:2]), np.diff(batch.starts))
+        missed = ~(inside & (np.abs(out[POSITION]) <= 1))
+        if missed.any():
+            out[:POSITION, missed] = smile_vols(*batch.select(missed), rows)
+        return out[:POSITION].reshape(rows, len(sets), len(smiles.k))
 
 
 @lru_cache(maxsize=4)
-def _load(path: Path, version: tuple[int, ...]) -> Surrogate:
-    return Surrogate(read_weights(path))
+def _load(path: Path, model: Model, version: tuple[int, ...]) -> Surrogate:
+    return Surrogate(read_weights(path, model))
 
 
 @cache

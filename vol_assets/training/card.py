@@ -1,16 +1,17 @@
 """The model card, written beside the weights at export."""
 
-from vol_assets.surrogate.domain import DOMAIN, Z_HIGH, Z_LOW
-from vol_assets.surrogate.features import N_COEFFICIENTS, N_FEATURES
+from vol_assets.pricing.params import PARAMETERS
+from vol_assets.surrogate.domain import PHI, Z_HIGH, Z_LOW, DisplacedDomain
+from vol_assets.surrogate.features import FEATURES, N_COEFFICIENTS
 from vol_assets.training.checkpoint import Checkpoint
 from vol_assets.training.measure import ROUNDING, Errors, Report, Worst
 
 CARD_FILE = "MODEL_CARD.md"
-_SYMBOLS = ("κ", "θ", "ξ", "ρ", "v0", "T")
+_SYMBOLS = (*(parameter.symbol for parameter in PARAMETERS), "T", "φ")
 
 
 def _place(worst: Worst) -> str:
-    draw = ", ".join(f"{name} {x:.3g}" for name, x in zip(_SYMBOLS, worst.draw, strict=True))
+    draw = ", ".join(f"{name} {x:.3g}" for name, x in zip(_SYMBOLS, worst.draw, strict=False))
     return f"{draw}, k {worst.log_moneyness:.3g}"
 
 
@@ -24,33 +25,49 @@ def _arbitrage_row(kind: str, worst: Worst) -> str:
     return f"| {kind.replace('_', ' ')} | {found} |"
 
 
+def _on_phi(domain: DisplacedDomain) -> tuple[str, str]:
+    """The paragraphs that Heston++ adds, on its domain and on arbitrage."""
+    on_domain = f"""
+φ runs from 0 to the least of {domain.max_share:.0%} of w, {domain.max_rate:g}·T and \
+{domain.max_variance:g}. Draws of v0 and of φ are log-uniform after a
+small shift, so that both reach 0.
+"""
+    on_arbitrage = """
+Calendars are measured along T with φ held flat, and along φ at a fixed T. Any φ(T) that never falls
+is made of those two moves.
+"""
+    return on_domain, on_arbitrage
+
+
 def model_card(checkpoint: Checkpoint, report: Report) -> str:
     spec, sample = checkpoint.spec, checkpoint.sample
     size = sum(p.numel() for p in checkpoint.network.parameters())
-    ranges = " | ".join(f"{low:.3g} to {high:.3g}" for low, high in DOMAIN.bounds.T)
+    ranges = " | ".join(f"{low:.3g} to {high:.3g}" for low, high in sample.domain.bounds.T)
     arbitrage = "\n".join(_arbitrage_row(*found) for found in report.arbitrage.items())
+    domain = sample.domain
+    on_domain, on_arbitrage = _on_phi(domain) if isinstance(domain, DisplacedDomain) else ("", "")
     return f"""# Model card: {checkpoint.fingerprint}
 
 The asset `weights_json` writes this page when it promotes a checkpoint.
 
 A SiLU network of {spec.depth} × {spec.width} units and {size:,} weights. It maps \
-{N_FEATURES} features of one
-expiry to {N_COEFFICIENTS} Chebyshev coefficients of its Heston smile. It was trained on \
-{sample.draws:,} smiles
+{FEATURES[sample.model]} features of one
+expiry to {N_COEFFICIENTS} Chebyshev coefficients of its {sample.model.title()} smile. \
+It was trained on {sample.draws:,} smiles
 from the exact pricer (seed {sample.seed}) for {len(checkpoint.history)} epochs \
 (seed {spec.seed}, penalty weight {spec.penalty_weight:g}).
 It has seen no market data.
 
 ## Domain
 
-| {" | ".join(_SYMBOLS)}, years |
+| {" | ".join(_SYMBOLS[:PHI])}, years |
 |---|---|---|---|---|---|
 | {ranges} |
 
 There is no Feller filter. The log-moneyness k runs from {Z_LOW:g}·√w to {Z_HIGH:g}·√w, where w is \
 the expected total
 variance. Outside these ranges the exact pricer answers instead.
-
+{on_domain}
 ## Error
 
 Against the exact pricer, in bp of implied vol, on {report.draws:,} fresh draws for each row. \
@@ -67,13 +84,13 @@ where many prices are far too small to trade.
 
 ## Arbitrage
 
-The worst violation, as a price over the forward, along all 80 edges of the parameters' box and on
+The worst violation, as a price over the forward, along every edge of the domain and on
 {report.surfaces:,} surfaces crowded towards them. Each has 46 maturities, and 201 strikes from
 end to end of every smile's range. A random search then climbs from the worst of them, and its peaks
 are measured on a grid eight times finer each way. Call spreads and calendars are measured against
 running extrema, and butterflies as the height above the convex hull, so a finer grid can't shrink
 them. "None" is under {ROUNDING:g}.
-
+{on_arbitrage}
 | kind | worst | where it lies |
 |---|---|---|
 {arbitrage}

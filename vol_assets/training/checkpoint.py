@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from vol_assets.atomic import atomic_path
+from vol_assets.surrogate.features import FEATURES
 from vol_assets.training.config import SampleSpec, TrainingSpec
 from vol_assets.training.loop import Epoch
 from vol_assets.training.network import SmileNetwork
@@ -41,9 +42,8 @@ class Checkpoint:
         content = torch.load(path, weights_only=True)
         if content["format_version"] != _FORMAT_VERSION:
             raise ValueError(f"{path} is from a newer release: upgrade vol_assets")
-        spec = TrainingSpec(**content["spec"])
-        network = SmileNetwork(spec.width, spec.depth)
+        sample, spec = SampleSpec(**content["sample"]), TrainingSpec(**content["spec"])
+        network = SmileNetwork(spec.width, spec.depth, FEATURES[sample.model])
         network.load_state_dict(content["state"])
         history = [Epoch(*epoch) for epoch in content["history"]]
-        sample = SampleSpec(**content["sample"])
         return cls(network, content["fingerprint"], sample, spec, history, content["seconds"])

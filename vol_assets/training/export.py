@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from vol_assets.atomic import atomic_path
-from vol_assets.surrogate.domain import DOMAIN
 from vol_assets.surrogate.layers import pack_layers
-from vol_assets.surrogate.weights import WEIGHTS_FILE, Layer, Weights
+from vol_assets.surrogate.weights import WEIGHTS_FILE, Layer, Weights, model_folder
 from vol_assets.training.card import CARD_FILE, model_card
 from vol_assets.training.checkpoint import CHECKPOINT_FILE, Checkpoint
 from vol_assets.training.measure import ARBITRAGE_KINDS, Report, measure_network
@@ -35,25 +34,26 @@ def _pass_gate(checkpoint: Checkpoint, report: Report) -> None:
 
 def promote(checkpoint: Checkpoint, models_dir: Path, draws: int = 100_000) -> Weights:
     """Measure a checkpoint and, if it passes, write it, its weights and its card."""
-    matrices = checkpoint.network.matrices()
+    matrices, domain = checkpoint.network.matrices(), checkpoint.sample.domain
     layers = pack_layers(matrices)
     if not np.isfinite(layers).all():
         raise GateError(f"Checkpoint {checkpoint.fingerprint} diverged: lower the learning rate.")
     for size in (draws // 100, draws):  # a first look turns a poor network away at once
-        report = measure_network(layers, size)
+        report = measure_network(layers, size, domain)
         _pass_gate(checkpoint, report)
     weights = Weights(
         fingerprint=checkpoint.fingerprint,
-        domain=DOMAIN,
+        domain=domain,
         errors=report.figures,
         layers=[Layer.encode(matrix) for matrix in matrices],
     )
+    folder = model_folder(models_dir, domain.model)
     # All three are written before any is moved into place, and the weights move last.
     with (
-        atomic_path(models_dir / WEIGHTS_FILE) as weights_file,
-        atomic_path(models_dir / CARD_FILE) as card_file,
+        atomic_path(folder / WEIGHTS_FILE) as weights_file,
+        atomic_path(folder / CARD_FILE) as card_file,
     ):
         weights_file.write_text(weights.to_json())
         card_file.write_text(model_card(checkpoint, report), encoding="utf-8")
-        checkpoint.save(models_dir / CHECKPOINT_FILE)
+        checkpoint.save(folder / CHECKPOINT_FILE)
     return weights

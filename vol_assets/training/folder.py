@@ -54,7 +54,7 @@ class TrainingFolder:
         if again or not path.exists():
             shard = self.label(sample, None, progress).load()
             began = time.perf_counter()
-            network, history = train_network(shard, spec, progress)
+            network, history = train_network(shard, spec, progress, sample.domain)
             seconds = time.perf_counter() - began
             Checkpoint(network, fingerprint, sample, spec, history, seconds).save(path)
         self._note("candidate.txt", fingerprint)

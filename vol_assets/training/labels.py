@@ -1,9 +1,6 @@
 """The training set: exact smiles, made in shards that survive an interrupted run."""
 
-import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,31 +11,36 @@ from vol_assets.arrays import Floats
 from vol_assets.atomic import atomic_path
 from vol_assets.pricing.heston import smile_vols
 from vol_assets.pricing.smiles import Batch
+from vol_assets.surrogate.domain import DOMAIN, Domain
 from vol_assets.surrogate.features import smile_frame
 from vol_assets.training.config import SampleSpec
 from vol_assets.training.sampling import edge_draws, even_draws
+from vol_assets.workers import map_tasks
 
 POSITIONS = np.polynomial.chebyshev.chebpts1(40)  # of the labels, on each smile's strike axis
 SHARD_DRAWS = 10_000
-_SHARDS_IN_FLIGHT = 64  # 2 MB each
 
 Shard = tuple[Floats, NDArray[np.float32]]  # draws, and their vols at POSITIONS
 
 
 def exact_smiles(draws: Floats, k: Floats) -> Floats:
-    """Exact vols for rows (κ, θ, ξ, ρ, v0, T), each at its own row of ascending log-moneyness."""
+    """Exact vols for draws, each at its own row of ascending log-moneyness."""
     return smile_vols(*Batch.of_draws(draws, k), 1).reshape(k.shape)
 
 
-def label_shard(seed: int, index: int, size: int) -> Shard:
+def label_shard(seed: int, index: int, size: int, domain: Domain = DOMAIN) -> Shard:
     """A function of its arguments alone, so any worker may make it, and make it again."""
     rng = np.random.default_rng([seed, index])
     draws = rng.permutation(
-        np.vstack([even_draws(size // 2, rng), edge_draws(size - size // 2, rng)])
+        np.vstack([even_draws(size // 2, rng, domain), edge_draws(size - size // 2, rng, domain)])
     )
     vols = exact_smiles(draws, smile_frame(draws).log_moneyness(POSITIONS))
     priced = np.isfinite(vols).all(axis=1)
     return draws[priced], vols[priced].astype(np.float32)
+
+
+def _label(task: tuple[int, int, int, Domain]) -> Shard:
+    return label_shard(*task)
 
 
 @dataclass(frozen=True)
@@ -61,20 +63,6 @@ def _read(path: Path) -> Shard:
         return shard["draws"], shard["vols"]
 
 
-@contextmanager
-def _workers(scheduler: str | None) -> Iterator[Executor]:
-    if scheduler is None:
-        with ThreadPoolExecutor(os.cpu_count()) as pool:  # the pricer releases the GIL
-            yield pool
-        return
-    try:
-        from distributed import Client
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError('A Dask scheduler needs the extra "vol_assets[dask]".') from error
-    with Client(scheduler) as client:
-        yield client.get_executor()
-
-
 def make_training_set(
     spec: SampleSpec,
     folder: Path,
@@ -88,12 +76,9 @@ def make_training_set(
     sizes = [min(SHARD_DRAWS, spec.draws - start) for start in range(0, spec.draws, SHARD_DRAWS)]
     paths = [folder / spec.fingerprint / f"{index:05d}.npz" for index in range(len(sizes))]
     missing = [index for index, path in enumerate(paths) if not path.exists()]
-    with _workers(scheduler if missing else None) as pool:
-        for start in range(0, len(missing), _SHARDS_IN_FLIGHT):
-            wave = missing[start : start + _SHARDS_IN_FLIGHT]
-            shards = pool.map(label_shard, [spec.seed] * len(wave), wave, [sizes[i] for i in wave])
-            for index, (draws, vols) in zip(wave, shards, strict=True):
-                with atomic_path(paths[index]) as scratch, scratch.open("wb") as file:
-                    np.savez(file, draws=draws, vols=vols)
-                progress(f"labelled shard {index + 1} of {len(paths)}")
+    tasks = [(spec.seed, index, sizes[index], spec.domain) for index in missing]
+    for index, (draws, vols) in zip(missing, map_tasks(_label, tasks, scheduler), strict=True):
+        with atomic_path(paths[index]) as scratch, scratch.open("wb") as file:
+            np.savez(file, draws=draws, vols=vols)
+        progress(f"labelled shard {index + 1} of {len(paths)}")
     return TrainingSet(spec, paths, reused=len(paths) - len(missing))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from vol_assets.arrays import Floats
-from vol_assets.surrogate.domain import DOMAIN
+from vol_assets.surrogate.domain import DOMAIN, MATURITY, PHI, DisplacedDomain, Domain
 from vol_assets.surrogate.features import N_COEFFICIENTS, smile_frame
 from vol_assets.surrogate.layers import Singles
 from vol_assets.training.config import TrainingSpec
@@ -30,7 +30,7 @@ _CLIMB_ROUNDS = 48
 _RARE = 1e-5  # the suspects climb only once some hold less arbitrage than this
 _PENALTY_EVERY = 4  # steps
 _PROBE_STRIKES = 96
-_PROBE_MATURITIES = (0.0, 1 / 3, 2 / 3, 1.0)  # from a draw's own towards a longer one
+_PROBE_STEPS = (0.0, 1 / 3, 2 / 3, 1.0)  # from a draw towards a longer maturity or a larger φ
 
 
 class Epoch(NamedTuple):
@@ -50,7 +50,7 @@ class _Examples(NamedTuple):
 def _examples(draws: Floats, vols: Singles, device: torch.device) -> _Examples:
     """Weigh each relative error by what it costs: in vol where options trade, and in price."""
     frame = smile_frame(draws)
-    s = vols * np.sqrt(draws[:, 5:])
+    s = vols * np.sqrt(draws[:, [MATURITY]])
     d1 = s / 2 - frame.log_moneyness(POSITIONS) / s
     weight = (0.15 + (np.abs(d1) < 2.6)) * np.sqrt(vols / 0.3) + 4 * s * np.exp(-d1 * d1 / 2)
     arrays = (frame.features, np.log(s / frame.root_w), weight, vols)
@@ -61,16 +61,24 @@ def _fit_loss(error: Tensor) -> Tensor:
     return smooth_absolute(error, _CORNER).mean()
 
 
-def _places(n: int, rng: np.random.Generator) -> Floats:
-    """Points of the unit cube: a draw, and how far past its maturity to look for a calendar."""
-    return np.column_stack([DOMAIN.to_unit(outer_draws(n, rng)), rng.random(n)])
+def _places(n: int, rng: np.random.Generator, domain: Domain) -> Floats:
+    """Points of the unit cube: a draw, and how far past its T and φ to look for a calendar."""
+    draws = domain.to_unit(outer_draws(n, rng, domain))
+    return np.column_stack([draws, rng.random((n, domain.size - MATURITY))])
 
 
-def _probes(places: Floats, device: torch.device) -> Tensor:
-    """Surfaces shaped (place, maturity, 6), which need no labels."""
-    draws = np.repeat(DOMAIN.from_unit(places[:, :6])[:, None], len(_PROBE_MATURITIES), axis=1)
-    reach = np.minimum(DOMAIN.maturity[1] / draws[:, :, 5], 4.0) ** places[:, 6:]
-    draws[:, :, 5] *= reach ** np.array(_PROBE_MATURITIES)
+def _probes(places: Floats, domain: Domain, device: torch.device) -> Tensor:
+    """Surfaces shaped (place, maturity, draw), which need no labels."""
+    unit, reach = places[:, : domain.size], places[:, domain.size :]
+    draws = np.repeat(domain.from_unit(unit)[:, None], len(_PROBE_STEPS), axis=1)
+    if isinstance(domain, DisplacedDomain):  # a third move T alone, and a third φ alone
+        reach = np.clip(3 * reach[:, 1:] * (1, -1) + (-1, 2), 0.0, 1.0)[:, ::-1] * reach[:, :1]
+        for column, step in enumerate(_PROBE_STEPS[1:], 1):
+            further = unit.copy()
+            further[:, PHI] += (1 - unit[:, PHI]) * reach[:, 1] * step
+            draws[:, column, PHI] = domain.from_unit(further)[:, PHI]
+    longer = np.minimum(domain.maturity[1] / draws[:, :, MATURITY], 4.0) ** reach[:, :1]
+    draws[:, :, MATURITY] *= longer ** np.array(_PROBE_STEPS)
     return torch.as_tensor(draws, device=device)
 
 
@@ -83,14 +91,15 @@ def _arbitrage(network: SmileNetwork, probes: Tensor) -> Tensor:
 
 @torch.no_grad()
 def _search(
-    network: SmileNetwork, suspects: Floats, rng: np.random.Generator
+    network: SmileNetwork, suspects: Floats, rng: np.random.Generator, domain: Domain
 ) -> tuple[Floats, float]:
     """The next suspects, from these and from fresh places, and the worst arbitrage among them."""
 
     def score(places: Floats) -> Floats:
-        return _arbitrage(network, _probes(places, network.mean.device)).cpu().numpy()
+        parts = _probes(places, domain, network.mean.device).split(_SUSPECTS)  # to stay in cache
+        return torch.cat([_arbitrage(network, part) for part in parts]).cpu().numpy()
 
-    places = np.vstack([suspects, _places(_SEARCHED, rng)])
+    places = np.vstack([suspects, _places(_SEARCHED, rng, domain)])
     suspects = places[np.argsort(-score(places))[:_SUSPECTS]]
     if score(suspects).min() < _RARE:
         suspects = climb(suspects, score, _CLIMB_ROUNDS, rng)
@@ -98,7 +107,10 @@ def _search(
 
 
 def train_network(
-    shard: Shard, spec: TrainingSpec, progress: Callable[[str], None] = lambda message: None
+    shard: Shard,
+    spec: TrainingSpec,
+    progress: Callable[[str], None] = lambda message: None,
+    domain: Domain = DOMAIN,
 ) -> tuple[SmileNetwork, list[Epoch]]:
     """Train on CUDA where torch has it. Gives the epoch with the best validation loss."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -110,12 +122,12 @@ def train_network(
     basis = np.polynomial.chebyshev.chebvander(POSITIONS, N_COEFFICIENTS - 1).T
     readout = torch.as_tensor(basis).to(data.target)
 
-    network = SmileNetwork(spec.width, spec.depth).to(device)
+    network = SmileNetwork(spec.width, spec.depth, data.features.shape[1]).to(device)
     network.standardise(data.features)
     optimiser = Soap(network.parameters(), spec.learning_rate)
     n = len(data.target)
     steps, step = spec.epochs * math.ceil(n / spec.batch_size), 0
-    suspects = _places(_SUSPECTS, rng)
+    suspects = _places(_SUSPECTS, rng, domain)
     history: list[Epoch] = []
     best, best_epoch, best_loss = copy.deepcopy(network), 0, math.inf
     for epoch in range(1, spec.epochs + 1):
@@ -128,14 +140,14 @@ def train_network(
             loss = _fit_loss(error * data.weight[rows])
             running += loss.detach()
             if spec.penalty_weight and step % _PENALTY_EVERY == 0:
-                probes = _probes(suspects[rng.integers(_SUSPECTS, size=_PENALISED)], device)
+                probes = _probes(suspects[rng.integers(_SUSPECTS, size=_PENALISED)], domain, device)
                 loss = loss + spec.penalty_weight * _arbitrage(network, probes).mean()
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
             step += 1
 
-        suspects, worst = _search(network, suspects, rng)
+        suspects, worst = _search(network, suspects, rng, domain)
         with torch.no_grad():
             error = network(held_out.features) @ readout - held_out.target
             last = Epoch(

@@ -3,6 +3,7 @@
 Both go through the compiled forward pass, with no hand-over, on draws that training never saw.
 """
 
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from vol_assets.arrays import Floats
 from vol_assets.compiled import kernel
 from vol_assets.pricing.black import black_price
 from vol_assets.pricing.smiles import Batch
-from vol_assets.surrogate.domain import DOMAIN
+from vol_assets.surrogate.domain import DOMAIN, MATURITY, PHI, DisplacedDomain, Domain
 from vol_assets.surrogate.features import smile_frame
 from vol_assets.surrogate.forward import VOL, network_vols
 from vol_assets.surrogate.layers import Singles
@@ -25,6 +26,7 @@ _RANGE = np.linspace(-1, 1, 65)
 _MATURITIES, _STRIKE_STEPS, _FINER = 48, 200, 8
 _CLIMB_ROUNDS = 400
 ROUNDING = 1e-12  # a smaller violation is none
+_VALUE = attrgetter("value")
 ARBITRAGE_KINDS = ("call_spread", "butterfly", "calendar")
 
 
@@ -32,7 +34,7 @@ class Worst(NamedTuple):
     """The largest value of some measure, and where it lies."""
 
     value: float
-    draw: Floats  # κ, θ, ξ, ρ, v0, T
+    draw: Floats  # κ, θ, ξ, ρ, v0, T, and φ for Heston++
     log_moneyness: float
 
 
@@ -56,14 +58,16 @@ def _worst(values: Floats, draws: Floats, k: Floats) -> Worst:
 def strikes_by_delta(draws: Floats) -> Floats:
     """Strikes at call deltas of 99% to 1%, moved to the end of the strike range if past it."""
     k = smile_frame(draws).log_moneyness(_RANGE)
-    s = exact_smiles(draws, k) * np.sqrt(draws[:, 5:])
+    s = exact_smiles(draws, k) * np.sqrt(draws[:, [MATURITY]])
     rising = k / s - s / 2  # −d₁
     return np.array([np.interp(-ndtri(_DELTAS), *pair) for pair in zip(rising, k, strict=True)])
 
 
-def measure_errors(layers: Singles, n: int, *, edges: bool = False, wings: bool = False) -> Errors:
+def measure_errors(
+    layers: Singles, n: int, domain: Domain = DOMAIN, *, edges: bool = False, wings: bool = False
+) -> Errors:
     """On n fresh draws, even or crowded to the `edges`, by delta or out to the `wings`' ends."""
-    draws = (edge_draws if edges else even_draws)(n, np.random.default_rng(_STREAM))
+    draws = (edge_draws if edges else even_draws)(n, np.random.default_rng(_STREAM), domain)
     k = smile_frame(draws).log_moneyness(_RANGE) if wings else strikes_by_delta(draws)
     error = np.abs(_network_smiles(layers, draws, k) - exact_smiles(draws, k)) * 1e4
     return Errors(float(error.mean()), float(np.quantile(error, 0.99)), _worst(error, draws, k))
@@ -108,29 +112,54 @@ def calendar_violations(calls: Floats) -> Floats:
     return np.nan_to_num(np.fmax.accumulate(calls, axis=-2) - calls)
 
 
-def _edges(steps: int) -> Floats:
-    """Draws along the 80 edges of the parameters' box, corners included."""
-    corners = np.indices([2] * 5 + [1]).reshape(6, -1).T
+def _edges(steps: int, domain: Domain) -> Floats:
+    """Draws along every edge of the domain at its longest maturity, corners included."""
+    axes = np.arange(domain.size)
+    corners = np.indices([2] * domain.size).reshape(domain.size, -1).T
     along = np.linspace(0, 1, steps + 1)
-    unit = [np.where(np.arange(6) == axis, x, corners) for axis in range(5) for x in along]
-    return DOMAIN.from_unit(np.unique(np.vstack(unit), axis=0))
+    unit = np.vstack([np.where(axes == axis, x, corners) for axis in axes for x in along])
+    unit[:, MATURITY] = 1.0
+    return domain.from_unit(np.unique(unit, axis=0))
 
 
-def _violations(layers: Singles, draw: Floats, fineness: int = 1) -> dict[str, Worst]:
-    """The worst of each kind on one draw's surface, whatever its own maturity.
+def _term_structures(draw: Floats, size: int, domain: Domain) -> list[Floats]:
+    """Runs of draws with this one's parameters, along which no price may fall.
 
-    Each smile is taken across its whole strike range. Calendars use the strikes of six smiles.
+    The first takes every maturity. For Heston++ it holds φ as flat as the domain allows, and a
+    second raises φ from 0 to its limit at the draw's own maturity. Any rising φ(T) is made of
+    such moves.
     """
-    low, high = DOMAIN.maturity
-    half = _MATURITIES * fineness // 2  # even in ln T, for the short end, and in T, for the long
-    grid = np.union1d(np.geomspace(low, high, half), np.linspace(low, high, half))
-    draws = np.column_stack([np.tile(draw[:5], (len(grid), 1)), grid])
+    low, high = domain.maturity  # even in ln T, for the short end, and in T, for the long
+    grid = np.union1d(np.geomspace(low, high, size // 2), np.linspace(low, high, size // 2))
+    by_maturity = np.tile(draw, (len(grid), 1))
+    by_maturity[:, MATURITY] = grid
+    if not isinstance(domain, DisplacedDomain):
+        return [by_maturity]
+    by_maturity[:, PHI] = np.minimum(draw[PHI], domain.max_displacement(draw, grid))
+    unit = np.tile(domain.to_unit(draw[None]), (size // 2, 1))
+    unit[:, PHI] = np.linspace(0, 1, len(unit))
+    return [by_maturity, domain.from_unit(unit)]
+
+
+def _violations(
+    layers: Singles, draw: Floats, domain: Domain, fineness: int = 1
+) -> dict[str, Worst]:
+    """The worst of each kind on one draw's surfaces."""
+    runs = _term_structures(draw, _MATURITIES * fineness, domain)
+    found = [_run_violations(layers, draws, fineness) for draws in runs]
+    return {kind: max((each[kind] for each in found), key=_VALUE) for kind in ARBITRAGE_KINDS}
+
+
+def _run_violations(layers: Singles, draws: Floats, fineness: int) -> dict[str, Worst]:
+    """Each smile is taken across its whole strike range. Calendars use the strikes of six."""
 
     def calls(k: Floats) -> Floats:
-        return black_price(1.0, np.exp(k), draws[:, 5:], _network_smiles(layers, draws, k), True)
+        return black_price(
+            1.0, np.exp(k), draws[:, [MATURITY]], _network_smiles(layers, draws, k), True
+        )
 
     own = smile_frame(draws).log_moneyness(np.linspace(-1, 1, _STRIKE_STEPS * fineness + 1))
-    common = np.tile(own[np.linspace(0, len(grid) - 1, 6, dtype=int), ::4].ravel(), (len(grid), 1))
+    common = np.tile(own[np.linspace(0, len(own) - 1, 6, dtype=int), ::4].ravel(), (len(own), 1))
     in_range = (common >= own[:, :1]) & (common <= own[:, -1:])
     spread, butterfly = strike_violations(np.exp(own), calls(own))
     calendar = calendar_violations(np.where(in_range, calls(common), np.nan))
@@ -141,27 +170,28 @@ def _violations(layers: Singles, draw: Floats, fineness: int = 1) -> dict[str, W
     }
 
 
-def measure_arbitrage(layers: Singles, n: int) -> dict[str, Worst]:
+def measure_arbitrage(layers: Singles, n: int, domain: Domain = DOMAIN) -> dict[str, Worst]:
     """The worst violation of each kind, as a price over the forward.
 
-    It takes n outer draws and n/200 steps along each edge of the parameters' box, climbs from the
+    It takes n outer draws and n/200 steps along each edge of the domain, climbs from the
     worst n/500 of them, and measures where it ends on a finer grid.
     """
     rng = np.random.default_rng(_STREAM)
-    draws = np.vstack([_edges(n // 200 + 1), outer_draws(n, rng)])
-    found = [_violations(layers, draw) for draw in draws]
+    draws = np.vstack([_edges(n // 200 + 1, domain), outer_draws(n, rng, domain)])
+    found = [_violations(layers, draw, domain) for draw in draws]
 
     def worst_of(kind: str) -> Worst:
         def score(unit: Floats) -> Floats:
-            return np.array([_violations(layers, d)[kind].value for d in DOMAIN.from_unit(unit)])
+            tried = domain.from_unit(unit)
+            return np.array([_violations(layers, draw, domain)[kind].value for draw in tried])
 
-        ranked = sorted((each[kind] for each in found), key=lambda worst: -worst.value)
+        ranked = sorted((each[kind] for each in found), key=_VALUE, reverse=True)
         if ranked[0].value < ROUNDING:
             return ranked[0]
-        starts = DOMAIN.to_unit(np.array([worst.draw for worst in ranked[: n // 500 + 1]]))
-        peaks = DOMAIN.from_unit(climb(starts, score, min(n, _CLIMB_ROUNDS), rng))
-        finer = [_violations(layers, draw, _FINER)[kind] for draw in peaks]
-        return max(ranked[0], *finer, key=lambda worst: worst.value)
+        starts = domain.to_unit(np.array([worst.draw for worst in ranked[: n // 500 + 1]]))
+        peaks = domain.from_unit(climb(starts, score, min(n, _CLIMB_ROUNDS), rng))
+        finer = [_violations(layers, draw, domain, _FINER)[kind] for draw in peaks]
+        return max(ranked[0], *finer, key=_VALUE)
 
     return {kind: worst_of(kind) for kind in ARBITRAGE_KINDS}
 
@@ -181,13 +211,13 @@ class Report(NamedTuple):
         return {"mean_bp": mean, "p99_bp": p99, "max_bp": worst.value, **arbitrage}
 
 
-def measure_network(layers: Singles, draws: int) -> Report:
+def measure_network(layers: Singles, draws: int, domain: Domain = DOMAIN) -> Report:
     surfaces = max(draws // 10, 1)
     return Report(
         draws,
         surfaces,
-        measure_errors(layers, draws),
-        measure_errors(layers, draws, edges=True),
-        measure_errors(layers, draws, wings=True),
-        measure_arbitrage(layers, surfaces),
+        measure_errors(layers, draws, domain),
+        measure_errors(layers, draws, domain, edges=True),
+        measure_errors(layers, draws, domain, wings=True),
+        measure_arbitrage(layers, surfaces, domain),
     )

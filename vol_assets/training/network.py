@@ -17,16 +17,16 @@ class SmileNetwork(nn.Module):
     spread: Tensor
     decay: Tensor
 
-    def __init__(self, width: int, depth: int) -> None:
+    def __init__(self, width: int, depth: int, n_features: int = N_FEATURES) -> None:
         super().__init__()
-        sizes = [N_FEATURES, *[width] * depth]
+        sizes = [n_features, *[width] * depth]
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes))
         self.head = nn.Linear(width, N_COEFFICIENTS)
         with torch.no_grad():  # start near the flat smile
             self.head.weight.mul_(0.1)
             self.head.bias.zero_()
-        self.register_buffer("mean", torch.zeros(N_FEATURES))
-        self.register_buffer("spread", torch.ones(N_FEATURES))
+        self.register_buffer("mean", torch.zeros(n_features))
+        self.register_buffer("spread", torch.ones(n_features))
         self.register_buffer("decay", 1 / torch.arange(1.0, N_COEFFICIENTS + 1))
 
     def standardise(self, features: Tensor) -> None:
@@ -40,7 +40,7 @@ class SmileNetwork(nn.Module):
         return self.head(x) * self.decay
 
     def total_vol(self, draws: Tensor, k: Tensor) -> Tensor:
-        """σ·√T for rows (κ, θ, ξ, ρ, v0, T) at rows of log-moneyness, in the draws' precision."""
+        """σ·√T for draws at rows of log-moneyness, in the draws' precision."""
         frame = smile_frame(draws, torch)
         coefficients = self(frame.features.to(self.mean.dtype)).to(draws.dtype)
         return frame.root_w * chebyshev_sum(coefficients, frame.position(k, torch)).exp()

@@ -6,26 +6,30 @@ import numpy as np
 import scipy  # loads scipy.stats, which is slow to import, only when it is used
 
 from vol_assets.arrays import Floats
-from vol_assets.surrogate.domain import DOMAIN
+from vol_assets.surrogate.domain import DOMAIN, MATURITY, Domain
 
 
-def even_draws(n: int, rng: np.random.Generator) -> Floats:
-    """A Latin hypercube of rows (κ, θ, ξ, ρ, v0, T)."""
-    return DOMAIN.from_unit(scipy.stats.qmc.LatinHypercube(6, seed=rng).random(n))
+def _hypercube(n: int, rng: np.random.Generator, domain: Domain) -> Floats:
+    return scipy.stats.qmc.LatinHypercube(domain.size, seed=rng).random(n)
 
 
-def edge_draws(n: int, rng: np.random.Generator) -> Floats:
+def even_draws(n: int, rng: np.random.Generator, domain: Domain = DOMAIN) -> Floats:
+    """A Latin hypercube of draws."""
+    return domain.from_unit(_hypercube(n, rng, domain))
+
+
+def edge_draws(n: int, rng: np.random.Generator, domain: Domain = DOMAIN) -> Floats:
     """A Latin hypercube pushed outwards, where errors gather: 18% of values lie on a face."""
-    unit = 0.5 - 0.52 * np.cos(np.pi * scipy.stats.qmc.LatinHypercube(6, seed=rng).random(n))
-    return DOMAIN.from_unit(np.clip(unit, 0.0, 1.0))
+    unit = 0.5 - 0.52 * np.cos(np.pi * _hypercube(n, rng, domain))
+    return domain.from_unit(np.clip(unit, 0.0, 1.0))
 
 
-def outer_draws(n: int, rng: np.random.Generator) -> Floats:
+def outer_draws(n: int, rng: np.random.Generator, domain: Domain = DOMAIN) -> Floats:
     """Where arbitrage hides: half are `edge_draws`, and half have most parameters on a face."""
-    near_faces, unit = edge_draws(n // 2, rng), rng.random((n - n // 2, 6))
-    unit[:, :5] = np.clip(4 * unit[:, :5] - 1.5, 0.0, 1.0)
-    unit[:, 5] = np.minimum(1.3 * unit[:, 5], 1.0)  # and often the longest maturity
-    return np.vstack([near_faces, DOMAIN.from_unit(unit)])
+    near_faces, unit = edge_draws(n // 2, rng, domain), rng.random((n - n // 2, domain.size))
+    unit[:, :MATURITY] = np.clip(4 * unit[:, :MATURITY] - 1.5, 0.0, 1.0)
+    unit[:, MATURITY] = np.minimum(1.3 * unit[:, MATURITY], 1.0)  # and often the longest
+    return np.vstack([near_faces, domain.from_unit(unit)])
 
 
 def climb(

@@ -3,6 +3,7 @@
 On smooth regression it reaches a few times less error than Adam in the same number of steps.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,7 +14,10 @@ _REFRESH_EVERY = 25  # steps between updates of the eigenbases
 
 
 class Soap(torch.optim.Optimizer):
-    """Each parameter is taken as a matrix: its first axis by the rest."""
+    """Each parameter is taken as a matrix: its first axis by the rest.
+
+    Parameters of one shape are stacked, since a small network's cost is mostly torch's calls.
+    """
 
     def __init__(self, params: Iterable[torch.Tensor], lr: float) -> None:
         super().__init__(params, {"lr": lr})
@@ -21,28 +25,32 @@ class Soap(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
+            by_shape = defaultdict(list)
             for p in group["params"]:
-                update = _direction(self.state[p], p.grad.reshape(len(p), -1))
-                p.sub_(update.view_as(p), alpha=group["lr"])
+                by_shape[p.shape].append(p)
+            for alike in by_shape.values():
+                grads = torch.stack([p.grad.reshape(len(p), -1) for p in alike])
+                for p, update in zip(alike, _direction(self.state[alike[0]], grads), strict=True):
+                    p.sub_(update.view_as(p), alpha=group["lr"])
 
 
 def _direction(state: dict[str, Any], grad: torch.Tensor) -> torch.Tensor:
     if not state:
         state.update(step=0, mean=torch.zeros_like(grad), square=torch.zeros_like(grad))
-        state["grams"] = [grad @ grad.T, grad.T @ grad]
+        state["grams"] = [grad @ grad.mT, grad.mT @ grad]
         state["bases"] = [
-            torch.linalg.eigh(gram.double())[1].flip(1).to(grad) for gram in state["grams"]
+            torch.linalg.eigh(gram.double())[1].flip(-1).to(grad) for gram in state["grams"]
         ]
         return torch.zeros_like(grad)  # a gradient is degenerate in its own eigenbasis
     state["step"] += 1
     step, (left, right) = state["step"], state["bases"]
-    rotated = left.T @ grad @ right
+    rotated = left.mT @ grad @ right
     state["mean"].lerp_(rotated, 1 - _MOMENTUM)
     state["square"].lerp_(rotated * rotated, 1 - _MEMORY)
     unbias = (1 - _MEMORY**step) ** 0.5 / (1 - _MOMENTUM**step)
-    update = left @ (state["mean"] / state["square"].sqrt().add_(1e-15)) @ right.T
-    state["grams"][0].addmm_(grad, grad.T, beta=_MEMORY, alpha=1 - _MEMORY)
-    state["grams"][1].addmm_(grad.T, grad, beta=_MEMORY, alpha=1 - _MEMORY)
+    update = left @ (state["mean"] / state["square"].sqrt().add_(1e-15)) @ right.mT
+    state["grams"][0].baddbmm_(grad, grad.mT, beta=_MEMORY, alpha=1 - _MEMORY)
+    state["grams"][1].baddbmm_(grad.mT, grad, beta=_MEMORY, alpha=1 - _MEMORY)
     if step % _REFRESH_EVERY == 0 or step < _REFRESH_EVERY:
         _refresh(state)
     return update.mul_(unbias)
@@ -51,10 +59,10 @@ def _direction(state: dict[str, Any], grad: torch.Tensor) -> torch.Tensor:
 def _refresh(state: dict[str, Any]) -> None:
     """One step of orthogonal iteration on each basis, carrying Adam's moments along."""
     left, right = state["bases"]
-    mean = left @ state["mean"] @ right.T
+    mean = left @ state["mean"] @ right.mT
     for axis, (gram, basis) in enumerate(zip(state["grams"], (left, right), strict=True)):
         image = gram @ basis
-        order = (basis * image).sum(0).argsort(descending=True)
-        state["square"] = state["square"].index_select(axis, order)
-        state["bases"][axis] = torch.linalg.qr(image[:, order])[0]
-    state["mean"] = state["bases"][0].T @ mean @ state["bases"][1]
+        order = (basis * image).sum(1, keepdim=True).argsort(descending=True)
+        state["square"] = state["square"].take_along_dim(order if axis else order.mT, axis + 1)
+        state["bases"][axis] = torch.linalg.qr(image.take_along_dim(order, 2))[0]
+    state["mean"] = state["bases"][0].mT @ mean @ state["bases"][1]
