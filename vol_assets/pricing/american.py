@@ -4,7 +4,7 @@ The share is S(t) = X(t) + E(t). E is the value of the dividends still to go ex 
 X is lognormal with the forward as its mean at expiry (the escrowed-dividend model). The European
 price is then Black's at the same vol, so the premium is all that needs a numerical method.
 
-Both prices are rolled back on one trinomial lattice in the Brownian motion that drives X, and the
+Both prices are taken on one trinomial lattice in the Brownian motion that drives X, and the
 lattice's own error cancels in their difference. Variance accrues as the carry's at-the-money
 variance does, so the lattice's dates are evenly spaced in that, plus every ex-dividend time.
 Exercising only on those dates loses a part in proportion to the step, which Richardson's
@@ -12,18 +12,33 @@ extrapolation from two lattices gives back.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Bools, Floats
 from vol_assets.compiled import inlined, kernel, vector_kernel
 from vol_assets.pricing.carry import Carry
-from vol_assets.pricing.inputs import call_flags, flat, positive
+from vol_assets.pricing.inputs import call_flags, positive
+from vol_assets.simd.functions import V, at_least, exp
+from vol_assets.simd.lanes import DOUBLES, absolute, load, splat, store, where
 
 _REACH = 4.5  # standard deviations of the lattice on either side
+_MARGIN = 3  # nodes beyond that
 _MIN_STEPS = 32
 _STEPS_PER_ROOT_YEAR = 80  # of the coarse lattice: the premium grows with maturity
+_TIE = 1e-9  # relative: holding for so little more than exercise gives is rounding
+
+
+class Premium(NamedTuple):
+    """American less European price, in today's money, and its derivatives in the forward."""
+
+    value: Floats
+    slope: Floats
+    curvature: Floats
+    exercised: Bools  # the option is best exercised now
+    near_boundary: Bools  # that changes within one node of the coarse lattice
 
 
 def early_exercise_premium(
@@ -34,27 +49,40 @@ def early_exercise_premium(
     is_call: ArrayLike,
     carry: Carry,
 ) -> Floats:
-    """American less European price, in today's money. Arrays broadcast.
+    """American less European price, in today's money. Arrays broadcast."""
+    return lattice_premium(forward, strike, maturity, vol, is_call, carry).value
 
-    Neighbouring options of one maturity share their lattice dates, so sorted input is faster.
-    """
-    terms = (
+
+def lattice_premium(
+    forward: ArrayLike,
+    strike: ArrayLike,
+    maturity: ArrayLike,
+    vol: ArrayLike,
+    is_call: ArrayLike,
+    carry: Carry,
+    refinement: int = 1,
+) -> Premium:
+    """The premium with its derivatives, from lattices of `refinement` times the usual steps."""
+    forward, strike, vol, sign, maturity = np.broadcast_arrays(
         positive("forward", forward),
         positive("strike", strike),
-        positive("maturity", maturity),
         positive("vol", vol),
         np.where(call_flags(is_call), 1.0, -1.0),
+        positive("maturity", maturity),
     )
-    shape = np.broadcast_shapes(*(term.shape for term in terms))
+    order = np.argsort(maturity, axis=None, kind="stable")  # one maturity shares one lattice
+    terms = np.stack([each.ravel()[order] for each in (forward, strike, vol, sign)])
     curves = np.stack([carry.times, carry.variance, carry.log_discount, carry.log_growth])
-    arguments = (
-        *(flat(term, shape) for term in terms),
-        *(np.array(each, dtype=np.float64) for each in (curves, carry.ex_times, carry.dividends)),
-    )
-    return np.maximum(2 * _premiums(2, *arguments) - _premiums(1, *arguments), 0.0).reshape(shape)
+    paid = (np.array(each, dtype=np.float64) for each in (carry.ex_times, carry.dividends))
+    arguments = terms, maturity.ravel()[order], curves.astype(np.float64), *paid
+    both = np.empty((2, 4, maturity.size))
+    both[:, :, order] = [_premiums(n * refinement, *arguments) for n in (1, 2)]
+    coarse, fine = both.reshape(2, 4, *maturity.shape)
+    value, slope, curvature = 2 * fine[:3] - coarse[:3]
+    return Premium(np.maximum(value, 0.0), slope, curvature, fine[3] >= 2, coarse[3] % 3 > 0)
 
 
-@kernel
+@inlined
 def _read(curves: Floats, known: int, value: float, wanted: int) -> float:
     """Row `wanted` of the curves, at the point where row `known` has `value`."""
     low, high = 0, curves.shape[1] - 1
@@ -74,7 +102,7 @@ def _lattice_dates(
     Variance time runs from 0 to the maturity, in proportion to the variance that has accrued.
     """
     dates = np.zeros((5, steps + 1 + len(ex_times)))
-    time, variance, log_discount, log_growth = np.arange(4)
+    time, variance, log_discount, log_growth = 0, 1, 2, 3
     total = _read(curves, time, maturity, variance)
     count = paid = 0
     for n in range(steps + 1):
@@ -98,87 +126,140 @@ def _lattice_dates(
 
 
 @inlined
-def _mean_positive_part(value: float, change: float) -> float:
+def _mean_positive_part(value: V, change: V) -> V:
     """Mean of max(x, 0) over a cell in which x is linear, centred on `value`."""
-    half = 0.5 * abs(change)
-    if abs(value) >= half:
-        return max(value, 0.0)
-    return (value + half) ** 2 / (4 * half)
+    half = 0.5 * absolute(change)
+    partly = (value + half) * (value + half) / (4.0 * half)
+    return where(absolute(value) < half, partly, at_least(value, 0.0))
+
+
+@inlined
+def _width(vol: float, maturity: float) -> float:
+    """Standard deviations on either side. A call's value lies further up at a high vol."""
+    return _REACH + min(0.5 * math.ceil(2 * vol * math.sqrt(maturity)), _REACH)
+
+
+@vector_kernel
+def _final_odds(time: Floats, spacing: float, size: int) -> Floats:
+    """The chance of ending on each node. What lies beyond the lattice counts for its edge."""
+    odds = np.zeros((2, size))
+    odds[0, size // 2] = 1.0
+    for n in range(len(time) - 1):
+        p, old, new = 0.5 * (time[n + 1] - time[n]) / spacing**2, n % 2, 1 - n % 2
+        for j in range(size - 2):
+            odds[new, j + 1] = (
+                p * (odds[old, j] + odds[old, j + 2]) + (1 - 2 * p) * odds[old, j + 1]
+            )
+    final, beyond = odds[(len(time) - 1) % 2], 1.0
+    for j in range(size):
+        beyond -= final[j]
+    final[1] += 0.5 * beyond
+    final[size - 2] += 0.5 * beyond
+    return final
 
 
 @vector_kernel
 def _roll_back(
-    forward: float, strike: float, vol: float, sign: float, spacing: float, dates: Floats
-) -> float:
-    """One option's premium. Values on the lattice are discounted to today."""
+    options: Floats, spacing: float, width: float, dates: Floats, odds: Floats, work: Floats
+) -> None:
+    """Price options of one maturity, one in each lane. Values are discounted to today.
+
+    The rows of `options` are forward, strike, vol and sign. They are replaced by the premium, its
+    two derivatives, and how many of the three middle nodes are exercised today.
+    """
+    forward, strike = load(options, (0, 0)), load(options, (1, 0))
+    jump, sign = spacing * load(options, (2, 0)), load(options, (3, 0))
     time, discount, mean, escrow, dividend = dates[0], dates[1], dates[2], dates[3], dates[4]
-    last, jump = len(time) - 1, vol * spacing
-    deviation = math.sqrt(time[last])
-    centre = int((_REACH + min(vol * deviation, _REACH)) * deviation / spacing) + 2
-    size = 2 * centre + 1
-    work = np.empty((5, size))
-    level, european, american, next_european, next_american = (
-        work[0], work[1], work[2], work[3], work[4]
-    )  # fmt: skip
-    level[0], ratio = math.exp(-jump * centre), math.exp(jump)
-    for j in range(1, size):
-        level[j] = level[j - 1] * ratio
+    level, value = work[0], work[1]
+    last, centre, ratio = len(time) - 1, len(odds) // 2, exp(jump)
 
     # Dividing by the lattice's own drift keeps the forward exact at any vol.
-    drift, convexity, per_year = 1.0, ratio + 1 / ratio - 2, 0.5 / spacing**2
+    drift, convexity, per_year = splat(1.0), ratio + 1.0 / ratio - 2.0, 0.5 / spacing**2
     for n in range(last):
-        drift *= 1 + convexity * per_year * (time[n + 1] - time[n])
+        drift *= 1.0 + convexity * (per_year * (time[n + 1] - time[n]))
 
-    for j in range(size):
-        share = forward * level[j] / drift
-        payoff = discount[last] * _mean_positive_part(sign * (share - strike), share * jump)
-        european[j] = american[j] = next_european[j] = next_american[j] = payoff
+    share = forward * exp(-float(centre) * jump)
+    for j in range(len(odds)):
+        store(level, (j, 0), share)
+        final = share / drift
+        payoff = _mean_positive_part(sign * (final - strike), final * jump)
+        store(value, (j, 0), discount[last] * payoff)
+        share *= ratio
+    down = middle = up = splat(0.0)  # American less European, on the three middle nodes
+    for j in range(1, len(odds) - 1):
+        down -= odds[j] * load(value, (j - 1, 0))
+        middle -= odds[j] * load(value, (j, 0))
+        up -= odds[j] * load(value, (j + 1, 0))
 
+    scale = cash = splat(0.0)
     for n in range(last - 1, -1, -1):
         p = per_year * (time[n + 1] - time[n])
-        drift /= 1 + convexity * p
-        scale = sign * discount[n] * forward * mean[n] / drift
-        cash = sign * discount[n] * (escrow[n] - dividend[n] - strike)
-        for j in range(size - 2):
-            stay = 1 - 2 * p
-            next_european[j + 1] = p * (european[j] + european[j + 2]) + stay * european[j + 1]
-            held = p * (american[j] + american[j + 2]) + stay * american[j + 1]
-            next_american[j + 1] = max(held, scale * level[j + 1] + cash)
-        european, next_european = next_european, european
-        if dividend[n] > 0 and sign > 0:
+        drift /= 1.0 + convexity * p
+        scale = discount[n] * mean[n] * sign / drift
+        cash = discount[n] * sign * (escrow[n] - dividend[n] - strike)
+        moved = math.sqrt(time[n]) / spacing  # nodes in a standard deviation so far
+        reach = min(int(width * moved) + _MARGIN, centre - 1)
+        below, here = load(value, (centre - reach - 1, 0)), load(value, (centre - reach, 0))
+        for j in range(centre - reach, centre + reach + 1):
+            above = load(value, (j + 1, 0))
+            held = p * (below + above) + (1 - 2 * p) * here
+            store(value, (j, 0), at_least(held, scale * load(level, (j, 0)) + cash))
+            below, here = here, above
+        if dividend[n] > 0:
             # A call's last chance at the dividend puts a kink between the nodes. It is spread
             # over its cell, once the spot has had the time to move that far.
-            cash += discount[n] * dividend[n]
-            blur = 0.5 * min(math.sqrt(time[n]) / spacing, 1.0)
-            for j in range(size - 2):
-                gain = scale * level[j + 1] + cash - next_american[j + 1]
-                change = scale * (level[j + 2] - level[j]) - next_american[j + 2] + next_american[j]
-                american[j + 1] = next_american[j + 1] + _mean_positive_part(gain, blur * change)
-        else:
-            american, next_american = next_american, american
-    return american[centre] - european[centre]
+            cum_dividend, blur = cash + discount[n] * dividend[n], 0.5 * min(moved, 1.0)
+            below = load(value, (centre - reach - 1, 0))
+            for j in range(centre - reach, centre + reach + 1):
+                here, paid = load(value, (j, 0)), scale * load(level, (j, 0))
+                change = paid * (ratio - 1.0 / ratio) - load(value, (j + 1, 0)) + below
+                gain = _mean_positive_part(paid + cum_dividend - here, blur * change)
+                store(value, (j, 0), where(sign > 0.0, here + gain, here))
+                below = here
+
+    exercised = splat(0.0)
+    for j in range(centre - 1, centre + 2):
+        paid = scale * load(level, (j, 0)) + cash
+        exercised += where(load(value, (j, 0)) < paid * (1 + _TIE), splat(1.0), 0.0)
+    middle += load(value, (centre, 0))
+    fall, rise = forward * (1.0 - 1.0 / ratio), forward * (ratio - 1.0)
+    left = (middle - down - load(value, (centre - 1, 0))) / fall
+    right = (up + load(value, (centre + 1, 0)) - middle) / rise
+    bend = (right - left) / (fall + rise)
+    store(options, (0, 0), middle)
+    store(options, (1, 0), left + bend * fall)
+    store(options, (2, 0), 2.0 * bend)
+    store(options, (3, 0), exercised)
 
 
 @kernel
 def _premiums(
     refinement: int,
-    forward: Floats,
-    strike: Floats,
+    terms: Floats,
     maturity: Floats,
-    vol: Floats,
-    sign: Floats,
     curves: Floats,
     ex_times: Floats,
     dividends: Floats,
 ) -> Floats:
-    premiums = np.empty(len(strike))
-    i = 0
-    while i < len(strike):
-        expiry = maturity[i]
+    """`_roll_back` over any options: `terms` has its four rows, and so has the result."""
+    out, lanes, vol = np.empty(terms.shape), np.empty((4, DOUBLES)), terms[2]
+    start = 0
+    while start < len(maturity):
+        expiry, width, end = maturity[start], _width(vol[start], maturity[start]), start + 1
+        while end < len(maturity) and maturity[end] == expiry and _width(vol[end], expiry) == width:
+            end += 1
         steps = refinement * max(_MIN_STEPS, int(_STEPS_PER_ROOT_YEAR * math.sqrt(expiry)))
         spacing = math.sqrt(3 * expiry / steps)  # matches the normal's fourth moment
         dates = _lattice_dates(expiry, steps, curves, ex_times, dividends)
-        while i < len(strike) and maturity[i] == expiry:
-            premiums[i] = _roll_back(forward[i], strike[i], vol[i], sign[i], spacing, dates)
-            i += 1
-    return premiums
+        size = 2 * (int(width * math.sqrt(expiry) / spacing) + _MARGIN) + 1
+        odds, work = _final_odds(dates[0], spacing, size), np.empty((2, size, DOUBLES))
+        for first in range(start, end, DOUBLES):
+            for row in range(4):
+                for lane in range(DOUBLES):
+                    lanes[row, lane] = terms[row, min(first + lane, end - 1)]
+            _roll_back(lanes, spacing, width, dates, odds, work)
+            for row in range(4):
+                for lane in range(min(DOUBLES, end - first)):
+                    out[row, first + lane] = lanes[row, lane]
+        start = end
+    return out
