@@ -9,7 +9,7 @@ from tests.daily.synthetic import make_chain, rates_text, write_chain
 from vol_assets.definitions import defs
 from vol_assets.defs import resources
 from vol_assets.report import pictures
-from vol_assets.sources.yahoo import YahooClient
+from vol_assets.sources.vendors.yahoo.client import YahooClient
 
 ASSETS = [
     "spy_chain",

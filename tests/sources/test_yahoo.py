@@ -11,7 +11,7 @@ from tests.daily.servers import Servers, new_york
 from tests.daily.synthetic import make_chain, true_spot
 from vol_assets.market.chain import ChainError
 from vol_assets.market.surface import check_usable
-from vol_assets.sources.yahoo import YahooClient, yahoo_symbol
+from vol_assets.sources.vendors.yahoo.client import YahooClient, yahoo_symbol
 
 DAY = date(2025, 3, 12)
 EXPIRIES = sorted(set(make_chain(DAY).quotes["expiry"].dt.date))

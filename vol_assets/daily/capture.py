@@ -13,7 +13,7 @@ from vol_assets.market.symbols import bare_ticker, parse_root
 from vol_assets.store.archive import Archive
 
 if TYPE_CHECKING:
-    from vol_assets.sources.yahoo import YahooClient
+    from vol_assets.sources.vendors.yahoo.client import YahooClient
 
 MIN_COVERAGE = 0.6  # the share of its listed expiries that a chain needs to give a mark
 

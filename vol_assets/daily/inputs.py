@@ -20,7 +20,7 @@ from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
 
 if TYPE_CHECKING:
-    from vol_assets.sources.yahoo import YahooClient
+    from vol_assets.sources.vendors.yahoo.client import YahooClient
 
 _FIRST_CLOSES = timedelta(days=90)  # enough for realised vol from the first mark on
 _OVERLAP = timedelta(days=2 * MAX_AGE_DAYS)

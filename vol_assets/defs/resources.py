@@ -21,7 +21,7 @@ from vol_assets.store.archive import Archive
 from vol_assets.store.database import BUSY_WAIT_SECONDS, Database
 
 if TYPE_CHECKING:
-    from vol_assets.sources.yahoo import YahooClient
+    from vol_assets.sources.vendors.yahoo.client import YahooClient
 
 
 class DatabaseResource(DuckDBResource):
@@ -71,7 +71,7 @@ class YahooResource(dg.ConfigurableResource):
     )
 
     def client(self, data_dir: Path) -> "YahooClient":
-        from vol_assets.sources.yahoo import YahooClient  # yfinance is slow to import
+        from vol_assets.sources.vendors.yahoo.client import YahooClient  # yfinance is slow to import
 
         return YahooClient(data_dir / "cache", **self.model_dump())
 

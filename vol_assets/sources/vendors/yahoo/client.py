@@ -17,7 +17,7 @@ from vol_assets.market.calendar import session_close, trading_day_at
 from vol_assets.market.chain import Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
 from vol_assets.market.terms import is_european
-from vol_assets.sources.yahoo_replies import Reply, YahooError, assemble, read_reply
+from vol_assets.sources.vendors.yahoo.replies import Reply, YahooError, assemble, read_reply
 
 _Result = TypeVar("_Result")
 

@@ -1,0 +1,1 @@
+"""The sources that VOL_SOURCE can name."""
