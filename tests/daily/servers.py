@@ -18,6 +18,7 @@ from vol_assets.market.calendar import (
     trading_days,
 )
 
+IRX = 4.40
 _NO_TICKER = {"code": "Not Found", "description": "No data found, symbol may be delisted"}
 # Status and body of each way in which Yahoo fails, for options and for charts.
 FAULTS = {
@@ -53,6 +54,7 @@ class Servers(requests.adapters.BaseAdapter):
         self.fault = lambda kind, symbol, expiry: None
         self.bodies = {}  # by (kind, expiry): sent in place of the generated ones
         self.splits = {}
+        self.has_curve = False  # the synthetic chains are priced on one rate
         self.requests, self.posts, self.sleeps = [], [], []
         self._chains = {}
         monkeypatch.setattr(requests.Session, "get_adapter", lambda session, url: self)
@@ -104,7 +106,8 @@ class Servers(requests.adapters.BaseAdapter):
             return self._chart(symbol, query)
         if kind == "fred":
             yesterday = self.now.astimezone(NEW_YORK).date() - timedelta(1)
-            return rates_text(yesterday, date.fromisoformat(query["cosd"]))
+            start = date.fromisoformat(query["cosd"])
+            return rates_text(yesterday, start, query["id"].split(",") if self.has_curve else ())
         if kind == "hook":
             self.posts.append(json.loads(request.body)["text"])
         return "crumb"
@@ -154,7 +157,7 @@ class Servers(requests.adapters.BaseAdapter):
         start = datetime.fromtimestamp(int(query.get("period1", latest.timestamp())), NEW_YORK)
         days = trading_days(start.date(), day)
         stamps = [int(session_open(each).timestamp()) for each in days]
-        prices = [true_spot(each) for each in days]
+        prices = [IRX if symbol == "^IRX" else true_spot(each) for each in days]
         splits = {
             str(stamp): {"date": stamp, "numerator": ratio, "denominator": 1, "splitRatio": ""}
             for each, stamp in zip(days, stamps, strict=True)

@@ -42,6 +42,19 @@ def zeroed(chain):
     return dataclasses.replace(chain, quotes=chain.quotes.assign(bid=0.0, ask=0.0))
 
 
+def with_quotes(chain, quotes):
+    return dataclasses.replace(chain, quotes=quotes.reset_index(drop=True))
+
+
+def expiries_of(chain, *indices):
+    expiries = chain.quotes["expiry"]
+    return with_quotes(chain, chain.quotes[expiries.isin(expiries.unique()[list(indices)])])
+
+
+def relabelled(chain, day):
+    return dataclasses.replace(chain, trade_date=day)
+
+
 def unpaired(chain):
     """Quoted well enough to be captured, but with no call and put of one strike."""
     quotes = chain.quotes
@@ -49,7 +62,7 @@ def unpaired(chain):
     return dataclasses.replace(chain, quotes=puts_moved)
 
 
-def write_chain(path, chain, *, named=True):
+def write_chain(path, chain, *, named=True, **columns):
     quotes = chain.quotes
     rows = pd.DataFrame(
         {
@@ -60,6 +73,7 @@ def write_chain(path, chain, *, named=True):
             "type": np.where(quotes["is_call"], "call", "put"),
             "bid": quotes["bid"],
             "ask": quotes["ask"],
+            **columns,
         }
     )
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -67,8 +81,10 @@ def write_chain(path, chain, *, named=True):
     return path
 
 
-def rates_text(end, start=date(2024, 11, 1)):
-    """A DTB3 download whose value changes every day."""
+def rates_text(end, start=date(2024, 11, 1), series=()):
+    """A download of DTB3, whose value changes every day, and of other series, each 0.1 higher."""
+    others = [name for name in series if name != "DTB3"]
+    values = "".join(f",{4 + 0.1 * n:.2f}" for n in range(len(others)))
     days = pd.bdate_range(start, end).date
-    rows = [f"{day},{DTB3 + 0.01 * (day.toordinal() % 5 - 2):.2f}" for day in days]
-    return "\n".join(["observation_date,DTB3", *rows]) + "\n"
+    rows = [f"{day},{DTB3 + 0.01 * (day.toordinal() % 5 - 2):.2f}{values}" for day in days]
+    return "\n".join([",".join(["observation_date,DTB3", *others]), *rows]) + "\n"

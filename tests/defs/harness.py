@@ -8,7 +8,6 @@ import duckdb
 from tests.daily.synthetic import make_chain, rates_text, write_chain
 from vol_assets.definitions import defs
 from vol_assets.defs import resources
-from vol_assets.report import pictures
 from vol_assets.sources.vendors.yahoo.client import YahooClient
 
 ASSETS = [
@@ -30,8 +29,6 @@ class Job:
         self.source.mkdir()
         self.rates.write_text(rates_text(date(2025, 12, 31)))
         self.set(source=self.source, rates=self.rates, data_dir=self.data)
-        for name in ("fit_picture", "history_picture"):  # they take longer than the rest
-            monkeypatch.setattr(pictures, name, lambda *_: "")
         self._job = defs.resolve_job_def("daily")
 
     def set(self, **variables):
@@ -44,7 +41,7 @@ class Job:
         self.monkeypatch.setattr(
             resources.YahooResource,
             "client",
-            lambda _, folder: YahooClient(folder, clock=lambda: servers.now, sleep=servers.sleep),
+            lambda _: YahooClient(clock=lambda: servers.now, sleep=servers.sleep),
         )
 
     def add(self, *days):

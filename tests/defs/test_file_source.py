@@ -15,9 +15,9 @@ from tests.daily.synthetic import (
     zeroed,
 )
 from tests.defs.harness import error_text, failed_checks, metadata, table_digests
-from vol_assets.daily import folder
-from vol_assets.defs import sources
 from vol_assets.market.demo import DEMO_RATE, simulate_market
+from vol_assets.sources import folder
+from vol_assets.sources.vendors import demo
 
 MON, TUE, WED = (date(2025, 3, n) for n in (10, 11, 12))
 
@@ -43,7 +43,7 @@ def test_files_become_marks_and_a_rerun_adds_nothing(job, monkeypatch):
     ]
 
     before, raw = table_digests(job.data), set(job.data.rglob("*.parquet"))
-    monkeypatch.setattr(folder, "iter_chains", lambda *_: pytest.fail("a file was read again"))
+    monkeypatch.setattr(folder, "file_chains", lambda *_: pytest.fail("a file was read again"))
     job.succeed()
     assert (table_digests(job.data), set(job.data.rglob("*.parquet"))) == (before, raw)
 
@@ -142,7 +142,7 @@ def test_a_bad_rates_path_fails_the_run_but_not_the_capture(job):
 
 def test_the_demo_and_real_chains_never_share_a_rate(job, monkeypatch):
     demo_day = simulate_market()[0]
-    monkeypatch.setattr(sources, "demo_chains", lambda: [demo_day.chain()])
+    monkeypatch.setattr(demo, "demo_chains", lambda: [demo_day.chain()])
     write_chain(job.source / "real.csv", make_chain(demo_day.trade_date))
     job.rates.write_text(rates_text(date(2023, 1, 31), start=date(2023, 1, 3)))
     assert "waits for a rate" in error_text(job.run())
@@ -156,11 +156,9 @@ def test_the_demo_and_real_chains_never_share_a_rate(job, monkeypatch):
     assert rates == [DEMO_RATE, pytest.approx(0.0533, abs=1e-4)]
 
 
-def test_the_ui_gets_pictures_schemas_and_numbers(job, monkeypatch):
-    monkeypatch.undo()
-    job.set(source=job.source, rates=job.rates, data_dir=job.data)
+def test_the_ui_gets_pictures_schemas_and_numbers(job):
     job.add(MON)
     shown = metadata(job.succeed(), "param_timeseries")
-    assert all("data:image/png;base64,iVBOR" in shown[name] for name in ("latest_fit", "history"))
+    assert all("data:image/svg+xml;base64," in shown[name] for name in ("latest_fit", "history"))
     assert shown["XSP/sqrt_v0"] == pytest.approx(true_params(MON).v0 ** 0.5, rel=0.01)
     assert "rmse_bp" in [column.name for column in shown["dagster/column_schema"].columns]

@@ -1,16 +1,15 @@
 """A snapshot that was saved as several files."""
 
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import date
 
 import pandas as pd
 import pytest
 
 from tests.daily.synthetic import make_chain, true_spot, write_chain
-from tests.defs.harness import failed_checks, table_digests
+from tests.defs.harness import error_text, failed_checks, table_digests
 from vol_assets import read_chain
 from vol_assets.market.cleaning import MIN_LIVE_QUOTES
-from vol_assets.sources.files.pieces import group_pieces
 
 DAY = date(2025, 3, 10)
 
@@ -74,15 +73,25 @@ def test_a_file_left_from_an_expired_option_stays_out_of_the_pull(job):
     assert job.column("SELECT snapshot_id FROM param_timeseries ORDER BY trade_date")[1] == whole
 
 
-@pytest.mark.parametrize(("expiry", "trades"), [(0, 1), (1, 20)])
-def test_days_that_repeat_an_expiry_or_are_sure_stay_apart(job, expiry, trades):
+def write_lone_pieces(folder, indices, trades):
     days = [DAY, date(2025, 3, 11)]
-    for day, index in zip(days, (2, 2 + expiry), strict=True):
-        piece = pieces(replace(make_chain(DAY), trade_date=day), "expiry")[index]
+    for day, index in zip(days, indices, strict=True):
+        piece = pieces(make_chain(day), "expiry")[index]
         traded = [f"{day} 15:59"] * trades + [None] * (len(piece.quotes) - trades)
-        write_dump(job.source / f"{day}.csv", piece, traded)
+        write_dump(folder / f"{day}.csv", piece, traded)
+    return days
+
+
+def test_pieces_that_are_sure_of_their_days_stay_apart(job):
+    days = write_lone_pieces(job.source, (2, 3), trades=20)
     job.succeed()
     assert job.marked_days() == days
+
+
+def test_an_undated_piece_never_invents_a_day(job):
+    write_lone_pieces(job.source, (2, 2), trades=1)
+    assert "its trading day can't be told" in error_text(job.run())
+    assert job.sql("FROM ranked_snapshots") == []
 
 
 def test_pieces_too_small_for_a_mark_give_one_together(job):
@@ -96,13 +105,3 @@ def test_pieces_too_small_for_a_mark_give_one_together(job):
     assert job.column("SELECT snapshot_id FROM param_timeseries") == [
         read_chain(job.source).snapshot_id
     ]
-
-
-def test_only_pieces_of_one_pull_are_joined():
-    def at(chain, hour, minute):
-        moment = datetime(2025, 3, 10, hour, minute, tzinfo=UTC)
-        return replace(chain, is_close=False, quote_time=moment)
-
-    puts, calls = pieces(make_chain(DAY), "is_call")
-    chains = [at(puts, 15, 0), at(calls, 18, 0), calls, at(calls, 15, 2), puts, make_chain(DAY)]
-    assert group_pieces(chains) == [[0, 3], [1], [2, 4], [5]]

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pandas as pd
 import pytest
@@ -32,8 +32,8 @@ def servers(monkeypatch):
 
 
 @pytest.fixture
-def client(servers, tmp_path):
-    return YahooClient(tmp_path, clock=lambda: servers.now, sleep=servers.sleep)
+def client(servers):
+    return YahooClient(clock=lambda: servers.now, sleep=servers.sleep)
 
 
 def test_every_expiry_arrives_paced_and_with_a_timeout(servers, client):
@@ -110,10 +110,8 @@ def test_a_zeroed_expiry_counts_as_missing(servers, client):
     assert client.chain("XSP").coverage == 0.8
 
 
-def test_the_deadline_keeps_what_has_arrived(servers, tmp_path):
-    slow = YahooClient(
-        tmp_path, 100, deadline_seconds=250, clock=lambda: servers.now, sleep=servers.sleep
-    )
+def test_the_deadline_keeps_what_has_arrived(servers):
+    slow = YahooClient(100, deadline_seconds=250, clock=lambda: servers.now, sleep=servers.sleep)
     assert slow.chain("XSP").coverage == 0.6
 
 
@@ -129,8 +127,30 @@ def test_the_deadline_keeps_what_has_arrived(servers, tmp_path):
 )
 def test_the_day_and_the_close_come_from_the_replies(servers, client, now, day, is_close):
     servers.now = now
-    chain = client.chain("XSP")
+    chain = client.chain("XND")
     assert (chain.trade_date, chain.is_close) == (day, is_close)
+
+
+@pytest.mark.parametrize(
+    ("now", "is_close"),
+    [
+        (new_york(DAY, 20), True),
+        (new_york(DAY, 20, 15) - timedelta(seconds=1), False),  # it opens during the pull
+        (new_york(DAY, 23, 30), False),
+        (new_york(date(2025, 3, 14), 21), True),  # there is none on a Friday night
+        (new_york(date(2025, 3, 16), 21), False),
+    ],
+)
+@pytest.mark.parametrize("ticker", ["SPX", "XSP"])
+def test_overnight_quotes_are_never_the_close(servers, client, ticker, now, is_close):
+    servers.now = now
+    assert client.chain(ticker).is_close == is_close
+
+
+def test_irx_is_read_as_the_bills_discount_rate(servers, client):
+    rates = client.bill_rates(date(2025, 3, 6))
+    assert rates.index.tolist() == [date(2025, 3, n) for n in (6, 7, 10, 11)]
+    assert rates.tolist() == pytest.approx([0.04486] * 4, abs=1e-5)  # of a discount of 4.40%
 
 
 @pytest.mark.parametrize("hour", [(8, 0), (9, 35), (9, 50)])

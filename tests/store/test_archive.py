@@ -32,7 +32,7 @@ def test_a_chain_comes_back_whole_from_the_archive_and_the_database(archive, tmp
         stored = read_snapshot(
             db, DayRecord(snapshot_id=chain.snapshot_id, ticker="XSP", trade_date=DAY)
         )
-    for copy in (archive.read_chain(name)[0], stored):
+    for copy in (archive.read_chain(name), stored):
         pd.testing.assert_frame_equal(copy.quotes, chain.quotes)
         for field in dataclasses.fields(chain):
             assert field.name == "quotes" or getattr(copy, field.name) == getattr(chain, field.name)

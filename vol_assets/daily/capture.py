@@ -3,19 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from logging import Logger
-from typing import TYPE_CHECKING
 
 from vol_assets.daily.progress import BAD_DATA, reason
-from vol_assets.market.chain import Chain
-from vol_assets.market.cleaning import describe
-from vol_assets.market.surface import check_usable
 from vol_assets.market.symbols import bare_ticker, parse_root
+from vol_assets.sources.files import printable
+from vol_assets.sources.protocol import Source
 from vol_assets.store.archive import Archive
-
-if TYPE_CHECKING:
-    from vol_assets.sources.vendors.yahoo.client import YahooClient
-
-MIN_COVERAGE = 0.6  # the share of its listed expiries that a chain needs to give a mark
 
 
 @dataclass
@@ -23,35 +16,10 @@ class Capture:
     """What a source holds now, whether this run archived it or an earlier one did."""
 
     new: int = 0
-    usable: list[str] = field(default_factory=list)  # names in the archive
+    snapshot_ids: set[str] = field(default_factory=set)
     unread: list[str] = field(default_factory=list)  # a file or ticker each, with the cause
-    flawed: list[str] = field(default_factory=list)  # a refused or partial chain each, likewise
-
-    def add(self, chain: Chain, archive: Archive) -> str:
-        """Archive a chain, and give its name there."""
-        name, is_new = archive.add_chain(chain)
-        self.new += is_new
-        if cause := refusal(chain):
-            self.flawed.append(cause)
-            return name
-        self.usable.append(name)
-        if chain.coverage < 1:
-            self.flawed.append(f"{describe(chain)}: partial, {chain.coverage:.0%} of its expiries")
-        return name
-
-
-def refusal(chain: Chain) -> str | None:
-    """Why a chain can give no mark, where that shows before it is cleaned."""
-    try:
-        check_usable(chain)
-    except BAD_DATA as error:
-        return reason(error, chain.source)
-    if chain.coverage < MIN_COVERAGE:
-        return (
-            f"{describe(chain)}: only {chain.coverage:.0%} of its expiries arrived, "
-            f"and a mark takes {MIN_COVERAGE:.0%}"
-        )
-    return None
+    long_unread: list[str] = field(default_factory=list)  # likewise, and no longer news
+    notes: list[str] = field(default_factory=list)  # what this run made of changed files
 
 
 def bare_tickers(tickers: Iterable[str]) -> dict[str, str]:
@@ -59,24 +27,23 @@ def bare_tickers(tickers: Iterable[str]) -> dict[str, str]:
     return {bare_ticker(name) if parse_root(name) else name: name for name in tickers}
 
 
-def capture_chains(chains: Iterable[Chain], archive: Archive) -> Capture:
-    capture = Capture()
-    for chain in chains:
-        capture.add(chain, archive)
-    return capture
-
-
-def capture_yahoo(
-    client: "YahooClient", tickers: Iterable[str], archive: Archive, log: Logger
+def capture_source(
+    source: Source, tickers: Iterable[str], archive: Archive, log: Logger
 ) -> Capture:
-    """Archive each ticker's chain as soon as it arrives. One's failure does not cost the others."""
+    """Archive each chain as soon as it arrives."""
     capture = Capture()
-    for ticker in bare_tickers(tickers).values():
+    for subject in source.subjects(list(bare_tickers(tickers).values())):
         try:
-            chain = client.chain(ticker)
+            for chain in source.chains(subject):
+                capture.new += archive.add_chain(chain)[1]
+                capture.snapshot_ids.add(chain.snapshot_id)
         except BAD_DATA as error:
-            capture.unread.append(reason(error, ticker))
-            continue
-        capture.add(chain, archive)
-        log.info("%s %s: %d quotes from Yahoo", ticker, chain.trade_date, len(chain.quotes))
+            capture.unread.append(cause(error, subject))
+        else:
+            log.info("%s is captured", printable(subject))
     return capture
+
+
+def cause(error: Exception, subject: str) -> str:
+    """An error as one line that names its file or ticker, and is safe to store and to print."""
+    return printable(reason(error, printable(subject)))

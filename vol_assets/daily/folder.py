@@ -1,115 +1,219 @@
-"""Capturing from a file or a folder, with a ledger so that no file is read twice for nothing."""
+"""Capturing from a file or a folder: only what is new or changed is read."""
 
+import os
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from logging import Logger
 from pathlib import Path
+from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
 
-from vol_assets.atomic import atomic_path
-from vol_assets.daily.capture import Capture
-from vol_assets.daily.joining import Joins, Pieces, join_all
-from vol_assets.daily.progress import BAD_DATA, reason, with_progress
-from vol_assets.market.chain import ChainError
-from vol_assets.sources.files import chain_files, iter_chains
-from vol_assets.sources.files.pieces import is_piece
-from vol_assets.store.archive import Archive
+from vol_assets.daily.capture import Capture, cause
+from vol_assets.daily.corrections import settle
+from vol_assets.daily.ledger import Ledger, Part, SourceFile, recover_history
+from vol_assets.daily.progress import BAD_DATA, with_progress
+from vol_assets.market.chain import Chain, ChainError
+from vol_assets.sources.files import printable
+from vol_assets.sources.folder import Folder
+from vol_assets.store.archive import CHAINS, Archive, chain_name, encode_chain, snapshot_id_in
+from vol_assets.workers import map_tasks
 
-_FILES_BETWEEN_SAVES = 10  # the most that a killed run reads again
+RECENT = timedelta(days=30)  # how long a warning stays in view
 
+_SECONDS_BETWEEN_SAVES = 20  # the most reading that a killed run does again
+_LARGE_FILE_BYTES = 16_000_000  # may hold more days than should wait in memory
 
-class _Reading(BaseModel):
-    """What came of reading a file, and what the file and the settings were at the time."""
-
-    contents: tuple[int, int]  # size, and time of modification
-    circumstances: tuple[str | None, int]  # the ticker given, and when permissions last changed
-    usable: list[str]
-    unread: list[str]
-    flawed: list[str]
-    pieces: Pieces = {}
-
-    def still_holds(self, now: "_Reading", archived: set[str]) -> bool:
-        """A file that was read whole keeps its ticker when VOL_TICKERS moves on to another."""
-        worth_retrying = self.unread and self.circumstances != now.circumstances
-        unchanged = self.contents == now.contents and archived >= {*self.usable, *self.pieces}
-        return unchanged and not worth_retrying
+_Encoded = tuple[str, Part, bytes | None]  # no bytes for what is archived already
 
 
-class _Ledger(BaseModel):
-    files: dict[str, _Reading] = {}
-    joins: Joins = {}
+@dataclass(frozen=True)
+class _Task:
+    """A file to read."""
+
+    folder: Folder
+    subject: str
+    status: os.stat_result  # taken first, so that a file that grows meanwhile is read again
+    captured_at: datetime
+    archived: frozenset[str]
+    data: bytes | None = None  # for a worker that lacks the folder
 
 
-def capture_files(
-    source: Path, ticker: str | None, archive: Archive, log: Logger, *, reread: bool = False
+@dataclass
+class _Reading:
+    chains: Iterable[_Encoded] = ()
+    errors: list[str] = field(default_factory=list)  # known once `chains` is used up
+
+
+def capture_folder(
+    folder: Folder,
+    archive: Archive,
+    log: Logger,
+    reread: bool = False,
+    scheduler: str | None = None,
 ) -> Capture:
-    """Archive the chains in new and changed files. `ticker` names the files that name none."""
+    """Archive the chains in new and changed files, and record what they replace."""
     try:
-        paths = chain_files(source)
+        subjects = folder.subjects()
     except (ChainError, OSError) as error:
-        return Capture(unread=[reason(error, source.name)])
-    capture, read = Capture(unread=[] if paths else [f"{source} holds no files"]), 0
-    pieces: dict[Path, Pieces] = {}
-    ledger_path = archive.root / "files_read.json"
+        return Capture(unread=[cause(error, folder.only or folder.root.name)])
+    capture = Capture(unread=[] if subjects else [f"{printable(folder.root)} holds no files"])
     archive.root.mkdir(parents=True, exist_ok=True)
     with FileLock(archive.root / ".files_read.lock"):
-        ledger, archived = _load(ledger_path), set(archive.names())
-        for path in with_progress(paths, "Files checked", log):
-            try:
-                now = _before_reading(path, ticker)
-            except OSError as error:
-                capture.unread.append(f"{path.name}: {error.strerror}")
-                continue
-            key = path.absolute().as_uri()
-            reading = ledger.files.get(key)
-            if reread or reading is None or not reading.still_holds(now, archived):
-                found, found_pieces = _read(path, ticker, archive)
-                reading = _Reading(**vars(now) | vars(found))
-                reading.pieces = found_pieces
-                ledger.files[key] = reading
-                capture.new += found.new
-                if (read := read + 1) % _FILES_BETWEEN_SAVES == 0:
-                    _save(ledger_path, ledger)
-            capture.usable += reading.usable
-            capture.unread += reading.unread
-            capture.flawed += reading.flawed
-            pieces[path] = reading.pieces
-        done = {key: names for key, names in ledger.joins.items() if archived.issuperset(names)}
-        joins = join_all(capture, pieces, done, archive)
-        if read or joins != ledger.joins:
-            _save(ledger_path, _Ledger(files=ledger.files, joins=joins))
+        ledger = Ledger.load(archive)
+        files, is_dirty = _entries(ledger, folder, subjects)
+        tasks = _tasks(folder, files, archive, capture, reread)
+        saved = time.monotonic()
+        for task, reading in _read_all(with_progress(tasks, "Files read", log), scheduler):
+            _archive(task, reading, files[task.subject], archive, capture)
+            if time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
+                ledger.save(archive)
+                saved = time.monotonic()
+        if ledger.lacks_history:
+            recover_history(list(files.values()), archive)
+            ledger.lacks_history, is_dirty = False, True
+        if settle(list(files.values()), ledger.joined, archive, capture) or tasks or is_dirty:
+            ledger.save(archive)
+    long_ago = (time.time() - RECENT.total_seconds()) * 1e9
+    read = {task.subject for task in tasks}
+    for subject, file in files.items():
+        capture.snapshot_ids.update(
+            snapshot_id_in(name) for part, name in file.snapshots.items() if part in file.parts
+        )
+        if file.unread or file.unplaced:
+            is_news = subject in read or file.circumstances[1] > long_ago
+            problems = capture.unread if is_news else capture.long_unread
+            problems += filter(None, dict.fromkeys([file.unread, *file.unplaced.values()]))
     return capture
 
 
-def _before_reading(path: Path, ticker: str | None) -> _Reading:
-    """Taken first, so that a file which grows as it is read is read again next time."""
-    status = path.stat()
-    return _Reading(
-        contents=(status.st_size, status.st_mtime_ns),
-        circumstances=(ticker, status.st_ctime_ns),
-        **vars(Capture()),
-    )
+def _entries(
+    ledger: Ledger, folder: Folder, subjects: list[str]
+) -> tuple[dict[str, SourceFile], bool]:
+    """The ledger's entry for each file, and whether any is new.
+
+    Where the folder has moved, a file takes over the entry of its namesake that is gone.
+    """
+    root = folder.root.absolute().as_uri().rstrip("/")
+    uris = {subject: f"{root}/{quote_from_bytes(os.fsencode(subject))}" for subject in subjects}
+    unseen = [subject for subject, uri in uris.items() if uri not in ledger.files]
+    elsewhere = ledger.files.keys() - uris.values() if unseen else ()
+    gone = {ledger.files[uri].name: uri for uri in sorted(elsewhere) if not _exists(uri)}
+    for subject in unseen:
+        name = printable(subject)
+        entry = ledger.files.pop(gone.pop(name)) if name in gone else SourceFile(name=name)
+        ledger.files[uris[subject]] = entry
+    files = {subject: ledger.files[uri] for subject, uri in uris.items()}
+    for subject, file in files.items():
+        if file.name != subject:
+            file.name = printable(subject)
+    return files, bool(unseen)
 
 
-def _read(path: Path, ticker: str | None, archive: Archive) -> tuple[Capture, Pieces]:
-    found, pieces = Capture(), {}
+def _exists(uri: str) -> bool:
+    return os.path.lexists(unquote_to_bytes(uri.removeprefix("file://")))
+
+
+def _tasks(
+    folder: Folder, files: dict[str, SourceFile], archive: Archive, capture: Capture, reread: bool
+) -> list[_Task]:
+    archived, now, root, tasks = set(archive.names(CHAINS)), datetime.now(UTC), str(folder.root), []
+    for subject, file in files.items():
+        try:
+            status = os.stat(f"{root}/{subject}")  # noqa: PTH116  (Path takes five times as long)
+        except OSError as error:
+            capture.unread.append(f"{file.name}: {error.strerror}")
+            continue
+        is_unchanged = file.contents == (status.st_size, status.st_mtime_ns)
+        # A file that was read whole keeps its ticker when VOL_TICKERS moves on to another.
+        may_read_now = file.unread and file.circumstances != _circumstances(folder, status)
+        if reread or may_read_now or not is_unchanged or not archived.issuperset(file.parts):
+            # Of two equal snapshots the later captured wins, whichever worker finishes first.
+            moment = now + timedelta(microseconds=len(tasks))
+            tasks.append(
+                _Task(folder, subject, status, moment, frozenset(archived.intersection(file.parts)))
+            )
+    return tasks
+
+
+def _circumstances(folder: Folder, status: os.stat_result) -> tuple[str | None, int]:
+    return folder.default_ticker, status.st_ctime_ns
+
+
+def _read_all(tasks: Iterable[_Task], scheduler: str | None) -> Iterator[tuple[_Task, _Reading]]:
+    """Workers read the small files. A large one is read here, and they encode its chains."""
+    large = []
+
+    def small() -> Iterator[_Task]:
+        for task in tasks:
+            if task.status.st_size > _LARGE_FILE_BYTES:
+                large.append(task)
+            else:
+                yield _with_contents(task) if scheduler else task
+
+    yield from map_tasks(_read_small, small(), scheduler)
+    for task in large:
+        reading = _Reading()
+        reading.chains = map_tasks(_encode, _chains(task, reading.errors), scheduler)
+        yield task, reading
+
+
+def _with_contents(task: _Task) -> _Task:
     try:
-        for chain in iter_chains(path, ticker):
-            name = found.add(chain, archive)
-            if is_piece(chain):
-                pieces[name] = chain.day_is_sure
+        return replace(task, data=(task.folder.root / task.subject).read_bytes())
+    except OSError:
+        return task  # the worker fails to open it too, and says so
+
+
+def _read_small(task: _Task) -> tuple[_Task, _Reading]:
+    if task.data is not None:
+        with tempfile.TemporaryDirectory() as root:
+            copy = Path(root, task.subject)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(task.data)
+            return _read_small(
+                replace(task, folder=replace(task.folder, root=Path(root)), data=None)
+            )
+    reading = _Reading()
+    reading.chains = list(map(_encode, _chains(task, reading.errors)))
+    return task, reading
+
+
+def _chains(task: _Task, errors: list[str]) -> Iterator[tuple[Chain, _Task]]:
+    try:
+        for chain in task.folder.chains(task.subject):
+            yield chain, task
     except BAD_DATA as error:
-        found.unread.append(reason(error, path.name))
-    return found, pieces
+        errors.append(cause(error, task.subject))
 
 
-def _load(path: Path) -> _Ledger:
-    try:
-        return _Ledger.model_validate_json(path.read_bytes())
-    except (FileNotFoundError, ValidationError):
-        return _Ledger()  # it only saves time: the files are read again
+def _encode(item: tuple[Chain, _Task]) -> _Encoded:
+    chain, task = item
+    name = chain_name(chain)
+    data = None if name in task.archived else encode_chain(chain, task.captured_at)
+    return name, Part.of(chain), data
 
 
-def _save(path: Path, ledger: _Ledger) -> None:
-    with atomic_path(path) as scratch:
-        scratch.write_text(ledger.model_dump_json(), "utf-8")
+def _archive(
+    task: _Task, reading: _Reading, file: SourceFile, archive: Archive, capture: Capture
+) -> None:
+    parts = {}
+    for name, part, data in reading.chains:
+        parts[name] = part
+        if data is None:
+            continue
+        if archive.add_encoded(name, data):
+            capture.new += 1
+        elif name not in file.gave and not part.outline.is_piece:
+            ticker, day = part.outline.ticker, part.outline.trade_date
+            capture.notes.append(
+                f"{file.name} repeats {ticker} on {day}, snapshot {snapshot_id_in(name)}, "
+                "and adds nothing"
+            )
+    file.hold(parts)
+    file.contents = task.status.st_size, task.status.st_mtime_ns
+    file.circumstances = _circumstances(task.folder, task.status)
+    file.unread = next(iter(reading.errors), None)

@@ -1,87 +1,132 @@
 """From the raw archive to the database: the only way in for anything that was not computed."""
 
-import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
 from logging import Logger
-from typing import get_args
+from pathlib import Path
 
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily.capture import refusal
+from vol_assets.daily.comparison import compare_snapshots
+from vol_assets.daily.inspection import inspect_archived, inspect_stored
 from vol_assets.daily.progress import with_progress
-from vol_assets.market.chain import Chain
-from vol_assets.market.forwards import implied_spot
-from vol_assets.store.archive import CHAINS, Archive, Journal
-from vol_assets.store.database import StoreError, insert, transaction
-from vol_assets.store.snapshots import SnapshotRecord, add_snapshot
+from vol_assets.store import snapshots
+from vol_assets.store.archive import CHAINS, Archive, decode_chain
+from vol_assets.store.database import StoreError, transaction
+from vol_assets.store.journals import (
+    apply_journal,
+    journal_tables,
+    loaded_names,
+    mark_loaded,
+    rows_not_in,
+)
+from vol_assets.store.snapshots import QUOTES_IN_A_BATCH, NewSnapshot
+from vol_assets.workers import batches, map_tasks
+
+_FACTS_IN_A_BATCH = 500
 
 
 @dataclass
 class Load:
     files: int = 0
     quotes: int = 0
+    snapshot_ids: set[str] = field(default_factory=set)
     damaged: list[str] = field(default_factory=list)
 
 
-def load_archive(db: DuckDBPyConnection, archive: Archive, log: Logger) -> Load:
-    """Load the files that the database has not seen, each in one transaction."""
+def load_archive(
+    db: DuckDBPyConnection, archive: Archive, log: Logger, scheduler: str | None = None
+) -> Load:
+    """Load the files that the database has not seen. Workers decode and inspect the chains."""
     loaded, load = loaded_names(db), Load()
-    kinds = (CHAINS, *get_args(Journal))
-    names = [name for name in archive.names() if name.startswith(kinds) and name not in loaded]
-    for name in with_progress(names, "Raw files loaded", log):
-        kind = name.partition("/")[0]
-        try:
-            with transaction(db):
-                if kind == CHAINS:
-                    chain, captured_at = archive.read_chain(name)
-                    _load_chain(db, chain, captured_at)
-                    load.quotes += len(chain.quotes)
-                else:
-                    insert(db, kind, archive.read_table(name), replace=True)
-                db.execute("INSERT INTO raw_files (name) VALUES (?)", [name])
-        except StoreError as error:
-            load.damaged.append(str(error))
-        else:
-            load.files += 1
+    names = [name for name in archive.names() if name not in loaded]
+    _inspect_old_snapshots(db, log, scheduler)
+    chains = [name for name in names if name.startswith(f"{CHAINS}/")]
+    files = _contents(archive, with_progress(chains, "Snapshots stored", log), load)
+    for batch in _batches(map_tasks(_decode_and_inspect, files, scheduler), load):
+        with transaction(db):
+            load.quotes += snapshots.add_snapshots(db, list(batch.values()))
+            mark_loaded(db, list(batch))
+        load.files += len(batch)
+        load.snapshot_ids.update(new.record.snapshot_id for new in batch.values())
+    _load_journals(db, archive, names, load)
     return load
 
 
-def loaded_names(db: DuckDBPyConnection) -> set[str]:
-    return {name for (name,) in db.execute("SELECT name FROM raw_files").fetchall()}
-
-
 def store_changes(
-    db: DuckDBPyConnection, archive: Archive, journal: Journal, rows: pd.DataFrame, log: Logger
+    db: DuckDBPyConnection, archive: Archive, journal: str, rows: pd.DataFrame, log: Logger
 ) -> int:
-    """Archive and then load those rows that the journal's table lacks. Returns how many."""
-    load_archive(db, archive, log)
-    stored = db.execute(f"SELECT {', '.join(rows.columns)} FROM {journal}").fetchall()
-    known = set(stored)
-    changes = rows.loc[[row not in known for row in rows.itertuples(index=False, name=None)]]
-    if len(changes):
+    """Archive and then load those rows that a table lacks. Returns how many."""
+    load_journal(db, archive, journal, log)
+    if len(changes := rows_not_in(db, journal, rows)):
         archive.append(journal, changes)
-        load_archive(db, archive, log)
+        load_journal(db, archive, journal, log)
     return len(changes)
 
 
-def _load_chain(db: DuckDBPyConnection, chain: Chain, captured_at: datetime) -> None:
-    cause = refusal(chain)
-    record = SnapshotRecord(
-        snapshot_id=chain.snapshot_id,
-        captured_at=captured_at,
-        n_quotes=len(chain.quotes),
-        n_live=((chain.quotes["bid"] > 0) & (chain.quotes["ask"] > 0)).sum(),
-        stated_spot=_price(chain.spot),
-        implied_spot=None if cause else _price(implied_spot(chain)),
-        **{name: getattr(chain, name) for name in _STATED},
+def load_journal(db: DuckDBPyConnection, archive: Archive, journal: str, log: Logger) -> None:
+    loaded, load = loaded_names(db, journal), Load()
+    _load_journals(db, archive, [n for n in archive.names(journal) if n not in loaded], load)
+    for problem in load.damaged:
+        log.warning(problem)
+
+
+def _load_journals(db: DuckDBPyConnection, archive: Archive, names: list[str], load: Load) -> None:
+    tables = journal_tables(db) if names else set()
+    for name in names:
+        if (table := name.partition("/")[0]) in tables:
+            try:
+                rows = archive.read_table(name)
+            except StoreError as error:
+                load.damaged.append(str(error))
+                continue
+            with transaction(db):
+                apply_journal(db, table, rows)
+                mark_loaded(db, [name])
+            load.files += 1
+    compare_snapshots(db)
+
+
+def _inspect_old_snapshots(db: DuckDBPyConnection, log: Logger, scheduler: str | None) -> None:
+    days = snapshots.lacking_facts(db)
+    chains = zip(
+        with_progress([day.snapshot_id for day in days], "Earlier snapshots inspected", log),
+        snapshots.read_snapshots(db, days),
+        strict=True,
     )
-    add_snapshot(db, record, chain.quotes, cause)
+    for facts in batches(map_tasks(inspect_stored, chains, scheduler), _FACTS_IN_A_BATCH):
+        snapshots.add_facts(db, facts)
 
 
-_STATED = ("ticker", "trade_date", "source", "quote_time", "is_close", "coverage")
+def _contents(archive: Archive, names: Iterable[str], load: Load) -> Iterator[tuple[Path, bytes]]:
+    for name in names:
+        try:
+            yield archive.root / name, archive.read_bytes(name)
+        except StoreError as error:
+            load.damaged.append(str(error))
 
 
-def _price(value: float | None) -> float | None:
-    return value if value is not None and 0 < value < math.inf else None
+def _decode_and_inspect(file: tuple[Path, bytes]) -> tuple[str, NewSnapshot] | StoreError:
+    path, data = file
+    try:
+        return f"{CHAINS}/{path.name}", inspect_archived(decode_chain(data, path))
+    except StoreError as error:
+        return error
+
+
+def _batches(
+    results: Iterable[tuple[str, NewSnapshot] | StoreError], load: Load
+) -> Iterator[dict[str, NewSnapshot]]:
+    batch: dict[str, NewSnapshot] = {}
+    quotes = 0
+    for result in results:
+        if isinstance(result, StoreError):
+            load.damaged.append(str(result))
+            continue
+        name, batch[name] = result
+        if (quotes := quotes + len(batch[name].quotes)) >= QUOTES_IN_A_BATCH:
+            yield batch
+            batch, quotes = {}, 0
+    if batch:
+        yield batch

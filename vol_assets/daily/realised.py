@@ -2,35 +2,58 @@
 
 import numpy as np
 import pandas as pd
+from duckdb import DuckDBPyConnection
 
 from vol_assets.market.calendar import trading_days
+from vol_assets.store.inputs import all_spots
 
 WINDOW_DAYS = 21
 MIN_RETURNS = 15
 _LONGEST_GAP_DAYS = 5
-_SPLIT_FACTOR = 1.4  # a little under the smallest common split, three for two
+_LARGEST_UNEXPLAINED = 1.4  # factor: past it, a split is likelier than a move
 _DAYS_A_YEAR = 252
+_COLUMNS = ["ticker", "trade_date", "realised_vol", "realised_from_implied"]
+
+
+def realised_vols(db: DuckDBPyConnection) -> pd.DataFrame:
+    return realised_from(all_spots(db))
 
 
 def realised_vol(spots: pd.DataFrame) -> pd.Series:
-    """Annualised close-to-close vol over the last 21 trading days, by date.
+    return realised_from(spots.assign(ticker="")).set_index("trade_date")["realised_vol"]
 
-    `spots` has trade_date, spot and split_ratio (new shares per old one that day; NaN if unknown).
-    The estimate is √(252·Σr²/Σn), where the log return r spans n trading days, so that a missing
-    day does not inflate it. Left out are returns over more than five days and, where splits are
-    unknown, moves beyond a factor of 1.4. It is NaN until the window is full and holds 15 returns.
+
+def realised_from(spots: pd.DataFrame) -> pd.DataFrame:
+    """Annualised close-to-close vol over the last 21 trading days, for each ticker and day.
+
+    `spots` has the columns of `spot_prices`, in order of date within each ticker. The estimate is
+    √(252·Σr²/Σn), where the log return r spans n trading days, so that a missing day does not
+    inflate it. Left out are returns over more than five days and, where it is unknown whether
+    there was a split, moves beyond a factor of 1.4. A day has a row once its window is full and
+    holds 15 returns. `realised_from_implied` says whether any of them rests on an implied spot.
     """
     if spots.empty:
-        return pd.Series(dtype=float)
-    calendar = trading_days(spots["trade_date"].min(), spots["trade_date"].max())
-    on_calendar = spots.set_index("trade_date").reindex(calendar)
-    position = pd.Series(np.arange(len(calendar)), on_calendar.index)
-    known = on_calendar.dropna(subset="spot")
-    returns = np.log(known["spot"] * known["split_ratio"].fillna(1) / known["spot"].shift())
-    span = position[known.index].diff()
-    maybe_split = known["split_ratio"].isna() & (returns.abs() > np.log(_SPLIT_FACTOR))
-    terms = pd.DataFrame({"square": returns**2, "span": span, "count": 1.0})
-    terms = terms[(span <= _LONGEST_GAP_DAYS) & ~maybe_split]
-    sums = terms.reindex(calendar, fill_value=0.0).rolling(WINDOW_DAYS).sum()
-    enough = (sums["count"] >= MIN_RETURNS) & (position >= WINDOW_DAYS)
-    return np.sqrt(_DAYS_A_YEAR * sums["square"].clip(lower=0) / sums["span"].where(enough))
+        return pd.DataFrame(columns=_COLUMNS).astype({"realised_vol": float})
+    calendar = pd.Index(trading_days(spots["trade_date"].min(), spots["trade_date"].max()))
+    known = spots.assign(day=calendar.get_indexer(spots["trade_date"])).query("day >= 0")
+    known = known.assign(is_implied=(known["source"] == "implied").astype(float))
+    before = known.groupby("ticker")[["spot", "day", "is_implied"]].shift()
+    returns = np.log(known["spot"] * known["split_ratio"].fillna(1) / before["spot"])
+    span = known["day"] - before["day"]
+    unexplained = known["split_ratio"].isna() & (returns.abs() > np.log(_LARGEST_UNEXPLAINED))
+    counts = (span <= _LONGEST_GAP_DAYS) & ~unexplained
+
+    column, tickers = pd.factorize(known["ticker"])
+
+    def over_window(values: pd.Series) -> np.ndarray:
+        grid = np.zeros((len(calendar) + WINDOW_DAYS - 1, len(tickers)))
+        grid[known["day"] + WINDOW_DAYS - 1, column] = values.where(counts, 0)
+        return np.lib.stride_tricks.sliding_window_view(grid, WINDOW_DAYS, axis=0).sum(axis=-1)
+
+    first = known["day"].groupby(column).min().to_numpy()
+    is_full = np.arange(len(calendar))[:, None] >= first + WINDOW_DAYS
+    rows = np.nonzero(is_full & (over_window(counts.astype(float)) >= MIN_RETURNS))
+    vols = np.sqrt(_DAYS_A_YEAR * over_window(returns**2)[rows] / over_window(span)[rows])
+    from_implied = over_window(known["is_implied"] + before["is_implied"])[rows] > 0
+    columns = [tickers[rows[1]], calendar[rows[0]], vols, from_implied]
+    return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))

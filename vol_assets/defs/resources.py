@@ -70,14 +70,16 @@ class YahooResource(dg.ConfigurableResource):
         default=600.0, gt=0, description="Most time spent on one ticker."
     )
 
-    def client(self, data_dir: Path) -> "YahooClient":
-        from vol_assets.sources.vendors.yahoo.client import YahooClient  # yfinance is slow to import
+    def client(self) -> "YahooClient":
+        from vol_assets.sources.vendors.yahoo.client import (
+            YahooClient,
+        )  # yfinance is slow to import
 
-        return YahooClient(data_dir / "cache", **self.model_dump())
+        return YahooClient(**self.model_dump())
 
 
 class FredResource(dg.ConfigurableResource):
-    """The three-month T-bill rate, DTB3, from FRED."""
+    """The T-bill rate and the Treasury curve, from FRED."""
 
     timeout_seconds: float = Field(default=20.0, gt=0, description="How long to wait for a reply.")
     attempts: int = Field(default=3, ge=1, description="Tries before giving up.")
@@ -85,5 +87,5 @@ class FredResource(dg.ConfigurableResource):
         default=2.0, ge=0, description="First wait after a failure. It doubles."
     )
 
-    def fetch(self, start: date) -> pd.Series:
+    def fetch(self, start: date) -> pd.Series | pd.DataFrame:
         return fetch_rates(start, **self.model_dump())

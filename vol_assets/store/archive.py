@@ -1,15 +1,17 @@
 """The raw archive: immutable Parquet files from which the whole database can be rebuilt.
 
 raw/chains/2026-08-03_SPY_<snapshot id>.parquet     one snapshot each
-raw/{rates,closes,withdrawals}/<number>_<hash>.parquet   changes, to be applied in order
+raw/<table>/<number>_<hash>.parquet                 a journal: changes to a table, in order
 """
 
 import hashlib
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Literal
-from urllib.parse import quote
+from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -18,15 +20,16 @@ from filelock import FileLock
 from pydantic import AwareDatetime, BaseModel
 
 from vol_assets.atomic import atomic_path
-from vol_assets.market.chain import QUOTE_DTYPES, Chain
+from vol_assets.market.chain import Chain
 from vol_assets.store.database import StoreError
+from vol_assets.store.quote_tables import to_frame, to_table
 
 FORMAT_VERSION = 1
 CHAINS = "chains"
-Journal = Literal["rates", "closes", "withdrawals"]
 
 _VERSION_KEY = b"vol_assets.format"
 _HEADER_KEY = b"vol_assets.chain"
+_INTRADAY, _PARTIAL = "_intraday", "_partial"
 
 
 class _ChainHeader(BaseModel):
@@ -38,6 +41,56 @@ class _ChainHeader(BaseModel):
     spot: float | None
     coverage: float
     captured_at: AwareDatetime
+    snapshot_id: str | None = None  # the chain's own, in files from before 0.2
+
+
+class ChainName(NamedTuple):
+    """What a snapshot's name in the archive says of it."""
+
+    ticker: str
+    trade_date: date
+    snapshot_id: str
+    is_close: bool
+
+    @classmethod
+    def parse(cls, name: str) -> "ChainName":
+        day, ticker, snapshot_id, *_ = name[len(CHAINS) + 1 : -len(".parquet")].split("_")
+        return cls(unquote(ticker), date.fromisoformat(day), snapshot_id, _INTRADAY not in name)
+
+
+def snapshot_id_in(name: str) -> str:
+    return name.split("_")[2].removesuffix(".parquet")
+
+
+@dataclass(frozen=True)
+class ArchivedChain:
+    chain: Chain
+    table: pa.Table  # its quotes
+    snapshot_id: str
+    captured_at: datetime
+
+
+def chain_name(chain: Chain, snapshot_id: str | None = None) -> str:
+    # The same quotes can be seen again once they are known to be the close, or to be whole.
+    flags = _INTRADAY * (not chain.is_close) + _PARTIAL * (chain.coverage < 1)
+    ticker = quote(chain.ticker, safe="")
+    return f"{CHAINS}/{chain.trade_date}_{ticker}_{snapshot_id or chain.snapshot_id}{flags}.parquet"
+
+
+def encode_chain(chain: Chain, captured_at: datetime, snapshot_id: str | None = None) -> bytes:
+    """A snapshot's file. Encoding and decoding need no disk, so that any worker can do them."""
+    stated = {"captured_at": captured_at, "snapshot_id": snapshot_id or chain.snapshot_id}
+    header = _ChainHeader.model_validate(vars(chain) | stated)
+    return _encode(to_table(chain.quotes), header.model_dump_json())
+
+
+def decode_chain(data: bytes, path: Path) -> ArchivedChain:
+    """`path` names the file in errors."""
+    table = _decode(data, path)
+    header = _header(table.schema, path)
+    stated = header.model_dump(exclude={"captured_at", "snapshot_id"})
+    chain = Chain(quotes=to_frame(table), **stated)
+    return ArchivedChain(chain, table, header.snapshot_id or chain.snapshot_id, header.captured_at)
 
 
 @dataclass(frozen=True)
@@ -50,78 +103,101 @@ class Archive:
     def in_folder(cls, data_dir: Path) -> "Archive":
         return cls(data_dir / "raw")
 
-    def names(self) -> list[str]:
-        """Every file, in the order in which to load them."""
+    def names(self, folder: str | None = None) -> list[str]:
+        """Every file, or those of one folder, in the order in which to load them."""
         return sorted(
-            f"{path.parent.name}/{path.name}" for path in self.root.glob("*/[!.]*.parquet")
+            f"{kind}/{file}"
+            for kind in ([folder] if folder else _listing(self.root))
+            for file in _listing(self.root / kind)
+            if file.endswith(".parquet") and not file.startswith(".")
         )
 
-    def add_chain(self, chain: Chain) -> tuple[str, bool]:
+    def add_chain(self, chain: Chain, snapshot_id: str | None = None) -> tuple[str, bool]:
         """Store a snapshot unless it is there already. Returns its name, and whether it is new."""
-        # The same quotes can be seen again once they are known to be the close, or to be whole.
-        flags = "_intraday" * (not chain.is_close) + "_partial" * (chain.coverage < 1)
-        ticker = quote(chain.ticker, safe="")
-        name = f"{CHAINS}/{chain.trade_date}_{ticker}_{chain.snapshot_id}{flags}.parquet"
+        name = chain_name(chain, snapshot_id)
+        if (self.root / name).exists():
+            return name, False
+        return name, self.add_encoded(name, encode_chain(chain, datetime.now(UTC), snapshot_id))
+
+    def add_encoded(self, name: str, data: bytes) -> bool:
         with self._lock():
-            if (self.root / name).exists():
-                return name, False
-            header = _ChainHeader.model_validate({**vars(chain), "captured_at": datetime.now(UTC)})
-            self._write(name, chain.quotes[list(QUOTE_DTYPES)], header.model_dump_json())
-        return name, True
+            if is_new := not (self.root / name).exists():
+                self._write(name, data)
+        return is_new
 
-    @staticmethod
-    def day_of(name: str) -> tuple[str, ...]:
-        """The part of a snapshot's name that is the same for all of one day and ticker."""
-        return tuple(name.split("_")[:2])
-
-    def append(self, journal: Journal, rows: pd.DataFrame) -> None:
-        """Add rows that are to replace any earlier ones with the same key."""
-        digest = hashlib.sha256(rows.to_csv(index=False).encode()).hexdigest()[:8]
+    def append(self, journal: str, rows: pd.DataFrame) -> None:
+        """Add rows that are to replace any earlier ones with the same key in a table."""
+        data = _encode(pa.Table.from_pandas(rows, preserve_index=False, nthreads=1))
         with self._lock():
             earlier = (self.root / journal).glob("[0-9]" * 6 + "_*.parquet")
             number = max((int(path.name[:6]) for path in earlier), default=0) + 1
-            self._write(f"{journal}/{number:06d}_{digest}.parquet", rows)
+            digest = hashlib.sha256(data).hexdigest()[:8]
+            self._write(f"{journal}/{number:06d}_{digest}.parquet", data)
 
-    def read_chain(self, name: str) -> tuple[Chain, datetime]:
-        """A snapshot, and when it was captured."""
-        table = self.read_table(name)
-        header = _ChainHeader.model_validate_json(table.schema.metadata[_HEADER_KEY])
-        quotes = table.to_pandas(use_threads=False).astype(QUOTE_DTYPES)
-        return Chain(
-            quotes=quotes, **header.model_dump(exclude={"captured_at"})
-        ), header.captured_at
+    def read_bytes(self, name: str) -> bytes:
+        try:
+            return (self.root / name).read_bytes()
+        except OSError as error:
+            raise StoreError(f"{self.root / name} can't be read: {error.strerror}") from None
+
+    def read_chain(self, name: str) -> Chain:
+        return decode_chain(self.read_bytes(name), self.root / name).chain
 
     def read_table(self, name: str) -> pa.Table:
-        path = self.root / name
-        try:
-            with pq.ParquetFile(path, page_checksum_verification=True) as file:
-                table = file.read(use_threads=False)
-            version = int((table.schema.metadata or {})[_VERSION_KEY])
-        except (OSError, pa.ArrowInvalid) as error:
-            raise StoreError(f"{path} is damaged: {error}") from None
-        except KeyError:
-            raise StoreError(f"{path} was not written by vol_assets") from None
-        if version > FORMAT_VERSION:
-            raise StoreError(f"{path} was written by a newer vol_assets: upgrade to read it")
-        return table
+        return _decode(self.read_bytes(name), self.root / name)
 
     def sweep(self) -> None:
         """Remove the half-written files that killed runs left behind."""
         with self._lock():
-            for scratch in self.root.glob("*/.*.tmp"):
-                scratch.unlink()
+            for folder in _listing(self.root):
+                for file in _listing(self.root / folder):
+                    if file.startswith(".") and file.endswith(".tmp"):
+                        (self.root / folder / file).unlink()
 
     def _lock(self) -> FileLock:
         self.root.mkdir(parents=True, exist_ok=True)
         return FileLock(self.root / ".lock")
 
-    def _write(self, name: str, rows: pd.DataFrame, header: str = "") -> None:
-        metadata = {_VERSION_KEY: str(FORMAT_VERSION), _HEADER_KEY: header}
-        table = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
+    def _write(self, name: str, data: bytes) -> None:
         with atomic_path(self.root / name) as scratch:
-            pq.write_table(
-                table.replace_schema_metadata(metadata),
-                scratch,
-                compression="zstd",
-                write_page_checksum=True,
-            )
+            scratch.write_bytes(data)
+
+
+def _listing(folder: Path) -> list[str]:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return os.listdir(folder)  # noqa: PTH208  (ten times faster than Path, on 25,000 files)
+    return []
+
+
+def _encode(table: pa.Table, header: str = "") -> bytes:
+    metadata = {_VERSION_KEY: str(FORMAT_VERSION), _HEADER_KEY: header}
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table.replace_schema_metadata(metadata),
+        sink,
+        compression="zstd",
+        write_statistics=False,
+        write_page_checksum=True,
+    )
+    return sink.getvalue().to_pybytes()
+
+
+def _decode(data: bytes, path: Path) -> pa.Table:
+    try:
+        with pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True) as file:
+            table = file.read(use_threads=False)
+        version = int((table.schema.metadata or {})[_VERSION_KEY])
+    except (OSError, pa.ArrowInvalid) as error:
+        raise StoreError(f"{path} is damaged: {error}") from None
+    except KeyError:
+        raise StoreError(f"{path} was not written by vol_assets") from None
+    if version > FORMAT_VERSION:
+        raise StoreError(f"{path} was written by a newer vol_assets: upgrade to read it")
+    return table
+
+
+def _header(schema: pa.Schema, path: Path) -> _ChainHeader:
+    try:
+        return _ChainHeader.model_validate_json(schema.metadata[_HEADER_KEY])
+    except ValueError:
+        raise StoreError(f"{path} is damaged: it holds no snapshot") from None

@@ -5,8 +5,8 @@ import re
 
 from tests.daily.synthetic import LOG, rates_text
 from vol_assets.daily.fits import fit_surfaces
-from vol_assets.daily.inputs import store_rates
 from vol_assets.daily.load import load_archive
+from vol_assets.daily.rates import store_rates
 from vol_assets.daily.surfaces import build_surfaces
 from vol_assets.daily.timeseries import refresh_marks
 from vol_assets.market.surface import CleaningConfig

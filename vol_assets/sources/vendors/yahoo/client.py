@@ -1,11 +1,12 @@
 """The live client for Yahoo's option chains and closing prices, through yfinance."""
 
 import json
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
+from functools import cache
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -17,6 +18,8 @@ from vol_assets.market.calendar import session_close, trading_day_at
 from vol_assets.market.chain import Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
 from vol_assets.market.terms import is_european
+from vol_assets.sources.protocol import Source
+from vol_assets.sources.rates import parse_rates
 from vol_assets.sources.vendors.yahoo.replies import Reply, YahooError, assemble, read_reply
 
 _Result = TypeVar("_Result")
@@ -30,11 +33,18 @@ def _now() -> datetime:
     return datetime.now(UTC)
 
 
+@cache
+def _cache_folder() -> tempfile.TemporaryDirectory[str]:
+    """yfinance's cookie and time zones last only as long as the process, so no damage lasts."""
+    folder = tempfile.TemporaryDirectory(prefix="yfinance-", ignore_cleanup_errors=True)
+    yf.set_tz_cache_location(folder.name)
+    return folder
+
+
 @dataclass(frozen=True)
-class YahooClient:
+class YahooClient(Source):
     """yfinance times out each request for options after 30 seconds."""
 
-    cache_dir: Path  # for yfinance's cookie and time zones
     pause_seconds: float = 0.3
     attempts: int = 4
     backoff_seconds: float = 2.0
@@ -43,8 +53,11 @@ class YahooClient:
     sleep: Callable[[float], None] = time.sleep
 
     def __post_init__(self) -> None:
-        yf.set_tz_cache_location(str(self.cache_dir))
+        _cache_folder()
         yf.config.debug.hide_exceptions = False  # or no network looks like no prices
+
+    def chains(self, ticker: str, /) -> list[Chain]:
+        return [self.chain(ticker)]
 
     def chain(self, ticker: str) -> Chain:
         """Every expiry that can be had. Raises `ChainError`, with the cause, if none can."""
@@ -61,9 +74,9 @@ class YahooClient:
             fruitless = 0 if len(replies) > arrived else fruitless + 1
         if not replies:
             raise error or YahooError("Yahoo was too slow to send any expiry")
-        return assemble(bare_ticker(ticker), listed, list(replies.values()), began)
+        return assemble(bare_ticker(ticker), listed, list(replies.values()), began, self.clock())
 
-    def closes(self, ticker: str, start: date) -> pd.DataFrame:
+    def closes(self, ticker: str, start: date, /) -> pd.DataFrame:
         """trade_date, close as traded and split_ratio, for finished sessions since `start`."""
         remote = yf.Ticker(yahoo_symbol(ticker))
         bars = self._patiently(lambda: _bars(remote, start))
@@ -86,6 +99,14 @@ class YahooClient:
         over = latest >= session_close(day) - timedelta(minutes=1)
         finished = closes["trade_date"] <= day if over else closes["trade_date"] < day
         return closes[finished].drop_duplicates("trade_date", keep="last")
+
+    def bill_rates(self, start: date) -> pd.Series | pd.DataFrame:
+        """^IRX, the 13-week bill's discount rate, read as FRED's DTB3 is."""
+        bars = self._patiently(lambda: _bars(yf.Ticker("^IRX"), start))
+        percent = pd.Series(bars["Close"].round(3).array, bars.index.date, name="DTB3")
+        # The last bar may be of a session that is still running.
+        finished = percent[percent.index < trading_day_at(self.clock())]
+        return parse_rates(finished.groupby(level=0).last().to_csv(index_label="DATE"), "^IRX")
 
     def _round(
         self, remote: yf.Ticker, wanted: list[date], replies: dict[date, Reply], deadline: datetime

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from vol_assets.market.calendar import session_close, trading_day_at
@@ -11,6 +12,7 @@ from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.cleaning import check_usable
 from vol_assets.market.symbols import parse_symbol
 from vol_assets.settings import YAHOO
+from vol_assets.sources.files.dating import date_quotes
 
 # SPY options trade for 15 minutes after the bell, and Yahoo shows them 15 minutes late.
 _SETTLING = timedelta(minutes=30)
@@ -71,14 +73,19 @@ def read_reply(expiry: date, options: Any) -> Reply:
     return Reply(expiry, quotes, moment, in_session, underlying.get("regularMarketPrice"))
 
 
-def assemble(ticker: str, listed: list[date], replies: list[Reply], began: datetime) -> Chain:
-    """Join the replies of the latest day among them. `began` is when the first was asked for."""
+def assemble(
+    ticker: str, listed: list[date], replies: list[Reply], began: datetime, ended: datetime
+) -> Chain:
+    """Join the replies of the latest day among them, which came between `began` and `ended`."""
     latest = max(replies, key=lambda reply: reply.moment)
     day = latest.trade_date
     replies = sorted((r for r in replies if r.trade_date == day), key=lambda reply: reply.expiry)
     alive = {expiry for expiry in listed if expiry > day}
     arrived = alive & {reply.expiry for reply in replies if not reply.is_blank}
-    settled = began >= session_close(day) + _SETTLING
+    # Nothing in a reply says whether its quotes are the overnight session's, so the clock must.
+    settled = began >= session_close(day) + _SETTLING and not any(
+        _market_is_open(ticker, moment) for moment in (began, ended)
+    )
     chain = Chain(
         ticker,
         day,
@@ -97,3 +104,8 @@ def assemble(ticker: str, listed: list[date], replies: list[Reply], began: datet
             f"but none of its options has since {trading_day_at(last_trade)}"
         )
     return chain
+
+
+def _market_is_open(ticker: str, moment: datetime) -> bool:
+    dating = date_quotes(ticker, np.empty(0), moment)
+    return dating is not None and not dating.is_close

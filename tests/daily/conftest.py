@@ -1,0 +1,8 @@
+import pytest
+
+from tests.daily.inbox import Inbox
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    return Inbox(tmp_path)

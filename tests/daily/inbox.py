@@ -1,0 +1,60 @@
+"""A folder of files, captured and loaded without Dagster and without fitting."""
+
+import os
+from itertools import count
+
+from tests.daily.synthetic import LOG, write_chain
+from vol_assets.daily.folder import capture_folder
+from vol_assets.daily.load import load_archive
+from vol_assets.daily.source_checks import Intake, chain_quality
+from vol_assets.sources.folder import Folder
+from vol_assets.store.archive import Archive
+from vol_assets.store.database import Database
+
+BEST = """
+    SELECT trade_date, snapshot_id, is_partial, spot FROM ranked_snapshots
+    LEFT JOIN spot_prices USING (ticker, trade_date) WHERE rank = 1 ORDER BY ticker, trade_date
+"""
+
+
+class Inbox:
+    def __init__(self, folder):
+        self.source, self.data = folder / "chains", folder / "data"
+        self.archive, self._seconds = Archive.in_folder(self.data), count(1_700_000_000)
+
+    def save(self, name, chain, **columns):
+        path = write_chain(self.source / name, chain, **columns)
+        os.utime(path, (next(self._seconds),) * 2)  # faster than the clock ticks
+        return path
+
+    def run(self, **options):
+        capture = capture_folder(Folder.at(self.source, None), self.archive, LOG, **options)
+        with Database.in_folder(self.data).write() as db:
+            load = load_archive(db, self.archive, LOG, options.get("scheduler"))
+            self.intake = Intake.review(db, capture, load)
+        self.warnings = " | ".join(self.intake.unread + chain_quality(self.intake))
+        self.notes = " | ".join(self.intake.notes)
+        return self
+
+    def take(self, name, chain, **columns):
+        self.save(name, chain, **columns)
+        return self.run()
+
+    def sql(self, text):
+        with Database.in_folder(self.data).read() as db:
+            return db.execute(text).fetchall()
+
+    def best(self):
+        """Each day's best snapshot."""
+        return {day: snapshot_id for day, snapshot_id, *_ in self.sql(BEST)}
+
+    def partial_days(self):
+        return [day for day, _, is_partial, _ in self.sql(BEST) if is_partial]
+
+    def spots(self):
+        return [spot for *_, spot in self.sql(BEST)]
+
+    def assert_the_archive_gives_the_same(self):
+        with Database.in_folder(self.data.parent / "rebuilt").write() as db:
+            load_archive(db, self.archive, LOG)
+            assert db.execute(BEST).fetchall() == self.sql(BEST)

@@ -1,0 +1,214 @@
+"""What a changed file means: which pieces make a snapshot, and which snapshots it replaces.
+
+The decisions go to the journal `replacements`. Nothing leaves the archive.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import pandas as pd
+
+from vol_assets.daily.capture import Capture
+from vol_assets.daily.inspection import refusal
+from vol_assets.daily.ledger import SourceFile
+from vol_assets.daily.repeats import Hashes, contracts, quote_hashes, same_prices
+from vol_assets.market.calendar import session_close, session_open
+from vol_assets.market.chain import Chain
+from vol_assets.sources.files import Group, group_pieces, join_pieces
+from vol_assets.store.archive import Archive, ChainName, chain_name, decode_chain, snapshot_id_in
+from vol_assets.store.database import StoreError
+
+_Reason = Literal["re-saved", "redated", "piece", "undated"]
+_Member = tuple[SourceFile, str]  # a file, and the name of one of its parts
+_COLUMNS = {"snapshot_id": "str", "reason": "str", "successor_id": "str", "versions_back": "Int32"}
+
+
+def settle(
+    files: list[SourceFile], joined: dict[str, list[str]], archive: Archive, capture: Capture
+) -> bool:
+    """Act on the parts that changed, among the files that are there now. Says if any had."""
+    settlement = _Settlement(joined, archive, capture)
+    placed = []
+    for group, members in _groups(files):
+        with suppress(StoreError):  # a damaged raw file is reported as it is loaded
+            if group.refusal:
+                settlement.refuse(members, group.refusal)
+            else:
+                placed.append((settlement.place(members, group), members))
+    for name, members in placed:
+        with suppress(StoreError):
+            settlement.replace_earlier(name, [file for file, _ in members])
+    if settlement.rows:
+        rows = [(id_, *row) for id_, row in settlement.rows.items()]
+        archive.append("replacements", pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS))
+    for name, members in placed:
+        for file, _ in members:
+            file.gave = [*(earlier for earlier in file.gave if earlier != name), name]
+    changed = [file for file in files if file.changed]
+    for file in changed:
+        file.rolls_over |= any(snapshot_id_in(n) not in settlement.rows for n in _left(file))
+        file.snapshots = {part: n for part, n in file.snapshots.items() if part in file.parts}
+        file.changed = []
+    return bool(changed or placed)
+
+
+def _groups(files: list[SourceFile]) -> Iterator[tuple[Group, list[_Member]]]:
+    """The snapshots with a part that has changed, or whose day can be told at last."""
+    tickers = {f.parts[n].outline.ticker for f in files for n in (*f.changed, *f.unplaced)}
+    if not tickers:
+        return
+    members, outlines, changed = [], [], set()
+    for file in files:
+        folder, own = file.name.rpartition("/")[0], set(file.changed)
+        for name, part in file.parts.items():
+            if part.outline.ticker in tickers:
+                changed |= {len(members)} if name in own else set()
+                members.append((file, name))
+                outlines.append(part.outline._replace(folder=folder, source=file.name))
+    for group in group_pieces(outlines):
+        own_members = [members[index] for index in group.members]
+        was_unplaced = any(name in file.unplaced for file, name in own_members)
+        if not changed.isdisjoint(group.members) or (was_unplaced and not group.refusal):
+            yield group, own_members
+
+
+def _left(file: SourceFile) -> list[str]:
+    """The snapshots of the file's last version, on days that it no longer gives."""
+    dropped = [name for part, name in file.snapshots.items() if part not in file.parts]
+    kept = (name for part, name in file.snapshots.items() if part in file.parts)
+    days = {ChainName.parse(name)[:2] for name in kept} if dropped else set()
+    return [name for name in dropped if ChainName.parse(name)[:2] not in days]
+
+
+@dataclass
+class _Settlement:
+    joined: dict[str, list[str]]
+    archive: Archive
+    capture: Capture
+    rows: dict[str, tuple[_Reason | None, str | None, int | None]] = field(default_factory=dict)
+    _hashes: dict[str, Hashes] = field(default_factory=dict)
+
+    def refuse(self, members: list[_Member], why: str) -> None:
+        for file, name in members:
+            file.unplaced[name] = why
+            if name not in file.gave:
+                self.rows[snapshot_id_in(name)] = "undated", None, None
+                file.gave.append(name)
+
+    def place(self, members: list[_Member], group: Group) -> str:
+        """Archive the snapshot that the members make, if need be, and give its name."""
+        parts = [name for _, name in members]
+        day = ChainName.parse(parts[0]).ticker, group.trade_date
+        has_past = any(_of_day(file.gave, *day) for file, _ in members)
+        name = parts[0]
+        if len(members) > 1 or has_past:
+            whole = join_pieces([self._as_stated(*member) for member in members], group)
+            restated = _restated_id(whole, self.archive) if has_past else None
+            name, is_new = self.archive.add_chain(whole, restated)
+            self.capture.new += is_new
+        if len(members) > 1:
+            self.joined[name] = parts
+        for file, part in members:
+            if snapshot_id_in(part) != snapshot_id_in(name):
+                self._replace(part, name, "piece" if len(members) > 1 else "re-saved")
+            if name in file.gave and name not in file.snapshots.values():
+                self._reinstate(name)
+            if (before := file.snapshots.get(part, name)) != name:
+                file.snapshots[before] = before  # for `replace_earlier` to find
+            file.snapshots[part] = name
+            file.unplaced.pop(part, None)
+        return name
+
+    def replace_earlier(self, name: str, files: list[SourceFile]) -> None:
+        """Let a snapshot replace what its files gave for its day, or gave under another date."""
+        new, parts = ChainName.parse(name), set(self.joined.get(name, [name]))
+        standing = {n for f in files for part, n in f.snapshots.items() if part in f.parts}
+        same_day = [n for f in files for n in _of_day(f.gave, *new[:2]) if n not in standing]
+        left = {n: file for file in files for n in _left(file) if n not in standing}
+        left = {n: file for n, file in left.items() if ChainName.parse(n).ticker == new.ticker}
+        if not (same_day or left):
+            return
+        chain = self.archive.read_chain(name)
+        if refusal(chain):
+            return
+        is_overnight = (
+            not chain.is_close
+            and chain.quote_time is not None
+            and chain.quote_time > session_close(chain.trade_date)
+        )
+        replaced = []
+        for back, old in enumerate(reversed(dict.fromkeys(same_day)), 1):
+            is_whole_against_piece = old in self.joined and name not in self.joined
+            if not is_whole_against_piece and not (is_overnight and ChainName.parse(old).is_close):
+                self._replace(old, name, "re-saved", back)
+                replaced.append(old)
+        del replaced[1:]
+        for old, file in left.items():
+            has_grown = parts.issuperset(self.joined.get(old, [old]))
+            if has_grown or self._is_redated(old, chain, file):
+                self._replace(old, name, "redated")
+                replaced.append(old)
+        for old in replaced:
+            self._reinstate(name)
+            self.capture.notes.append(_note(chain, name, ChainName.parse(old)))
+
+    def _is_redated(self, name: str, new: Chain, file: SourceFile) -> bool:
+        """Whether the file's date was corrected, and this is no stale chain with a new label."""
+        if name not in self._hashes:
+            self._hashes[name] = quote_hashes(self.archive.read_chain(name))
+        before, now = self._hashes[name], quote_hashes(new)
+        if not same_prices(before, now):
+            return False
+        old = decode_chain(self.archive.read_bytes(name), self.archive.root / name)
+        if new.trade_date < old.chain.trade_date:
+            return True
+        return (
+            not file.rolls_over
+            and old.captured_at > session_open(new.trade_date)
+            and old.chain.quotes["expiry"].min() == new.quotes["expiry"].min()
+            and set(contracts(now).tolist()) <= set(contracts(before).tolist())
+        )
+
+    def _as_stated(self, file: SourceFile, name: str) -> Chain:
+        """The archive has the quotes, but keeps what was stated with them the first time."""
+        outline, spot = file.parts[name]
+        stated = {"quote_time": outline.quote_time, "day_is_sure": outline.day_is_sure}
+        return replace(self.archive.read_chain(name), source=file.name, spot=spot, **stated)
+
+    def _replace(self, old: str, new: str, reason: _Reason, versions_back: int = 1) -> None:
+        id_, successor = snapshot_id_in(old), snapshot_id_in(new)
+        if id_ != successor and self.rows.get(id_, [None])[0] != "piece":
+            self.rows[id_] = reason, successor, versions_back
+
+    def _reinstate(self, name: str) -> None:
+        self.rows[snapshot_id_in(name)] = None, None, None
+
+
+def _of_day(names: list[str], ticker: str, day: object) -> list[str]:
+    return [n for n in names if f"/{day}_" in n and ChainName.parse(n).ticker == ticker]
+
+
+def _restated_id(chain: Chain, archive: Archive) -> str | None:
+    """An id of its own for a chain whose quotes are archived with another spot or time."""
+
+    def stated(one: Chain) -> str:
+        return f"{one.spot}|{one.quote_time and one.quote_time.timestamp()}|{one.is_close}"
+
+    names = [chain_name(replace(chain, is_close=flag), chain.snapshot_id) for flag in (True, False)]
+    archived = [archive.read_chain(name) for name in names if (archive.root / name).exists()]
+    if all(stated(other) == stated(chain) for other in archived):
+        return None
+    return hashlib.sha256(f"{chain.snapshot_id}|{stated(chain)}".encode()).hexdigest()[:16]
+
+
+def _note(chain: Chain, name: str, old: ChainName) -> str:
+    said = (
+        f"{chain.source} has changed: snapshot {snapshot_id_in(name)} of {chain.ticker} on "
+        f"{chain.trade_date} replaces {old.snapshot_id}"
+    )
+    if old.trade_date == chain.trade_date:
+        return said
+    return f"{said}, which had the same prices under the date {old.trade_date}"

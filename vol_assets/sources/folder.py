@@ -1,0 +1,32 @@
+"""A file, or a folder of files, as a source."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vol_assets.market.chain import Chain
+from vol_assets.sources.files import chain_files, file_chains, printable
+from vol_assets.sources.protocol import Source
+
+
+@dataclass(frozen=True)
+class Folder(Source):
+    """Its subjects are the files' paths within `root`."""
+
+    root: Path
+    only: str | None = None  # the one file to read
+    default_ticker: str | None = None  # for a file that names none
+
+    @classmethod
+    def at(cls, path: Path, default_ticker: str | None) -> "Folder":
+        if path.is_dir():
+            return cls(path, None, default_ticker)
+        return cls(path.parent, path.name, default_ticker)
+
+    def subjects(self, _tickers: Sequence[str] = (), /) -> list[str]:
+        start = len(str(self.root).rstrip(os.sep)) + 1
+        return [str(path)[start:] or "." for path in chain_files(self.root / (self.only or ""))]
+
+    def chains(self, subject: str, /) -> Iterator[Chain]:
+        return file_chains(self.root / subject, self.default_ticker, printable(subject))

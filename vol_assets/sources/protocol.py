@@ -1,0 +1,25 @@
+"""What the daily job asks of a source of option chains."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import Protocol
+
+import pandas as pd
+
+from vol_assets.market.chain import Chain
+
+
+class Source(Protocol):
+    """A vendor, the demo market or a folder of files. A subclass need only give `chains`."""
+
+    def subjects(self, tickers: Sequence[str], /) -> Sequence[str]:
+        """What to ask for, one at a time, so that one's failure does not cost the others."""
+        return tickers
+
+    def chains(self, subject: str, /) -> Iterable[Chain]:
+        """The chains of a ticker or file. Raises `ChainError`, with the cause, if it has none."""
+        ...
+
+    def closes(self, ticker: str, start: date, /) -> pd.DataFrame | None:
+        """trade_date, close as traded and split_ratio since `start`; None if it has no closes."""
+        return None
