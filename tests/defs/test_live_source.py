@@ -46,9 +46,22 @@ def test_a_failed_ticker_or_failed_closes_cost_nothing_else(job, servers):
     assert job.sql("SELECT ticker, spot FROM param_timeseries") == [("XSP", true_spot(DAY))]
 
 
-def test_with_fred_down_a_stored_rate_serves_then_the_fit_waits_then_all_catches_up(job, servers):
-    job.succeed()
+def test_while_fred_is_down_irx_serves_flagged_until_the_curve_arrives(job, servers):
     servers.fault = lambda kind, *_: "html" if kind == "fred" else None
+    assert "takes Yahoo's ^IRX of 2025-03-11" in failed_checks(job.succeed())["rate_is_current"]
+    marks = "SELECT rate, rate_is_stale FROM param_timeseries"
+    assert job.sql(marks) == [(pytest.approx(0.04486, abs=1e-5), True)]
+
+    servers.fault, servers.has_curve = lambda *_: None, True
+    assert "rate_is_current" not in failed_checks(job.succeed())
+    assert job.sql("SELECT DISTINCT source FROM treasury_curve") == [("FRED",)]
+    assert job.column("SELECT count(DISTINCT tenor) FROM treasury_curve") == [7]
+    assert job.sql(marks) == [(pytest.approx(0.04, abs=3e-4), False)]
+
+
+def test_with_no_rates_a_stored_rate_serves_then_the_fit_waits_then_all_catches_up(job, servers):
+    job.succeed()
+    servers.fault = lambda kind, symbol, _: "html" if kind == "fred" or symbol == "^IRX" else None
     servers.now = new_york(date(2025, 3, 21), 17)
     assert "stale rate of 2025-03-11" in failed_checks(job.succeed())["rate_is_current"]
     assert job.column("SELECT rate_is_stale FROM param_timeseries ORDER BY trade_date") == [

@@ -43,17 +43,17 @@ def realised_from(spots: pd.DataFrame) -> pd.DataFrame:
     unexplained = known["split_ratio"].isna() & (returns.abs() > np.log(_LARGEST_UNEXPLAINED))
     counts = (span <= _LONGEST_GAP_DAYS) & ~unexplained
 
-    column, tickers = pd.factorize(known["ticker"])
+    row, tickers = pd.factorize(known["ticker"])
 
     def over_window(values: pd.Series) -> np.ndarray:
-        grid = np.zeros((len(calendar) + WINDOW_DAYS - 1, len(tickers)))
-        grid[known["day"] + WINDOW_DAYS - 1, column] = values.where(counts, 0)
-        return np.lib.stride_tricks.sliding_window_view(grid, WINDOW_DAYS, axis=0).sum(axis=-1)
+        grid = np.zeros((len(tickers), len(calendar) + WINDOW_DAYS - 1))
+        grid[row, known["day"] + WINDOW_DAYS - 1] = values.where(counts, 0)
+        return np.lib.stride_tricks.sliding_window_view(grid, WINDOW_DAYS, axis=1).sum(axis=-1)
 
-    first = known["day"].groupby(column).min().to_numpy()
-    is_full = np.arange(len(calendar))[:, None] >= first + WINDOW_DAYS
-    rows = np.nonzero(is_full & (over_window(counts.astype(float)) >= MIN_RETURNS))
-    vols = np.sqrt(_DAYS_A_YEAR * over_window(returns**2)[rows] / over_window(span)[rows])
-    from_implied = over_window(known["is_implied"] + before["is_implied"])[rows] > 0
-    columns = [tickers[rows[1]], calendar[rows[0]], vols, from_implied]
+    first = known["day"].groupby(row).min().to_numpy()
+    is_full = np.arange(len(calendar)) >= first[:, None] + WINDOW_DAYS
+    cells = np.nonzero(is_full & (over_window(counts.astype(float)) >= MIN_RETURNS))
+    vols = np.sqrt(_DAYS_A_YEAR * over_window(returns**2)[cells] / over_window(span)[cells])
+    from_implied = over_window(known["is_implied"] + before["is_implied"])[cells] > 0
+    columns = [tickers[cells[0]], calendar[cells[1]], vols, from_implied]
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
