@@ -1,0 +1,167 @@
+"""Prices, densities and local vols at any strike and maturity, from the expiries' splines.
+
+The notation is that of `spline`. Time runs by the at-the-money total vol σ(T), whose square is
+linear between expiries, and grows after the last at that expiry's average rate.
+
+- Up to the last expiry, s is a blend of its neighbours that is linear in σ, with s = 0 today. Both
+  no-arbitrage conditions are linear, so they hold for every blend.
+- After it, the price is g(Z − δ)·exp(δ·Z − δ²/2), where δ is the growth of σ. That is increasing in
+  Z, and its Lorenz curve is the last one's at z − δ, which falls as δ grows.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import erfcx, log_ndtr, ndtr, ndtri_exp
+
+from vol_assets.arrays import Floats, Ints
+from vol_assets.fair import spline
+from vol_assets.pricing.black import invert
+
+_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+_LOG_TAIL_PROBABILITY = math.log(spline.TAIL_PROBABILITY)
+
+
+class Points(NamedTuple):
+    """What the surface gives at each strike and maturity."""
+
+    log_price: Floats  # of the out-of-the-money option, undiscounted, over the forward
+    density: Floats  # of ln(price / forward)
+    local_variance: Floats
+
+
+class _Moments(NamedTuple):
+    """Where each maturity lies among the expiries."""
+
+    row: Ints  # the spline of the next expiry, or of the last
+    share: Floats  # that spline's share of the blend
+    share_rate: Floats  # a year
+    shift: Floats  # δ
+    shift_rate: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """The distribution of the price over its forward, at every maturity. Takes flat arrays."""
+
+    maturities: Floats
+    coefficients: Floats  # a row for each maturity
+
+    def at(self, k: Floats, maturity: Floats) -> Points:
+        return self._at(k, self._moments(maturity))
+
+    def total_vol(self, k: Floats, maturity: Floats) -> Floats:
+        return np.asarray(invert(k, self.at(k, maturity).log_price)[0])
+
+    def quantiles(self, maturity: Floats) -> tuple[Floats, Floats]:
+        """Standard normal scores z, and ln(price / forward) at each: a row for each maturity."""
+        when = self._moments(maturity)
+        gain = _blend(self._rows @ spline.GAIN_AT_KNOTS.T, when.row, when.share[:, None])
+        shift = when.shift[:, None]
+        return spline.KNOTS + shift, np.log1p(gain) + shift * (spline.KNOTS + 0.5 * shift)
+
+    @cached_property
+    def _rows(self) -> Floats:
+        return np.vstack([np.zeros(spline.SIZE), self.coefficients])
+
+    @cached_property
+    def _polynomials(self) -> tuple[Floats, Floats]:
+        rows = self._rows
+        return spline.pieces(spline.GAIN_PIECES, rows), spline.pieces(spline.S_PIECES, rows)
+
+    @cached_property
+    def _atm_total_vols(self) -> Floats:
+        zeros = np.zeros(len(self.maturities))
+        expiries = _Moments(np.arange(1, len(zeros) + 1), zeros + 1, zeros, zeros, zeros)
+        vols = invert(zeros, self._at(zeros, expiries).log_price)[0]
+        return np.maximum.accumulate(np.append(0.0, vols))
+
+    def _moments(self, maturity: Floats) -> _Moments:
+        times, vols = np.append(0.0, self.maturities), self._atm_total_vols
+        row = np.minimum(np.searchsorted(times, maturity), len(times) - 1)
+        span, before, after = times[row] - times[row - 1], vols[row - 1], vols[row]
+        elapsed = np.minimum((maturity - times[row - 1]) / span, 1.0)
+        vol = np.sqrt(before**2 + elapsed * (after**2 - before**2))
+        late = maturity > times[-1]
+        late_vol = vols[-1] * np.sqrt(np.maximum(maturity / times[-1], 1.0))
+        return _Moments(
+            row=row,
+            share=np.minimum(elapsed * (before + after) / (before + vol), 1.0),
+            share_rate=np.where(late, 0.0, (before + after) / (2 * vol * span)),
+            shift=late_vol - vols[-1],
+            shift_rate=np.where(late, late_vol / (2 * maturity), 0.0),
+        )
+
+    def _at(self, k: Floats, when: _Moments) -> Points:
+        target = k - 0.5 * when.shift**2
+        gain = _blend(self._rows @ spline.GAIN_AT_KNOTS[[0, -1]].T, when.row, when.share[:, None])
+        edges = np.log1p(gain) + when.shift[:, None] * spline.EDGE * spline.SIDES
+        region = np.where(target < edges[:, 0], 0, np.where(target > edges[:, 1], 1, 2))
+        out = np.empty((3, len(k)))
+        for part in range(3):
+            at = np.flatnonzero(region == part)
+            if len(at):
+                some = _Moments(*(values[at] for values in when))  # type: ignore[arg-type]
+                out[:, at] = self._body(k[at], some) if part == 2 else self._tail(k[at], some, part)
+        return Points(*out)
+
+    def _body(self, k: Floats, when: _Moments) -> Points:
+        shift = when.shift
+        y, g, rise, s, step = spline.read_off(
+            *self._polynomials, when.row, when.share, shift, k - 0.5 * shift**2
+        )
+        z, side = y + shift, np.where(k < 0, -1.0, 1.0)
+        beyond = ndtr(-side * z)
+        price = side * (ndtr(-side * y) - beyond - np.expm1(k) * beyond) + _normal_density(y) * s
+        slope = rise / g + shift  # of the log price in z
+        variance = 2 * slope * (when.share_rate * step / g + when.shift_rate)
+        return Points(np.log(price), _normal_density(z) / slope, variance)
+
+    def _tail(self, k: Floats, when: _Moments, tail: int) -> Points:
+        """w is the normal score counted inward, so that Φ(w) is the tail's probability."""
+        side, row, shift = spline.SIDES[tail], when.row, when.shift
+        means, excesses = self._rows @ spline.TAIL_GAIN[tail], self._rows @ spline.TAIL_EXCESS[tail]
+        mean, excess = 1 + _blend(means, row, when.share), _blend(excesses, row, when.share)
+        power = excess / mean  # |γ − 1|
+        gamma = 1 - side * power
+        distance = side * (k - 0.5 * shift**2 - np.log(mean * gamma))
+
+        # Solve power·ln(Φ(w) / Φ(−EDGE)) + δ·w = −distance, which is concave in w.
+        w = ndtri_exp(_LOG_TAIL_PROBABILITY - np.maximum(distance, 0.0) / power)
+        for _ in range(100):
+            depth = log_ndtr(w) - _LOG_TAIL_PROBABILITY
+            slope = power / _mills(w) + shift
+            step = (power * depth + shift * w + distance) / slope
+            w = w - step
+            if (np.abs(step) <= 1e-12 * np.abs(w)).all():
+                break
+
+        inner = w - side * shift
+        log_mean = np.log(mean) + gamma * depth + _LOG_TAIL_PROBABILITY  # ln E[g; the tail]
+        ratio = _mills(inner) / _mills(w)
+        log_price = log_mean + np.log(power * ratio + side * (1 - ratio))
+        wrong_side = side * k < 0  # a tail that reaches past the forward, by parity
+        log_price[wrong_side] = np.log(
+            np.exp(log_price[wrong_side]) - np.abs(np.expm1(k[wrong_side]))
+        )
+        mean_step = (means[row] - means[row - 1]) / mean
+        power_step = (excesses[row] - excesses[row - 1]) / mean - power * mean_step
+        growth = (side * mean_step - power_step * depth) * _mills(w) / gamma
+        variance = 2 * slope * (when.share_rate * growth + when.shift_rate)
+        return Points(log_price, _normal_density(inner) / slope, variance)
+
+
+def _blend(values: Floats, row: Ints, share: Floats) -> Floats:
+    return (1 - share) * values[row - 1] + share * values[row]
+
+
+def _normal_density(z: Floats) -> Floats:
+    return np.exp(-0.5 * z * z - _LOG_ROOT_TWO_PI)
+
+
+def _mills(z: Floats) -> Floats:
+    """Φ(z) / φ(z)."""
+    return np.asarray(math.sqrt(0.5 * math.pi) * erfcx(-z * math.sqrt(0.5)))
