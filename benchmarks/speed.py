@@ -45,7 +45,7 @@ def _scenarios(device: str) -> list[dict[str, object]]:
     k, maturity = (a.ravel() for a in np.meshgrid(np.log(LATTICE.strikes), LATTICE.maturities))
     rows = []
     for name, sets in (
-        ("the textbook box", box_draws(SCENARIOS, rng)),
+        ("the small box", box_draws(SCENARIOS, rng)),
         ("the whole domain", even_draws(SCENARIOS, rng)[:, :5]),
     ):
         baseline = np.mean([quantlib_prices(HestonParams(*p), k, maturity)[1] for p in sets[:200]])

@@ -41,7 +41,7 @@ def test_every_method_recovers_the_known_parameters(tmp_path):
     assert result.known["kappa"].tolist() == pytest.approx([1.7] * 5, rel=2e-3)
     assert result.known["recovery_error"].max() < 2e-3
     rmse = result.stored.set_index("method")["rmse_bp"]
-    assert rmse.drop("textbook").max() < 0.1 < rmse["textbook"]
+    assert rmse.drop("FFT").max() < 0.1 < rmse["FFT"]
     assert result.headline["stored/exact/rmse_bp"] == rmse["exact"]
     page = write_benchmark_report(result, tmp_path / "report.html", "<b>SPY").read_text("utf-8")
     assert "The stored surface: &lt;b&gt;SPY" in page

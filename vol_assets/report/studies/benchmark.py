@@ -9,15 +9,15 @@ from vol_assets.report.page import COLOURS, Block, Heading, write_page
 from vol_assets.report.studies.parts import SYMBOLS, titled_table
 from vol_assets.studies.benchmark.study import (
     EXACT,
+    FFT,
     QUANTLIB,
     ROUTES,
     START,
     SURROGATE,
-    TEXTBOOK,
     BenchmarkResult,
 )
 
-_COLOUR = dict(zip([*ROUTES, TEXTBOOK, QUANTLIB], COLOURS, strict=False))
+_COLOUR = dict(zip([*ROUTES, FFT, QUANTLIB], COLOURS, strict=False))
 _COLUMNS = {
     "method": ("Method", "{}"),
     "ms": ("Time, ms", "{:,.2f}"),
@@ -34,7 +34,7 @@ def write_benchmark_report(result: BenchmarkResult, path: Path | str, subject: s
     blocks: list[Block] = [
         f"Every method starts from {_spell(START)} and runs on one thread; this package's "
         "engines also try their own guesses, inside the time shown. Every RMSE is the exact "
-        "pricer's, over all the quotes. The textbook route is the Carr-Madan FFT under SciPy's "
+        "pricer's, over all the quotes. The FFT route is the Carr-Madan FFT under SciPy's "
         "least squares with finite differences, and sees only the 8 × 6 lattice."
         + " QuantLib is not installed."
         * (QUANTLIB not in set(result.known["method"]))

@@ -1,4 +1,4 @@
-"""The textbook way to calibrate: Carr-Madan under SciPy's least squares, on the lattice."""
+"""The usual way to calibrate: the Carr-Madan FFT under SciPy's least squares, on the lattice."""
 
 import numpy as np
 import scipy  # loads scipy.optimize only when it is used, since that is slow
@@ -27,7 +27,7 @@ def onto_lattice(k: Floats, maturity: Floats, vol: Floats) -> tuple[Floats, Floa
     return node_ks, node_ts, node_vols
 
 
-def textbook_fit(k: Floats, maturity: Floats, vol: Floats, start: HestonParams) -> HestonParams:
+def fft_fit(k: Floats, maturity: Floats, vol: Floats, start: HestonParams) -> HestonParams:
     """With a Jacobian by finite differences. A node that the FFT drops counts as a vol of 0."""
 
     def residuals(params: Floats) -> Floats:

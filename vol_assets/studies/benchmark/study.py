@@ -21,13 +21,13 @@ from vol_assets.calibration.fit import calibrate
 from vol_assets.calibration.quotes import MIN_QUOTES
 from vol_assets.pricing.heston import heston_implied_vol
 from vol_assets.pricing.params import PARAM_NAMES, HestonParams
-from vol_assets.studies.benchmark.fft_fit import onto_lattice, textbook_fit
+from vol_assets.studies.benchmark.fft_fit import fft_fit, onto_lattice
 from vol_assets.studies.lattice import LATTICE
 from vol_assets.surrogate.model import Surrogate
 
 START = HestonParams(kappa=2.0, theta=0.05, xi=1.0, rho=-0.7, v0=0.03)
 SURROGATE, AUDITED, EXACT = "surrogate", "surrogate, audited", "exact"
-TEXTBOOK, QUANTLIB = "textbook", "QuantLib"
+FFT, QUANTLIB = "FFT", "QuantLib"
 ROUTES: dict[str, dict[str, Any]] = {
     SURROGATE: {"audit": False},
     AUDITED: {},
@@ -114,16 +114,14 @@ def exact_rmse_bp(params: HestonParams, points: Points) -> float:
     return float(np.sqrt(np.mean(error**2)) * 1e4)
 
 
-def _compare(
-    points: Points, surrogate: Surrogate, *, textbook: bool, quantlib: bool
-) -> pd.DataFrame:
+def _compare(points: Points, surrogate: Surrogate, *, fft: bool, quantlib: bool) -> pd.DataFrame:
     fits: dict[str, tuple[HestonParams, float]] = {}
     for method, options in ROUTES.items():
         fit = partial(calibrate, *points, start=START, surrogate=surrogate, **options)
         fits[method] = fit().params, median_seconds(fit)
-    if textbook and len((nodes := onto_lattice(*points))[0]) >= MIN_QUOTES:
-        by_fft = partial(textbook_fit, *nodes, START)
-        fits[TEXTBOOK] = by_fft(), median_seconds(by_fft)
+    if fft and len((nodes := onto_lattice(*points))[0]) >= MIN_QUOTES:
+        by_fft = partial(fft_fit, *nodes, START)
+        fits[FFT] = by_fft(), median_seconds(by_fft)
     if quantlib and find_spec("QuantLib"):
         from vol_assets.studies.benchmark.quantlib import quantlib_fit
 
@@ -178,7 +176,7 @@ def calibration_benchmark(
     truth, rng = spec.truth, np.random.default_rng(spec.seed)
     with threadpool_limits(1):
         lattice = _priced(truth, np.log(LATTICE.strikes), LATTICE.maturities[:, None])
-        known = compare(lattice, textbook=True, quantlib=True)
+        known = compare(lattice, fft=True, quantlib=True)
         error = (known[list(PARAM_NAMES)] - truth.to_array()).abs()
         known["recovery_error"] = (error / [truth.kappa, truth.theta, truth.xi, 1, truth.v0]).max(
             axis=1
@@ -189,9 +187,9 @@ def calibration_benchmark(
             columns = (
                 ordered[name].to_numpy() for name in ("log_moneyness", "maturity", "implied_vol")
             )
-            stored = compare(Points(*columns), textbook=True, quantlib=True)
+            stored = compare(Points(*columns), fft=True, quantlib=True)
         scaling = pd.concat(
-            compare(_chain(truth, size, rng), textbook=False, quantlib=size <= spec.quantlib_limit)
+            compare(_chain(truth, size, rng), fft=False, quantlib=size <= spec.quantlib_limit)
             for size in spec.sizes
         )
     cold_start = {"compiled": cold_start_seconds(compiling=False)}
