@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from vol_assets import HestonParams, calibrate, heston_implied_vol
-from vol_assets.calibration.engines import EXACT, to_x
-from vol_assets.calibration.quotes import prepare_quotes
+from vol_assets.calibration.controls import search_region, to_x
+from vol_assets.calibration.engines import exact_problem
+from vol_assets.calibration.quotes import read_market
 from vol_assets.calibration.solver import minimise
 from vol_assets.studies.benchmark.study import ROUTES, Points, exact_rmse_bp
 from vol_assets.surrogate.domain import DOMAIN
@@ -44,15 +45,23 @@ def random_surface(rng: np.random.Generator, *, outside: bool) -> tuple[HestonPa
     return truth, Points(k.ravel(), maturity, vol)
 
 
+def _rmse_bp_from(truth: HestonParams, points: Points) -> float:
+    """Of the exact engine on every quote, to a far finer tolerance than a fit's."""
+    problem = exact_problem(search_region("heston", None, None, feller=False))
+    x, quotes = to_x(truth.to_array()), read_market(*points).quotes
+    none_known, curvature = np.empty((0, len(x) + 1)), np.zeros((len(x), len(x)))
+    return float(minimise(problem, quotes, x, curvature, 1e-9, 1000, none_known).point.rmse * 1e4)
+
+
 def shortfalls(surfaces: int, seed: int, *, outside: bool) -> pd.DataFrame:
     """By how many bp each route's exact RMSE exceeds the one reached from the truth."""
     rng, rows = np.random.default_rng(seed), []
     for _ in range(surfaces):
         truth, points = random_surface(rng, outside=outside)
-        best = minimise(EXACT, prepare_quotes(*points), to_x(truth.to_array()), 1e-9, 1000)
+        best = _rmse_bp_from(truth, points)
         for route, options in ROUTES.items():
             fit = calibrate(*points, **options)
-            excess = exact_rmse_bp(fit.params, points) - best.point.rmse * 1e4
+            excess = exact_rmse_bp(fit.params, points) - best
             rows.append((route, excess, not excess <= 0.1, fit.engine == "exact"))
     return pd.DataFrame(rows, columns=["route", "excess_bp", "missed", "exact_finished"])
 

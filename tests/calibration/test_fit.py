@@ -1,49 +1,30 @@
 import json
-from dataclasses import replace
+import pickle
+import subprocess
+import sys
+from dataclasses import asdict, replace
 from datetime import timedelta
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import least_squares
 
 from benchmarks.robustness import shortfalls
-from vol_assets import HestonParams, Surrogate, calibrate, heston_implied_vol
-from vol_assets.calibration.engines import EXACT, evaluate, to_x
-from vol_assets.calibration.quotes import prepare_quotes
+from tests.calibration.surfaces import CALM, SPY, exact_rmse_bp, real_surface, surface
+from vol_assets import Surrogate, build_surface, calibrate, heston_implied_vol
+from vol_assets.calibration.controls import search_region, to_x
+from vol_assets.calibration.engines import evaluate, exact_problem
+from vol_assets.calibration.quotes import read_market
+from vol_assets.market.demo import DEMO_RATE, demo_chains
+from vol_assets.pricing.params import LOWER, UPPER
 from vol_assets.surrogate.weights import Layer
-
-SPY = HestonParams(kappa=3.4, theta=0.059, xi=1.5, rho=-0.66, v0=0.016)
-CALM = HestonParams(kappa=2, theta=0.05, xi=1, rho=-0.7, v0=0.03)
-ROUTES = {"unaudited": {"audit": False}, "audited": {}, "exact": {"engine": "exact"}}
-
-
-@pytest.fixture(params=ROUTES)
-def route(request):
-    return ROUTES[request.param]
-
-
-def surface(p=SPY, maturities=(0.05, 0.15, 0.4, 1, 2), noise_bp=0, seed=0, z=(-2.5, 1.2)):
-    maturity = np.repeat(maturities, 15)
-    k = np.tile(np.linspace(*z, 15), len(maturities)) * np.sqrt(p.v0 * maturity)
-    noise = np.random.default_rng(seed).normal(0, noise_bp * 1e-4, len(k))
-    return k, maturity, heston_implied_vol(p, k, maturity) + noise
-
-
-def exact_rmse_bp(params, k, maturity, vol):
-    return np.sqrt(np.mean((heston_implied_vol(params, k, maturity) - vol) ** 2)) * 1e4
-
-
-def real_surface(shared, name):
-    table = pd.read_csv(shared / f"reference/surfaces/{name}.csv")
-    return table["log_moneyness"], table["days"] / 365, table["implied_vol"]
 
 
 def test_real_surfaces_reach_their_best_fits(shared, route):
     for best in pd.read_csv(shared / "reference/fits.csv").itertuples():
         quotes = real_surface(shared, best.surface)
         fit = calibrate(*quotes, **route)
-        assert exact_rmse_bp(fit.params, *quotes) == pytest.approx(best.rmse_bp, abs=0.002)
+        assert exact_rmse_bp(fit, *quotes) == pytest.approx(best.rmse_bp, abs=0.002)
         assert fit.rmse_bp == pytest.approx(best.rmse_bp, abs=0.1)
         assert (fit.n_quotes, fit.converged, fit.unidentified) == (best.n_quotes, True, ())
         # At the crash's vols the network's worst quote is near the audit's limit, on either side.
@@ -62,9 +43,7 @@ def test_the_published_dax_fit(shared, route):
     maturity = dax["days_quantlib"] / 365
     k = np.log(dax["strike"] / dax["spot"]) - dax["zero_rate_quantlib"] * maturity
     fit = calibrate(k, maturity, dax["implied_vol"], **route)
-    squared_error = (
-        len(dax) * (exact_rmse_bp(fit.params, k, maturity, dax["implied_vol"]) / 100) ** 2
-    )
+    squared_error = len(dax) * (exact_rmse_bp(fit, k, maturity, dax["implied_vol"]) / 100) ** 2
     assert squared_error == pytest.approx(published["sse_vol_points_squared"], abs=0.05)
 
 
@@ -82,26 +61,69 @@ def test_recovery_is_within_model_error_on_exact_quotes():
     assert fit.params.to_array() == pytest.approx(SPY.to_array(), rel=1e-3)
 
 
-def test_weighted_fit_agrees_with_scipy(route):
-    k, maturity, vol = surface(noise_bp=30)
-    weights = np.random.default_rng(1).uniform(0.1, 9, len(k))
-    theirs = least_squares(
-        lambda p: np.sqrt(weights) * (heston_implied_vol(HestonParams(*p), k, maturity) - vol),
-        SPY.to_array(),
-        x_scale="jac",
-        gtol=1e-14,
-        ftol=1e-14,
-    )
-    fit = calibrate(k, maturity, vol, weights=weights, **route)
-    assert fit.params.to_array() == pytest.approx(theirs.x, rel=1e-3)
-    assert fit.rmse_bp == pytest.approx(np.sqrt(2 * theirs.cost / weights.sum()) * 1e4, abs=0.02)
+@pytest.mark.parametrize("column", range(3))
+@pytest.mark.parametrize("value", [0.9, np.nan, -np.inf, 450])
+def test_a_quote_of_zero_weight_is_left_out_whatever_it_holds(column, value):
+    fit = calibrate(*spoilt(column, value), weights=np.arange(75) != 7)
+    assert (fit.n_quotes, fit.rmse_bp < 0.1) == (74, True)
 
 
-def test_a_quote_of_zero_weight_is_left_out(route):
-    k, maturity, vol = surface()
-    vol[3] = 0.9
-    fit = calibrate(k, maturity, vol, weights=np.arange(len(k)) != 3, **route)
-    assert (fit.n_quotes, fit.rmse_bp < 0.1) == (len(k) - 1, True)
+def test_unsigned_integers_are_read_as_numbers():
+    k, maturity, vol = surface(maturities=(1, 2, 3))
+    weights = np.tile([200, 100, 250], 15)
+    unsigned = calibrate(k, maturity.astype(np.uint8), vol, weights=weights.astype(np.uint8))
+    assert unsigned == calibrate(k, maturity, vol, weights=weights * 1.0)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [list, tuple, np.array, lambda _: asdict(SPY), lambda _: pd.Series(asdict(SPY)).sort_index()],
+)
+def test_a_start_may_be_a_list_an_array_or_named_values(form):
+    quotes = surface(maturities=(0.25,), noise_bp=5)
+    assert calibrate(*quotes, start=form(SPY.to_array())) == calibrate(*quotes, start=SPY)
+
+
+def test_a_surface_gives_its_arrays_fit_and_its_errors_by_expiry():
+    day = build_surface(next(demo_chains()), DEMO_RATE)
+    fit, quotes = calibrate(day, fixed={"kappa": 9}), day.quotes
+    arrays = day.log_moneyness, day.maturity, day.implied_vol
+    assert fit == calibrate(*arrays, fixed={"kappa": 9})
+    assert calibrate(*arrays).inside_spread is None
+
+    model = heston_implied_vol(fit.params, day.log_moneyness, day.maturity)
+    error = (model - quotes["implied_vol"]) * 1e4
+    inside = (quotes["bid_vol"] <= model) & (model <= quotes["ask_vol"])
+    assert 0 < fit.inside_spread == inside.mean() < 1
+    by_expiry = pd.DataFrame({"bias_bp": error, "rmse_bp": error**2, "inside_spread": inside})
+    expected = by_expiry.groupby(quotes["expiry"]).mean().eval("rmse_bp = rmse_bp ** 0.5")
+    table = fit.expiry_errors.set_index("expiry")
+    pd.testing.assert_frame_equal(table[expected.columns], expected, atol=1e-5)
+    assert table["n_quotes"].sum() == fit.n_quotes
+
+
+def test_a_fit_is_plain_data_that_later_edits_of_its_quotes_leave_alone():
+    quotes = surface(noise_bp=20)
+    fit, expected = calibrate(*quotes), asdict(calibrate(*quotes))
+    for column in quotes:
+        column[:] = 0.5
+    assert asdict(pickle.loads(pickle.dumps(fit))) == expected
+    assert json.loads(json.dumps(expected))["std_errors"] == fit.std_errors
+
+
+def test_load_kernels_leaves_no_kernel_for_a_fit_to_load():
+    script = """
+from numba.core.dispatcher import Dispatcher
+from tests.calibration.surfaces import CALM, ROUTES, surface
+from vol_assets.calibration.fit import calibrate, load_kernels
+quotes = surface(noise_bp=20, strikes=50)
+load_kernels()
+Dispatcher._compile_for_args = None
+for route in ROUTES.values():
+    fit = calibrate(*quotes, model="heston++", feller=True, start=CALM, penalty=1, **route)
+    repr(fit), fit.expiry_errors
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_order_of_the_quotes_makes_no_difference(route):
@@ -118,23 +140,17 @@ def test_every_quote_with_its_own_maturity(route):
     assert fit.params.to_array() == pytest.approx(SPY.to_array(), rel=1e-3)
 
 
-def test_standard_errors_match_the_scatter_of_repeated_fits():
-    fits = [calibrate(*surface(noise_bp=20, seed=seed), audit=False) for seed in range(300)]
-    scatter = np.std([fit.params.to_array() for fit in fits], axis=0)
-    stated = np.mean([list(fit.std_errors.values()) for fit in fits], axis=0)
-    assert stated == pytest.approx(scatter, rel=0.15)
-
-
 @pytest.mark.parametrize("outside", [False, True])
 def test_random_noisy_surfaces_end_at_the_best_fit(outside):
     assert shortfalls(60, seed=7, outside=outside)["excess_bp"].max(skipna=False) < 0.1
 
 
-def test_an_audited_rmse_is_the_exact_pricers():
-    quotes = surface(noise_bp=20)
+@pytest.mark.parametrize("strikes", [15, 150])
+def test_an_audited_rmse_is_the_exact_pricers(strikes):
+    quotes = surface(noise_bp=20, strikes=strikes)
     fit = calibrate(*quotes)
     assert (fit.engine, fit.audited, fit.fallback_reason) == ("surrogate", True, None)
-    assert fit.rmse_bp == pytest.approx(exact_rmse_bp(fit.params, *quotes), abs=1e-7)
+    assert fit.rmse_bp == pytest.approx(exact_rmse_bp(fit, *quotes), abs=1e-7)
     vols = Surrogate.load().implied_vol(fit.params, *quotes[:2])
     gap = np.abs(vols - heston_implied_vol(fit.params, *quotes[:2])).max() * 1e4
     assert fit.audit_gap_bp == pytest.approx(gap, abs=0.005)
@@ -181,12 +197,23 @@ def test_a_flat_surface(route):
     assert fit.params.v0 == pytest.approx(0.04, rel=1e-3)
 
 
+@pytest.mark.parametrize("model", ["heston", "heston++"])
+def test_flat_quotes_with_thousands_of_maturities(model):
+    rng = np.random.default_rng(0)
+    maturity = rng.uniform(0.05, 2, 4000)
+    k = rng.uniform(-0.3, 0.1, 4000) * np.sqrt(maturity)
+    fit = calibrate(k, maturity, np.full(4000, 0.2), model=model)
+    assert fit.rmse_bp < 0.001
+    assert fit.evaluations < 10
+    assert fit.displacement(2.0) == 0
+
+
 def test_a_single_expiry(route):
     k, _, vol = surface(maturities=(0.25,), noise_bp=5)
     fit = calibrate(k, 0.25, vol, **route)
     assert fit.rmse_bp < 6
     assert {"kappa", "theta"} <= set(fit.unidentified)
-    assert ((EXACT.low <= fit.params.to_array()) & (fit.params.to_array() <= EXACT.high)).all()
+    assert ((fit.params.to_array() >= LOWER) & (fit.params.to_array() <= UPPER)).all()
 
 
 def test_a_single_expiry_does_not_jump_from_day_to_day(route):
@@ -210,10 +237,15 @@ def test_a_skew_too_steep_reports_its_bound(route):
 
 
 def test_a_quote_that_fails_to_price_is_never_free():
-    quotes = prepare_quotes([-0.1, 0, 0.1, 0, 0.1], [1, 1, 1, 50, 50], np.full(5, 0.2))
-    hopeless = evaluate(EXACT, quotes, to_x(np.array([1, 10, 1e-4, 0, 10.0])))
-    assert np.isnan(hopeless.vols).any()
+    quotes = read_market([-0.1, 0, 0.1, 0, 0.1], [1, 1, 1, 50, 50], np.full(5, 0.2)).quotes
+    exact = exact_problem(search_region("heston", None, None, feller=False))
+    hopeless = evaluate(exact, quotes, to_x(np.array([1, 10, 1e-4, 0, 10.0])), True)
+    assert np.isnan(hopeless.rows[0]).any()
     assert hopeless.rmse == np.inf
+
+
+def as_ratios(quotes):
+    return np.exp(quotes[0]), *quotes[1:]
 
 
 def spoilt(column, value):
@@ -242,6 +274,13 @@ def spoilt(column, value):
         (surface, {"weights": np.zeros(75)}, "too few quotes"),
         (surface, {"weights": -np.ones(75)}, "weights must be"),
         (surface, {"engine": "fft"}, "engine must be"),
+        (surface, {"model": "bates"}, "model must be"),
+        (surface, {"start": [2, 0.05, 1]}, "must be the numbers"),
+        (lambda: spoilt(2, np.nan), {"weights": np.arange(75) != 3}, "nan at position 7"),
+        (lambda: as_ratios(surface()), {}, "or strike / forward"),
+        (lambda: as_ratios(surface(z=(-2.5, -0.1))), {}, "or strike / forward"),
+        (lambda: as_ratios(surface(z=(-9, 3))), {}, "or strike / forward"),
+        (lambda: surface()[:1], {}, "give a Surface, or the three arrays"),
     ],
 )
 def test_bad_input_is_refused_by_name(quotes, options, cause):

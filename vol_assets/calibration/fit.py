@@ -1,117 +1,198 @@
-"""`calibrate`: the fit, and the audit of the surrogate by the exact pricer."""
+"""`calibrate`: check the arguments, fit Heston, and from that fit Heston++."""
 
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vol_assets.arrays import Floats
-from vol_assets.calibration.engines import EXACT, Engine, evaluate, to_params, to_x
-from vol_assets.calibration.quotes import Quotes, prepare_quotes
-from vol_assets.calibration.result import Fit, active_bounds, describe_fit
-from vol_assets.calibration.search import MAX_EVALUATIONS, TOLERANCE, search
-from vol_assets.calibration.solver import OUT_OF_EVALUATIONS, Solution, minimise, promised_gain
-from vol_assets.pricing.params import HestonParams
+from vol_assets.calibration.audit import AUDIT_TOLERANCE_BP, Outcome, Route
+from vol_assets.calibration.controls import (
+    FELLER,
+    Bounds,
+    Region,
+    feller_slack,
+    search_region,
+    to_x,
+)
+from vol_assets.calibration.engines import Problem, exact_problem, network_problem
+from vol_assets.calibration.quotes import Market, Quotes, SurfaceLike, Weighting, read_market
+from vol_assets.calibration.result import Fit, Residuals, describe_fit
+from vol_assets.calibration.search import refine, search, search_displaced
+from vol_assets.pricing.inputs import non_negative
+from vol_assets.pricing.params import (
+    KAPPA,
+    N_PARAMS,
+    THETA,
+    Model,
+    ParamsLike,
+    as_params,
+    check_model,
+)
 from vol_assets.surrogate.model import Surrogate
 
-AUDIT_TOLERANCE_BP = 1.0  # the most that surrogate and exact vols may differ on any quote
-AUDIT_GAIN_BP = 0.05  # the most RMSE that a step of the exact engine may still promise
-_FLOAT32_RESOLUTION = 2e-8
+__all__ = ["AUDIT_TOLERANCE_BP", "calibrate", "load_kernels"]
+
 _NOISE_GAIN = 14.0  # χ² that two free parameters gain from pure noise once in a thousand fits
+_LEAST_GAIN_BP = 0.001  # for which Heston++ leaves Heston's fit
 
 
 def calibrate(
-    log_moneyness: ArrayLike,
-    maturity: ArrayLike,
-    implied_vol: ArrayLike,
+    log_moneyness: ArrayLike | SurfaceLike,
+    maturity: ArrayLike | None = None,
+    implied_vol: ArrayLike | None = None,
     *,
-    weights: ArrayLike | None = None,
+    model: Model = "heston",
     engine: Literal["surrogate", "exact"] = "surrogate",
     audit: bool = True,
-    start: HestonParams | None = None,
+    start: ParamsLike | Fit | None = None,
+    fixed: Mapping[str, float] | None = None,
+    bounds: Bounds | None = None,
+    feller: bool = False,
+    weights: ArrayLike | Weighting | None = None,
+    penalty: float = 0.0,
+    bid_vol: ArrayLike | None = None,
+    ask_vol: ArrayLike | None = None,
+    heston: Fit | None = None,
     surrogate: Surrogate | None = None,
 ) -> Fit:
-    """Fit Heston to implied vols, minimising Σ weight·(model vol − implied_vol)².
+    """Fit Heston or Heston++ to implied vols, minimising Σ weight·(model vol − implied_vol)².
 
-    The arrays hold one entry per quote, five or more, in any order: ln(strike / forward), years
-    and vols as fractions. `start` is tried beside the guesses made from the quotes, so a poor one
-    does no harm; on a single expiry, κ and θ stay at it unless the quotes reject that.
-    `surrogate` defaults to `Surrogate.load()`.
+    Give a `Surface`, or arrays with one entry per quote, five or more, in any order:
+    ln(strike / forward), years and vols as fractions.
 
-    The audit reprices every quote exactly. The exact engine finishes the fit, and `Fit.engine`
-    says so, where the audit fails, and, audit or not, where the quotes or the fit reach the end
-    of the network's domain. It searches κ 1e-3–100, θ and v0 1e-5–10, ξ 1e-4–20 and |ρ| ≤ 0.999.
+    `start` is tried beside the guesses made from the quotes, so a poor one does no harm; on a
+    single expiry, κ and θ stay at it unless the quotes reject that. `fixed` and `bounds` go by
+    parameter name, and `feller` keeps 2κθ ≥ ξ². `weights` is an array, "spread" or "vega".
+    `penalty` is the share of the squared error that a parameter must save to move from `start` by
+    a factor of e.
+
+    Heston++ starts from Heston's fit of the same quotes, which may be passed as `heston`, and is
+    never worse than it. `surrogate` defaults to the model's network from `Surrogate.load`.
+
+    The audit compares the network with the exact pricer on every quote. The exact engine finishes
+    the fit, and `Fit.engine` says so, where the audit fails, and, audit or not, where the quotes or
+    the fit reach the end of the network's domain.
     """
+    check_model(model)
     if engine not in ("surrogate", "exact"):
         raise ValueError(f'engine must be "surrogate" or "exact", got {engine!r}')
-    quotes = prepare_quotes(log_moneyness, maturity, implied_vol, weights)
-    starts = np.empty((0, 5))
-    if start is not None:
-        starts = to_x(np.clip(start.to_array(), EXACT.low, EXACT.high))[None]
-    if engine == "exact":
-        fit = describe_fit(EXACT, quotes, search(EXACT, quotes, starts), requested_engine=engine)
-    else:
-        fit = _surrogate_route(surrogate or Surrogate.load(), quotes, starts, audit)
-    return _steadied(fit, quotes, starts[0]) if len(starts) and len(quotes.maturities) == 1 else fit
+    if model == "heston" and heston is not None:
+        raise ValueError('heston is the fit that model="heston++" starts from: use start instead')
+    if model == "heston" and surrogate is not None and surrogate.model != model:
+        raise ValueError(f"surrogate is the network for {surrogate.model}: give that as model")
+    if not isinstance(penalty, float) or not 0 <= penalty < math.inf:
+        penalty = non_negative("penalty", penalty).item()
+    request = _Request(
+        read_market(log_moneyness, maturity, implied_vol, weights, bid_vol, ask_vol),
+        engine,
+        audit,
+        surrogate,
+        None if start is None else to_x(as_params(getattr(start, "params", start)).to_array()),
+        penalty,
+    )
+    if heston is None:
+        heston = _fit_heston(request, search_region("heston", fixed, bounds, feller))
+    if model == "heston":
+        return heston
+    return _fit_displaced(request, search_region(model, fixed, bounds, feller), heston)
 
 
-def _steadied(free: Fit, quotes: Quotes, start: Floats) -> Fit:
-    """Hold κ and θ at the start for one expiry, unless freeing them gains more than noise."""
-    low, high = EXACT.low.copy(), EXACT.high.copy()
-    low[:2] = high[:2] = to_params(start)[:2]
-    held = minimise(EXACT._replace(low=low, high=high), quotes, start, TOLERANCE, MAX_EVALUATIONS)
-    if held.point.rmse * 1e4 > free.rmse_bp * (1 + _NOISE_GAIN / free.n_quotes) ** 0.5:
-        return free
-    reason = "one expiry leaves kappa and theta open, so they are held at the start"
-    return describe_fit(
-        EXACT,
-        quotes,
-        held._replace(evaluations=free.evaluations + held.evaluations),
-        requested_engine=free.requested_engine,
-        fallback_reason=reason if free.requested_engine == "surrogate" else None,
+def load_kernels() -> None:
+    """Load or compile all the machine code of a fit, for either model and engine."""
+    k = np.tile(np.linspace(-0.1, 0.1, 3), 2)
+    repr(calibrate(k, np.repeat([0.5, 1.0], 3), 0.2 - 0.1 * k + 0.3 * k * k, weights="vega"))
+
+
+@dataclass
+class _Request:
+    market: Market
+    engine: str
+    audit: bool
+    surrogate: Surrogate | None
+    start: Floats | None
+    penalty: float
+
+    def route(self, model: Model, region: Region) -> Route:
+        if self.engine == "exact":
+            return Route(exact_problem(region))
+        surrogate = self.surrogate
+        if surrogate is None or surrogate.model != model:
+            surrogate = Surrogate.load(model=model)
+        network = network_problem(region, surrogate)
+        return Route(exact_problem(region), network, surrogate, self.audit)
+
+
+def _fit_heston(request: _Request, region: Region) -> Fit:
+    route, starts = (
+        request.route("heston", region),
+        [] if request.start is None else [request.start],
+    )
+    return _held_back(request, region, route, route.run(search, request.market.quotes, starts))
+
+
+def _fit_displaced(request: _Request, region: Region, heston: Fit) -> Fit:
+    quotes = request.market.quotes
+    route = request.route("heston++", region).changed(lambda problem: problem.displaced(quotes))
+    x = np.append(_heston_x(heston, quotes, route.exact), np.zeros(len(route.exact.knots)))
+    spent = heston.evaluations
+    if heston.rmse_bp > _LEAST_GAIN_BP:
+        fit = _held_back(request, region, route, route.run(search_displaced, quotes, [x]))
+        if fit.rmse_bp < heston.rmse_bp - _LEAST_GAIN_BP:
+            return replace(fit, evaluations=spent + fit.evaluations)
+        spent += fit.evaluations
+    return replace(
+        heston,
+        model="heston++",
+        evaluations=spent,
+        knots=tuple(route.exact.knots.tolist()),
+        phi=(0.0,) * len(route.exact.knots),
+        details=Residuals(request.market, route.exact, x),
     )
 
 
-def _surrogate_route(surrogate: Surrogate, quotes: Quotes, starts: Floats, audit: bool) -> Fit:
-    shortest, longest = surrogate.domain.maturity
-    if quotes.maturities[0] < shortest or quotes.maturities[-1] > longest:
-        return _fall_back(quotes, starts, 0, "a maturity is outside the network's domain", None)
-    low, high = surrogate.domain.bounds[:, :5].copy()
-    network = Engine(surrogate.layers, low, high, _FLOAT32_RESOLUTION)
-    solution = search(network, quotes, starts)
-    reason, gap = _fault(network, solution), None
-    if audit and reason is None:
-        exact = evaluate(EXACT, quotes, solution.point.x)
-        gap = float(np.abs(exact.vols - solution.point.vols).max()) * 1e4
-        if not gap <= AUDIT_TOLERANCE_BP:
-            reason = f"surrogate and exact vols differ by {gap:.2f} bp"
-        elif promised_gain(EXACT, exact) * 1e4 > AUDIT_GAIN_BP:
-            reason = "the exact engine sees a better fit nearby"
-        solution = Solution(exact, solution.stop, solution.evaluations + 1)
-    if reason:
-        starts = np.vstack([starts, solution.point.x])
-        return _fall_back(quotes, starts, solution.evaluations, reason, gap)
-    return describe_fit(network, quotes, solution, requested_engine="surrogate", audit_gap_bp=gap)
+def _heston_x(heston: Fit, quotes: Quotes, problem: Problem) -> Floats:
+    if not (
+        isinstance(heston, Fit)
+        and heston.model == "heston"
+        and all(map(np.array_equal, heston.residuals.market.quotes, quotes))
+    ):
+        raise ValueError("heston must be a fit of plain Heston to the same quotes and weights")
+    x = heston.residuals.x
+    inside = (problem.low[:N_PARAMS] <= x) & (x <= problem.high[:N_PARAMS])
+    if not inside.all() or problem.feller > heston.residuals.problem.feller:
+        raise ValueError("heston must be fitted with the same fixed, bounds and feller")
+    return x
 
 
-def _fault(network: Engine, solution: Solution) -> str | None:
-    """What, short of an audit, speaks against the surrogate's own fit."""
-    if edges := active_bounds(network, solution.point):
-        return f"the fit reached the edge of the network's domain in {', '.join(edges)}"
-    if not solution.point.in_range:
-        return "a strike is outside the network's range"
-    if solution.stop == OUT_OF_EVALUATIONS or solution.point.rmse == np.inf:
-        return "the surrogate's fit did not converge"
-    return None
+def _held_back(request: _Request, region: Region, route: Route, free: Outcome) -> Fit:
+    """Keep the best fit near the start, where a penalty or a single expiry asks for that."""
+    quotes, start, outcome = request.market.quotes, request.start, free
+    point, spent = free.solution.point, free.solution.evaluations
+    if start is not None and math.isfinite(point.rmse):
+        starts = [np.append(start, point.x[N_PARAMS:]), point.x]
+        if request.penalty:
+            pull = request.penalty * point.rmse**2
+            route = route.changed(lambda problem: problem._replace(anchor=start, pull=pull))
+            outcome = route.run(refine, quotes, starts)
+            spent += outcome.solution.evaluations
+        elif len(quotes.maturities) == 1:
+            held = refine(_without_mean_reversion(route.exact, start), quotes, starts[:1])
+            spent += held.evaluations
+            if held.point.rmse <= point.rmse * math.sqrt(1 + _NOISE_GAIN / len(quotes.k)):
+                reason = "one expiry leaves kappa and theta open, so they are held at the start"
+                outcome = Outcome(held, "exact", None, reason if route.surrogate else None)
+        outcome = outcome._replace(solution=outcome.solution._replace(evaluations=spent))
+    return describe_fit(request.market, region, route.exact, outcome, request.engine)
 
 
-def _fall_back(quotes: Quotes, starts: Floats, spent: int, reason: str, gap: float | None) -> Fit:
-    solution = search(EXACT, quotes, starts)
-    return describe_fit(
-        EXACT,
-        quotes,
-        solution._replace(evaluations=spent + solution.evaluations),
-        requested_engine="surrogate",
-        audit_gap_bp=gap,
-        fallback_reason=reason,
-    )
+def _without_mean_reversion(problem: Problem, start: Floats) -> Problem:
+    """Fix κ and θ at the start, if the controls allow any fit there."""
+    low, high, held = problem.low.copy(), problem.high.copy(), [KAPPA, THETA]
+    low[held] = high[held] = np.clip(start[held], low[held], high[held])
+    if problem.feller and feller_slack(np.where(FELLER > 0, high[:N_PARAMS], low[:N_PARAMS])) < 0:
+        return problem
+    return problem._replace(low=low, high=high)

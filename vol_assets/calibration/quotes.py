@@ -1,21 +1,33 @@
-"""The quotes of a fit: checked, grouped by expiry, and sketched for the first guess."""
+"""The quotes of a fit: checked, weighted and grouped by expiry."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from vol_assets.arrays import Floats
-from vol_assets.compiled import kernel
-from vol_assets.pricing.inputs import as_floats, non_negative, positive
+from vol_assets.pricing.black import black_vega
+from vol_assets.pricing.inputs import as_floats, finite, log_moneyness_array, non_negative, positive
+from vol_assets.pricing.params import N_PARAMS
 from vol_assets.pricing.smiles import Indices, group_smiles
 
-MIN_QUOTES, MAX_QUOTES = 5, 1_000_000
-NOISE_FLOOR = 1e-4  # in judging what quotes identify, none counts as better than 1 bp
-_MAX_VOL, _MAX_MATURITY, _MAX_LOG_MONEYNESS = 5.0, 50.0, 50.0
-_LOWEST_RATIO = 0.4  # as a log-moneyness, it would put every strike 50% above the forward
+if TYPE_CHECKING:
+    import pandas as pd
 
-_SKETCH_SMILES, _SKETCH_STRIKES, _SKETCH_POINTS = 6, 16, 48
+Weighting = Literal["equal", "spread", "vega"]
+
+MIN_QUOTES, MAX_QUOTES = N_PARAMS, 1_000_000
+NOISE_FLOOR = 1e-4  # in judging what quotes identify, none counts as better than 1 bp
+_MAX_VOL, _MAX_MATURITY = 5.0, 50.0
+_NARROWEST_SPREAD = 0.25  # of the median, so that no quote weighs more than 16 ordinary ones
+_MAX_EXPIRIES, _POOLED_KNOTS, _QUOTES_PER_POOLED_KNOT = 100, 32, 8
+
+
+class SurfaceLike(Protocol):
+    """What a fit reads of a `Surface`."""
+
+    @property
+    def quotes(self) -> "pd.DataFrame": ...
 
 
 class Quotes(NamedTuple):
@@ -26,83 +38,123 @@ class Quotes(NamedTuple):
     k: Floats
     vol: Floats
     weight: Floats
+    floor: float = 0.0  # the squared error that `condense` left out
+
+    @property
+    def maturity(self) -> Floats:
+        """Of each quote."""
+        return np.repeat(self.maturities, np.diff(self.starts))
 
 
-def prepare_quotes(
-    log_moneyness: ArrayLike,
-    maturity: ArrayLike,
-    implied_vol: ArrayLike,
-    weights: ArrayLike | None = None,
-) -> Quotes:
-    """Refuse bad input by name. Quotes of zero weight are left out."""
-    vol = positive("implied_vol", implied_vol)
-    k, t = as_floats("log_moneyness", log_moneyness), as_floats("maturity", maturity)
-    weight = None if weights is None else non_negative("weights", weights)
-    for name, values in (("log_moneyness", k), ("maturity", t), ("weights", weight)):
-        one_expiry = values is t and t.ndim == 0
-        if values is not None and values.shape != vol.shape and not one_expiry:
+class Market(NamedTuple):
+    """The quotes, and in their order whichever of bid_vol, ask_vol and expiry are known."""
+
+    quotes: Quotes
+    columns: dict[str, NDArray[Any]]
+
+
+def read_market(
+    log_moneyness: ArrayLike | SurfaceLike,
+    maturity: ArrayLike | None = None,
+    implied_vol: ArrayLike | None = None,
+    weights: ArrayLike | Weighting | None = None,
+    bid_vol: ArrayLike | None = None,
+    ask_vol: ArrayLike | None = None,
+) -> Market:
+    """Refuse bad input by name. Quotes of zero weight are left out, whatever they hold."""
+    given = _columns(log_moneyness, maturity, implied_vol, bid_vol, ask_vol)
+    weighting = "equal" if weights is None else weights if isinstance(weights, str) else None
+    if weighting is None:
+        given["weights"] = non_negative("weights", weights)  # type: ignore[arg-type]
+    shape = given["implied_vol"].shape
+    for name, values in given.items():
+        if values.shape != shape and not (name == "maturity" and values.ndim == 0):
             raise ValueError(
-                f"mismatched lengths: {name} has the shape {values.shape}, implied_vol {vol.shape}"
+                f"mismatched lengths: {name} has the shape {values.shape}, implied_vol {shape}"
             )
-    if weight is not None:
-        used = weight > 0
-        k, t, vol, weight = (np.broadcast_to(a, used.shape)[used] for a in (k, t, vol, weight))
+    if weighting is None and not (used := given["weights"] > 0).all():
+        # Checked before any is left out, so that a refusal gives the caller's position.
+        finite("log_moneyness", np.where(used, given["log_moneyness"], 0.0))
+        for name in ("maturity", "implied_vol"):
+            positive(name, np.where(used, given[name], 1.0))
+        given = {name: np.broadcast_to(values, shape)[used] for name, values in given.items()}
+    vol = positive("implied_vol", given.pop("implied_vol"))
     if not MIN_QUOTES <= vol.size <= MAX_QUOTES:
         raise ValueError(
             f"too {'few' if vol.size < MIN_QUOTES else 'many'} quotes: a fit takes {MIN_QUOTES} "
             f"to {MAX_QUOTES:,} with a weight above 0, got {vol.size}"
         )
-    smiles = group_smiles(k, t)
-    _check_units(smiles.k, smiles.maturities, vol)
-    share = (
-        np.full(vol.size, 1 / vol.size) if weight is None else smiles.arrange(weight / weight.sum())
-    )
-    return Quotes(smiles.maturities, smiles.starts, smiles.k, smiles.arrange(vol), share)
+    smiles = group_smiles(log_moneyness_array(given.pop("log_moneyness")), given.pop("maturity"))
+    _check_units(smiles.maturities, vol)
+    columns = {name: values.take(smiles.order) for name, values in given.items()}
+    quotes = Quotes(*smiles[:3], vol.take(smiles.order), np.full(vol.size, 1 / vol.size))
+    if weighting != "equal":
+        weight = columns.pop("weights") if weighting is None else _weigh(weighting, quotes, columns)
+        weight = np.maximum(weight / weight.max(), 1e-100)
+        quotes = quotes._replace(weight=weight / weight.sum())
+    return Market(quotes, columns)
 
 
-def _check_units(k: Floats, maturities: Floats, vol: Floats) -> None:
+def _columns(
+    first: Any, maturity: Any, implied_vol: Any, bid_vol: Any, ask_vol: Any
+) -> dict[str, NDArray[Any]]:
+    arrays = {"log_moneyness": first, "maturity": maturity, "implied_vol": implied_vol}
+    spread = {"bid_vol": bid_vol, "ask_vol": ask_vol}
+    if hasattr(first, "quotes") and hasattr(first, "implied_vol"):
+        if any(other is not None for other in (maturity, implied_vol, bid_vol, ask_vol)):
+            raise ValueError("a surface brings its own quotes: give the other arguments by name")
+        return {name: first.quotes[name].to_numpy() for name in (*arrays, *spread, "expiry")}
+    if maturity is None or implied_vol is None:
+        raise ValueError(
+            "give a Surface, or the three arrays log_moneyness, maturity and implied_vol; "
+            f"got a {type(first).__name__} without them"
+        )
+    if (bid_vol is None) != (ask_vol is None):
+        raise ValueError("give both bid_vol and ask_vol, or neither")
+    given = arrays if bid_vol is None else arrays | spread
+    columns = {name: as_floats(name, values) for name, values in given.items()}
+    if bid_vol is not None:
+        bid, ask = columns["bid_vol"], columns["ask_vol"]
+        if bid.shape == ask.shape and 2 * np.count_nonzero(bid > ask) > bid.size:
+            raise ValueError("bid_vol is above ask_vol on most quotes: are they swapped?")
+    return columns
+
+
+def _check_units(maturities: Floats, vol: Floats) -> None:
     if 2 * np.count_nonzero(vol > _MAX_VOL) > vol.size:
         raise ValueError(
             f"implied_vol looks like percent (median {np.median(vol):.4g}): give 20% as 0.2"
         )
     if maturities[-1] > _MAX_MATURITY:
         raise ValueError(f"maturity reaches {maturities[-1]:.4g}: give it in years, not days")
-    low, high = k.min(), k.max()
-    if max(-low, high) > _MAX_LOG_MONEYNESS or _LOWEST_RATIO < low <= 1 <= high:
+
+
+def _weigh(weighting: str, quotes: Quotes, columns: dict[str, Floats]) -> Floats:
+    if weighting == "vega":
+        return black_vega(1.0, np.exp(quotes.k), quotes.maturity, quotes.vol) + 1e-300
+    if weighting != "spread":
         raise ValueError(
-            f"log_moneyness runs from {low:.4g} to {high:.4g}: give ln(strike / forward), "
-            "not strikes or strike / forward"
+            f"weights must be an array or one of {get_args(Weighting)}, got {weighting!r}"
         )
+    if "bid_vol" not in columns:
+        raise ValueError('weights="spread" needs a Surface, or bid_vol and ask_vol')
+    spread = columns["ask_vol"] - columns["bid_vol"]
+    known = spread[np.isfinite(spread) & (spread > 1e-8)]
+    if not len(known):
+        return np.ones(len(spread))
+    # A locked or crossed quote says nothing of its precision, and a one-sided one is least sure.
+    usual = np.median(known)
+    spread = np.where(np.isfinite(spread), np.where(spread > 1e-8, spread, usual), known.max())
+    return np.maximum(spread, _NARROWEST_SPREAD * usual) ** -2.0
 
 
-@kernel
-def sketch(quotes: Quotes) -> Quotes:
-    """A small stand-in on which to try starting points. No result is ever fitted to it alone.
+def knot_smiles(quotes: Quotes) -> Indices:
+    """The smiles at which φ may bend: all of them, unless the maturities are scattered.
 
-    It keeps a few expiries, first and last included, each weighing as much as those nearest it,
-    and averages runs of neighbouring strikes.
+    Then a step for each would only fit noise, and knots stand an equal number of quotes apart.
     """
-    n = len(quotes.maturities)
-    kept = min(n, max(_SKETCH_SMILES, _SKETCH_POINTS * n // len(quotes.k)))
-    stride = max(n - 1, 1) / max(kept - 1, 1)
-    mass = np.zeros(kept)
-    for j in range(n):
-        mass[int(j / stride + 0.5)] += quotes.weight[quotes.starts[j] : quotes.starts[j + 1]].sum()
-    maturities, starts = np.empty(kept), np.zeros(kept + 1, dtype=np.int64)
-    points = np.zeros((3, kept * _SKETCH_STRIKES))
-    for smile in range(kept):
-        j = int(smile * stride + 0.5)
-        first, size = quotes.starts[j], quotes.starts[j + 1] - quotes.starts[j]
-        runs, whole = min(size, _SKETCH_STRIKES), quotes.weight[first : first + size].sum()
-        maturities[smile], starts[smile + 1] = quotes.maturities[j], starts[smile] + runs
-        for i in range(first, first + size):
-            run = starts[smile] + (i - first) * runs // size
-            points[0, run] += quotes.weight[i] * quotes.k[i]
-            points[1, run] += quotes.weight[i] * quotes.vol[i]
-            points[2, run] += quotes.weight[i]
-        for run in range(starts[smile], starts[smile + 1]):
-            points[0, run] /= points[2, run]
-            points[1, run] /= points[2, run]
-            points[2, run] *= mass[smile] / whole
-    end = starts[-1]
-    return Quotes(maturities, starts, points[0, :end], points[1, :end], points[2, :end])
+    n_smiles, n_quotes = len(quotes.maturities), len(quotes.k)
+    if n_smiles <= min(_MAX_EXPIRIES, n_quotes // 2):
+        return np.arange(n_smiles)
+    knots = min(max(n_quotes // _QUOTES_PER_POOLED_KNOT, 1), _POOLED_KNOTS)
+    return np.unique(np.searchsorted(quotes.starts[1:], np.linspace(0, n_quotes, knots + 1)[1:]))

@@ -1,31 +1,69 @@
 """What a fit reports."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from vol_assets.arrays import Floats
-from vol_assets.calibration.engines import RHO, XI, Engine, Point, params_by_x, to_params, to_x
-from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes
-from vol_assets.calibration.solver import (
-    CONVERGED,
-    NO_PROGRESS,
-    OUT_OF_EVALUATIONS,
-    Solution,
-    error_factors,
-)
-from vol_assets.pricing.params import PARAM_NAMES, HestonParams
+from vol_assets.arrays import Bools, Floats
+from vol_assets.calibration.audit import Outcome, on_bounds
+from vol_assets.calibration.controls import Region, feller_slack, to_params
+from vol_assets.calibration.engines import Point, Problem, evaluate
+from vol_assets.calibration.errors import standard_errors
+from vol_assets.calibration.quotes import Market
+from vol_assets.calibration.solver import CONVERGED, NO_PROGRESS, OUT_OF_EVALUATIONS
+from vol_assets.pricing.heston import heston_implied_vol
+from vol_assets.pricing.inputs import non_negative
+from vol_assets.pricing.params import HestonParams, Model
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _STOP_REASONS = {
     CONVERGED: "converged: another step promises no gain",
     NO_PROGRESS: "converged: the error has stopped falling",
     OUT_OF_EVALUATIONS: "stopped at the limit on evaluations",
 }
-_UNIDENTIFIED = 1.0  # a standard error in x: a factor of e
 
 
-@dataclass(frozen=True)
+@dataclass
+class Residuals:
+    """A fit's quotes, priced exactly when they are first needed."""
+
+    market: Market
+    problem: Problem
+    x: Floats
+
+    @cached_property
+    def point(self) -> Point:
+        return evaluate(self.problem, self.market.quotes, self.x, True)
+
+    @property
+    def inside(self) -> Bools | None:
+        """Whether each model vol is within its bid and ask. A side with no vol sets no limit."""
+        columns, vol = self.market.columns, self.point.rows[0]
+        if "bid_vol" not in columns:
+            return None
+        return ~((vol < columns["bid_vol"]) | (vol > columns["ask_vol"]))
+
+
+def _on_first_use(function: Any) -> Any:
+    """A field of a dataclass that is computed when it is first read."""
+    return field(init=False, default=cached_property(function))
+
+
+def _std_errors(fit: "Fit") -> dict[str, float]:
+    return standard_errors(fit.residuals.problem, fit.residuals.market.quotes, fit.residuals.point)
+
+
+def _unidentified(fit: "Fit") -> tuple[str, ...]:
+    return tuple(name for name, error in fit.std_errors.items() if error == math.inf)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Fit:
     """The result of `calibrate`."""
 
@@ -36,63 +74,101 @@ class Fit:
     n_quotes: int
     converged: bool
     stop_reason: str
-    evaluations: int  # of every quote, with the Jacobian, by either engine
-    active_bounds: tuple[str, ...]  # parameters that ended on a bound of the search
-    std_errors: dict[str, float]  # as if residuals were independent; infinite if unidentified
-    unidentified: tuple[str, ...]  # parameters that the quotes don't pin down
+    evaluations: int  # of every quote, by either engine
+    active_bounds: tuple[str, ...]  # parameters that ended on a bound, and "feller" if that binds
+    std_errors: dict[str, float] = _on_first_use(_std_errors)  # noqa: RUF009 (a field)
+    unidentified: tuple[str, ...] = _on_first_use(_unidentified)  # not pinned down by the quotes
     audited: bool
     audit_gap_bp: float | None = None  # largest |surrogate − exact| over the quotes
     fallback_reason: str | None = None  # why the exact engine took over from the surrogate
+    model: Model = "heston"
+    knots: tuple[float, ...] = ()  # the maturities between which φ is linear
+    phi: tuple[float, ...] = ()  # φ at each of them
+    details: InitVar[Residuals | None] = None
 
+    def __post_init__(self, details: Residuals | None) -> None:
+        object.__setattr__(self, "details", details)
 
-def active_bounds(engine: Engine, point: Point) -> tuple[str, ...]:
-    limits = zip(
-        point.x.tolist(), to_x(engine.low).tolist(), to_x(engine.high).tolist(), strict=True
-    )
-    return tuple(n for n, (x, *ends) in zip(PARAM_NAMES, limits, strict=True) if x in ends)
+    @property
+    def residuals(self) -> Residuals:
+        found: Residuals = vars(self)["details"]
+        return found
 
+    def displacement(self, maturity: ArrayLike) -> Floats:
+        """φ(T), a total variance: 0 for Heston, and level after the last expiry."""
+        return np.interp(non_negative("maturity", maturity), (0, *self.knots), (0, *self.phi))
 
-def _standard_errors(point: Point, params: Floats, quotes: Quotes) -> dict[str, float]:
-    spread = error_factors(point, len(quotes.k))
-    loose = spread * max(point.rmse, NOISE_FLOOR) > _UNIDENTIFIED
-    if len(quotes.maturities) == 1:  # mean reversion shows only across expiries
-        loose[:2] = True
-    loose[RHO] |= loose[XI]  # ρ acts only through ξ, which may then be near zero
-    errors = np.where(loose, math.inf, spread * point.rmse * params_by_x(params))
-    return dict(zip(PARAM_NAMES, errors.tolist(), strict=True))
+    def implied_vol(self, log_moneyness: ArrayLike, maturity: ArrayLike) -> Floats:
+        """The fitted model's vols, from the exact pricer. Arrays broadcast."""
+        displacement = self.displacement if self.knots else None
+        return heston_implied_vol(self.params, log_moneyness, maturity, displacement=displacement)
+
+    @property
+    def inside_spread(self) -> float | None:
+        """The share of quotes whose model vol is within bid and ask. None without those."""
+        inside = self.residuals.inside
+        return None if inside is None else float(inside.mean())
+
+    @property
+    def expiry_errors(self) -> "pd.DataFrame":
+        """A row for each maturity, of unweighted errors. The bias is the model less the market."""
+        import pandas as pd
+
+        (quotes, columns), inside = self.residuals.market, self.residuals.inside
+        error = (self.residuals.point.rows[0] - quotes.vol) * 1e4
+        firsts, sizes = quotes.starts[:-1], np.diff(quotes.starts)
+        expiry = {"expiry": columns["expiry"][firsts]} if "expiry" in columns else {}
+        return pd.DataFrame(
+            expiry
+            | {
+                "maturity": quotes.maturities,
+                "n_quotes": sizes,
+                "rmse_bp": np.sqrt(np.add.reduceat(error**2, firsts) / sizes),
+                "bias_bp": np.add.reduceat(error, firsts) / sizes,
+                "inside_spread": (
+                    np.nan if inside is None else np.add.reduceat(inside * 1.0, firsts) / sizes
+                ),
+            }
+        )
 
 
 def describe_fit(
-    engine: Engine,
-    quotes: Quotes,
-    solution: Solution,
-    *,
-    requested_engine: str,
-    audit_gap_bp: float | None = None,
-    fallback_reason: str | None = None,
+    market: Market, region: Region, problem: Problem, outcome: Outcome, requested_engine: str
 ) -> Fit:
-    point = solution.point
+    """`problem` is the exact pricer's."""
+    point, stop, evaluations, _ = outcome.solution
     if point.rmse == math.inf:
         raise ValueError(
             "some quotes could not be priced from any start: check that log_moneyness is "
-            "ln(strike / forward), maturity is in years and implied_vol is a fraction"
+            "ln(strike / forward), maturity is in years, implied_vol is a fraction, and that "
+            "fixed and bounds leave a model that reaches every strike"
         )
-    params = np.minimum(np.maximum(to_params(point.x), engine.low), engine.high)
-    errors = _standard_errors(point, params, quotes)
-    exact = len(engine.layers) == 0
+    active = on_bounds(problem, point.x)
+    if problem.feller and feller_slack(point.x) < 1e-9:
+        active.append("feller")
+    ends = point.x.tolist(), problem.low.tolist(), problem.high.tolist(), region.low, region.high
+    params = (  # a bound is given back as it was given, not as its transform's inverse
+        least if x == low else most if x == high else value
+        for value, x, low, high, least, most in zip(
+            to_params(point.x)[0].tolist(), *ends, strict=False
+        )
+    )
+    displaced = len(problem.knots) > 0
     return Fit(
-        params=HestonParams.from_array(params),
+        params=HestonParams(*params),
         rmse_bp=point.rmse * 1e4,
-        engine="exact" if exact else "surrogate",
+        engine=outcome.engine,
         requested_engine=requested_engine,
-        n_quotes=len(quotes.k),
-        converged=solution.stop != OUT_OF_EVALUATIONS,
-        stop_reason=_STOP_REASONS[solution.stop],
-        evaluations=solution.evaluations,
-        active_bounds=active_bounds(engine, point),
-        std_errors=errors,
-        unidentified=tuple(name for name, error in errors.items() if error == math.inf),
-        audited=exact or audit_gap_bp is not None,
-        audit_gap_bp=audit_gap_bp,
-        fallback_reason=fallback_reason,
+        n_quotes=len(market.quotes.k),
+        converged=stop != OUT_OF_EVALUATIONS,
+        stop_reason=_STOP_REASONS[stop],
+        evaluations=evaluations,
+        active_bounds=tuple(active),
+        audited=outcome.engine == "exact" or outcome.audit_gap_bp is not None,
+        audit_gap_bp=outcome.audit_gap_bp,
+        fallback_reason=outcome.fallback_reason,
+        model="heston++" if displaced else "heston",
+        knots=tuple(problem.knots.tolist()),
+        phi=tuple(problem.phi(point.x).tolist()) if displaced else (),
+        details=Residuals(market, problem, point.x),
     )

@@ -1,35 +1,39 @@
-"""From no start to the best fit: several guesses on a sketch, the best of them on every quote."""
+"""From no start to the best fit: guesses on a sketch, then the best of them on every quote."""
 
-import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from vol_assets.arrays import Floats
-from vol_assets.calibration.engines import Engine, Point, to_x
-from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes, sketch
-from vol_assets.calibration.solver import Solution, error_factors, minimise
+from vol_assets.calibration.condense import condense
+from vol_assets.calibration.controls import to_x
+from vol_assets.calibration.engines import Problem
+from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes
+from vol_assets.calibration.solver import JOINED, MAX_EVALUATIONS, TOLERANCE, Solution, minimise
+from vol_assets.calibration.step import inverse_diagonal
 from vol_assets.compiled import kernel
+from vol_assets.pricing.params import N_PARAMS
 
-TOLERANCE, MAX_EVALUATIONS = 3e-7, 500
-_ROUGH_TOLERANCE, _ROUGH_EVALUATIONS = 1e-3, 40
+_ROUGH = 1e-4, 40  # tolerance and evaluations
+_FINE = TOLERANCE, MAX_EVALUATIONS
+_SKETCH, _OUTLINE = (8, 8), (64, 12)  # smiles, and nodes on each
+_NONE_KNOWN = np.empty((0, N_PARAMS + 1))
 
 # κ, ξ over the at-the-money vol, and ρ.
-_GUESSES = np.array(
-    [
-        [2.0, 6.0, -0.6],
-        [10.0, 15.0, -0.5],
-        [0.4, 2.0, -0.3],
-        [20.0, 2.0, -0.3],
-        [0.5, 30.0, -0.3],
-        [4.0, 4.0, 0.3],
-        [0.2, 0.2, -0.9],
-        [0.2, 0.2, 0.9],
-        [60.0, 20.0, 0.0],
-    ]
+_GUESSES = (
+    (2.0, 6.0, -0.6),
+    (10.0, 15.0, -0.5),
+    (0.4, 2.0, -0.3),
+    (20.0, 2.0, -0.3),
+    (0.5, 30.0, -0.3),
+    (4.0, 4.0, 0.3),
+    (0.2, 0.2, -0.9),
+    (0.2, 0.2, 0.9),
+    (60.0, 20.0, 0.0),
 )
-_SAME_PLACE = 0.25  # in x
 _LOOSE = 0.2  # a standard error in x
-_RIVAL = 1.3  # a sketch's optimum within this factor of the best RMSE may yet win on every quote
+_RIVAL = 1.3  # a rough optimum within this factor of the best RMSE may yet win
 
 
 @kernel
@@ -41,62 +45,110 @@ def _money_vol(quotes: Quotes, smile: int) -> float:
     return quotes.vol[nearest]
 
 
-@kernel
-def _guess(quotes: Quotes, index: int) -> Floats:
-    """v0 and θ are read from the first and last expiry. Vol of vol lowers both ends' vols."""
-    near, far = _money_vol(quotes, 0), _money_vol(quotes, len(quotes.maturities) - 1)
-    kappa, xi, rho = _GUESSES[index, 0], _GUESSES[index, 1], _GUESSES[index, 2]
-    return to_x(np.array([kappa, 1.5 * far**2, xi * math.sqrt(near * far), rho, 1.1 * near**2]))
+def _guess(index: int, near: float, far: float) -> Floats:
+    """v0 and θ are read from the variance at the two ends, both of which vol of vol lowers."""
+    kappa, xi, rho = _GUESSES[index]
+    return to_x(np.array([kappa, 1.5 * far, xi * (near * far) ** 0.25, rho, 1.1 * near]))
 
 
-@kernel
-def _is_new(x: Floats, found: list[Point]) -> bool:
-    for other in found:
-        distance = 0.0
-        for a in range(5):
-            distance = max(distance, abs(x[a] - other.x[a]))
-        if distance < _SAME_PLACE:
-            return False
-    return True
+class _Start(NamedTuple):
+    x: Floats
+    curvature: Floats  # as `Solution` has it
+
+    @classmethod
+    def at(cls, x: Floats) -> "_Start":
+        return cls(x, np.zeros((len(x), len(x))))
 
 
-@kernel
-def _explore(
-    engine: Engine, trial: Quotes, quotes: Quotes, starts: Floats, hasty: bool
-) -> Solution:
-    """Fit `trial` roughly from each start and guess, then `quotes` from the best places reached.
+def _rivals(
+    problem: Problem, quotes: Quotes, starts: Sequence[Floats], *, hasty: bool
+) -> tuple[list[_Start], int]:
+    """The best places that rough fits reach from the starts and guesses, and their evaluations.
 
-    If `hasty`, guessing ends when the first two lead to one place. A later start must win by more
-    than the solver's tolerance, so what the quotes leave open stays near a warm start.
+    If `hasty`, guessing ends when the first two lead to one place.
     """
-    found: list[Point] = []
+    found: list[Solution] = []
+    known = np.zeros((len(starts) + len(_GUESSES), N_PARAMS + 1))
+    near, far = _money_vol(quotes, 0), _money_vol(quotes, len(quotes.maturities) - 1)
+    evaluations = 0
     for index in range(-len(starts), len(_GUESSES)):
-        x = starts[index + len(starts)] if index < 0 else _guess(trial, index)
-        point = minimise(engine, trial, x, _ROUGH_TOLERANCE, _ROUGH_EVALUATIONS).point
-        if _is_new(point.x, found):
-            found.append(point)
+        start = _Start.at(starts[index] if index < 0 else _guess(index, near**2, far**2))
+        fit = minimise(problem, quotes, *start, *_ROUGH, known[: len(found)])
+        evaluations += fit.evaluations
+        if fit.stop != JOINED:
+            known[len(found), :N_PARAMS] = fit.point.x
+            found.append(fit)
         elif hasty and index >= 1 and len(found) == 1:
             break
-    least = min([point.rmse for point in found])
-    rivals = [point.x for point in found if point.rmse <= _RIVAL * least + 2 * NOISE_FLOOR]
-    fits = [minimise(engine, quotes, x, TOLERANCE, MAX_EVALUATIONS) for x in rivals]
-    best, evaluations = fits[0], 0
-    for fit in fits:
-        evaluations += fit.evaluations
-        if fit.point.rmse < best.point.rmse * (1 - 10 * TOLERANCE) - 1e-7:
-            best = fit
-    return Solution(best.point, best.stop, evaluations)
+    limit = _RIVAL * min(fit.point.cost for fit in found) + 2 * NOISE_FLOOR
+    return [_Start(f.point.x, f.curvature) for f in found if f.point.cost <= limit], evaluations
 
 
-def search(engine: Engine, quotes: Quotes, starts: Floats) -> Solution:
-    """The best fit from `starts` (rows of x, maybe none) and the guesses.
+def _best(problem: Problem, quotes: Quotes, starts: Sequence[_Start]) -> Solution:
+    """A later start must win by over the tolerance, so what is left open stays at the first."""
+    best = latest = minimise(problem, quotes, *starts[0], *_FINE, _NONE_KNOWN)
+    known = _NONE_KNOWN
+    for start in starts[1:]:
+        if latest.stop != JOINED:
+            known = np.vstack([known, [*latest.point.x[:N_PARAMS], latest.point.cost]])
+        latest = minimise(problem, quotes, *start, *_FINE, known)
+        evaluations = best.evaluations + latest.evaluations
+        if latest.point.cost < best.point.cost * (1 - 10 * TOLERANCE) - 1e-7:
+            best = latest
+        best = best._replace(evaluations=evaluations)
+    return best
+
+
+def _outline(problem: Problem, quotes: Quotes) -> Quotes:
+    """Gauss nodes on each expiry where they save time, and else the quotes themselves.
+
+    The network's time goes on smiles, and the exact pricer's on strikes too.
+    """
+    smiles, nodes = max(_OUTLINE[0], len(problem.knots)), _OUTLINE[1]
+    strikes = len(quotes.k) / len(quotes.maturities)
+    if len(quotes.maturities) > smiles or strikes > (1000 if len(problem.layers) else 2 * nodes):
+        return condense(quotes, smiles, nodes)
+    return quotes
+
+
+def _finish(problem: Problem, quotes: Quotes, outline: Quotes, best: Solution) -> Solution:
+    if outline is quotes:
+        return best
+    return _best(problem, quotes, [_Start(best.point.x, best.curvature)])
+
+
+def refine(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Solution:
+    """The best fit that is reached from `starts`."""
+    outline = _outline(problem, quotes)
+    return _finish(problem, quotes, outline, _best(problem, outline, [*map(_Start.at, starts)]))
+
+
+def search_displaced(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Solution:
+    """The best fit of Heston++ from `starts` and one guess.
+
+    An event can bend Heston's fit so far that, from there, φ takes variance that isn't its own. The
+    guess gives Heston a quiet level of forward variance, and φ what stands well above that.
+    """
+    spans = np.diff(problem.knots, prepend=0)
+    forward = np.diff(problem.variances, prepend=0) / spans
+    quiet = max(np.sort(forward)[len(forward) // 3], 0.1 * min(problem.variances / problem.knots))
+    steps = np.maximum(forward - 2 * quiet, 0) * spans / problem.variances
+    return refine(problem, quotes, [*starts, np.append(_guess(0, quiet, quiet), steps)])
+
+
+def search(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Solution:
+    """Heston's best fit from `starts`, which may be empty, and the guesses.
 
     Quotes that hold some parameter only loosely can have rival optima which a sketch blurs, so
-    there every guess is tried again on every quote.
+    there every guess is tried again on every expiry.
     """
-    quick = _explore(engine, sketch(quotes), quotes, starts, True)
-    noise = max(quick.point.rmse, NOISE_FLOOR)
-    if noise * error_factors(quick.point, len(quotes.k)).max() < _LOOSE:
-        return quick
-    full = _explore(engine, quotes, quotes, np.vstack([quick.point.x, starts]), False)
-    return full._replace(evaluations=quick.evaluations + full.evaluations)
+    outline = _outline(problem, quotes)
+    rivals = _rivals(problem, condense(outline, *_SKETCH), starts, hasty=True)[0]
+    best = _best(problem, outline, rivals)
+    variance = max(inverse_diagonal(problem, best.point.gram).tolist())
+    noise = max(best.point.rmse, NOISE_FLOOR) ** 2 / max(len(quotes.k) - N_PARAMS, 1)
+    if not noise * variance < _LOOSE**2:
+        rivals, spent = _rivals(problem, outline, [best.point.x, *starts], hasty=False)
+        again = _best(problem, outline, rivals)
+        best = again._replace(evaluations=best.evaluations + spent + again.evaluations)
+    return _finish(problem, quotes, outline, best)

@@ -1,8 +1,9 @@
-"""Bounded Levenberg-Marquardt in five variables, compiled, with a trust region.
+"""Gauss-Newton with a trust region, compiled, for any number of variables.
 
-A step minimises the Gauss-Newton model ‖r + Jδ‖² + λ‖δ‖² inside the bounds, with λ just large
-enough that it stays in the region. The solver has converged when the longest step it allows
-promises next to no gain in RMSE, so a short step in a flat valley doesn't pass for convergence.
+The region is a box, so one quadratic programme (`step`) keeps to it and to the fit's constraints.
+Real residuals are large, which slows Gauss-Newton, so the rest of the Hessian is learnt from steps.
+The solver has converged when the longest step it allows promises next to no gain in RMSE, so a
+short step in a flat valley doesn't pass for convergence.
 """
 
 import math
@@ -11,142 +12,150 @@ from typing import NamedTuple
 import numpy as np
 
 from vol_assets.arrays import Floats
-from vol_assets.calibration.engines import Engine, Point, evaluate, to_x
+from vol_assets.calibration.controls import FELLER, feller_slack
+from vol_assets.calibration.engines import Point, Problem, evaluate
 from vol_assets.calibration.quotes import Quotes
-from vol_assets.compiled import kernel
+from vol_assets.calibration.step import best_step, is_definite
+from vol_assets.compiled import inlined, kernel
+from vol_assets.pricing.params import KAPPA, N_PARAMS, THETA, XI
 
-CONVERGED, NO_PROGRESS, OUT_OF_EVALUATIONS = range(3)
-
-_MAX_RADIUS, _MIN_RADIUS = 1.5, 1e-7
+CONVERGED, NO_PROGRESS, OUT_OF_EVALUATIONS, JOINED = range(4)
+TOLERANCE, MAX_EVALUATIONS = 3e-7, 500
+MAX_RADIUS, _MIN_RADIUS = 1.5, 1e-7
 _STALL_EVALUATIONS, _STALL_GAIN = 40, 1e-7  # a crawl along a flat valley ends at 0.001 bp
+_LAST_GAIN, _LAST_LENGTH = 100, 0.05  # of a step that may well be the last; the gain in tolerances
+_SAME_PLACE = 0.25  # in x
+_SHORT_STEP = 0.3  # over a longer one the Hessian changes too much to be measured
+_MOST_FLATTENING, _MOST_STEEPENING = 0.9, 3.0  # of the curvature, against the Gram matrix
 
 
 class Solution(NamedTuple):
     point: Point
     stop: int
     evaluations: int
+    curvature: Floats  # what the Hessian was seen to add to the Gram matrix
 
 
 @kernel
-def _eliminate(system: Floats) -> None:
-    """Make the first five columns diagonal. A positive definite matrix needs no pivoting."""
-    for a in range(5):
-        for row in range(5):
-            factor = system[row, a] / system[a, a] if row != a else 0.0
-            for b in range(a, system.shape[1]):
-                system[row, b] -= factor * system[a, b]
-
-
-@kernel
-def _least_damping(point: Point) -> float:
-    """Enough to keep a singular system solvable."""
-    return 1e-14 * np.trace(point.gram) + 1e-100
-
-
-@kernel
-def error_factors(point: Point, n_quotes: int) -> Floats:
-    """The standard errors of x for an RMSE of 1, from the diagonal of (JᵀWJ)⁻¹."""
-    system, factors = np.zeros((5, 10)), np.empty(5)
-    for a in range(5):
-        for b in range(5):
-            system[a, b] = point.gram[a, b]
-        system[a, a] += _least_damping(point)
-        system[a, 5 + a] = 1.0
-    _eliminate(system)
-    for a in range(5):
-        factors[a] = math.sqrt(abs(system[a, 5 + a] / system[a, a]) / max(n_quotes - 5, 1))
-    return factors
-
-
-@kernel
-def _solve_damped(point: Point, damping: float, low: Floats, high: Floats, step: Floats) -> None:
-    """Fill in the step, holding each variable that would leave its bounds at that bound."""
-    system = np.empty((5, 6))
-    held = 0  # a bit for each variable
-    for a in range(5):
-        step[a] = 0.0
-        if point.x[a] == (low[a] if point.gradient[a] > 0 else high[a]):
-            held |= 1 << a
-    while True:
-        for a in range(5):
-            free = not held >> a & 1
-            for b in range(5):
-                system[a, b] = point.gram[a, b] if free else 0.0
-            system[a, a] += damping if free else 1.0
-            system[a, 5] = -point.gradient[a] if free else step[a]
-        _eliminate(system)
-        first_hit, reach = -1, 1.0
-        for a in range(5):
-            if not held >> a & 1:
-                free_step = system[a, 5] / system[a, a]
-                step[a] = min(max(free_step, low[a] - point.x[a]), high[a] - point.x[a])
-                if step[a] != free_step and step[a] / free_step < reach:
-                    first_hit, reach = a, step[a] / free_step
-        if first_hit < 0:
-            return
-        held |= 1 << first_hit
-
-
-@kernel
-def _step(point: Point, radius: float, low: Floats, high: Floats) -> tuple[Floats, float, float]:
-    """The step, its length, and the fall in RMSE that the model expects of it."""
-    step, damping = np.empty(5), _least_damping(point)
-    for _ in range(100):
-        _solve_damped(point, damping, low, high, step)
-        length = change = 0.0
-        for a in range(5):
-            length = max(length, abs(step[a]))
-            change += 2 * point.gradient[a] * step[a]
-            for b in range(5):
-                change += step[a] * point.gram[a, b] * step[b]
-        if length <= radius and change <= 0:
-            return step, length, point.rmse - math.sqrt(max(point.rmse**2 + change, 0.0))
-        damping *= 3.0
-    return np.zeros(5), 0.0, 0.0
-
-
-@kernel
-def promised_gain(engine: Engine, point: Point) -> float:
-    """The fall in RMSE that one more step from here promises."""
-    return _step(point, _MAX_RADIUS, to_x(engine.low), to_x(engine.high))[2]
-
-
-@kernel
-def _clip(x: Floats, step: Floats, low: Floats, high: Floats) -> Floats:
-    """x + step, exactly on a bound where it is within rounding of it or beyond."""
-    moved = np.empty(5)
-    for a in range(5):
+def _moved(problem: Problem, x: Floats, step: Floats) -> Floats:
+    """x + step, made allowed, and exactly on a bound where it is within rounding of it."""
+    moved, low, high = np.empty(len(x)), problem.low, problem.high
+    for a in range(len(x)):
         value = x[a] + step[a]
         moved[a] = (
             low[a] if value < low[a] + 1e-12 else high[a] if value > high[a] - 1e-12 else value
         )
+    for a in (XI, KAPPA, THETA):
+        if problem.feller and feller_slack(moved) < -1e-13:
+            moved[a] = min(max(moved[a] - feller_slack(moved) / FELLER[a], low[a]), high[a])
     return moved
 
 
 @kernel
-def minimise(engine: Engine, quotes: Quotes, x: Floats, tolerance: float, limit: int) -> Solution:
-    """Stop when the promised gain is under `tolerance` of the RMSE, or at `limit` evaluations."""
-    low, high = to_x(engine.low), to_x(engine.high)
-    point, radius = evaluate(engine, quotes, _clip(x, np.zeros(5), low, high)), _MAX_RADIUS
-    earlier = math.inf
-    for evaluations in range(1, limit):
-        if evaluations % _STALL_EVALUATIONS == 1:
-            if not earlier - point.rmse > _STALL_GAIN:
-                return Solution(point, NO_PROGRESS, evaluations)
-            earlier = point.rmse
-        step, length, promised = _step(point, _MAX_RADIUS, low, high)
-        if promised <= tolerance * point.rmse + engine.resolution:
-            return Solution(point, CONVERGED, evaluations)
+def _learn(curvature: Floats, point: Point, trial: Point) -> None:
+    """The symmetric rank-one update, from the change in gradient that the Gram matrix misses."""
+    n, along, length = len(point.x), 1e-300, 0.0
+    missed = np.empty(n)
+    for a in range(n):
+        missed[a] = trial.gradient[a] - point.gradient[a]
+        for b in range(n):
+            known = 0.5 * (point.gram[a, b] + trial.gram[a, b]) + curvature[a, b]
+            missed[a] -= known * (trial.x[b] - point.x[b])
+        along += missed[a] * (trial.x[a] - point.x[a])
+        length = max(length, abs(trial.x[a] - point.x[a]))
+    for a in range(n):
+        for b in range(n):
+            learnt = curvature[a, b] + missed[a] * missed[b] / along
+            curvature[a, b] = learnt if length < _SHORT_STEP else 0.0
+
+
+@kernel
+def _hessian(gram: Floats, curvature: Floats) -> Floats:
+    """Their sum. A curvature that would change any direction by too much is forgotten."""
+    trusted = is_definite(gram, _MOST_FLATTENING, curvature, 1.0) and is_definite(
+        gram, _MOST_STEEPENING, curvature, -1.0
+    )
+    hessian = np.empty(gram.shape)
+    for a in range(len(gram)):
+        for b in range(len(gram)):
+            curvature[a, b] = curvature[a, b] if trusted else 0.0
+            hessian[a, b] = gram[a, b] + curvature[a, b]
+    return hessian
+
+
+@inlined
+def promised_gain(cost: float, change: float) -> float:
+    """The fall in cost when its square changes by `change`."""
+    return cost - math.sqrt(max(cost**2 + change, 0.0))
+
+
+@kernel
+def _joins(point: Point, known: Floats) -> bool:
+    for other in range(len(known)):
+        distance = 0.0
+        for a in range(N_PARAMS):
+            distance = max(distance, abs(point.x[a] - known[other, a]))
+        if distance < _SAME_PLACE and point.cost >= known[other, N_PARAMS]:
+            return True
+    return False
+
+
+@kernel
+def minimise(
+    problem: Problem,
+    quotes: Quotes,
+    x: Floats,
+    curvature: Floats,
+    tolerance: float,
+    limit: int,
+    known: Floats,
+) -> Solution:
+    """Stop when the promised gain is under `tolerance` of the cost, or at `limit` evaluations.
+
+    Also stop on coming near, and doing no better than, a row of `known`: a minimum's x and cost.
+    `curvature` is updated in place.
+    """
+    derivatives = limit > 0  # not a literal, for which numba would compile `evaluate` again
+    point = evaluate(problem, quotes, _moved(problem, x, np.zeros(len(x))), derivatives)
+    radius, earlier, evaluations, stop = MAX_RADIUS, math.inf, 1, OUT_OF_EVALUATIONS
+    for iteration in range(limit - 1):
+        if iteration % _STALL_EVALUATIONS == 0:
+            if not earlier - point.cost > _STALL_GAIN:
+                stop = NO_PROGRESS
+                break
+            earlier = point.cost
+        if _joins(point, known):
+            stop = JOINED
+            break
+        hessian = _hessian(point.gram, curvature)
+        step, length, change = best_step(problem, point.x, point.gradient, hessian, MAX_RADIUS)
+        promised = promised_gain(point.cost, change)
+        enough = tolerance * point.cost + problem.resolution
+        if promised <= enough:
+            stop = CONVERGED
+            break
+        last = promised <= _LAST_GAIN * enough and length <= min(radius, _LAST_LENGTH)
         if length > radius:
-            step, length, promised = _step(point, radius, low, high)
-        if radius < _MIN_RADIUS or promised <= 0.01 * engine.resolution:
-            return Solution(point, NO_PROGRESS, evaluations)
-        trial = evaluate(engine, quotes, _clip(point.x, step, low, high))
-        gain = point.rmse - trial.rmse
+            step, length, change = best_step(problem, point.x, point.gradient, hessian, radius)
+            promised = promised_gain(point.cost, change)
+        if radius < _MIN_RADIUS or promised <= 0.01 * problem.resolution:
+            stop = NO_PROGRESS
+            break
+        trial = evaluate(problem, quotes, _moved(problem, point.x, step), not last)
+        gain, evaluations = point.cost - trial.cost, evaluations + 1
+        # The parabola through what was promised and what was gained shows how much is left.
+        if last and gain > 0 and (gain - promised) ** 2 <= enough * (2 * promised - gain):
+            point = Point(*trial[:3], point.gradient, point.gram, *trial[5:])
+            stop = CONVERGED
+            break
+        if last:
+            trial, evaluations = evaluate(problem, quotes, trial.x, derivatives), evaluations + 1
+            gain = point.cost - trial.cost
+        _learn(curvature, point, trial)
         if gain > 0:
             point = trial
         if gain < 0.25 * promised:
             radius = (0.5 if gain > 0 else 0.3) * length
         elif gain > 0.6 * promised:
-            radius = min(max(radius, 2.5 * length), _MAX_RADIUS)
-    return Solution(point, OUT_OF_EVALUATIONS, limit)
+            radius = min(max(radius, 2.5 * length), MAX_RADIUS)
+    return Solution(point, stop, evaluations, curvature)

@@ -1,0 +1,105 @@
+"""Exact vols for expiries of many strikes, at less than the cost of an integral for each.
+
+A smile is analytic, so its exact vols at Chebyshev points determine it between them, with an error
+that the series' last coefficients show. An expiry is read from its series only where they are under
+`TOLERANCE`. Any other is integrated strike by strike. The axis is the network's: see
+`surrogate.features`.
+"""
+
+import math
+
+import numpy as np
+
+from vol_assets.arrays import Floats
+from vol_assets.compiled import kernel, vector_kernel
+from vol_assets.pricing.heston import smile_vols
+from vol_assets.pricing.params import DISPLACEMENT, KAPPA, RHO, THETA, V0, XI
+from vol_assets.pricing.smiles import Indices
+from vol_assets.simd.functions import log
+from vol_assets.simd.lanes import DOUBLES, absolute, load, splat, sqrt, store, where
+
+TOLERANCE = 1e-9  # of vol: a tenth of the error that the exact pricer's own tests allow
+_SLOPE_TOLERANCE = 1e-6  # of a derivative, against its size
+_POINTS, _MANY_STRIKES = 24, 32
+_ANGLES = math.pi * (np.arange(_POINTS)[::-1] + 0.5) / _POINTS
+_POSITIONS = np.cos(_ANGLES)
+_TRANSFORM = np.cos(np.outer(np.arange(_POINTS), _ANGLES)) * 2 / _POINTS
+_TRANSFORM[0] /= 2
+_CENTRE, _WIDTH, _MIDDLE, _HALF = range(4)  # k = centre + width·sinh(middle + half·position)
+
+
+@kernel
+def _set_axis(p: Floats, maturity: float, low: float, high: float, axis: Floats) -> None:
+    reach = (p[V0] + p[KAPPA] * p[THETA] * maturity) / p[XI]
+    width = reach * reach * (1 - p[RHO] ** 2) + (p[DISPLACEMENT] if len(p) > DISPLACEMENT else 0.0)
+    axis[_CENTRE] = min(max(-p[RHO] * reach, 2 * low - high), 2 * high - low)
+    axis[_WIDTH] = min(max(math.sqrt(width), 1e-3 * (high - low)), high - low)
+    first = math.asinh((low - axis[_CENTRE]) / axis[_WIDTH])
+    last = math.asinh((high - axis[_CENTRE]) / axis[_WIDTH])
+    axis[_MIDDLE], axis[_HALF] = (last + first) / 2, (last - first) / 2
+
+
+@vector_kernel
+def _read(values: Floats, at: int, axis: Floats, k: Floats, out: Floats, span: Indices) -> bool:
+    """Fill `span` of `out` from the points that begin `at`, unless the series has not converged."""
+    series, terms = np.empty((len(values), _POINTS)), np.empty((_POINTS, DOUBLES))
+    for row in range(len(values)):
+        size = 0.0
+        for j in range(_POINTS):
+            coefficient = 0.0
+            for i in range(_POINTS):
+                coefficient += _TRANSFORM[j, i] * values[row, np.uint64(at + i)]
+            series[row, j], size = coefficient, size + abs(coefficient)
+        allowed = TOLERANCE + (_SLOPE_TOLERANCE * size if row else 0.0)
+        if not abs(series[row, -1]) + abs(series[row, -2]) < allowed:
+            return False
+    for start in range(span[0], span[1], DOUBLES):
+        i = min(start, span[1] - DOUBLES)
+        u = (load(k, i) - axis[_CENTRE]) / axis[_WIDTH]
+        x = log(absolute(u) + sqrt(1.0 + u * u))
+        position = (where(u < 0.0, -x, x) - axis[_MIDDLE]) / axis[_HALF]
+        before, term = position, splat(1.0)
+        for j in range(_POINTS):
+            store(terms, (j, 0), term)
+            before, term = term, 2.0 * position * term - before
+        for row in range(len(values)):
+            value = splat(0.0)
+            for j in range(_POINTS):
+                value += load(terms, (j, 0)) * series[row, j]
+            store(out, (row, i), value)
+    return True
+
+
+@kernel
+def exact_vols(params: Floats, maturities: Floats, starts: Indices, k: Floats, rows: int) -> Floats:
+    """As `smile_vols`, with a row of `params` for each smile."""
+    n = len(maturities)
+    points, begins = np.empty(len(k)), np.empty(n + 1, dtype=np.int64)
+    axes, begins[0] = np.empty((n, 4)), 0
+    for j in range(n):
+        size, low, high = starts[j + 1] - starts[j], k[starts[j]], k[starts[j + 1] - 1]
+        if size >= _MANY_STRIKES and high - low > 1e-6:
+            axis, size = axes[j], _POINTS
+            _set_axis(params[j], maturities[j], low, high, axis)
+            for i in range(size):
+                growth = math.exp(axis[_MIDDLE] + axis[_HALF] * _POSITIONS[i])
+                points[begins[j] + i] = axis[_CENTRE] + axis[_WIDTH] * (growth - 1 / growth) / 2
+        else:
+            for i in range(size):
+                points[begins[j] + i] = k[starts[j] + i]
+        begins[j + 1] = begins[j] + size
+    values = smile_vols(params, maturities, begins, points[: begins[n]], rows)
+    if begins[n] == len(k):
+        return values
+    out, span = np.empty((rows, len(k))), np.empty(2, dtype=np.int64)
+    for j in range(n):
+        source, at, size = values, begins[j], starts[j + 1] - starts[j]
+        if begins[j + 1] - at < size:
+            if _read(values, at, axes[j], k, out, starts[j : j + 2]):
+                continue
+            at, span[0], span[1], strikes = 0, 0, size, k[starts[j] : starts[j + 1]]
+            source = smile_vols(params[j : j + 1], maturities[j : j + 1], span, strikes, rows)
+        for row in range(rows):
+            for i in range(size):
+                out[row, starts[j] + i] = source[row, at + i]
+    return out

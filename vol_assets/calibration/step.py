@@ -1,0 +1,152 @@
+"""One step of the solver: a small quadratic programme, by the primal active-set method."""
+
+import math
+
+import numpy as np
+
+from vol_assets.arrays import Floats
+from vol_assets.calibration.controls import FELLER, feller_slack
+from vol_assets.calibration.engines import Problem
+from vol_assets.compiled import kernel, vector_kernel
+from vol_assets.pricing.params import N_PARAMS
+
+_DAMPING = 1e-14  # of the trace: enough to keep a singular system solvable
+
+
+@kernel
+def _damping(gram: Floats) -> float:
+    damping = 1e-100
+    for a in range(len(gram)):
+        damping += _DAMPING * gram[a, a]
+    return damping
+
+
+@vector_kernel
+def _solve(system: Floats, n: int, sides: int) -> bool:
+    """Solve for the right-hand sides in the rows after the first n, in place, by Cholesky.
+
+    Says whether the matrix was positive definite.
+    """
+    definite = True
+    for a in range(n + sides):
+        for b in range(min(a + 1, n)):
+            value = system[a, b]
+            for c in range(b):
+                value -= system[a, c] * system[b, c]
+            if b < a:
+                system[a, b] = value * system[b, b]
+            else:  # the diagonal is kept inverted
+                definite &= value > 0
+                system[a, a] = 1 / math.sqrt(max(value, 1e-16 * system[a, a]))
+    for side in range(n, n + sides):
+        for a in range(n - 1, -1, -1):
+            system[side, a] *= system[a, a]
+            value = system[side, a]
+            for b in range(a):
+                system[side, b] -= value * system[a, b]
+    return definite
+
+
+@kernel
+def is_definite(gram: Floats, scale: float, other: Floats, sign: float) -> bool:
+    """Whether scale·gram + sign·other is positive definite."""
+    n, damping = len(gram), _damping(gram)
+    system = np.empty((n, n))
+    for a in range(n):
+        for b in range(a + 1):
+            system[a, b] = scale * gram[a, b] + sign * other[a, b]
+        system[a, a] += damping
+    return _solve(system, n, np.int64(0))
+
+
+@kernel
+def inverse_diagonal(problem: Problem, gram: Floats) -> Floats:
+    """Of the leading block `gram`, for Heston's parameters. 0 for one that is fixed."""
+    n, damping = len(gram), _damping(gram)
+    system, diagonal = np.zeros((n + N_PARAMS, n)), np.empty(N_PARAMS)
+    for a in range(n):
+        for b in range(a + 1):
+            if problem.low[a] < problem.high[a] and problem.low[b] < problem.high[b]:
+                system[a, b] = gram[a, b]
+        system[a, a] += damping
+    for a in range(N_PARAMS):
+        system[n + a, a] = problem.low[a] < problem.high[a]
+    _solve(system, n, np.int64(N_PARAMS))
+    for a in range(N_PARAMS):
+        diagonal[a] = system[n + a, a]
+    return diagonal
+
+
+@kernel
+def best_step(
+    problem: Problem, x: Floats, gradient: Floats, gram: Floats, radius: float
+) -> tuple[Floats, float, float]:
+    """Minimise 2·gradientᵀδ + δᵀ·gram·δ, with x + δ allowed and no entry of δ beyond `radius`.
+
+    Gives δ, its largest entry and the minimum. Each round moves the free variables towards their
+    best values. A constraint that blocks the way is held, and if none does, a held one that pulls
+    the wrong way is let go.
+    """
+    n, damping = len(x), _damping(gram)
+    work, system = np.zeros((6, n)), np.empty((n + 2, n))
+    step, low, high, slope, normal, side = work[0], work[1], work[2], work[3], work[4], work[5]
+    free = np.empty(n, dtype=np.int64)
+    for a in range(n):  # `side` is −1 or 1 for a variable held at its lower or upper bound
+        low[a], high[a] = max(problem.low[a] - x[a], -radius), min(problem.high[a] - x[a], radius)
+        slope[a], normal[a] = gradient[a], FELLER[a] if a < N_PARAMS else 0.0
+        side[a] = -1.0 if low[a] == 0 else 1.0 if high[a] == 0 else 0.0
+    slack, on_feller = max(feller_slack(x), 0.0) if problem.feller else math.inf, False
+    for _ in range(10 * n):
+        m = 0
+        for a in range(n):
+            free[m] = a
+            m += side[a] == 0
+        for i in range(m):
+            for j in range(i + 1):
+                system[i, j] = gram[free[i], free[j]]
+            system[i, i] += damping
+            system[m, i], system[m + 1, i] = -slope[free[i]], normal[free[i]]
+        _solve(system, m, 1 + on_feller)
+        move, multiplier, approach, reach, blocked = system[m], 0.0, 0.0, 1.0, -1
+        for i in range(m):
+            approach -= normal[free[i]] * move[i]
+        if on_feller:
+            stiffness = 1e-300
+            for i in range(m):
+                stiffness += normal[free[i]] * system[m + 1, i]
+            multiplier, approach = approach / stiffness, 0.0
+            for i in range(m):
+                move[i] += multiplier * system[m + 1, i]
+        elif approach > slack:
+            reach, blocked = slack / approach, n
+        for i in range(m):
+            room = (high[free[i]] if move[i] > 0 else low[free[i]]) - step[free[i]]
+            if abs(room) < reach * abs(move[i]):
+                reach, blocked = abs(room / move[i]), i
+        slack -= reach * approach
+        for i in range(m):
+            step[free[i]] += reach * move[i]
+            slope[free[i]] += reach * move[i] * damping
+            for b in range(n):
+                slope[b] += reach * move[i] * gram[free[i], b]
+        if blocked == n:
+            on_feller = True
+        elif blocked >= 0:
+            a = free[blocked]
+            side[a], step[a] = (1.0, high[a]) if move[blocked] > 0 else (-1.0, low[a])
+        elif multiplier < 0:
+            on_feller = False
+        else:
+            most = 1e-30  # the fall in the objective that letting go promises
+            for a in range(n):
+                pull = side[a] * (slope[a] - multiplier * normal[a])
+                if pull > 0 and low[a] < high[a] and pull**2 > most * (gram[a, a] + damping):
+                    most, blocked = pull**2 / (gram[a, a] + damping), a
+            if blocked < 0:
+                break
+            side[blocked] = 0.0
+    length = change = 0.0
+    for a in range(n):
+        length = max(length, abs(step[a]))
+        change += step[a] * (gradient[a] + slope[a] - damping * step[a])
+    return step, length, change
