@@ -176,6 +176,7 @@ def _encode(table: pa.Table, header: str = "") -> bytes:
         table.replace_schema_metadata(metadata),
         sink,
         compression="zstd",
+        use_dictionary=["root", "expiry", "strike"],  # the rest are smaller and faster without
         write_statistics=False,
         write_page_checksum=True,
     )

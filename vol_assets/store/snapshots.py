@@ -7,7 +7,6 @@ from datetime import UTC
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 from pydantic import BaseModel, Field, FiniteFloat
 
@@ -132,7 +131,7 @@ def _quote_rows(snapshots: Sequence[NewSnapshot]) -> pa.Table:
     owner = pa.array(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))
     for name in DayRecord.model_fields:
         values = pa.array([getattr(snapshot.record, name) for snapshot in snapshots])
-        rows = rows.append_column(name, values.take(owner))
+        rows = rows.append_column(name, pa.DictionaryArray.from_arrays(owner, values))
     return rows
 
 
@@ -147,20 +146,16 @@ def _read_quotes(db: DuckDBPyConnection, snapshots: dict[str, dict]) -> dict[str
     # The dates let DuckDB skip the other days' blocks, so the cost does not grow with history.
     days = sorted({row["trade_date"] for row in snapshots.values()})
     sql = f"""
-        SELECT snapshot_id, {", ".join(QUOTE_SCHEMA.names)} FROM option_quotes
+        SELECT owner, option_quotes.rowid AS row, {", ".join(QUOTE_SCHEMA.names)} FROM option_quotes
+        JOIN unnest(?) WITH ORDINALITY AS chosen(snapshot_id, owner) USING (snapshot_id)
         WHERE trade_date IN ({", ".join("?" * len(days))})
-          AND snapshot_id IN ({", ".join("?" * len(snapshots))})
     """
-    table = db.sql(sql, params=[*days, *snapshots]).to_arrow_table()
-    # A snapshot's rows were written together, and DuckDB gives rows in the order of writing.
-    runs = pc.run_end_encode(table["snapshot_id"].combine_chunks())
-    ends = runs.run_ends.to_pylist()
-    found = {
-        id_: table.slice(start, end - start)
-        for id_, start, end in zip(runs.values.to_pylist(), [0, *ends], ends, strict=False)
-    }
-    assert len(found) == len(ends)
-    return {id_: found.get(id_, table.slice(0, 0)) for id_ in snapshots}
+    table = db.sql(sql, params=[list(snapshots), *days]).to_arrow_table()
+    owner = table["owner"].to_numpy().astype(np.int64)
+    order = np.argsort(owner << 44 | table["row"].to_numpy(), kind="stable")
+    ends = np.cumsum(np.bincount(owner, minlength=len(snapshots) + 1))
+    table = table.select(QUOTE_SCHEMA.names).cast(QUOTE_SCHEMA).take(order)
+    return {id_: table[ends[n] : ends[n + 1]] for n, id_ in enumerate(snapshots)}
 
 
 def _raise_standing(db: DuckDBPyConnection, snapshot: NewSnapshot) -> None:
