@@ -56,12 +56,10 @@ class Distribution:
     def total_vol(self, k: Floats, maturity: Floats) -> Floats:
         return np.asarray(invert(k, self.at(k, maturity).log_price)[0])
 
-    def quantiles(self, maturity: Floats) -> tuple[Floats, Floats]:
-        """Standard normal scores z, and ln(price / forward) at each: a row for each maturity."""
+    def splines(self, maturity: Floats) -> Floats:
+        """The coefficients at each maturity, which must not be past the last expiry."""
         when = self._moments(maturity)
-        gain = _blend(self._rows @ spline.GAIN_AT_KNOTS.T, when.row, when.share[:, None])
-        shift = when.shift[:, None]
-        return spline.KNOTS + shift, np.log1p(gain) + shift * (spline.KNOTS + 0.5 * shift)
+        return _blend(self._rows, when.row, when.share[:, None])
 
     @cached_property
     def _rows(self) -> Floats:
