@@ -11,7 +11,7 @@ from tests.daily.servers import Servers, new_york
 from tests.sources.files.samples import RECORD_SAVES, SAVES
 from vol_assets.market.calendar import trading_days
 from vol_assets.market.rates import rate_on
-from vol_assets.sources.files import rows as rows_module
+from vol_assets.sources.files import tables
 from vol_assets.sources.fred import fetch_rates
 from vol_assets.sources.rates import RatesError, parse_rates, read_rates
 
@@ -118,9 +118,9 @@ def test_a_bad_file_is_named_with_its_cause(text, cause):
 def test_a_missing_or_huge_file_is_refused(tmp_path, monkeypatch):
     with pytest.raises(RatesError, match=r"nowhere\.csv: .*No such file"):
         read_rates(tmp_path / "nowhere.csv")
-    monkeypatch.setattr(rows_module, "MAX_SMALL_ROWS", 3)
-    (tmp_path / "big.csv").write_text(download())
-    with pytest.raises(RatesError, match="the limit is 3 rows"):
+    monkeypatch.setattr(tables, "BATCH_CHARACTERS", 40)
+    (tmp_path / "big.csv").write_text("\n".join([download()] * 5))
+    with pytest.raises(RatesError, match="the limit is 20 MB"):
         read_rates(tmp_path / "big.csv")
 
 

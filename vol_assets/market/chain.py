@@ -49,16 +49,18 @@ class Chain:
     @cached_property
     def snapshot_id(self) -> str:
         """A hash of ticker, day and quotes, whatever the order of the rows or their source."""
-        codes, roots = pd.factorize(self.quotes["root"], sort=True)
+        codes, roots = pd.factorize(self.quotes["root"].array, sort=True)
         days = self.quotes["expiry"].to_numpy("datetime64[D]").astype("<i8")
         numbers = np.array([self.quotes[name].to_numpy(float) for name in _HASHED])
-        contracts = np.array([numbers[1], numbers[0], days, codes])
-        order = np.lexsort(contracts)
-        if not np.diff(contracts.take(order, axis=1)).any(axis=0).all():  # prices break the ties
-            order = np.lexsort([numbers[3], numbers[2], *contracts])
+        # The contract as one number, which sorts far quicker than its four parts.
+        strikes = pd.factorize(numbers[0], sort=True, use_na_sentinel=False)[0]
+        contracts = (codes << 48) + (days << 26) + 2 * strikes + numbers[1].astype(int)
+        order = np.argsort(contracts)
+        if not np.diff(contracts[order]).all():  # prices break the ties
+            order = np.lexsort([numbers[3], numbers[2], contracts])
         names = "".join(f"|{root}" * n for root, n in zip(roots, np.bincount(codes), strict=True))
         digest = hashlib.sha256(f"{self.ticker}|{self.trade_date}|{names[1:]}".encode())
         digest.update(days[order].tobytes())
         numbers[np.isnan(numbers)] = 0
-        digest.update((numbers.T[order] * 1e4).round().astype("<i8").tobytes())
+        digest.update((numbers.take(order, axis=1).T * 1e4).round().astype("<i8").tobytes())
         return digest.hexdigest()[:16]

@@ -83,6 +83,8 @@ def bare_ticker(text: str) -> str:
 def parse_symbol(text: str) -> Contract | None:
     """The contract that a symbol names, or None if the text is no symbol."""
     text = text.strip().upper()
+    if len(text) < 7:
+        return None
     if match := _AMERITRADE.fullmatch(text) or _BARCHART.fullmatch(text):
         month, is_call, strike = int(match["month"]), match["side"] == "C", float(match["strike"])
         scale_unknown, one_venue = False, False

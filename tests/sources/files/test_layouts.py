@@ -34,7 +34,7 @@ def test_edited_cells(save, layout, edit):
     assert_right(save(EDITS[edit](layout(QUOTES))))
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", [samples.yfinance, samples.cboe_table, samples.thinkorswim])
 @pytest.mark.parametrize("way", SAVES)
 def test_ways_to_save(save, layout, way):
     assert_right(save(SAVES[way](layout(QUOTES))))

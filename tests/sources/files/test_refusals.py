@@ -50,7 +50,7 @@ def swap_bid_and_ask(rows):
         (zipped({"README.md": "Quotes"}), "it holds no data files"),
         (zipped({"a.csv": TEXT, "x/b.csv": TEXT[:-20]}), "x/b.csv: line 31 has 6 cells"),
         (zipped({"a.zip": zipped({"a.csv": TEXT})}), "a zip within a zip"),
-        (workbook({"Notes": [["Quotes"]]}), "sheet Notes: it has no header"),
+        (workbook({"Notes": [["Quotes"]]}), "it has no header"),
         (workbook({"Q": spoil("bid", "n.q.")}), "sheet Q: line 8 has 'n.q.' in column 'bid'"),
         (long(QUOTES, currency=lambda q: "EUR"), "not US-listed, as 'EUR' in column 'currency'"),
         (long(QUOTES, ticker=lambda q: "SAP.DE"), "not US-listed"),

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 _EMPTY = {"", "-", "--", "—", "–", ".", "na", "n/a", "#n/a", "nan", "nat", "null", "none"}
 _EMPTY |= {"<na>", "<empty>"}
 _EMPTY_CELLS = pa.array(sorted(_EMPTY))
+_POINT = pa.scalar(b".")
 SIDES = {
     **dict.fromkeys(["c", "call", "calls", "call option"], True),
     **dict.fromkeys(["p", "put", "puts", "put option"], False),
@@ -20,7 +21,6 @@ _DECORATION = re.compile(r"^(?:us\$|usd)|usd$|[$\s'’]")
 # What is left of a number with a decimal point, and of one with a decimal comma.
 _WITH_POINT = re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?")
 _WITH_COMMA = re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:e[-+]?\d+)?")
-_EITHER_MARK = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
 DecimalComma = Callable[[], bool]  # asked only for a number such as 1,234 or 1.234
 
@@ -31,9 +31,9 @@ def is_empty(text: str) -> bool:
 
 def by_cell(cells: pa.Array, parse: Callable[[str], Any], dtype: Any) -> np.ndarray:
     """Apply `parse` once to each distinct cell. A null cell reads as empty text."""
-    encoded = cells.fill_null("").dictionary_encode()
-    parsed = np.array([parse(text) for text in encoded.dictionary.to_pylist()], dtype)
-    return parsed[encoded.indices.to_numpy()]
+    encoded = cells.dictionary_encode("encode")
+    parsed = np.array([parse(text or "") for text in encoded.dictionary.to_pylist()], dtype)
+    return parsed.take(encoded.indices.to_numpy(), axis=0)
 
 
 def as_integers(names: np.ndarray) -> np.ndarray:
@@ -43,6 +43,8 @@ def as_integers(names: np.ndarray) -> np.ndarray:
 def tidy(cells: pa.Array) -> pa.Array:
     """Strip the padding, and make every way to write "no value" a null."""
     cells = pc.utf8_trim(cells, " \t\r\n\0\xa0\ufeff")
+    if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, _EMPTY)):
+        return cells
     empty = pc.is_in(pc.ascii_lower(cells), _EMPTY_CELLS)
     return pc.if_else(empty, pa.scalar(None, cells.type), cells) if empty.true_count else cells
 
@@ -72,11 +74,12 @@ def parse_numbers(cells: pa.Array, decimal_comma: DecimalComma) -> np.ndarray:
     """`parse_number` on a column, with plain numbers left to Arrow. Never infinite."""
     try:
         numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        # Only a point that stands before three digits may be a separator of thousands.
+        marks = pc.binary_slice(cells.view(pa.binary()), -4, -3)
+        is_plain = not (pc.equal(marks, _POINT).true_count and decimal_comma())
     except pa.ArrowInvalid:
-        numbers = None
-    if numbers is None or (
-        pc.any(pc.match_substring_regex(pc.unique(cells), _EITHER_MARK)).as_py() and decimal_comma()
-    ):
+        is_plain = False
+    if not is_plain:
         numbers = by_cell(cells, lambda text: parse_number(text, decimal_comma), float)
     return np.where(np.isinf(numbers), np.nan, numbers)
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 
 from vol_assets.market.calendar import FIRST_DAY, LAST_DAY
 from vol_assets.market.symbols import full_year
+from vol_assets.sources.files.cells import by_cell
 
 DAY = 86_400
 HOUR = 3_600
@@ -50,6 +52,7 @@ _TIME_OF_DAY = re.compile(_CLOCK)
 _DATE_AND_TIME = re.compile(
     rf"(?P<date>.*?\d)(?:[t_:]|,?\s+(?:(?:at|@|um|à|às|a las)\s+)?){_CLOCK}"
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?P<utc>Z|\+00:?00)?)?")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/. _](\d\d?)[-/. _](\d\d?)|(\d{4})(\d\d)(\d\d)(?:[.,]0+)?")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
 _MONTH = r"(?P<month>[^\W\d_]{3,10})"
@@ -80,25 +83,25 @@ class Moments(NamedTuple):
     clock: np.ndarray
     offset: np.ndarray
 
+    @classmethod
+    def of(cls, cells: pa.Array, parse: Callable[[str], Moment | None]) -> "Moments":
+        return cls(*by_cell(cells, lambda t: parse(t) or Moment(math.nan), float).reshape(-1, 2).T)
+
     @property
     def timed(self) -> bool:
         """Whether these are times of day. A column of midnights holds dates."""
-        time = self.clock % DAY
+        time = self.clock - self.days * DAY
         new_york_midnight = (self.offset == 0) & ((time == 4 * HOUR) | (time == 5 * HOUR))
         return bool(((time > 0) & ~new_york_midnight).any())
 
     @property
     def days(self) -> np.ndarray:
         """Days since 1970, as written."""
-        return self.clock // DAY
+        return np.floor(self.clock / DAY)
 
 
 def day_number(day: date) -> int:
     return day.toordinal() - _EPOCH
-
-
-def day_from_number(number: float) -> date:
-    return date.fromordinal(int(number) + _EPOCH)
 
 
 Span = tuple[float, float]  # seconds since 1970
@@ -186,21 +189,13 @@ def is_date(text: str) -> bool:
 
 def parse_moments(cells: pa.Array, day_first: DayFirst, span: Span = CALENDAR) -> Moments:
     """`parse_moment` on a column of text, with ISO 8601 left to Arrow, which is far quicker."""
-    for suffix, zone, offset in (("", None, math.nan), (r"(Z|\+00:?00)", "UTC", 0.0)):
-        form = rf"^(19|20)\d\d-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?{suffix})?$"
-        if pc.all(pc.match_substring_regex(cells, form), min_count=0).as_py():
-            try:
+    first = cells[pc.index(cells.is_valid(), True).as_py()].as_py() if len(cells) else None
+    if iso := _ISO.fullmatch(first or ""):
+        zone = iso["utc"] and "UTC"
+        with suppress(pa.ArrowInvalid):
+            if not zone or pc.all(pc.ends_with(cells, iso["utc"])).as_py():
                 ticks = cells.cast(pa.timestamp("ns", zone)).cast(pa.int64())
-            except pa.ArrowInvalid:
-                break
-            clock = pc.divide(ticks, 10**9).to_numpy(zero_copy_only=False).astype(float)
-            clock[(clock < span[0]) | (clock > span[1])] = np.nan
-            return Moments(clock, np.full(len(clock), offset))
-    return moments_by_cell(cells, lambda text: parse_moment(text, day_first, span))
-
-
-def moments_by_cell(cells: pa.Array, parse: Callable[[str], Moment | None]) -> Moments:
-    """Apply `parse` once to each distinct cell."""
-    encoded = cells.fill_null("").dictionary_encode()
-    parsed = [parse(text) or Moment(math.nan) for text in encoded.dictionary.to_pylist()]
-    return Moments(*np.array(parsed, float).reshape(-1, 2)[encoded.indices.to_numpy()].T)
+                clock = np.floor(ticks.to_numpy(zero_copy_only=False) / 1e9 + 1e-6)
+                clock[(clock < span[0]) | (clock > span[1])] = np.nan
+                return Moments(clock, np.full(len(clock), 0.0 if zone else np.nan))
+    return Moments.of(cells, lambda text: parse_moment(text, day_first, span))

@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -38,21 +39,21 @@ def _moment(seconds: float) -> datetime:
 
 
 def _share_in_session(utc: np.ndarray) -> float:
-    new_york = (2 * utc - to_utc(utc, NEW_YORK)) % DAY  # exact but on the nights that clocks change
+    new_york = (2 * utc - to_utc(utc, NEW_YORK)).astype(int) % DAY  # but as the clocks change
     return float(np.mean((new_york >= 9.5 * HOUR) & (new_york <= 16.3 * HOUR)))
 
 
 def trades_in_utc(records: np.ndarray) -> np.ndarray:
     """Last trades in seconds of UTC. Bare times get the zone that puts most inside the session."""
     seconds, kinds = records["last_trade"].copy(), records["trade_kind"]
-    bare = ~np.isnan(seconds) & np.isin(kinds, [Kind.PROBABLY_NEW_YORK, Kind.PROBABLY_UTC])
+    bare = ~np.isnan(seconds) & (kinds != Kind.DATE) & (kinds != Kind.EXACT)
     if not bare.any():
         return seconds
     clock = seconds[bare]
     zones = [NEW_YORK.key, "UTC"][:: -1 if kinds[bare][0] == Kind.PROBABLY_UTC else 1]
     margin, best = max(0.05, 1.5 / len(clock)), -1.0
     for zone in zones + _OTHER_ZONES:
-        utc = to_utc(clock, zone)
+        utc = to_utc(clock, ZoneInfo(zone))
         if (share := _share_in_session(utc)) > best + margin:
             best, seconds[bare] = share, utc
         if best + margin >= 1:

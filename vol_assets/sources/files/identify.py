@@ -38,13 +38,14 @@ def _from_symbol(text: str) -> tuple:
 
 def _from_symbols(rows: Rows) -> np.ndarray:
     cells = rows.cells("symbol")
-    if not pc.all(pc.match_substring_regex(cells.fill_null(""), r"\d[CP]\d{8}$")).as_py():
-        return by_cell(cells, _from_symbol, CONTRACT)
     # Without their strikes, a chain's thousands of OCC symbols are some tens.
-    stems = pc.utf8_slice_codeunits(cells, 0, -8)
-    contracts = by_cell(stems, lambda stem: _from_symbol(stem + "00000000"), CONTRACT)
-    contracts["strike"] += pc.utf8_slice_codeunits(cells, -8).cast("int64").to_numpy() / 1000
-    return contracts
+    strikes, stems = pc.utf8_slice_codeunits(cells, -8), pc.utf8_slice_codeunits(cells, 0, -8)
+    if pc.ascii_is_decimal(strikes).true_count == len(cells):
+        contracts = by_cell(stems, lambda stem: _from_symbol(stem + "00000000"), CONTRACT)
+        if not contracts["scale_unknown"].any():
+            contracts["strike"] += strikes.cast("int64").to_numpy() / 1000
+            return contracts
+    return by_cell(cells, _from_symbol, CONTRACT)
 
 
 def _from_columns(rows: Rows) -> np.ndarray:
@@ -117,7 +118,7 @@ def last_session(expiry: np.ndarray) -> np.ndarray:
 def by_name(names: np.ndarray, change: Callable[[str], str]) -> np.ndarray:
     """Apply `change` once to each distinct root or ticker."""
     codes, distinct = pd.factorize(as_integers(names))
-    return np.array([change(name.decode()) for name in distinct.view(NAME)], NAME)[codes]
+    return np.array([change(name.decode()) for name in distinct.view(NAME)], NAME).take(codes)
 
 
 def _names(rows: Rows, role: str, needed: np.ndarray) -> np.ndarray:

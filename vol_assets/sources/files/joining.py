@@ -44,15 +44,12 @@ class Group(NamedTuple):
 
 
 def outline(chain: Chain, folder: str) -> Outline:
-    codes, roots = pd.factorize(chain.quotes["root"], sort=True)
+    codes, roots = pd.factorize(chain.quotes["root"].array, sort=True)
     sides = 2 * codes + chain.quotes["is_call"].to_numpy()
-    expiries = chain.quotes["expiry"].to_numpy("datetime64[D]")
-    days = (expiries - np.datetime64(chain.trade_date)).astype(int)
-    series = ",".join(
-        " ".join(map(str, [f"{roots[i // 2]}:{'PC'[i % 2]}", *np.unique(days[sides == i])]))
-        for i in np.unique(sides)
-    )
-    is_piece = bool(np.ptp(days) == 0 or np.ptp(sides % 2) == 0)
+    days = chain.quotes["expiry"].to_numpy("datetime64[D]") - np.datetime64(chain.trade_date)
+    held = {i: sorted(pd.unique(days.view(int)[sides == i]).tolist()) for i in pd.unique(sides)}
+    series = ",".join(f"{roots[i // 2]}:{'PC'[i % 2]} {' '.join(map(str, held[i]))}" for i in held)
+    is_piece = bool(np.ptp(days.view(int)) == 0 or len({i % 2 for i in held}) == 1)
     dating = chain.trade_date, chain.quote_time, chain.is_close, chain.day_is_sure
     return Outline(folder, chain.source, chain.snapshot_id, chain.ticker, *dating, is_piece, series)
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -43,9 +44,11 @@ def _index() -> dict[str, list[tuple[str, int, bool | None]]]:
 
 
 _NAMES = _index()
+_LETTER = re.compile("[a-z]", re.IGNORECASE)
 _ABROAD = {role: re.compile(pattern, re.IGNORECASE) for role, pattern in aliases.ABROAD.items()}
 
 
+@lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
     return re.sub(r"\((?:\$|usd)\)|[^a-z0-9]", "", name.lower())
 
@@ -92,7 +95,7 @@ class NoTable(ChainError):
 
 def _could_be_date(text: str) -> bool:
     # A strange spelling stays in, to be refused by name. A time to maturity is another thing.
-    return is_date(text) or not (is_number(text) or parse_time_of_day(text))
+    return not (is_number(text) or parse_time_of_day(text)) or is_date(text)
 
 
 _FITS: dict[str, Callable[[str], object]] = {
@@ -119,8 +122,12 @@ def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] 
     """Give the columns their roles. `above` is the row above the header, which may name sides."""
     if not sample:
         raise NoTable("it has a header but no rows")
-    values = [[c.strip() for c in cells if not is_empty(c)] for cells in zip(*sample, strict=True)]
-    filled = [i for i in range(len(names)) if values[i]]
+    cells = list(zip(*sample, strict=True))
+    is_named = [plain_name(name) in _NAMES for name in names]
+    # Most columns have neither a known name nor a letter, and need no further look.
+    filled = [i for i in range(len(names)) if is_named[i] or _LETTER.search("".join(cells[i]))]
+    values = {i: [cell.strip() for cell in cells[i] if not is_empty(cell)] for i in filled}
+    filled = [i for i in filled if values[i]]
     symbols = [i for i in filled if _mostly(values[i], parse_symbol)]
 
     ranked: dict[tuple[str, bool | None], list[tuple[bool, int, int]]] = defaultdict(list)
@@ -133,7 +140,7 @@ def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] 
                     f"its options are not US-listed, as {abroad!r} in column {name!r} shows: "
                     "only the US calendar, rates and contract terms are supported"
                 )
-            if _mostly(values[i], _FITS.get(role, bool)):
+            if role not in _FITS or _mostly(values[i], _FITS[role]):
                 ranked[role, is_call].append((not values[i], rank, i))
     columns = {role: min(found)[2] for (role, side), found in ranked.items() if side is None}
     if "side" not in columns and not symbols:

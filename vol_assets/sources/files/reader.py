@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from vol_assets.market.calendar import DateLike, trading_day_on_or_before
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
+from vol_assets.sources.files.cells import as_integers
+from vol_assets.sources.files.dates import DAY
 from vol_assets.sources.files.dating import Dating, date_quotes, trades_in_utc
+from vol_assets.sources.files.identify import NAME
 from vol_assets.sources.files.joining import Outline, group_pieces, join_pieces, outline
 from vol_assets.sources.files.layout import CHAIN, NoTable
 from vol_assets.sources.files.paths import AnyPath, chain_files, is_sidecar, printable
@@ -148,10 +150,11 @@ def _no_day(ticker: str, records: np.ndarray) -> str:
 
 
 def _quotes(records: np.ndarray, trades: np.ndarray) -> pd.DataFrame:
-    roots = pa.array(records["root"], pa.binary()).cast(pa.string())
+    codes, names = pd.factorize(as_integers(records["root"]))
+    roots = pd.array([name.decode() for name in names.view(NAME)], "str")
     columns = {name: records[name] for name in QUOTE_DTYPES} | {
-        "root": roots.to_pandas(),
-        "expiry": records["expiry"].astype("datetime64[D]").astype("datetime64[s]"),
-        "last_trade": pd.DatetimeIndex(trades.astype("datetime64[s]"), tz=UTC),
+        "root": roots.take(codes),
+        "expiry": (records["expiry"].astype(np.int64) * DAY).view("datetime64[s]"),
+        "last_trade": pd.array(trades.astype("datetime64[s]")).tz_localize(UTC),
     }
     return pd.DataFrame(columns)

@@ -29,6 +29,11 @@ RECORD = np.dtype(
 )
 
 
+def joined(parts: list[np.ndarray]) -> np.ndarray:
+    """Records end to end. Copying their bytes is far quicker than going field by field."""
+    return parts[0] if len(parts) == 1 else np.frombuffer(b"".join(p.data for p in parts), RECORD)
+
+
 class RecordReader:
     def __init__(self, table: Table, default_ticker: str | None) -> None:
         self._table = table
@@ -46,7 +51,7 @@ class RecordReader:
                     _check_same_header(line, cells, self._table.layout.names, fewest=3)
                     check_is_note(line, cells, self._table.layout.names)
             legs = [self._read(Rows(batch, leg, self._spelling)) for leg in self._table.layout.legs]
-            yield np.concatenate(legs)
+            yield joined(legs)
 
     def _read(self, rows: Rows) -> np.ndarray:
         contracts = identify.read_contracts(rows)
@@ -59,9 +64,9 @@ class RecordReader:
             return records
 
         for role in ("bid", "ask", "volume", "open_interest", "spot"):
-            records[role] = rows.numbers(role)
-        for role in ("bid", "ask"):
-            rows.refuse(np.isnan(records[role]) & rows.filled(role), role, "a price")
+            records[role] = numbers = rows.numbers(role) if rows.has(role) else np.nan
+            if role in ("bid", "ask"):
+                rows.refuse(np.isnan(numbers) & rows.filled(role), role, "a price")
         records["ticker"], records["root"] = identify.read_names(
             rows, contracts, self.titles, self._default_ticker
         )

@@ -18,7 +18,7 @@ from vol_assets.sources.files.layout import Form, Layout, Leg, NoTable, plain_na
 from vol_assets.sources.files.spelling import Spelling
 from vol_assets.sources.files.tables import Batch, naming, open_tables
 
-MAX_SMALL_ROWS = 1_000_000
+_SMALL_BATCHES = 5  # the most that a table of rates or positions may fill
 SUMMARY = re.compile(r"(grand |sub)?total|sum\b|average|count\b", re.IGNORECASE)
 
 
@@ -33,7 +33,7 @@ class Rows:
 
     def has(self, role: str) -> bool:
         """Whether a column has this role, and a value in any row."""
-        return self.cells(role).null_count < len(self)
+        return role in self.leg.columns and self.cells(role).null_count < len(self)
 
     def cells(self, role: str) -> pa.Array:
         if role not in self.leg.columns:
@@ -112,21 +112,12 @@ def read_table(
     what = what or "the columns " + " and ".join(aliases[role][0] for role in required)
     form = Form(lambda names: set(columns(names)), set(aliases), layout, what)
     with naming(name or str(source)), closing(open_tables(source, form)) as tables:
-        table, batches = next(tables), []
-        for batch in table.batches():
-            batches.append(batch)
-            if sum(len(batch.lines) for batch in batches) > MAX_SMALL_ROWS:
-                raise ChainError(f"it is too large: the limit is {MAX_SMALL_ROWS:,} rows")
-            for line, cells in batch.ragged:
-                check_is_note(line, cells, table.layout.names)
-        empty = pa.array([], pa.string())
-        columns_read = {
-            i: pa.concat_arrays([empty, *(batch.cells[i] for batch in batches)])
-            for i in table.layout.positions()
-        }
-        lines = np.concatenate([np.arange(0), *(batch.lines for batch in batches)])
-        whole = Batch(columns_read, lines, is_last=True)
-        rows = Rows(whole, table.layout.legs[0], Spelling(table, whole))
+        table = next(tables)
+        if not (batch := next(table.batches(_SMALL_BATCHES))).is_last:
+            raise ChainError("it is too large: the limit is 20 MB of text, or 500,000 Parquet rows")
+        for line, cells in batch.ragged:
+            check_is_note(line, cells, table.layout.names)
+        rows = Rows(batch, table.layout.legs[0], Spelling(table, batch))
         # Leave out the header where it comes again.
         yield rows.where(~by_cell(rows.cells(required[0]), lambda t: bool(columns([t])), bool))
         if other := next(tables, None):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from vol_assets.market.chain import ChainError
 from vol_assets.sources.files.cells import as_integers
-from vol_assets.sources.files.records import RECORD
+from vol_assets.sources.files.records import RECORD, joined
 from vol_assets.sources.files.times import Kind
 
 MAX_SNAPSHOT_ROWS = 1_000_000
@@ -19,6 +19,7 @@ _IN_MEMORY_BYTES = 32_000_000
 _LONGEST_PAUSE = 7 * 3600
 # SPX and SPXW repeat about a fifth of a chain where a file doesn't tell them apart.
 _MOST_REPEATS = 1 / 3
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
 def snapshots(batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -31,12 +32,12 @@ def snapshots(batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         places: dict[tuple[bytes, float], list[tuple[int, int]]] = defaultdict(list)
         counts: dict[tuple[bytes, float], int] = defaultdict(int)
         for records in batches:
-            minutes = np.nan_to_num(records["stamp"] // 60)
+            minutes = np.nan_to_num(np.floor(records["stamp"] / 60))
             for rows in _groups(as_integers(records["ticker"]), minutes):
                 key = records["ticker"][rows[0]], minutes[rows[0]]
                 counts[key] += len(rows)
                 _check_size(counts[key])
-                places[key].append((spool.tell(), spool.write(records[rows].tobytes())))
+                places[key].append((spool.tell(), spool.write(records.take(rows).data)))
 
         def load(key: tuple[bytes, float]) -> np.ndarray:
             parts = []
@@ -61,15 +62,16 @@ def _check_size(rows: int) -> None:
 def _groups(*keys: np.ndarray) -> list[np.ndarray]:
     """The rows of each distinct key, in their order."""
     order = np.lexsort(keys)
-    changes = np.any([key[order][1:] != key[order][:-1] for key in keys], axis=0)
+    changes = np.any([np.diff(key[order]) for key in keys], axis=0)
     return np.split(order, np.flatnonzero(changes) + 1) if len(order) else []
 
 
 def _hashes(records: np.ndarray, *more: str) -> np.ndarray:
     """A 64-bit hash of each row's contract, and of any more fields."""
-    hashes = pd.util.hash_array(as_integers(records["root"]))
-    for name in ("expiry", "strike", "is_call", *more):
-        hashes = pd.util.hash_array(hashes ^ pd.util.hash_array(records[name].astype(float)))
+    hashes = np.zeros(len(records), np.uint64)
+    for name in ("root", "expiry", "strike", "is_call", *more):
+        field = records[name] if name == "root" else records[name].astype(float)
+        hashes = (hashes ^ (hashes >> 32) ^ as_integers(field)) * _MIXER
     return hashes
 
 
@@ -87,10 +89,10 @@ def _join(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
                 _check_size(len(seen))
                 continue
         if pull:
-            yield np.concatenate(pull)
+            yield joined(pull)
         pull, seen = [block], set()
     if pull:
-        yield np.concatenate(pull)
+        yield joined(pull)
 
 
 def _best_of_all_venues(records: np.ndarray) -> np.ndarray:
@@ -102,7 +104,7 @@ def _best_of_all_venues(records: np.ndarray) -> np.ndarray:
 
 
 def _holds_several_pulls(records: np.ndarray) -> bool:
-    records = records[~records["one_venue"]]
+    records = records[~records["one_venue"]] if records["one_venue"].any() else records
     contracts = len(pd.unique(_hashes(records)))
     if len(records) - contracts <= _MOST_REPEATS * len(records):
         return False

@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from vol_assets.market.chain import ChainError
@@ -47,7 +46,7 @@ class Spelling:
         for batch in self.batches():
             votes: Counter[bool] = Counter()
             for position in layout.positions("bid", "ask", "strike") or layout.positions():
-                for text in pc.unique(batch.cells[position]).drop_null().to_pylist():
+                for text in map(str, pc.unique(batch.cells[position]).drop_null()):
                     with_point, with_comma = number_readings(text)
                     has_commas |= "," in text and with_point is not None
                     if (with_point is None) != (with_comma is None):
@@ -107,7 +106,7 @@ def _symbol_expiry(text: str) -> float:
 
 def _ambiguous_date(batch: Batch, leg: Leg) -> str | None:
     for role in (role for role in DATE_ROLES if role in leg.columns):
-        cells: pa.Array = batch.cells[leg.columns[role]]
+        cells = batch.cells[leg.columns[role]]
         for text in pc.unique(cells).drop_null().to_pylist():
             if (match := re.match(r"(\d\d?)\D+(\d\d?)\D", text)) and int(match[1]) != int(match[2]):
                 return f"{text!r} (line {batch.lines[pc.index(cells, text).as_py()]})"

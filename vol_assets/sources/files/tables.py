@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
 from typing import IO, Self
@@ -50,7 +50,7 @@ class Batch:
         return replace(self, cells=cells, lines=self.lines[keep])
 
 
-def _check_size(uncompressed: float, rows: float = 0) -> None:
+def _check_size(uncompressed: float, rows: float) -> None:
     refuse_past(uncompressed / 1e9, MAX_GB, "GB uncompressed")
     refuse_past(round(rows), MAX_ROWS, "rows")
 
@@ -68,16 +68,17 @@ class ParquetTable:
             head = next(file.iter_batches(_SAMPLE_ROWS, columns=names, use_threads=False), None)
         if head is None:
             raise ChainError("it has no rows")
-        columns = [_as_text(head[name]).fill_null("").to_pylist() for name in names]
+        # Arrow prints the shortest text that gives a value back, so one parser serves every format.
+        columns = [head[name].cast(pa.string()).fill_null("").to_pylist() for name in names]
         self.layout = form.layout(names, [list(row) for row in zip(*columns, strict=True)], ())
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self, scale: int = 1) -> Iterator[Batch]:
         names = {i: self.layout.names[i] for i in self.layout.positions()}
-        done = 0
+        done, size = 0, scale * BATCH_ROWS
         with self._stream.open() as (data, _):
             file = pyarrow.parquet.ParquetFile(data, pre_buffer=False)
-            for rows in file.iter_batches(BATCH_ROWS, columns=[*names.values()], use_threads=False):
-                cells = {i: tidy(_as_text(rows[name])) for i, name in names.items()}
+            for rows in file.iter_batches(size, columns=[*names.values()], use_threads=False):
+                cells = {i: tidy(rows[name].cast(pa.string())) for i, name in names.items()}
                 lines = done + 1 + np.arange(len(rows))
                 done += len(rows)
                 yield Batch(cells, lines, done == file.metadata.num_rows)
@@ -86,11 +87,6 @@ class ParquetTable:
 def _is_printable(kind: pa.DataType) -> bool:
     others = (pa.types.is_nested, pa.types.is_binary, pa.types.is_fixed_size_binary)
     return not any(is_other(kind) for is_other in others)
-
-
-def _as_text(column: pa.Array) -> pa.Array:
-    # Arrow prints the shortest text that gives the value back, so one parser serves every format.
-    return column.cast(pa.string())
 
 
 class TextTable:
@@ -103,26 +99,23 @@ class TextTable:
         lines = head.split("\n")[: -1 if len(head) == _HEAD_CHARACTERS else None]
         header, self._separator = _find_header(lines[:_TITLE_LINES], form)
         self._lines_above = header + 1
-        *self.titles, names = map(self._split, lines[: header + 1])
-        rows = (row for row in map(self._split, lines[header + 1 :]) if sum(map(bool, row)) > 1)
-        sample = list(islice((row for row in rows if row != names), _SAMPLE_ROWS))
-        sample = [row for row in sample if re.search(r"\d", "".join(row))]
+        *self.titles, names = (_split(line, self._separator) for line in lines[: header + 1])
+        rows = (_split(line, self._separator) for line in lines[header + 1 :])
+        rows = (row for row in rows if len(row) - row.count("") > 1 and row != names)
+        sample = [row for row in islice(rows, _SAMPLE_ROWS) if re.search(r"\d", "".join(row))]
         names = _align(names, sample) if sample else names
         refuse_past(len(names), MAX_COLUMNS, "columns")
         sample = [row for row in sample if len(row) == len(names)]
         self.layout = form.layout(names, sample, self.titles[-1] if self.titles else ())
 
-    def _split(self, line: str) -> list[str]:
-        return _split(line, self._separator)
-
-    def batches(self) -> Iterator[Batch]:
+    def batches(self, scale: int = 1) -> Iterator[Batch]:
         with self._stream.text() as (text, share):
             for _ in range(self._lines_above):
                 text.readline()
             line, characters = self._lines_above + (self._stream.form != "JSON"), 0
-            block = _read_block(text)
+            block = _read_block(text, scale) or b"\n"
             while block:
-                following = _read_block(text)
+                following = _read_block(text, scale)
                 batch, lines = self._parse(block, line, is_last=not following)
                 line, characters = line + lines, characters + len(block)
                 # A packed file doesn't record its size, so project it from the share read so far.
@@ -131,23 +124,19 @@ class TextTable:
                 yield batch
                 block = following
 
-    def _parse(self, block: str, first_line: int, is_last: bool) -> tuple[Batch, int]:
+    def _parse(self, block: bytes, first_line: int, is_last: bool) -> tuple[Batch, int]:
         """A block's rows, and its number of lines. The first column comes too, for its titles."""
         ragged = []
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-            ragged.append((first_line + row.number - 1, self._split(row.text)))
+            ragged.append((first_line + row.number - 1, _split(row.text, self._separator)))
             return "skip"
 
         wanted = [str(i) for i in sorted({0, *self.layout.positions()})]
-        data = block.encode()
+        names = [str(i) for i in range(len(self.layout.names))]
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(
-                column_names=[str(i) for i in range(len(self.layout.names))],
-                block_size=len(data) + 1,
-                use_threads=False,
-            ),
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block)),
             pyarrow.csv.ParseOptions(
                 delimiter=self._separator,
                 newlines_in_values=True,
@@ -159,9 +148,9 @@ class TextTable:
             ),
         )
         lines = first_line + np.arange(len(table) + len(ragged))
-        count = block.count("\n", 0, -1) + 1 if '"' in block else len(lines)
+        count = block.count(b"\n", 0, -1) + 1 if b'"' in block else len(lines)
         if count > len(lines):
-            self._check_no_rows_in_quotes(block, len(table), first_line)
+            self._check_no_rows_in_quotes(block.decode(), len(table), first_line)
         lines = np.delete(lines, [line - first_line for line, _ in ragged])
         cells = {int(name): tidy(table[name].combine_chunks()) for name in wanted}
         written = reduce(pc.or_, map(pc.is_valid, cells.values())).to_numpy(zero_copy_only=False)
@@ -177,8 +166,7 @@ class TextTable:
 
 
 def _split(line: str, separator: str) -> list[str]:
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+    return [*map(str.strip, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))]
 
 
 def _find_header(lines: list[str], form: Form) -> tuple[int, str]:
@@ -208,19 +196,17 @@ def _align(names: list[str], sample: list[list[str]]) -> list[str]:
     )
 
 
-def _read_block(text: IO[str]) -> str:
-    """About `BATCH_CHARACTERS` of text, ending where a row ends."""
-    block = text.read(BATCH_CHARACTERS)
-    quotes = block.count('"') if '"' in block else 0  # the search is far quicker than the count
-    rest: list[str] = []
-    while len(rest) < _CELL_LINES and (line := text.readline(_HEAD_CHARACTERS)):
+def _read_block(text: IO[str], scale: int) -> bytes:
+    """About `scale` times `BATCH_CHARACTERS` of text as UTF-8, ending where a row ends."""
+    parts = [text.read(BATCH_CHARACTERS // 40).encode() for _ in range(40 * scale)]
+    quotes = sum(part.count(b'"') for part in parts if b'"' in part)
+    for line in islice(iter(partial(text.readline, _HEAD_CHARACTERS), ""), _CELL_LINES):
         if len(line) == _HEAD_CHARACTERS:
             raise ChainError(f"it has a line of over {_HEAD_CHARACTERS:,} characters")
-        rest.append(line)
-        quotes += line.count('"')
-        if quotes % 2 == 0:
+        parts.append(line.encode())
+        if (quotes := quotes + line.count('"')) % 2 == 0:
             break
-    return block + "".join(rest)
+    return b"".join(parts)
 
 
 Table = TextTable | ParquetTable
@@ -230,19 +216,15 @@ def open_tables(source: Path | bytes, form: Form) -> Generator[Table, None, None
     """The file's one table, or that of each sheet or zipped file. Gives at least one, or raises."""
     found, passed_over = False, NoTable("it holds no data files")
     for stream in streams(Stream.of(source)):
-        try:
-            with naming(stream.name):
-                try:
-                    table = (ParquetTable if stream.form == "Parquet" else TextTable)(stream, form)
-                except NoTable:
-                    if stream.form == "JSON":
-                        raise NoTable(f"its JSON holds no records with {form.what}") from None
-                    raise
-        except NoTable as error:
-            if not stream.is_optional:
-                raise
-            passed_over = error
-            continue
+        with naming(stream.name):
+            try:
+                table = (ParquetTable if stream.form == "Parquet" else TextTable)(stream, form)
+            except NoTable as error:
+                in_json = NoTable(f"its JSON holds no records with {form.what}")
+                passed_over = in_json if stream.form == "JSON" else error
+                if stream.is_optional:
+                    continue
+                raise passed_over from None
         found = True
         yield table
     if not found:

@@ -1,7 +1,7 @@
 """When each row's quote stood and its contract last traded, and how surely that is known."""
 
 import re
-from datetime import tzinfo
+from datetime import datetime, timedelta, tzinfo
 from enum import IntEnum
 
 import numpy as np
@@ -9,20 +9,14 @@ import pandas as pd
 
 from vol_assets.market.calendar import NEW_YORK
 from vol_assets.sources.files.cells import as_integers, by_cell
-from vol_assets.sources.files.dates import (
-    DAY,
-    HOUR,
-    SLACK_DAYS,
-    Moments,
-    moments_by_cell,
-    parse_time_of_day,
-)
+from vol_assets.sources.files.dates import DAY, HOUR, SLACK_DAYS, Moments, parse_time_of_day
 from vol_assets.sources.files.layout import STAMP_ROLES
 from vol_assets.sources.files.rows import Rows
 
 Times = tuple[np.ndarray, np.ndarray]  # seconds since 1970, NaN where unknown; and a `Kind` each
 
 _NEVER = re.compile(r"^0+([.,]0+)?$|\b(0000|0001|1899|1900|1969|1970)\b")
+_NOON = datetime(1970, 1, 1, 12)
 _MIDDAY_UTC = 17 * HOUR  # inside the session in summer and in winter
 
 
@@ -33,12 +27,11 @@ class Kind(IntEnum):
     EXACT = 3
 
 
-def to_utc(clock: np.ndarray, zone: tzinfo | str) -> np.ndarray:
-    """Seconds on a zone's clock, as seconds of UTC. The offset is found once for each hour."""
-    codes, hours = pd.factorize(clock // HOUR * HOUR, use_na_sentinel=False)
-    local = pd.DatetimeIndex(np.nan_to_num(hours).astype("datetime64[s]"))
-    aware = local.tz_localize(zone, np.zeros(len(local), bool), nonexistent="shift_forward")
-    return clock + (aware.as_unit("s").asi8 - local.asi8)[codes]
+def to_utc(clock: np.ndarray, zone: tzinfo) -> np.ndarray:
+    """Seconds on a zone's clock, as seconds of UTC. The offset is that of each day's noon."""
+    codes, days = pd.factorize(np.nan_to_num(np.floor(clock / DAY)))
+    offsets = [zone.utcoffset(_NOON + timedelta(day)) or timedelta() for day in days.tolist()]
+    return clock - np.array([offset.total_seconds() for offset in offsets]).take(codes)
 
 
 def _times(moments: Moments, timed: bool, probably_utc: bool) -> Times:
@@ -114,7 +107,7 @@ def _stamp_column(rows: Rows, role: str) -> Times:
         clock[blank], offset[blank] = clock[stated], offset[stated]
     rows.refuse(np.isnan(clock), role, "a date, such as 2024-06-21")
     if rows.has("time_of_day") and not moments.timed:
-        time = moments_by_cell(rows.cells("time_of_day"), parse_time_of_day)
+        time = Moments.of(rows.cells("time_of_day"), parse_time_of_day)
         rows.refuse(np.isnan(time.clock), "time_of_day", "a time, such as 16:00")
         moments, role = Moments(moments.days * DAY + time.clock, time.offset), "time_of_day"
     return stamps_from(moments, moments.timed, rows.suggests_utc(role))
