@@ -64,7 +64,9 @@ def test_every_form_that_a_chain_may_have(tmp_path, way):
 
 
 def test_joined_downloads_and_a_footer():
-    text = "\n".join([download(), download(("DATE", "DTB3"), gap="ND"), "Source: FRED,"])
+    text = "\n".join(
+        [download(), download(("DATE", "DTB3"), gap="ND"), "Total,16.01", "Source: FRED,"]
+    )
     pd.testing.assert_series_equal(parse_rates(text, "joined"), CLEAN)
 
 

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from vol_assets.market.chain import ChainError
 from vol_assets.sources.files.aliases import ALIASES
-from vol_assets.sources.files.cells import parse_numbers, tidy
+from vol_assets.sources.files.cells import by_cell, parse_numbers, tidy
 from vol_assets.sources.files.dates import DAY
-from vol_assets.sources.files.rows import Rows, read_table
+from vol_assets.sources.files.rows import SUMMARY, Rows, read_table
 
 # Years to maturity. DTB3 is a discount rate, and the others are bond-equivalent yields.
 _TENORS = {"DTB3": 0.25, "DGS1MO": 1 / 12, "DGS3MO": 0.25, "DGS6MO": 0.5}
@@ -54,7 +54,7 @@ def _read(source: Path | bytes, name: str) -> pd.Series | pd.DataFrame:
 
 
 def _percent(rows: Rows) -> pd.DataFrame:
-    columns = {}
+    rows, columns = rows.where(~by_cell(rows.cells("business_day"), SUMMARY.match, bool)), {}
     for series in filter(rows.has, _TENORS):
         cells = tidy(pc.replace_substring_regex(rows.cells(series), "%$|^ND$", ""))
         columns[series] = values = parse_numbers(cells, rows.spelling.decimal_comma)

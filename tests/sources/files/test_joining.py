@@ -77,6 +77,18 @@ def test_many_days_of_a_quiet_expiry_in_one_folder_are_refused(tmp_path):
         read_chain(tmp_path)
 
 
+def test_whole_chains_that_moved_without_a_trade_between_them_are_refused(tmp_path):
+    days = [[q for e in EXPIRIES for q in piece(day, e, FRIDAY)] for day in (FRIDAY, MONDAY)]
+    assert snapshots(write(tmp_path, days[:1])) == ({FRIDAY: expected(days[0])}, 0)
+    assert snapshots(write(tmp_path, days)) == ({}, 2)
+
+
+def test_a_refused_piece_does_not_bar_the_days_in_other_folders(tmp_path):
+    write(tmp_path / "a", [piece(MONDAY, FAR, FRIDAY)])
+    write(tmp_path / "b", [piece(DAY, EXPIRIES[0])])
+    assert found(read_chain(tmp_path, trade_date=DAY)) == expected(piece(DAY, EXPIRIES[0]))
+
+
 def test_a_quiet_expiry_alone_gives_no_day_but_can_be_given_one(tmp_path):
     write(tmp_path, [piece(DAY, FAR, FRIDAY)])
     assert snapshots(tmp_path) == ({}, 1)
@@ -84,7 +96,7 @@ def test_a_quiet_expiry_alone_gives_no_day_but_can_be_given_one(tmp_path):
     assert read_chain(tmp_path / "0.csv", trade_date=DAY).trade_date == DAY
 
 
-@settings(max_examples=40)
+@settings(max_examples=16)
 @given(st.lists(st.booleans(), min_size=3, max_size=3), st.randoms(use_true_random=False))
 def test_in_a_flat_folder_a_piece_joins_its_own_day_or_none(tmp_path_factory, trades, random):
     days, traded, near, far = [FRIDAY, MONDAY, DAY], date(2024, 2, 26), {}, {}

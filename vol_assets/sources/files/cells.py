@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_EMPTY = {"", "-", "--", "—", "–", ".", "na", "n/a", "#n/a", "nan", "nat", "null", "none"}
-_EMPTY |= {"<na>", "<empty>"}
-_EMPTY_CELLS = pa.array(sorted(_EMPTY))
+EMPTY = {"", "-", "--", "—", "–", ".", "na", "n/a", "#n/a", "nan", "nat", "null", "none"}
+EMPTY |= {"<na>", "<empty>"}
+_EMPTY_CELLS = pa.array(sorted(EMPTY))
 _POINT = pa.scalar(b".")
 SIDES = {
     **dict.fromkeys(["c", "call", "calls", "call option"], True),
@@ -23,10 +23,6 @@ _WITH_POINT = re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\
 _WITH_COMMA = re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:e[-+]?\d+)?")
 
 DecimalComma = Callable[[], bool]  # asked only for a number such as 1,234 or 1.234
-
-
-def is_empty(text: str) -> bool:
-    return text.strip().lower() in _EMPTY
 
 
 def by_cell(cells: pa.Array, parse: Callable[[str], Any], dtype: Any) -> np.ndarray:
@@ -43,7 +39,7 @@ def as_integers(names: np.ndarray) -> np.ndarray:
 def tidy(cells: pa.Array) -> pa.Array:
     """Strip the padding, and make every way to write "no value" a null."""
     cells = pc.utf8_trim(cells, " \t\r\n\0\xa0\ufeff")
-    if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, _EMPTY)):
+    if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, EMPTY)):
         return cells
     empty = pc.is_in(pc.ascii_lower(cells), _EMPTY_CELLS)
     return pc.if_else(empty, pa.scalar(None, cells.type), cells) if empty.true_count else cells

@@ -81,6 +81,12 @@ class _Part:
             return False
         return abs(a.quote_time - b.quote_time) <= _SAME_PULL and self.lacks(other)
 
+    def may_follow(self, other: "_Part") -> bool:
+        """Whether prices moved between two undated chains with no trade to tell how much later."""
+        a, b = self.first, other.first
+        undated = not (a.day_is_sure or b.day_is_sure) and a.folder == b.folder
+        return undated and a.quote_time == b.quote_time and a.snapshot_id != b.snapshot_id
+
     def add(self, other: "_Part") -> None:
         self.series |= other.series
         self.members += other.members
@@ -105,12 +111,12 @@ def group_pieces(outlines: Sequence[Outline]) -> list[Group]:
             whole.add(part)
         else:
             by_day[one.ticker, one.trade_date].append(part)
-    wholes = [whole for day in by_day.values() for whole in day]
+    refused = [one for day in by_day.values() for one in day if any(map(one.may_follow, day))]
+    wholes = [whole for day in by_day.values() for whole in day if whole not in refused]
     by_folder: dict[tuple[str, str], list[_Part]] = defaultdict(list)
     for whole in wholes:
         for folder in whole.folders:
             by_folder[whole.first.ticker, folder].append(whole)
-    refused = []
     for place, pieces in undated.items():
         pull, unplaced = _place(pieces, by_folder[place])
         wholes += pull
@@ -150,10 +156,9 @@ def _group(part: _Part, refusal: str | None = None) -> Group:
 
 def _no_day(piece: Outline) -> str:
     return (
-        f"{piece.source}: its trading day can't be told. It is a piece of a chain with no date and "
-        f"few trades, the last on {piece.trade_date}, so it may be of a later day, and the files "
-        "beside it don't settle which. Add a quote_date column, or keep each day's pieces in a "
-        "folder of their own"
+        f"{piece.source}: its trading day can't be told. It has no date and few trades, the last "
+        f"on {piece.trade_date}, so it may be of a later day, and the files beside it don't settle "
+        "which. Add a quote_date column, or keep each day's pieces in a folder of their own"
     )
 
 

@@ -12,7 +12,7 @@ from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import parse_root, parse_symbol
 from vol_assets.sources.files import aliases
 from vol_assets.sources.files.aliases import ALIASES, PER_SIDE
-from vol_assets.sources.files.cells import SIDES, is_empty, is_number, parse_flag, parse_number
+from vol_assets.sources.files.cells import EMPTY, SIDES, is_number, parse_flag, parse_number
 from vol_assets.sources.files.dates import is_date, parse_time_of_day
 
 Columns = dict[str, int]  # role -> position
@@ -126,7 +126,7 @@ def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] 
     is_named = [plain_name(name) in _NAMES for name in names]
     # Most columns have neither a known name nor a letter, and need no further look.
     filled = [i for i in range(len(names)) if is_named[i] or _LETTER.search("".join(cells[i]))]
-    values = {i: [cell.strip() for cell in cells[i] if not is_empty(cell)] for i in filled}
+    values = {i: [c for c in map(str.strip, cells[i]) if c.lower() not in EMPTY] for i in filled}
     filled = [i for i in filled if values[i]]
     symbols = [i for i in filled if _mostly(values[i], parse_symbol)]
 

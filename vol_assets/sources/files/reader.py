@@ -1,6 +1,7 @@
 """Read files and folders into chains."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -65,13 +66,18 @@ def read_chain(
         outlines.append(one)
     if not outlines:
         raise ChainError(f"{printable(path)}: it holds no option chain")
-    if len(outlines) == 1 and held and day in (None, held[0].trade_date):
-        return held[0]  # even a piece that is unsure of its day, which `day_is_sure` then says
+    if len(outlines) == 1 and held:  # a lone chain that is unsure of its day can be told it
+        if day and day > held[0].trade_date and Path(path).expanduser().is_file():
+            return replace(held[0], trade_date=day, quote_time=None, is_close=True)
+        if day in (None, held[0].trade_date):
+            return held[0]
 
     groups = [(outlines[group.members[0]].ticker, group) for group in group_pieces(outlines)]
     matches = [(t, group) for t, group in groups if ticker in (None, t)]
-    for _, group in matches:
-        if group.refusal and (day is None or group.trade_date <= day):
+    folders = {one.folder for one in outlines if day in (None, one.trade_date)}
+    for _, group in matches:  # a refused chain may be of any later day in its folder
+        is_near = outlines[group.members[0]].folder in folders
+        if group.refusal and is_near and group.trade_date <= (day or date.max):
             raise ChainError(group.refusal)
     matches = [(t, group) for t, group in matches if day in (None, group.trade_date)]
     if len({(t, group.trade_date) for t, group in matches}) != 1:
@@ -123,8 +129,7 @@ def _chains(reader: RecordReader, source: str, day: date | None) -> Iterator[Cha
         trades, timed = trades_in_utc(records), (records["trade_kind"] != Kind.DATE).any()
         stated = None if np.isnan(stamp) else datetime.fromtimestamp(stamp, UTC)
         dating = date_quotes(ticker, trades, stated, records["stamp_kind"].max(), timed)
-        if day and (dating is None or (not dating.day_is_sure and dating.trade_date < day)):
-            dating = Dating(day, None, is_close=True)
+        dating = dating or (day and Dating(day, None, is_close=True))
         if dating is None:
             undated = undated or reader.titles.unread or _no_day(ticker, records)
             continue

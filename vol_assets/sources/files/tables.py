@@ -18,7 +18,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from vol_assets.market.chain import ChainError
-from vol_assets.sources.files.cells import is_empty, tidy
+from vol_assets.sources.files.cells import EMPTY, tidy
 from vol_assets.sources.files.layout import Form, NoTable
 from vol_assets.sources.files.paths import printable
 from vol_assets.sources.files.streams import MAX_GB, UNPACKING_ERRORS, Stream, refuse_past, streams
@@ -113,7 +113,7 @@ class TextTable:
             for _ in range(self._lines_above):
                 text.readline()
             line, characters = self._lines_above + (self._stream.form != "JSON"), 0
-            block = _read_block(text, scale) or b"\n"
+            block = _read_block(text, scale) or pa.py_buffer(b"\n")
             while block:
                 following = _read_block(text, scale)
                 batch, lines = self._parse(block, line, is_last=not following)
@@ -124,7 +124,7 @@ class TextTable:
                 yield batch
                 block = following
 
-    def _parse(self, block: bytes, first_line: int, is_last: bool) -> tuple[Batch, int]:
+    def _parse(self, block: pa.Buffer, first_line: int, is_last: bool) -> tuple[Batch, int]:
         """A block's rows, and its number of lines. The first column comes too, for its titles."""
         ragged = []
 
@@ -148,9 +148,9 @@ class TextTable:
             ),
         )
         lines = first_line + np.arange(len(table) + len(ragged))
-        count = block.count(b"\n", 0, -1) + 1 if b'"' in block else len(lines)
+        count = int(np.count_nonzero(np.frombuffer(block, np.uint8)[:-1] == ord("\n"))) + 1
         if count > len(lines):
-            self._check_no_rows_in_quotes(block.decode(), len(table), first_line)
+            self._check_no_rows_in_quotes(block.to_pybytes().decode(), len(table), first_line)
         lines = np.delete(lines, [line - first_line for line, _ in ragged])
         cells = {int(name): tidy(table[name].combine_chunks()) for name in wanted}
         written = reduce(pc.or_, map(pc.is_valid, cells.values())).to_numpy(zero_copy_only=False)
@@ -188,7 +188,7 @@ def _align(names: list[str], sample: list[list[str]]) -> list[str]:
     """Make the header as wide as the rows, where a trailing separator or row labels explain it."""
     width = Counter(map(len, sample)).most_common(1)[0][0]
     rows = [row for row in sample if len(row) == width]
-    if all(map(is_empty, names[width:])) and not any(any(row[len(names) :]) for row in rows):
+    if EMPTY.issuperset(names[width:]) and not any(any(row[len(names) :]) for row in rows):
         return (names + [""] * width)[:width]
     raise ChainError(
         f"its header has {len(names)} cells, but its rows have {width}. "
@@ -196,17 +196,19 @@ def _align(names: list[str], sample: list[list[str]]) -> list[str]:
     )
 
 
-def _read_block(text: IO[str], scale: int) -> bytes:
+def _read_block(text: IO[str], scale: int) -> pa.Buffer:
     """About `scale` times `BATCH_CHARACTERS` of text as UTF-8, ending where a row ends."""
-    parts = [text.read(BATCH_CHARACTERS // 40).encode() for _ in range(40 * scale)]
-    quotes = sum(part.count(b'"') for part in parts if b'"' in part)
+    block, quotes = pa.BufferOutputStream(), 0
+    for part in islice(iter(partial(text.read, BATCH_CHARACTERS // 40), ""), 40 * scale):
+        block.write(part.encode())  # in small parts, which stay in the processor's cache
+        quotes += part.count('"') if '"' in part else 0
     for line in islice(iter(partial(text.readline, _HEAD_CHARACTERS), ""), _CELL_LINES):
         if len(line) == _HEAD_CHARACTERS:
             raise ChainError(f"it has a line of over {_HEAD_CHARACTERS:,} characters")
-        parts.append(line.encode())
+        block.write(line.encode())
         if (quotes := quotes + line.count('"')) % 2 == 0:
             break
-    return b"".join(parts)
+    return block.getvalue()
 
 
 Table = TextTable | ParquetTable

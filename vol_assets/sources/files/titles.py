@@ -20,6 +20,10 @@ def _search(name: str, cells: list[str]) -> re.Match[str] | None:
     return _TITLES[name].search(", ".join(filter(None, cells)))
 
 
+def _last(name: str, rows: list[list[str]]) -> re.Match[str] | None:
+    return next(filter(None, (_search(name, cells) for cells in reversed(rows))), None)
+
+
 class Titles:
     """The titles above the header, and those further down, each for the rows below it."""
 
@@ -27,10 +31,9 @@ class Titles:
         self._spelling = spelling
         self._rows = rows = spelling.table.titles
         self._dated = {0: rows}  # by line
-        self._section = _search("section", rows[-1]) if rows else None
+        self._section = _last("section", rows)
         self._terms = {0: self._section["terms"] if self._section else "100"}
-        named = next(filter(None, (_search("ticker", cells) for cells in rows)), None)
-        self.ticker = bare_ticker(named[1]) if named else None
+        self.ticker = bare_ticker(named[1]) if (named := _last("ticker", rows)) else None
         self.unread: str | None = None  # why a date in them could not be read
 
     def take(self, line: int, cells: list[str]) -> bool:
