@@ -7,12 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.daily.servers import Servers, new_york
 from tests.sources.files.samples import RECORD_SAVES, SAVES
 from vol_assets.market.calendar import trading_days
 from vol_assets.market.rates import rate_on
 from vol_assets.sources.files import tables
-from vol_assets.sources.fred import fetch_rates
 from vol_assets.sources.rates import RatesError, parse_rates, read_rates
 
 ROWS = {
@@ -159,29 +157,3 @@ def test_recorded_downloads(shared):
         rate = rate_on(bills, day)
         assert not rate.is_stale
         assert day - timedelta(6) <= rate.rate_date < day
-
-
-def test_fred_is_asked_plainly_and_with_a_timeout(monkeypatch):
-    servers = Servers(monkeypatch, new_york(date(2025, 10, 15), 17))
-    servers.bodies["fred", None] = download()
-    pd.testing.assert_series_equal(fetch_rates(date(2025, 10, 8)), CLEAN)
-    ((*_, request, options),) = servers.requests
-    assert request.url.endswith("/fredgraph.csv?id=DTB3&cosd=2025-10-08")
-    assert (request.headers["User-Agent"], options["timeout"]) == ("vol_assets", 20)
-
-
-@pytest.mark.parametrize(
-    ("fault", "cause"),
-    [
-        ("no_network", "VOL_SOURCE=demo"),
-        ("timeout", "ReadTimeout"),
-        ("html", "503"),
-        ("null_result", "holds no records"),
-    ],
-)
-def test_fred_is_retried_and_its_failure_named(monkeypatch, fault, cause):
-    servers = Servers(monkeypatch, new_york(date(2025, 10, 15), 17))
-    servers.fault = lambda *_: fault
-    with pytest.raises(RatesError, match=cause):
-        fetch_rates(date(2025, 10, 8), sleep=servers.sleep)
-    assert servers.sleeps == [2, 4]

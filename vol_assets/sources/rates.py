@@ -62,7 +62,7 @@ def _percent(rows: Rows) -> pd.DataFrame:
         rows.refuse(np.array(cells.is_valid()) & ~sound, series, "a rate in percent, such as 4.40")
         if not (abs(values) >= 0.25).any() and (abs(values - values.round(2)) > 1e-6).any():
             raise ChainError("the rates look like fractions; FRED's are in percent, such as 4.40")
-    if all(_TENORS[series] > 1 for series in columns):
+    if all(_TENORS[series] > 1 or np.isnan(values).all() for series, values in columns.items()):
         raise ChainError("it holds no rates of a year or less, such as DTB3 or DGS3MO")
     percent = pd.DataFrame(columns)
     given = percent.notna().any(axis=1).to_numpy()

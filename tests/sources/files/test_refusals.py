@@ -43,6 +43,7 @@ def swap_bid_and_ask(rows):
         (b"observation_date,DTB3\n2024-03-05,5.25\n", "no header that names"),
         (b'{"error": "Too many requests"}', "its JSON holds no records with an option chain's"),
         (b'{"data": {"options": [], "bid": 1, "ask": 2}}', "its JSON holds no records"),
+        (pd.DataFrame(long(QUOTES * 5)).to_json().encode(), "its JSON holds no records"),
         (b'[{"bid": 1, "ask"', "its JSON is damaged or cut short"),
         (b"7z\xbc\xaf\x27\x1c....", r"it holds a \.7z archive: unpack it"),
         (bz2.compress(TEXT.encode())[:-30], "damaged"),

@@ -1,7 +1,7 @@
 """Option chains from the files that people have: any known layout, however it was saved."""
 
 from vol_assets.sources.files.joining import Group, Outline, group_pieces, join_pieces, outline
-from vol_assets.sources.files.paths import chain_files, printable
+from vol_assets.sources.files.paths import chain_files, data_names, printable
 from vol_assets.sources.files.reader import file_chains, iter_chains, read_chain
 from vol_assets.sources.files.rows import read_table
 
@@ -9,6 +9,7 @@ __all__ = [
     "Group",
     "Outline",
     "chain_files",
+    "data_names",
     "file_chains",
     "group_pieces",
     "iter_chains",

@@ -9,6 +9,7 @@ from typing import Any
 from vol_assets.market.chain import ChainError
 
 _Fields = dict[str, Any]
+_MOST_FIELDS = 200
 _SPACE = re.compile(r"\s*")
 
 
@@ -23,6 +24,8 @@ def json_rows(text: str) -> Iterator[list]:
     except (ValueError, RecursionError) as error:
         raise ChainError(f"its JSON is damaged or cut short: {error}") from None
     own = dict.fromkeys(name for _, fields in records for name in fields)
+    if len(records) == 1 and len(own) > _MOST_FIELDS:  # no record, but a whole table by its keys
+        return
     # A nested field, such as details.strike_price, goes by its last name unless another shares it.
     counts = Counter(name.rpartition(".")[2] for name in own)
     header = [last if counts[last := name.rpartition(".")[2]] == 1 else name for name in own]

@@ -42,23 +42,27 @@ def is_sidecar(file: PurePath) -> bool:
 def chain_files(path: AnyPath) -> list[Path]:
     """The file itself, or the data files in a folder and its subfolders, sorted."""
     path = Path(path).expanduser()
-    if path.is_file():
-        return [path]
-    if not path.is_dir():
-        raise ChainError(f"{printable(path)}: there is no such file or folder")
-    return list(_walk(path, set()))
+    return [path] if path.is_file() else [path / name for name in data_names(path)]
 
 
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+def data_names(folder: AnyPath) -> list[str]:
+    """The paths of a folder's data files within it, sorted. Quick for very many files."""
+    if not Path(folder).is_dir():
+        raise ChainError(f"{printable(folder)}: there is no such file or folder")
+    return list(_walk(Path(folder), "", set()))
+
+
+def _walk(folder: Path, prefix: str, seen: set[Path]) -> Iterator[str]:
     seen.add(folder.resolve())
     try:
-        entries = sorted(folder.iterdir(), key=str)
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except PermissionError:
-        yield folder  # to be reported like any other file that can't be opened
+        yield prefix.rstrip("/") or "."  # to be reported like any other file that can't be opened
         return
     for entry in entries:
-        if entry.is_dir():
-            hidden = entry.name.startswith((".", "__"))
-            yield from () if hidden or entry.resolve() in seen else _walk(entry, seen)
-        elif may_be_data(entry.name) and (entry.is_file() or not entry.exists()):
-            yield entry  # a broken link too, but no pipe or socket
+        real = Path(entry) if entry.is_symlink() else entry  # DirEntry raises on a loop of links
+        if real.is_dir():
+            if not entry.name.startswith((".", "__")) and Path(entry).resolve() not in seen:
+                yield from _walk(Path(entry), f"{prefix}{entry.name}/", seen)
+        elif may_be_data(entry.name) and (real.is_file() or not Path(entry).exists()):
+            yield prefix + entry.name  # a broken link too, but no pipe or socket
