@@ -1,17 +1,13 @@
 """The cleaning settings, and the checks that need no more than a chain's own rows."""
 
-from collections import Counter
-from dataclasses import dataclass, field
-from datetime import date
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from vol_assets.arrays import Bools, Floats, Ints
+from vol_assets.arrays import Bools, Ints
 from vol_assets.market import terms
-from vol_assets.market.calendar import FIRST_DAY, LAST_DAY
 from vol_assets.market.chain import Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
 
@@ -78,108 +74,16 @@ class CleaningConfig(BaseModel):
         return self
 
 
-@dataclass
-class Book:
-    """The quotes still standing, sorted by series, puts before calls, then strike.
-
-    A series is the contracts that settle at one moment: SPX and SPXW on one date are two.
-    """
-
-    days: Floats  # per series, ascending: from the trade date's close to settlement
-    maturities: Floats  # per series: years from the snapshot to settlement
-    row: Ints  # position in the chain
-    series: Ints
-    strike: Floats
-    is_call: Bools
-    bid: Floats
-    ask: Floats
-    age: Floats  # days since the last trade; NaN where unknown
-    dropped: Counter[str] = field(default_factory=Counter)
-
-    @property
-    def mid(self) -> Floats:
-        return 0.5 * (self.bid + self.ask)
-
-    @property
-    def maturity(self) -> Floats:
-        return self.maturities[self.series]
-
-    def take(self, index: Ints) -> None:
-        for name in ("row", "series", "strike", "is_call", "bid", "ask", "age"):
-            setattr(self, name, getattr(self, name)[index])
-
-    def drop(self, reason: str, faulty: Bools) -> Bools:
-        """Remove and count the faulty quotes. Returns the mask of those kept."""
-        if faulty.any():
-            self.dropped[reason] += int(faulty.sum())
-            self.take(np.flatnonzero(~faulty))
-        return ~faulty
-
-
-def run_bounds(labels: Ints) -> Ints:
-    """Where each run of equal labels starts, and where the last one ends."""
-    changes = np.flatnonzero(labels[1:] != labels[:-1]) + 1
-    return np.concatenate([[0], changes, [len(labels)]]) if len(labels) else np.zeros(1, np.int64)
-
-
 def describe(chain: Chain) -> str:
     return f"{chain.ticker} on {chain.trade_date} ({chain.source})"
-
-
-def live_book(chain: Chain, config: CleaningConfig) -> Book:
-    """One two-sided quote for each standard contract that is still alive."""
-    book, adjusted = _raw_book(chain)
-    book.drop("adjusted_contract", adjusted)
-    numbers = np.stack([book.strike, book.bid, book.ask])
-    broken = ((numbers < 0) | np.isinf(numbers)).any(axis=0)
-    book.drop("invalid", broken | ~(book.strike > 0) | np.isnan(book.maturity))
-    book.drop("expired", book.maturity <= 0)
-    book.drop("zero_quote", ~((book.bid > 0) & (book.ask > 0)))
-    book.drop("crossed", book.bid > book.ask)
-    book.drop("dead_contract", book.age > config.max_trade_age_days)
-    book.take(np.lexsort((book.bid, book.ask - book.bid, book.strike, book.is_call, book.series)))
-    contract = np.stack([book.series, book.is_call, book.strike])
-    book.drop("duplicate", (np.diff(contract, prepend=-1.0) == 0).all(axis=0))
-    return book
-
-
-def _raw_book(chain: Chain) -> tuple[Book, Bools]:
-    """Every row with its series, and whether it is an adjusted contract."""
-    quotes = chain.quotes
-    root_code, roots = pd.factorize(quotes["root"].fillna(chain.ticker))
-    dates, date_code = np.unique(quotes["expiry"].to_numpy("datetime64[D]"), return_inverse=True)
-    listings, listing = np.unique(date_code * len(roots) + root_code, return_inverse=True)
-    names, expiries = roots.tolist(), dates.tolist()
-    settlement = np.full(len(listings), np.nan)
-    for i, code in enumerate(listings.tolist()):
-        expiry, root = expiries[code // len(names)], names[code % len(names)]
-        if isinstance(expiry, date) and FIRST_DAY < expiry < LAST_DAY:
-            settlement[i] = terms.days_to_settlement(chain.ticker, chain.trade_date, root, expiry)
-    days, series = np.unique(settlement, return_inverse=True)
-    traded = quotes["last_trade"].dt.tz_localize(None).to_numpy("datetime64[D]")
-    left = terms.days_to_close(chain.trade_date, terms.time_of_quotes(chain))
-    book = Book(
-        days=days,
-        maturities=(days + left) / terms.DAYS_PER_YEAR,
-        row=np.arange(len(quotes)),
-        series=series[listing],
-        strike=quotes["strike"].to_numpy(np.float64),
-        is_call=quotes["is_call"].to_numpy(bool),
-        bid=quotes["bid"].to_numpy(np.float64),
-        ask=quotes["ask"].to_numpy(np.float64),
-        age=(np.datetime64(chain.trade_date) - traded) / np.timedelta64(1, "D"),
-    )
-    adjusted = np.array([terms.is_adjusted(name, chain.ticker) for name in names], dtype=bool)
-    return book, adjusted[root_code]
 
 
 def check_usable(chain: Chain) -> None:
     """Raise `ChainError`, naming the cause, for a chain that no rate or setting could save."""
     terms.refuse_volatility_index(chain.ticker)
     quotes = chain.quotes
-    _, expiry, sizes = np.unique(
-        quotes["expiry"].to_numpy(), return_inverse=True, return_counts=True
-    )
+    expiry, _ = pd.factorize(quotes["expiry"].to_numpy().view(np.int64))
+    sizes = np.bincount(expiry)
     if len(sizes) > MAX_EXPIRIES or sizes.max(initial=0) > MAX_ROWS_PER_EXPIRY:
         raise ChainError(
             f"{describe(chain)}: {len(sizes):,} expiries of up to {sizes.max():,} rows are more "

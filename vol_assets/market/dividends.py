@@ -1,39 +1,37 @@
-"""Dividends and growth, read from the steps in a curve of forwards.
+"""Dividends and the borrow fee, read from the steps in a curve of forwards.
 
-From one expiry to the next, ln F rises with a smooth rate of growth (funding less any borrow fee)
-and falls by the yield for each ex-date passed. Each regular schedule of ex-dates is fitted so,
-robustly, and the best one is taken.
+A forward times its discount factor is the price of the share less what it pays until expiry. From
+one expiry to the next, its logarithm falls smoothly by the borrow fee, and by the yield for each
+ex-date passed.
 """
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Bools, Floats, Ints
+from vol_assets.compiled import kernel
+from vol_assets.market.rates import Curve
+from vol_assets.market.robust import median_of_three
 from vol_assets.market.terms import DAYS_PER_YEAR
 from vol_assets.pricing.carry import Carry
 
-# Growth is level + slope·e^(−t / _SLOPE_YEARS). The noise sizes are standard deviations a year.
+# The fee is level + slope·e^(−t / _SLOPE_YEARS). The noise sizes are standard deviations a year.
 _SLOPE_YEARS = 0.5
-_LEVEL_NOISE = 0.01  # about the bill rate
-_SLOPE_NOISE = 0.01
-_INTERVAL_NOISE = 0.004  # of one interval's growth about the curve
+_FEE_NOISE = 0.01  # of the level and the slope, about zero
+_INTERVAL_NOISE = 0.004  # of one interval's fee about that curve
 _PREMIUM_NOISE = 0.001  # of a forward, from the early-exercise premium taken out of it
-
 _LEAST_STEP_NOISE = 1e-4  # in ln F, from one expiry to the next
-_EVIDENCE = 2.0  # the fall in cost that a dividend must bring
+
+_EVIDENCE = 2.0  # the log-likelihood that regular dividends must add
+_ODD_STEP = 4.0  # in standard deviations: a step that misses by more is a dividend of its own size
+_LEAST_SPECIAL = 0.004  # as a yield: a smaller fall off the schedule is left to the fee
 
 _USUAL_YIELD = 0.003  # of one dividend
 _CAPTURE = 0.6  # the chance that a call at the forward is in the money, given the usual skew
 _CAPTURE_YEARS = 14 / DAYS_PER_YEAR  # the time scale on which its capture fades, at zero rate
-_NEAR_YEARS = 10 / DAYS_PER_YEAR  # an expiry this soon after an ex-date hangs on its exact day
-
-# Quarterly, half-yearly and yearly schedules, each at 91 phases. A monthly payer is as
-# good as continuous. An ex-time is the last moment to exercise: just after the close before it.
-TONIGHT = 1e-6 / DAYS_PER_YEAR
-_PERIOD = np.repeat([91, 182, 364], 91) / DAYS_PER_YEAR
-_RARITY = np.repeat([0.0, 2.0, 2.0], 91)  # added to the cost: most US shares pay quarterly
-_FIRST = np.outer([1, 2, 4], np.arange(91)).ravel() / DAYS_PER_YEAR + TONIGHT
 
 
 @dataclass(frozen=True)
@@ -41,93 +39,184 @@ class ForwardCurve:
     maturities: Floats
     forwards: Floats
     errors: Floats  # in ln F: how well each forward is known
+    rates: Curve
+
+    @cached_property
+    def levels(self) -> Floats:
+        """ln(forward·discount)."""
+        return np.log(self.forwards) - self.rates.rate(self.maturities) * self.maturities
+
+    @cached_property
+    def step_noise(self) -> Floats:
+        span, rise = np.diff(self.maturities), np.diff(self.levels)
+        # Expiries a week apart show how far from simultaneous the quotes were taken.
+        jitter = np.sort(np.abs(rise[span < 8 / DAYS_PER_YEAR]))
+        floor = max(jitter[len(jitter) // 2] if len(jitter) > 2 else 0.0, _LEAST_STEP_NOISE)
+        variance = self.errors**2 + (_PREMIUM_NOISE * self.maturities) ** 2
+        return np.sqrt(floor**2 + variance[1:] + variance[:-1] + (_INTERVAL_NOISE * span) ** 2)
+
+    def fit(self, counts: Floats, used: Bools | bool = True) -> Floats:
+        """Level, slope, yield and cost, for each row of the ex-dates passed by each expiry."""
+        steps = np.diff([self.levels, self.maturities, _fading(self.maturities)])
+        weight = used / self.step_noise
+        return _fit_steps(steps * weight, np.diff(counts) * weight)
 
 
-def likeliest_ex_times(curve: ForwardCurve, rate: float) -> Floats:
-    """The ex-times behind forwards that still hold the calls' early-exercise premium.
+@dataclass(frozen=True)
+class ExTimes:
+    """When dividends go ex. The regular ones share one yield, and each special has its own."""
 
-    A call at the money captures over half of a dividend paid on the eve of its expiry, so such
-    a forward shows only the rest of the step. The capture fades as exercising gives up more
-    of the option's life, and more interest on the strike.
+    regular: Floats
+    special: Floats
+
+
+def schedule_costs(curve: ForwardCurve, ex_times: Floats) -> tuple[Floats, Ints]:
+    """How much worse than no dividend each row of `ex_times` fits, and its counts by each expiry.
+
+    The forwards must still hold the calls' early-exercise premium, which a wrong schedule would
+    bend its own way. A call at the money captures over half of a dividend paid on the eve of its
+    expiry, so such a forward shows only the rest of the step. The capture fades as exercising
+    gives up more of the option's life, and more interest on the strike.
     """
-    passed = (curve.maturities - _FIRST[:, None]) / _PERIOD[:, None]
-    since = (passed % 1) * _PERIOD[:, None]
-    fading = np.exp(-since * (1 / _CAPTURE_YEARS + max(rate, 0) / _USUAL_YIELD))
-    captured = _CAPTURE * fading * (1 - since / curve.maturities.clip(1e-9)).clip(0)
-    counts = np.ceil(passed) - captured
-    no_dividends = np.zeros(len(curve.maturities))
-    _, costs = _fit(curve, rate, np.vstack([counts, no_dividends]))
-    cost = costs[:-1] + _RARITY
-    best = cost.argmin()
-    if cost[best] > costs[-1] - _EVIDENCE:
-        return np.empty(0)
-    # Ex-dates between the same two expiries fit alike: take the middle one.
-    alike = np.flatnonzero((np.ceil(passed) == np.ceil(passed[best])).all(axis=1))
-    alike = alike[_PERIOD[alike] == _PERIOD[best]]
-    phase = np.exp(2j * np.pi * _FIRST[alike] / _PERIOD[best])
-    middle = alike[np.abs(phase - phase.mean()).argmin()]
-    return np.arange(_FIRST[middle], curve.maturities[-1], _PERIOD[middle])
+    fading = 1 / _CAPTURE_YEARS + max(float(curve.rates.rate(0.0)), 0.0) / _USUAL_YIELD
+    counts, shown = _passed(ex_times, curve.maturities, fading)
+    costs = curve.fit(np.vstack([shown, np.zeros(len(curve.maturities))]))[:, 3]
+    return costs[:-1] - costs[-1] + _EVIDENCE, counts
 
 
-def fit_carry(curve: ForwardCurve, rate: float, ex_times: Floats) -> Carry:
-    """The dividends and growth curve behind forwards."""
-    curve = _clear_of_ex_dates(curve, ex_times)
-    counts = np.searchsorted(ex_times, curve.maturities)
-    ((level, slope, dividend_yield),), _ = _fit(curve, rate, counts[None, :])
-    times = np.union1d(0.0, curve.maturities)
-    smooth = _growth_basis(times) @ [level, slope]
-    # What the fit leaves, such as a fading borrow fee or a special dividend, is growth too.
-    residual = np.log(curve.forwards) - smooth[-len(counts) :] + dividend_yield * counts
-    if len(residual) > 2:
-        residual[1:-1] = np.median([residual[:-2], residual[1:-1], residual[2:]], axis=0)
-    log_growth = smooth + np.interp(times, curve.maturities, residual)
-    dividends = dividend_yield * np.interp(ex_times, curve.maturities, curve.forwards)
-    growth = np.exp(log_growth - log_growth[0])
-    paid = np.append(0.0, np.cumsum(dividends / np.interp(ex_times, times, growth)))
-    spot = curve.forwards[0] / np.interp(curve.maturities[0], times, growth) + paid[counts[0]]
-    return Carry(spot, times, -rate * times, np.log(growth), 0 * times, times, ex_times, dividends)
+def unscheduled_fall(curve: ForwardCurve, ex_times: ExTimes) -> tuple[float, float] | None:
+    """The two maturities between which the forwards fall by a dividend that is not yet known.
 
-
-def _clear_of_ex_dates(curve: ForwardCurve, ex_times: Floats) -> ForwardCurve:
-    """The curve without the expiries just after an ex-date, which hang on its exact day."""
-    latest = np.append(-np.inf, ex_times)[np.searchsorted(ex_times, curve.maturities)]
-    clear = curve.maturities - latest > np.minimum(_NEAR_YEARS, 0.5 * curve.maturities)
-    if clear.sum() < 3:
-        return curve
-    return ForwardCurve(curve.maturities[clear], curve.forwards[clear], curve.errors[clear])
-
-
-def _growth_basis(times: Floats) -> Floats:
-    """Cumulative growth for a unit of level and of slope."""
-    return np.column_stack([times, -_SLOPE_YEARS * np.expm1(-times / _SLOPE_YEARS)])
-
-
-def _fit(curve: ForwardCurve, rate: float, counts: np.ndarray) -> tuple[Floats, Floats]:
-    """(level, slope, yield) and the cost, for each row of ex-dates passed by each expiry.
-
-    Errors follow Student's t with four degrees of freedom, fitted by reweighting. Two more
-    observations, of the bill rate and of no slope, settle what the forwards leave open.
+    A borrow fee lowers every forward in turn, so the fall must be far steeper than the next ones.
     """
-    span, rise = np.diff(curve.maturities), np.diff(np.log(curve.forwards))
-    # Expiries a week apart show how far from simultaneous the quotes were taken.
-    jitter = np.abs(rise - rate * span)[span < 8 / DAYS_PER_YEAR]
-    floor = max(float(np.median(jitter)) if len(jitter) > 2 else 0.0, _LEAST_STEP_NOISE)
-    errors = np.hypot(curve.errors, _PREMIUM_NOISE * curve.maturities)
-    variance = floor**2 + errors[1:] ** 2 + errors[:-1] ** 2
-    step_noise = np.sqrt(variance + (_INTERVAL_NOISE * span) ** 2)
-    noise = np.append(step_noise, [_LEVEL_NOISE, _SLOPE_NOISE])
+    span = np.diff(curve.maturities)
+    misses = np.diff(_residuals(curve, ex_times)[2])
+    known = np.diff(np.searchsorted(np.union1d(ex_times.regular, ex_times.special), curve.maturities))
+    pace = np.concatenate([[0.0], np.where(known, 0.0, -misses / span), [0.0]])
+    isolated = pace[1:-1] > 2 * np.maximum(pace[:-2], pace[2:])
+    falls = -misses * isolated * (-misses > np.maximum(_ODD_STEP * curve.step_noise, _LEAST_SPECIAL))
+    if not falls.any():
+        return None
+    return curve.maturities[falls.argmax()], curve.maturities[falls.argmax() + 1]
 
-    design = np.zeros((len(counts), len(noise), 3))
-    design[:, :, :2] = np.vstack([np.diff(_growth_basis(curve.maturities), axis=0), np.eye(2)])
-    design[:, :-2, 2] = -np.diff(counts)
-    design /= noise[:, None]
-    observed = np.append(rise, [rate, 0.0]) / noise
-    weight, ridge = np.ones(design.shape[:2]), np.zeros((len(counts), 3, 3))
-    ridge[:, 2, 2] = 1.0  # a yield that no step shows is zero, and so is a negative one
-    for _ in range(6):
-        weighted = (design * weight[:, :, None]).transpose(0, 2, 1)
-        fitted = np.linalg.solve(weighted @ design + ridge, (weighted @ observed)[:, :, None])
-        negative = fitted[:, 2, 0] < 0
-        ridge[negative, 2, 2], fitted[negative, 2] = 1e30, 0.0
-        weight = 1 / (1 + (observed - (design @ fitted)[:, :, 0]) ** 2 / 4)
-    return fitted[:, :, 0], -2.5 * np.log(weight).sum(axis=1)
+
+def fit_carry(curve: ForwardCurve, ex_times: ExTimes, variance: Floats) -> Carry:
+    """The spot, dividends and growth behind forwards. `variance` is at the money, by maturity."""
+    maturities = curve.maturities
+    (level, slope), regular_yield, residual = _residuals(curve, ex_times)
+    when = np.concatenate([ex_times.regular, ex_times.special])
+    order = when.argsort()
+    is_special, when = order >= len(ex_times.regular), when[order]
+    yields = np.where(is_special, 0.0, regular_yield)
+
+    # The dividends of an interval share whatever part of its step is clearly not the usual.
+    interval = np.searchsorted(maturities, when, side="right")
+    misses = np.concatenate([[0.0], np.diff(residual), [0.0]])[interval]
+    odd = np.abs(misses) > _ODD_STEP * np.concatenate([[1.0], curve.step_noise, [1.0]])[interval]
+    sharing = np.bincount(interval)[interval]
+    extra = np.maximum(-misses * (odd | is_special) / sharing, -yields)
+    residual = residual + np.append(0.0, extra.cumsum())[np.searchsorted(when, maturities)]
+    when, yields = when[yields + extra > 0], (yields + extra)[yields + extra > 0]
+
+    # What is still left, such as a fee that changes, is growth too.
+    residual = median_of_three(residual)
+    last = maturities[-1]
+    beyond = max(last, when[-1] if len(when) else 0.0) + np.array([0.25, 1.25])
+    times = np.unique(np.concatenate([[0.0], maturities, curve.rates.tenors, beyond]))
+    log_discount = -curve.rates.rate(times) * times
+    fee = level * times + slope * _fading(times) - np.interp(times, maturities, residual)
+    # Past the last dividend that is listed, the regular ones go on as a continuous yield.
+    if len(ex_times.regular) > 1:
+        pace = regular_yield / (ex_times.regular[-1] - ex_times.regular[-2])
+        fee += pace * np.maximum(times - beyond[0], 0.0)
+    spot, log_growth = math.exp(residual[0]), fee[0] - fee - log_discount
+
+    kept = np.exp(-np.append(0.0, yields.cumsum()))
+    dividends = -np.diff(kept) * spot * np.exp(np.interp(when, times, log_growth))
+    smooth = spot * kept[np.searchsorted(when, maturities)]
+    basis = np.log(curve.forwards / smooth) - np.interp(maturities, times, log_growth)
+    basis, variance = np.interp(times, maturities, basis), _rising(times, maturities, variance)
+    return Carry(spot, times, log_discount, log_growth, basis, variance, when, dividends)
+
+
+def _rising(times: Floats, maturities: Floats, variance: Floats) -> Floats:
+    """Total variance at `times`, without spikes, and rising by a twentieth of its mean at least."""
+    later = maturities > 0
+    maturities, variance = maturities[later], median_of_three(variance[later])
+    mean = variance[-1] / maturities[-1]
+    total = np.interp(times, np.append(0.0, maturities), np.append(0.0, variance))
+    total += mean * (np.maximum(times - maturities[-1], 0.0) - 0.05 * times)
+    return np.maximum.accumulate(total) + 0.05 * mean * times
+
+
+def _residuals(curve: ForwardCurve, ex_times: ExTimes) -> tuple[Floats, float, Floats]:
+    """The fee's level and slope, the regular yield, and the ln(spot) that each forward implies."""
+    counts = np.searchsorted(ex_times.regular, curve.maturities).astype(np.float64)
+    # A special dividend's interval says nothing of the fee or of the regular yield.
+    ordinary = np.diff(np.searchsorted(np.sort(ex_times.special), curve.maturities)) == 0
+    level, slope, regular_yield, _ = curve.fit(counts[None, :], ordinary)[0]
+    fee = level * curve.maturities + slope * _fading(curve.maturities)
+    return np.array([level, slope]), regular_yield, curve.levels + fee + regular_yield * counts
+
+
+def _fading(times: Floats) -> Floats:
+    """The fee paid up to each time for a unit of slope."""
+    return -_SLOPE_YEARS * np.expm1(-times / _SLOPE_YEARS)
+
+
+@kernel
+def _passed(ex_times: Floats, maturities: Floats, fading: float) -> tuple[Ints, Floats]:
+    """For each schedule and expiry, the ex-dates passed, and the same less the calls' capture."""
+    counts = np.empty((len(ex_times), len(maturities)), np.int64)
+    shown = np.empty(counts.shape)
+    for row in range(len(ex_times)):
+        n = 0
+        for j, maturity in enumerate(maturities):
+            while n < ex_times.shape[1] and ex_times[row, n] < maturity:
+                n += 1
+            counts[row, j], shown[row, j] = n, n
+            if n:
+                since = maturity - ex_times[row, n - 1]
+                shown[row, j] -= _CAPTURE * math.exp(-since * fading) * (1 - since / maturity)
+    return counts, shown
+
+
+@kernel
+def _fit_steps(steps: Floats, counts: Floats) -> Floats:
+    """Fit rise = −level·span − slope·fading − yield·count, for each row of counts.
+
+    `steps` has the rows rise, span and fading, and all are in units of each step's noise. Errors
+    follow Student's t with four degrees of freedom, fitted by reweighting. Two more observations,
+    of no level and no slope, settle what the forwards leave open.
+    """
+    fitted = np.empty((len(counts), 4))
+    for row in range(len(counts)):
+        level = slope = paid = 0.0
+        for n in range(7):
+            # Normal equations in a = level, b = slope and c = yield. The first pass weighs alike.
+            unlikely = 1.0
+            aa = 1 / (_FEE_NOISE**2 + level * level / 4)
+            bb = 1 / (_FEE_NOISE**2 + slope * slope / 4)
+            cost = -math.log(aa * bb * _FEE_NOISE**4) if n == 6 else 0.0
+            cc, ab, ac, bc, ay, by, cy = 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+            for j in range(steps.shape[1]):
+                y, a, b, c = -steps[0, j], steps[1, j], steps[2, j], counts[row, j]
+                miss = y - level * a - slope * b - paid * c
+                surprise = 1 + miss * miss / 4
+                w = 1 / surprise if n else 1.0
+                aa, ab, ac, ay = aa + w * a * a, ab + w * a * b, ac + w * a * c, ay + w * a * y
+                bb, bc, by = bb + w * b * b, bc + w * b * c, by + w * b * y
+                cc, cy = cc + w * c * c, cy + w * c * y
+                unlikely *= surprise
+                if unlikely > 1e200:
+                    cost, unlikely = cost + math.log(unlikely), 1.0
+            if n == 6:
+                fitted[row, 0], fitted[row, 1], fitted[row, 2] = level, slope, paid
+                fitted[row, 3] = 2.5 * (cost + math.log(unlikely))
+                break
+            bb, bc, by = bb - ab * ab / aa, bc - ab * ac / aa, by - ab * ay / aa
+            cc, cy = cc - ac * ac / aa - bc * bc / bb, cy - ac * ay / aa - bc * by / bb
+            paid = max(cy / cc, 0.0)  # a negative yield is none
+            slope = (by - bc * paid) / bb
+            level = (ay - ab * slope - ac * paid) / aa
+    return fitted

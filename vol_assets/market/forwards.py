@@ -1,195 +1,162 @@
-"""Forwards from put-call parity, and the spot that they imply."""
+"""The pairs that each forward is read from, and the spot that the forwards imply."""
 
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass
 
 import numpy as np
 
-from vol_assets.arrays import Bools, Floats, Ints
-from vol_assets.compiled import kernel
+from vol_assets.arrays import Bools, Floats
 from vol_assets.market.chain import Chain
-from vol_assets.market.cleaning import Book, CleaningConfig, live_book, run_bounds
-from vol_assets.market.terms import is_european
+from vol_assets.market.cleaning import CleaningConfig
+from vol_assets.market.parity import Pairs, parity_pairs
+from vol_assets.market.quotes import LiveQuotes, live_quotes
+from vol_assets.market.rates import Curve
+from vol_assets.market.robust import median_of_three, weighted_median
+from vol_assets.market.terms import DAYS_PER_YEAR, is_european
 
-_PAIRS_PER_SERIES = 9
-_LEAST_SPLIT = 1.2  # five for four is the smallest in common use
-_SPIKE = 0.005  # in ln F
+_SPIKE = 0.005  # in ln F: how far a sound forward may stand from its neighbours
 _GROWTH_DOUBT = 0.05  # a year: how much faster than the given rate forwards may grow
-_FRESH_DAYS = 5  # a quote that has not traded for this long counts half
+_TREND_DOUBT = 0.02  # a year: how far growth at either end may stray from that of the rest
+_MID_ERROR = 0.15  # of a forward read from several pairs, in half-spreads
+_DEEP_CALLS = 9
+HIDDEN_DIVIDEND = 0.08  # in standard deviations to the first expiry: a smaller one goes unseen
+
+# The furthest first expiry that gives a spot, alone and with later ones to show the growth.
+_SPOT_DAYS_ALONE = 40
+_SPOT_DAYS = 100
 
 
 @dataclass(frozen=True)
-class Pairs:
-    """Calls and puts of one strike near the money, sorted by series, then strike."""
+class Forwards:
+    """The pairs near the money of each series that has a sound forward."""
 
-    series: Ints
-    maturity: Floats
-    strike: Floats
-    call: Floats  # mid prices
-    put: Floats
-    half_spread: Floats  # of the call less the put
-    weight: Floats
+    pairs: Pairs
+    cum_spot: float | None  # the spot, where a dividend goes ex before the first expiry
 
-    def take(self, index: Ints) -> "Pairs":
-        return Pairs(*(column[index] for column in vars(self).values()))
+    @property
+    def errors(self) -> Floats:
+        """Per series, how well ln(forward) is known."""
+        return _MID_ERROR * self.pairs.consensus(self.pairs.half_spread) / self.pairs.forward
 
-    def forwards(self, rate: float, premium_gap: Floats | float = 0.0) -> Floats:
-        """Each pair's forward, given the call's early-exercise premium less the put's."""
-        return self.strike + (self.call - self.put - premium_gap) * np.exp(rate * self.maturity)
+    @property
+    def gives_a_spot(self) -> bool:
+        if self.cum_spot is not None or not len(self.pairs):
+            return self.cum_spot is not None
+        limit = _SPOT_DAYS if len(self.pairs.first) > 1 else _SPOT_DAYS_ALONE
+        return bool(self.pairs.maturity[0] * DAYS_PER_YEAR <= limit)
 
-    def consensus(self, values: Floats) -> Floats:
-        """For each pair, the value that the pairs of its series agree on."""
-        return _robust_means(run_bounds(self.series), values, self.weight, self.half_spread)
-
-    def first_of_series(self) -> Ints:
-        return run_bounds(self.series)[:-1]
-
-
-@kernel
-def _weighted_median(values: Floats, weights: Floats) -> float:
-    order = np.argsort(values)
-    remaining = 0.5 * weights.sum()
-    for i in order:
-        remaining -= weights[i]
-        if remaining <= 0:
-            return values[i]
-    return np.nan
+    def spot(self) -> float | None:
+        """The first forward, taken back to today at the growth of those after it."""
+        if self.cum_spot is not None or not self.gives_a_spot:
+            return self.cum_spot
+        maturities, forward = self.pairs.maturity[self.pairs.first], self.pairs.forward
+        early = maturities[:-1] < 0.5
+        spans, rises = np.diff(maturities)[early], np.diff(np.log(forward))[early]
+        growth = weighted_median(rises / spans, np.sqrt(spans)) if len(spans) else 0.0
+        return float(forward[0] * np.exp(-growth * maturities[0]))
 
 
-@kernel
-def _robust_means(bounds: Ints, values: Floats, weights: Floats, reach: Floats) -> Floats:
-    """Within each run, the weighted mean of the values that lie within reach of the median."""
-    means = np.empty(len(values))
-    for run in range(len(bounds) - 1):
-        start, end = bounds[run], bounds[run + 1]
-        median = _weighted_median(values[start:end], weights[start:end])
-        total = mass = 0.0
-        for i in range(start, end):
-            weight = weights[i] * max(1 - ((values[i] - median) / (2 * reach[i])) ** 2, 0.0) ** 2
-            total += weight * values[i]
-            mass += weight
-        for i in range(start, end):
-            means[i] = total / mass
-    return means
+def implied_spot(chain: Chain) -> float | None:
+    """The spot that a chain's quotes imply. None where no near expiry has a call and a put."""
+    live = live_quotes(chain, CleaningConfig())
+    return forwards_at_no_rate(live, not is_european(chain.ticker)).spot()
 
 
-def _legs(book: Book) -> tuple[Ints, Ints]:
-    """The positions of each put and call that share a series and a strike."""
-    order = np.lexsort((book.is_call, book.strike, book.series))
-    paired = (np.diff(book.series[order]) == 0) & (np.diff(book.strike[order]) == 0)
-    return order[:-1][paired], order[1:][paired]
+def forwards_at_no_rate(live: LiveQuotes, american: bool) -> Forwards:
+    """Near the money, and at the near expiries, the rate hardly moves a forward."""
+    return find_forwards(live, parity_pairs(live, Curve.of(0.0)), american)
 
 
-def from_before_a_split(book: Book, forwards: Floats, spot: float, rate: float) -> Bools:
-    """Both legs of each pair whose parity shows a far higher spot, but for a leg still trading."""
-    put, call = _legs(book)
-    growth = np.exp(rate * book.maturity[put])
-    lowest = book.strike[put] + (book.bid[call] - book.ask[put]) * growth
-    dead = lowest > _LEAST_SPLIT * np.maximum(forwards[book.series[put]], spot * growth)
-    faulty = np.zeros(len(book.row), dtype=bool)
-    faulty[put[dead]] = faulty[call[dead]] = True
-    return faulty & ~(book.age <= _FRESH_DAYS)
-
-
-def _all_pairs(book: Book) -> Pairs:
-    put, call = _legs(book)
-    strike, spread, mid = book.strike[put], book.ask - book.bid, book.mid
-    half_spread = 0.5 * (spread[put] + spread[call]) + 1e-4 * strike
-    age = np.nan_to_num(np.fmax(book.age[put], book.age[call])).clip(0)
-    weight = 1 / (half_spread * (1 + age / _FRESH_DAYS))
-    return Pairs(
-        book.series[put], book.maturity[put], strike, mid[call], mid[put], half_spread, weight
-    )
-
-
-def parity_pairs(book: Book, rate: float, american: bool) -> Pairs:
-    """The pairs to read each series' forward from. A series may have none."""
-    pairs = _all_pairs(book)
-    forwards = pairs.forwards(rate)
-    # Contracts left over from before a split agree with each other, on a spot that is long gone.
-    spot = _weighted_median(forwards, pairs.weight / (1 + 12 * pairs.maturity))
-    reach = np.exp(0.2 + 0.5 * pairs.maturity)
-    plausible = (forwards > max(spot, 0) / reach) & (forwards < spot * reach)
-    pairs = pairs.take(np.flatnonzero(plausible))
-    rough = _nearest_the_money(pairs, pairs.consensus(pairs.forwards(rate)))
-    centre = rough.consensus(rough.forwards(rate))[np.searchsorted(rough.series, pairs.series)]
-    nearest = _on_the_curve(_nearest_the_money(pairs, centre), rate)
-    cum_spot = cum_dividend_spot(book, nearest) if american else None
+def find_forwards(live: LiveQuotes, pairs: Pairs, american: bool) -> Forwards:
+    """Choose, from all of a chain's pairs, those to read the forwards from."""
+    if not len(pairs):
+        return Forwards(pairs, None)
+    centre = pairs.nearest_the_money(pairs.forward[pairs.run]).forward[pairs.run]
+    nearest = _on_the_curve(live, pairs.nearest_the_money(centre), american)
+    cum_spot = _cum_dividend_spot(live, pairs, nearest) if american else None
     if cum_spot is None:
-        return nearest
+        return Forwards(nearest, None)
     # A call about to be exercised for the dividend says nothing of the forward.
-    held = np.flatnonzero(pairs.call + pairs.strike - cum_spot > pairs.half_spread)
-    return _on_the_curve(_nearest_the_money(pairs.take(held), centre[held]), rate)
+    held = pairs.call + pairs.strike - cum_spot > pairs.half_spread
+    held &= pairs.series >= nearest.series[0]
+    if not held.any():
+        return Forwards(pairs.take(held), cum_spot)
+    nearest = pairs.take(held).nearest_the_money(centre[held])
+    return Forwards(_on_the_curve(live, nearest, american), cum_spot)
 
 
-def _on_the_curve(pairs: Pairs, rate: float) -> Pairs:
-    """Without the series whose forward stands out from both sides, as a stale expiry's does.
+def _on_the_curve(live: LiveQuotes, pairs: Pairs, american: bool) -> Pairs:
+    """Without the series whose forward is out of line, as a stale expiry's is."""
+    if len(pairs.first) >= 3 and (spikes := _spikes(pairs)).any():
+        pairs = pairs.take(~spikes[pairs.run])
+    if len(pairs.first) >= 3 and (ends := _stale_ends(live, pairs, american)).any():
+        pairs = pairs.take(~ends[pairs.run])
+    return pairs
+
+
+def _tolerance(pairs: Pairs) -> Floats:
+    return _SPIKE + pairs.half_spread[pairs.first] / pairs.forward
+
+
+def _spikes(pairs: Pairs) -> Bools:
+    """Per series, whether its forward stands out from both of its neighbours'.
 
     A dividend is a step in the curve, never a spike. But growth before it and after it can look
-    like one, so a forward that rests on over two pairs has more room.
+    like one, so a forward that three or more pairs agree on is given more room.
     """
-    bounds = run_bounds(pairs.series)
-    first, sizes = bounds[:-1], np.diff(bounds)
-    if len(first) < 3:
-        return pairs
-    forwards = pairs.forwards(rate)
-    agreed = pairs.consensus(forwards)
-    support = np.add.reduceat(np.abs(forwards - agreed) < 2 * pairs.half_spread, first)
-    level = (np.log(agreed) - rate * pairs.maturity)[first]
-    spike = np.pad(level[1:-1] - np.median([level[:-2], level[1:-1], level[2:]], axis=0), 1)
-    allowed = _SPIKE + (pairs.half_spread / agreed)[first]
-    steps = np.diff(pairs.maturity[first])
-    allowed += (support > 2) * _GROWTH_DOUBT * np.pad(np.maximum(steps[:-1], steps[1:]), 1)
-    sound = np.abs(spike) < allowed
-    return pairs.take(np.flatnonzero(np.repeat(sound, sizes)))
+    agreeing = np.abs(pairs.forwards() - pairs.forward[pairs.run]) < 2 * pairs.half_spread
+    level = np.log(pairs.forward * pairs.discount[pairs.first])
+    spans = np.diff(pairs.maturity[pairs.first])
+    allowed = _tolerance(pairs)
+    well_known = np.add.reduceat(agreeing, pairs.first)[1:-1] > 2
+    allowed[1:-1] += well_known * _GROWTH_DOUBT * np.maximum(spans[:-1], spans[1:])
+    return ~(np.abs(level - median_of_three(level)) < allowed)
 
 
-def _nearest_the_money(pairs: Pairs, forwards: Floats) -> Pairs:
-    """The nearest pairs of each series, weighted down as they get further from the money."""
-    distance = np.abs(pairs.strike - forwards)
-    order = np.lexsort((distance, pairs.series))
-    first = np.searchsorted(pairs.series, pairs.series)
-    chosen = np.sort(order[np.arange(len(order)) - first < _PAIRS_PER_SERIES])
-    nearest = pairs.take(chosen)
-    time_value = 2 * np.minimum(nearest.call, nearest.put)
-    return replace(nearest, weight=nearest.weight * time_value / (time_value + distance[chosen]))
+def _stale_ends(live: LiveQuotes, pairs: Pairs, american: bool) -> Bools:
+    """Per series, whether it is the first or last, and the step to it is unlike the others.
+
+    The step should lie between the rate's and the growth of the other forwards. A fall may be a
+    dividend, unless the later American calls are too cheap to be exercised for one.
+    """
+    time, level = pairs.maturity[pairs.first], np.log(pairs.forward)
+    spans, rises, tolerance = np.diff(time), np.diff(level), _tolerance(pairs)
+    rates = -np.diff(np.log(pairs.discount[pairs.first])) / spans
+    stale = np.zeros(len(time), dtype=bool)
+    for end, step, others in (0, 0, slice(1, None)), (-1, len(spans) - 1, slice(-1)):
+        # Each other step counts by its length, so that a stale end cannot excuse the other end.
+        usual = rises[others].sum() / max(spans[others].sum(), spans[step])
+        allowed = tolerance[end] + _TREND_DOUBT * spans[step]
+        too_high = rises[step] > max(rates[step], usual) * spans[step] + allowed
+        too_low = rises[step] < min(rates[step], usual) * spans[step] - allowed
+        if too_low and american:
+            too_low = _calls_deny_a_dividend(live, pairs, step)
+        stale[end] = too_high or too_low
+    return stale
 
 
-def cum_dividend_spot(book: Book, pairs: Pairs) -> float | None:
+def _calls_deny_a_dividend(live: LiveQuotes, pairs: Pairs, earlier: int) -> bool:
+    """Whether the next series' calls are offered below their exercise value at this one's expiry."""
+    forward, discount = pairs.forward[earlier], pairs.discount[pairs.first[earlier]]
+    later = live.is_call & (live.series == pairs.series[pairs.first[earlier + 1]])
+    floor = discount * (forward * (1 - 0.5 * _SPIKE) - live.strike[later])
+    return np.count_nonzero(live.ask[later] < floor) > 1
+
+
+def _cum_dividend_spot(live: LiveQuotes, pairs: Pairs, nearest: Pairs) -> float | None:
     """The spot, where American calls show that a dividend goes ex before the first expiry.
 
     Deep calls are then worth the spot less the strike, which is more than parity allows.
     """
-    if not len(pairs.series):
-        return None
-    forward = pairs.consensus(pairs.forwards(0.0))[0]
-    straddle = pairs.consensus(pairs.call + pairs.put)[0]
-    front = book.is_call & (book.series == pairs.series[0])
-    deep = np.flatnonzero(front & (book.strike < forward - 2.5 * straddle))[-_PAIRS_PER_SERIES:]
-    if len(deep) < 2:
-        return None
-    spot = float(np.median(book.mid[deep] + book.strike[deep]))
-    noise = 0.1 * straddle + 0.25 * np.median(book.ask[deep] - book.bid[deep])
-    return spot if spot - forward > noise else None
-
-
-def spot_from_quotes(book: Book, american: bool, rate: float = 0.0) -> float | None:
-    """The first forward, taken back to today at the growth of those after it, else at `rate`."""
-    pairs = parity_pairs(book, 0.0, american)
-    if not len(pairs.series):
-        return None
-    if american and (cum_spot := cum_dividend_spot(book, pairs)) is not None:
-        return cum_spot
-    first = pairs.first_of_series()
-    maturities, forwards = pairs.maturity[first], pairs.consensus(pairs.forwards(0.0))[first]
-    curve = zip(maturities, np.log(forwards), strict=True)
-    steps = np.array([(t1 - t0, f1 - f0) for (t0, f0), (t1, f1) in pairwise(curve) if t0 < 0.5])
-    growth = rate
-    if len(steps):
-        growth = _weighted_median(steps[:, 1] / steps[:, 0], np.sqrt(steps[:, 0]))
-    return float(forwards[0] * np.exp(-growth * maturities[0]))
-
-
-def implied_spot(chain: Chain) -> float | None:
-    """The spot that a chain's quotes imply, or None where it has no call and put of one strike."""
-    return spot_from_quotes(live_book(chain, CleaningConfig()), not is_european(chain.ticker))
+    forward, deviation, series = nearest.forward[0], nearest.deviation[0], nearest.series[0]
+    front = live.is_call & (live.series == series)
+    deep = np.flatnonzero(front & (live.strike < forward - 2 * deviation))[-_DEEP_CALLS:]
+    if len(deep) >= 2:
+        spot = at_least = np.median(0.5 * (live.bid[deep] + live.ask[deep]) + live.strike[deep])
+        half_spread = 0.5 * np.median(live.ask[deep] - live.bid[deep])
+    else:  # a very large dividend widens the straddle so much that no strike looks deep
+        lowest = pairs.take(np.flatnonzero(pairs.series == series)[:3])
+        spot = np.min(lowest.call + lowest.strike)
+        at_least = np.median(lowest.call - lowest.put + lowest.strike)
+        half_spread = np.median(lowest.half_spread)
+    seen = at_least - forward > HIDDEN_DIVIDEND * deviation + 0.5 * half_spread
+    return float(spot) if seen else None

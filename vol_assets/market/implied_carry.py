@@ -1,0 +1,112 @@
+"""The forwards, discounts, dividends and borrow fee that a chain implies, and what casts doubt."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vol_assets.arrays import Bools
+from vol_assets.market import terms
+from vol_assets.market.american_carry import LEAST_SERIES, AmericanCarry
+from vol_assets.market.carry import DatedCarry
+from vol_assets.market.chain import Chain, ChainError
+from vol_assets.market.cleaning import describe
+from vol_assets.market.discounts import RateReadings, european_rates, market_curve
+from vol_assets.market.dividends import ExTimes, ForwardCurve, fit_carry
+from vol_assets.market.forwards import find_forwards
+from vol_assets.market.parity import parity_pairs
+from vol_assets.market.quotes import LiveQuotes
+from vol_assets.market.rates import Curve
+
+# Options are funded up to a point above Treasuries, and one bill rate misses a steep curve by two.
+_WRONG_RATE = 0.03
+
+
+@dataclass(frozen=True)
+class ImpliedCarry:
+    carry: DatedCarry
+    has_forward: Bools  # per series
+    unresolved: Bools  # per series: it lies past a dividend that the quotes do not settle
+    cum_spot: float | None  # the spot, where a dividend goes ex before the first expiry
+    gives_a_spot: bool
+    rates_are_implied: bool  # False where the given curve stands
+    warnings: tuple[str, ...]
+
+
+def imply_carry(chain: Chain, live: LiveQuotes, given: Curve, american: bool) -> ImpliedCarry:
+    """Raises `ChainError` where no forward can be read."""
+    pairs, rates = parity_pairs(live, given), given
+    if len(pairs) and not american:
+        found = european_rates(pairs)
+        rates = market_curve(given, found)
+        pairs = pairs.discounted(rates)
+    forwards = find_forwards(live, pairs, american)
+    near, quote_time = forwards.pairs, terms.time_of_quotes(chain)
+    if not len(near):
+        cause = "no expiry has a live call and put of one strike"
+        if forwards.cum_spot is not None:
+            cause = "every call that has a put is priced for exercise before a dividend"
+        raise ChainError(f"{describe(chain)}: no forward can be read, since {cause}")
+
+    has_forward, unresolved = np.zeros((2, len(live.days)), dtype=bool)
+    has_forward[near.series] = True
+    if american:
+        to_close = terms.days_to_close(chain.trade_date, quote_time)
+        solved = AmericanCarry(forwards, pairs, given, chain.trade_date, to_close)
+        carry, rates, found = solved.carry, solved.rates, solved.rate_readings
+        unresolved[solved.unresolved()] = True
+    else:
+        curve = ForwardCurve(near.maturity[near.first], near.forward, forwards.errors, rates)
+        variance = (near.deviation / near.forward) ** 2
+        carry = fit_carry(curve, ExTimes(np.empty(0), np.empty(0)), variance)
+    dated = DatedCarry(
+        **vars(carry), ticker=chain.ticker, trade_date=chain.trade_date, quote_time=quote_time
+    )
+    doubts = (
+        _doubt_of_rate(dated, given, rates, found, float(near.maturity[-1])),
+        _doubt_of_dividends(len(near.first), int(unresolved.sum())) if american else None,
+    )
+    return ImpliedCarry(
+        carry=dated,
+        has_forward=has_forward,
+        unresolved=unresolved,
+        cum_spot=forwards.cum_spot,
+        gives_a_spot=forwards.gives_a_spot,
+        rates_are_implied=rates is not given,
+        warnings=tuple(doubt for doubt in doubts if doubt),
+    )
+
+
+def _doubt_of_rate(
+    carry: DatedCarry, given: Curve, used: Curve, found: RateReadings, longest: float
+) -> str | None:
+    """A borrow fee slows the forwards just as a lower rate would, but leaves parity's slope alone."""
+    maturity = found.maturities[found.errors.argmin()] if len(found.errors) else longest
+    stated, implied = float(given.rate(maturity)), float(used.rate(maturity))
+    if abs(implied - stated) > _WRONG_RATE:
+        return (
+            f"the quotes imply a rate of {implied:.2%}, which was used in place of the given "
+            f"{stated:.2%}. Check that rate: it is a fraction, so 0.09% is 0.0009"
+        )
+    stated, growth = float(given.rate(longest)), float(np.log(carry.growth(longest)) / longest)
+    confirmed = found.errors.min(initial=np.inf) < _WRONG_RATE / 2
+    if abs(growth - stated) > _WRONG_RATE and not confirmed:
+        return (
+            f"the forwards grow at {growth:.2%} a year against the given rate of {stated:.2%}, and "
+            "the quotes are too few or too wide to confirm that rate. The gap was read as a "
+            "borrow fee or a dividend yield: if it is neither, the rate and the vols are wrong"
+        )
+    return None
+
+
+def _doubt_of_dividends(n_series: int, n_unresolved: int) -> str | None:
+    if n_unresolved:
+        return (
+            f"the quotes show a large dividend, but not its size and date, so {n_unresolved} of "
+            f"the {n_series} expiries were dropped"
+        )
+    if n_series < LEAST_SERIES:
+        return (
+            f"it takes {LEAST_SERIES} expiries to show a share's dividends, and the chain has "
+            f"{n_series}. If one goes ex before they expire, these vols may be a point or two off"
+        )
+    return None
