@@ -98,6 +98,12 @@ def check_usable(chain: Chain) -> None:
             "bid and an ask. Sources blank their quotes overnight: capture the chain during the "
             "session or soon after the close"
         )
+    n_calls = np.count_nonzero(quotes["is_call"].to_numpy(bool) & live)
+    if n_live and n_calls in (0, n_live):
+        raise ChainError(
+            f"{describe(chain)}: it holds only {'calls' if n_calls else 'puts'}, so no forward can "
+            "be read: put-call parity needs both"
+        )
     if n_live < MIN_LIVE_QUOTES:
         raise ChainError(
             f"{describe(chain)}: too few quotes for a day's mark: {n_live} have both a bid and an "

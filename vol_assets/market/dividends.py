@@ -70,8 +70,11 @@ class ExTimes:
     special: Floats
 
 
-def schedule_costs(curve: ForwardCurve, ex_times: Floats) -> tuple[Floats, Ints]:
-    """How much worse than no dividend each row of `ex_times` fits, and its counts by each expiry.
+NO_DIVIDENDS = ExTimes(np.empty(0), np.empty(0))
+
+
+def schedule_costs(curve: ForwardCurve, ex_times: Floats) -> tuple[Floats, Floats, Ints]:
+    """For each row of `ex_times`: its cost over that of no dividend, yield and counts by expiry.
 
     The forwards must still hold the calls' early-exercise premium, which a wrong schedule would
     bend its own way. A call at the money captures over half of a dividend paid on the eve of its
@@ -80,8 +83,8 @@ def schedule_costs(curve: ForwardCurve, ex_times: Floats) -> tuple[Floats, Ints]
     """
     fading = 1 / _CAPTURE_YEARS + max(float(curve.rates.rate(0.0)), 0.0) / _USUAL_YIELD
     counts, shown = _passed(ex_times, curve.maturities, fading)
-    costs = curve.fit(np.vstack([shown, np.zeros(len(curve.maturities))]))[:, 3]
-    return costs[:-1] - costs[-1] + _EVIDENCE, counts
+    yields, costs = curve.fit(np.vstack([shown, np.zeros(len(curve.maturities))])).T[2:]
+    return costs[:-1] - costs[-1] + _EVIDENCE, yields[:-1], counts
 
 
 def unscheduled_fall(curve: ForwardCurve, ex_times: ExTimes) -> tuple[float, float] | None:

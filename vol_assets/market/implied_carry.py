@@ -11,7 +11,7 @@ from vol_assets.market.carry import DatedCarry
 from vol_assets.market.chain import Chain, ChainError
 from vol_assets.market.cleaning import describe
 from vol_assets.market.discounts import RateReadings, european_rates, market_curve
-from vol_assets.market.dividends import ExTimes, ForwardCurve, fit_carry
+from vol_assets.market.dividends import NO_DIVIDENDS, ForwardCurve, fit_carry
 from vol_assets.market.forwards import find_forwards
 from vol_assets.market.parity import parity_pairs
 from vol_assets.market.quotes import LiveQuotes
@@ -57,7 +57,7 @@ def imply_carry(chain: Chain, live: LiveQuotes, given: Curve, american: bool) ->
     else:
         curve = ForwardCurve(near.maturity[near.first], near.forward, forwards.errors, rates)
         variance = (near.deviation / near.forward) ** 2
-        carry = fit_carry(curve, ExTimes(np.empty(0), np.empty(0)), variance)
+        carry = fit_carry(curve, NO_DIVIDENDS, variance)
     dated = DatedCarry(
         **vars(carry), ticker=chain.ticker, trade_date=chain.trade_date, quote_time=quote_time
     )

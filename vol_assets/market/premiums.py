@@ -1,5 +1,8 @@
 """The early-exercise premiums of pairs, priced at a few strikes and interpolated between them."""
 
+import copy
+from typing import Self
+
 import numpy as np
 
 from vol_assets.arrays import Bools, Floats
@@ -44,6 +47,11 @@ class PairPremiums:
         self._node_axis, self._nodes = self._axis[is_node], pairs.take(is_node)
         self._premium = np.zeros((len(self._nodes), 2))  # put, call
         self._vol = np.full(len(self._nodes), np.nan)
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin._premium, twin._vol = self._premium.copy(), self._vol.copy()
+        return twin
 
     def of_puts(self) -> Floats:
         return np.interp(self._axis, self._node_axis, self._premium[:, 0])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from functools import cache
 from numbers import Real
 from typing import TypeAlias
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from pandas.tseries.holiday import USFederalHolidayCalendar
 
 from vol_assets.arrays import Floats
-from vol_assets.market.calendar import FIRST_DAY, LAST_DAY, NEW_YORK, is_trading_day
+from vol_assets.market.calendar import FIRST_DAY, LAST_DAY, as_date, is_trading_day
 from vol_assets.market.chain import ChainError
 
 MAX_AGE_DAYS = 10
@@ -101,7 +101,7 @@ def rate_on(rates: pd.Series | pd.DataFrame, day: date | np.datetime64 | str) ->
     Later values are ignored, so a live mark and a backfill agree. A value comes out on the next
     federal business day: on Columbus Day and Veterans Day stocks trade, but none comes out.
     """
-    day = _as_day(day)
+    day = as_date(day)
     cutoff = _business_day_before(_business_day_before(day + timedelta(1)))
     days = rates.index.date if isinstance(rates.index, pd.DatetimeIndex) else rates.index.to_numpy()
     start = np.searchsorted(days, np.array(day - timedelta(MAX_AGE_DAYS)))
@@ -122,17 +122,6 @@ def rate_on(rates: pd.Series | pd.DataFrame, day: date | np.datetime64 | str) ->
         due = _business_day_before(due)
     rate_date = days[start + rows.max()]
     return DayRate(rate, rate_date, is_stale=rate_date < due)
-
-
-def _as_day(day: object) -> date:
-    """A moment with a time zone counts for its day in New York."""
-    if isinstance(day, np.datetime64 | str):
-        day = pd.Timestamp(day)
-    if not isinstance(day, date) or day is pd.NaT:
-        raise ValueError(f"day must be one date, such as 2026-08-03, got {day!r}")
-    if isinstance(day, datetime):
-        return (day.astimezone(NEW_YORK) if day.tzinfo else day).date()
-    return day
 
 
 @cache
