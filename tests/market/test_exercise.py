@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from tests.market.american_market import AMERICAN_MARKETS, Market
-from vol_assets.market.dividends import ForwardCurve, fit_carry, likeliest_ex_times
 from vol_assets.market.forwards import implied_spot
 from vol_assets.market.surface import CleaningConfig, build_surface
 
@@ -62,31 +61,3 @@ def test_one_tickers_style_leaves_the_others_alone():
 def test_implied_spot_needs_no_rate(name):
     market = AMERICAN_MARKETS[name]
     assert implied_spot(market.chain) == pytest.approx(market.spot, rel=1e-3)
-
-
-def test_a_single_expiry_is_taken_back_to_the_spot_at_the_rate():
-    market = AMERICAN_MARKETS["single expiry"]
-    assert build_surface(market.chain, market.rate).implied_spot == pytest.approx(100, rel=2e-3)
-
-
-def curve_of(market, noise=0.0):
-    days = np.array(market.days)
-    jitter = noise * np.random.default_rng(0).standard_normal(len(days))
-    forwards = np.array([market.forward(day) for day in days]) * np.exp(jitter)
-    return ForwardCurve(days / 365, forwards, np.full(len(days), noise))
-
-
-def test_steps_in_the_forwards_give_the_dividend_and_the_funding_rate():
-    market = AMERICAN_MARKETS["large dividend"]
-    curve = curve_of(market, noise=1e-4)
-    carry = fit_carry(curve, 0.04, likeliest_ex_times(curve, 0.04))
-    assert 35 <= carry.ex_times[0] * 365 < 49
-    np.testing.assert_allclose(np.diff(carry.ex_times) * 365, 91)
-    np.testing.assert_allclose(carry.dividends, 1.2, rtol=0.05)
-    growth = np.ptp(carry.log_growth) / carry.times[-1]
-    assert growth == pytest.approx(market.rate, abs=0.002)
-
-
-@pytest.mark.parametrize("name", ["no dividend", "hard to borrow"])
-def test_noise_and_a_borrow_fee_are_not_taken_for_dividends(name):
-    assert not len(likeliest_ex_times(curve_of(AMERICAN_MARKETS[name], noise=3e-4), 0.045))

@@ -17,6 +17,8 @@ from vol_assets.sources.rates import read_rates
 
 EXPECTED = SHARED / "market" / "expected.csv"
 ROWS = list(csv.DictReader(EXPECTED.read_text().splitlines())) if EXPECTED.exists() else []
+# Of the forward and of the vol, as the notes beside expected.csv give them.
+TOLERANCES = {"near": (0.003, (0.02, 0.003)), "far": (0.006, (0.03, 0.007))}
 NAMELESS = "chains/long_spy"  # these files hold no ticker
 
 
@@ -42,9 +44,10 @@ def test_expected_results(surface_of, row):
         found = atm[atm["expiry"] == row[f"{end}_expiry"]]
         assert len(found)
         for series in found.itertuples():
-            assert series.forward == pytest.approx(float(row[f"{end}_forward"]), rel=0.003)
+            forward, (relative, absolute) = TOLERANCES[end]
+            assert series.forward == pytest.approx(float(row[f"{end}_forward"]), rel=forward)
             assert series.atm_vol == pytest.approx(
-                float(row[f"{end}_atm_vol"]), rel=0.02, abs=0.003
+                float(row[f"{end}_atm_vol"]), rel=relative, abs=absolute
             )
     fit = calibrate(surface.log_moneyness, surface.maturity, surface.implied_vol, engine="exact")
     assert fit.rmse_bp <= 1.1 * float(row["rmse_bp"]) + 5

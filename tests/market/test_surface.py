@@ -40,7 +40,7 @@ def assert_invariants(surface, chain):
     assert (q.is_call == (q.log_moneyness >= 0)).all()
     assert pd.MultiIndex.from_frame(q[["maturity", "strike"]]).is_monotonic_increasing
     assert not q.duplicated(["maturity", "strike"]).any()
-    assert 0 < surface.implied_spot < np.inf
+    assert 0 < surface.carry.spot < np.inf
 
 
 def clean(*frames, max_error_bp=3):

@@ -30,15 +30,16 @@ def independent_share(pairs: Pairs) -> Floats:
 
 
 def read_american_rates(
-    pairs: Pairs, misses: Floats, responses: Floats, carry: Carry, term_weight: float
+    pairs: Pairs, misses: Floats, responses: Floats, carry: Carry
 ) -> tuple[float, RateReadings]:
     """The term weight and rates that would remove the `misses` of the model's call less put.
 
-    `responses` has three rows: how that rises with the share's growth, the rate and the weight.
+    The carry has a weight of 1. `responses` has three rows: how the model's call less put rises
+    with the share's growth, the rate and the weight.
     """
     growth, rate, weight = responses
-    new_weight = float(np.clip(term_weight + _weight_step(pairs, misses, responses, term_weight), 0, 1))
-    misses = misses - (new_weight - term_weight) * weight
+    new_weight = min(max(1 + _weight_step(pairs, misses, responses), 0.0), 1.0)
+    misses = misses - (new_weight - 1) * weight
     # Each series' growth is free. Dividing by its response turns it into the level of a line.
     scale = np.maximum(growth / pairs.consensus(growth)[pairs.run], 0.05)
     scaled = replace(pairs, half_spread=pairs.half_spread / scale)
@@ -52,7 +53,7 @@ def read_american_rates(
     return new_weight, readings(maturities, found, errors)
 
 
-def _weight_step(pairs: Pairs, misses: Floats, responses: Floats, term_weight: float) -> float:
+def _weight_step(pairs: Pairs, misses: Floats, responses: Floats) -> float:
     """The weight's part in a robust fit of it, a linear curve of rates and each series' growth."""
     growth, rate, weight = responses
     each_series = pairs.run[:, None] == np.arange(len(pairs.first))
@@ -62,9 +63,8 @@ def _weight_step(pairs: Pairs, misses: Floats, responses: Floats, term_weight: f
     design, misses = design / noise[:, None], misses / noise
     share = independent_share(pairs)
     prior = np.append(np.ones(len(pairs.first)), _PRIOR**-2)
-    pull, fitted = np.zeros((2, len(prior)))
-    pull[-1] = prior[-1] * (1 - term_weight)
+    fitted = np.zeros(len(prior))
     for _ in range(5):
         weighted = design.T * share / (1 + (misses - design @ fitted) ** 2 / 4)
-        fitted = np.linalg.solve(weighted @ design + np.diag(prior), weighted @ misses + pull)
+        fitted = np.linalg.solve(weighted @ design + np.diag(prior), weighted @ misses)
     return float(fitted[-1])

@@ -8,6 +8,7 @@ ex-date passed.
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,12 +22,17 @@ from vol_assets.pricing.carry import Carry
 # The fee is level + slope·e^(−t / _SLOPE_YEARS). The noise sizes are standard deviations a year.
 _SLOPE_YEARS = 0.5
 _FEE_NOISE = 0.01  # of the level and the slope, about zero
+_YIELD_NOISE = 0.03  # of one regular dividend, about zero
 _INTERVAL_NOISE = 0.004  # of one interval's fee about that curve
 _PREMIUM_NOISE = 0.001  # of a forward, from the early-exercise premium taken out of it
 _LEAST_STEP_NOISE = 1e-4  # in ln F, from one expiry to the next
 
 _EVIDENCE = 2.0  # the log-likelihood that regular dividends must add
 _ODD_STEP = 4.0  # in standard deviations: a step that misses by more is a dividend of its own size
+LARGE_DIVIDEND = 0.02  # as a yield
+_LEAST_YIELD = 1e-5
+_USUAL_FEE = 0.03  # a year: a slower fall is never taken for a special dividend
+_NEAR_YEARS = 10 / DAYS_PER_YEAR
 _LEAST_SPECIAL = 0.004  # as a yield: a smaller fall off the schedule is left to the fee
 
 _USUAL_YIELD = 0.003  # of one dividend
@@ -55,15 +61,28 @@ class ForwardCurve:
         variance = self.errors**2 + (_PREMIUM_NOISE * self.maturities) ** 2
         return np.sqrt(floor**2 + variance[1:] + variance[:-1] + (_INTERVAL_NOISE * span) ** 2)
 
-    def fit(self, counts: Floats, used: Bools | bool = True) -> Floats:
-        """Level, slope, yield and cost, for each row of the ex-dates passed by each expiry."""
-        steps = np.diff([self.levels, self.maturities, _fading(self.maturities)])
-        weight = used / self.step_noise
-        return _fit_steps(steps * weight, np.diff(counts) * weight)
+    @cached_property
+    def _steps(self) -> Floats:
+        return np.diff([self.levels, self.maturities, _fading(self.maturities)])
+
+    def steps_with(self, ex_times: Floats) -> Ints:
+        """How many of these dividends go ex in each step."""
+        return np.diff(np.searchsorted(np.sort(ex_times), self.maturities))
+
+    def fit(self, counts: Floats, weight: Floats) -> Floats:
+        """Level, slope, yield and cost, for each row of the ex-dates passed in each step."""
+        return _fit_steps(self._steps * weight, counts * weight)
+
+    def fit_across(self, counts: Ints, skipped: Bools, ignored: Bools) -> Floats:
+        """`fit` for one row, stepping over the `skipped` expiries and past the `ignored` steps."""
+        starts = np.flatnonzero(~skipped[:-1])
+        rows = np.vstack([self._steps, counts, self.step_noise**2, ignored])
+        merged = np.add.reduceat(rows, starts, axis=1) if len(starts) else rows
+        merged[:4] *= (merged[5] == 0) / np.sqrt(merged[4])
+        return _fit_steps(merged[:3].copy(), merged[3:4].copy())[0]
 
 
-@dataclass(frozen=True)
-class ExTimes:
+class ExTimes(NamedTuple):
     """When dividends go ex. The regular ones share one yield, and each special has its own."""
 
     regular: Floats
@@ -73,7 +92,9 @@ class ExTimes:
 NO_DIVIDENDS = ExTimes(np.empty(0), np.empty(0))
 
 
-def schedule_costs(curve: ForwardCurve, ex_times: Floats) -> tuple[Floats, Floats, Ints]:
+def schedule_costs(
+    curve: ForwardCurve, ex_times: Floats, quarterly: Bools, special: Floats
+) -> tuple[Floats, Floats, Ints]:
     """For each row of `ex_times`: its cost over that of no dividend, yield and counts by expiry.
 
     The forwards must still hold the calls' early-exercise premium, which a wrong schedule would
@@ -83,8 +104,15 @@ def schedule_costs(curve: ForwardCurve, ex_times: Floats) -> tuple[Floats, Float
     """
     fading = 1 / _CAPTURE_YEARS + max(float(curve.rates.rate(0.0)), 0.0) / _USUAL_YIELD
     counts, shown = _passed(ex_times, curve.maturities, fading)
-    yields, costs = curve.fit(np.vstack([shown, np.zeros(len(curve.maturities))])).T[2:]
-    return costs[:-1] - costs[-1] + _EVIDENCE, yields[:-1], counts
+    shown = np.diff(np.vstack([shown, np.zeros(len(curve.maturities))]))
+    yields, costs = curve.fit(shown, (curve.steps_with(special) == 0) / curve.step_noise).T[2:]
+    costs, yields = costs[:-1] - costs[-1] + _EVIDENCE, yields[:-1]
+    # A large or infrequent dividend is regular only if it is seen twice, and whenever it is due.
+    large = np.flatnonzero(yields > LARGE_DIVIDEND * quarterly)
+    due = yields[large, None] * shown[large]
+    missed = ((due > _LEAST_SPECIAL) & (-np.diff(curve.levels) < 0.4 * due)).any(axis=1)
+    costs[large[missed | (np.count_nonzero(np.diff(counts[large]), axis=1) < 2)]] = np.inf
+    return costs, yields, counts
 
 
 def unscheduled_fall(curve: ForwardCurve, ex_times: ExTimes) -> tuple[float, float] | None:
@@ -92,12 +120,15 @@ def unscheduled_fall(curve: ForwardCurve, ex_times: ExTimes) -> tuple[float, flo
 
     A borrow fee lowers every forward in turn, so the fall must be far steeper than the next ones.
     """
-    span = np.diff(curve.maturities)
-    misses = np.diff(_residuals(curve, ex_times)[2])
-    known = np.diff(np.searchsorted(np.union1d(ex_times.regular, ex_times.special), curve.maturities))
-    pace = np.concatenate([[0.0], np.where(known, 0.0, -misses / span), [0.0]])
-    isolated = pace[1:-1] > 2 * np.maximum(pace[:-2], pace[2:])
-    falls = -misses * isolated * (-misses > np.maximum(_ODD_STEP * curve.step_noise, _LEAST_SPECIAL))
+    regular, special = (curve.steps_with(times) for times in ex_times)
+    falls = (
+        -np.diff(curve.levels) * (special == 0) - fit_steps(curve, ex_times).regular_yield * regular
+    )
+    pace = np.concatenate([[0.0], falls / np.diff(curve.maturities), [0.0]])
+    steep = (pace[1:-1] > 2 * np.maximum(pace[:-2], pace[2:])) & (pace[1:-1] > _USUAL_FEE)
+    falls *= steep & (falls > np.maximum(_ODD_STEP * curve.step_noise, _LEAST_SPECIAL))
+    # A regular dividend may be somewhat larger than the others without being a special one.
+    falls *= (regular == 0) | (falls > LARGE_DIVIDEND)
     if not falls.any():
         return None
     return curve.maturities[falls.argmax()], curve.maturities[falls.argmax() + 1]
@@ -106,20 +137,25 @@ def unscheduled_fall(curve: ForwardCurve, ex_times: ExTimes) -> tuple[float, flo
 def fit_carry(curve: ForwardCurve, ex_times: ExTimes, variance: Floats) -> Carry:
     """The spot, dividends and growth behind forwards. `variance` is at the money, by maturity."""
     maturities = curve.maturities
-    (level, slope), regular_yield, residual = _residuals(curve, ex_times)
+    level, slope, regular_yield, _ = fit_steps(curve, ex_times)
+    # The ln(spot) that each forward implies.
+    residual = curve.levels + level * maturities + slope * _fading(maturities)
+    residual += regular_yield * np.searchsorted(ex_times.regular, maturities)
     when = np.concatenate([ex_times.regular, ex_times.special])
     order = when.argsort()
     is_special, when = order >= len(ex_times.regular), when[order]
     yields = np.where(is_special, 0.0, regular_yield)
 
-    # The dividends of an interval share whatever part of its step is clearly not the usual.
+    # A special dividend takes its interval's whole miss. Regular ones share a clear miss.
     interval = np.searchsorted(maturities, when, side="right")
-    misses = np.concatenate([[0.0], np.diff(residual), [0.0]])[interval]
+    misses = np.concatenate([[0.0], np.diff(median_of_three(residual)), [0.0]])[interval]
     odd = np.abs(misses) > _ODD_STEP * np.concatenate([[1.0], curve.step_noise, [1.0]])[interval]
-    sharing = np.bincount(interval)[interval]
-    extra = np.maximum(-misses * (odd | is_special) / sharing, -yields)
+    with_special = np.bincount(interval, is_special)[interval] > 0
+    sharing = np.where(with_special, 1, np.bincount(interval)[interval])
+    extra = np.maximum(-misses * np.where(with_special, is_special, odd) / sharing, -yields)
     residual = residual + np.append(0.0, extra.cumsum())[np.searchsorted(when, maturities)]
-    when, yields = when[yields + extra > 0], (yields + extra)[yields + extra > 0]
+    paid = yields + extra > _LEAST_YIELD
+    when, yields = when[paid], (yields + extra)[paid]
 
     # What is still left, such as a fee that changes, is growth too.
     residual = median_of_three(residual)
@@ -152,14 +188,24 @@ def _rising(times: Floats, maturities: Floats, variance: Floats) -> Floats:
     return np.maximum.accumulate(total) + 0.05 * mean * times
 
 
-def _residuals(curve: ForwardCurve, ex_times: ExTimes) -> tuple[Floats, float, Floats]:
-    """The fee's level and slope, the regular yield, and the ln(spot) that each forward implies."""
-    counts = np.searchsorted(ex_times.regular, curve.maturities).astype(np.float64)
+class StepFit(NamedTuple):
+    level: float  # of the fee
+    slope: float
+    regular_yield: float
+    cost: float  # the negative log-likelihood
+
+
+def fit_steps(curve: ForwardCurve, ex_times: ExTimes) -> StepFit:
+    """The fee and the regular yield that explain the steps best."""
+    maturities = curve.maturities
+    counts = np.searchsorted(ex_times.regular, maturities)
+    # An expiry just after an ex-date hangs on its exact day, which may yet be wrong.
+    since = maturities - np.append(-np.inf, ex_times.regular)[counts]
+    skipped = since < np.minimum(_NEAR_YEARS, 0.5 * maturities)
+    skipped[0] = False
     # A special dividend's interval says nothing of the fee or of the regular yield.
-    ordinary = np.diff(np.searchsorted(np.sort(ex_times.special), curve.maturities)) == 0
-    level, slope, regular_yield, _ = curve.fit(counts[None, :], ordinary)[0]
-    fee = level * curve.maturities + slope * _fading(curve.maturities)
-    return np.array([level, slope]), regular_yield, curve.levels + fee + regular_yield * counts
+    special = curve.steps_with(ex_times.special) > 0
+    return StepFit(*curve.fit_across(np.diff(counts), skipped, special))
 
 
 def _fading(times: Floats) -> Floats:
@@ -201,7 +247,7 @@ def _fit_steps(steps: Floats, counts: Floats) -> Floats:
             aa = 1 / (_FEE_NOISE**2 + level * level / 4)
             bb = 1 / (_FEE_NOISE**2 + slope * slope / 4)
             cost = -math.log(aa * bb * _FEE_NOISE**4) if n == 6 else 0.0
-            cc, ab, ac, bc, ay, by, cy = 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+            cc, ab, ac, bc, ay, by, cy = _YIELD_NOISE**-2, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
             for j in range(steps.shape[1]):
                 y, a, b, c = -steps[0, j], steps[1, j], steps[2, j], counts[row, j]
                 miss = y - level * a - slope * b - paid * c

@@ -17,6 +17,9 @@ _SPIKE = 0.005  # in ln F: how far a sound forward may stand from its neighbours
 _GROWTH_DOUBT = 0.05  # a year: how much faster than the given rate forwards may grow
 _TREND_DOUBT = 0.02  # a year: how far growth at either end may stray from that of the rest
 _MID_ERROR = 0.15  # of a forward read from several pairs, in half-spreads
+_LARGE_FALL = 0.02  # of a forward below the spot: calls near it may be priced for exercise
+_DEEP_TIME_VALUE = 0.02  # as a share of the intrinsic value: 1.5 standard deviations deep
+_DEEP_STRIKE = 0.05  # as a share of the forward
 _DEEP_CALLS = 9
 HIDDEN_DIVIDEND = 0.08  # in standard deviations to the first expiry: a smaller one goes unseen
 
@@ -72,11 +75,14 @@ def find_forwards(live: LiveQuotes, pairs: Pairs, american: bool) -> Forwards:
         return Forwards(pairs, None)
     centre = pairs.nearest_the_money(pairs.forward[pairs.run]).forward[pairs.run]
     nearest = _on_the_curve(live, pairs.nearest_the_money(centre), american)
-    cum_spot = _cum_dividend_spot(live, pairs, nearest) if american else None
-    if cum_spot is None:
+    if not american:
         return Forwards(nearest, None)
-    # A call about to be exercised for the dividend says nothing of the forward.
-    held = pairs.call + pairs.strike - cum_spot > pairs.half_spread
+    # A call about to be exercised for a dividend says nothing of the forward.
+    cum_spot = _cum_dividend_spot(live, pairs, nearest)
+    spot = cum_spot or nearest.forward[0] * nearest.discount[0]
+    if cum_spot is None and nearest.forward.min() > (1 - _LARGE_FALL) * spot:
+        return Forwards(nearest, None)
+    held = pairs.call + pairs.strike - spot > pairs.half_spread
     held &= pairs.series >= nearest.series[0]
     if not held.any():
         return Forwards(pairs.take(held), cum_spot)
@@ -86,11 +92,21 @@ def find_forwards(live: LiveQuotes, pairs: Pairs, american: bool) -> Forwards:
 
 def _on_the_curve(live: LiveQuotes, pairs: Pairs, american: bool) -> Pairs:
     """Without the series whose forward is out of line, as a stale expiry's is."""
+    if american and (far := _only_far_strikes(pairs)).any() and not far.all():
+        pairs = pairs.take(~far[pairs.run])
     if len(pairs.first) >= 3 and (spikes := _spikes(pairs)).any():
         pairs = pairs.take(~spikes[pairs.run])
     if len(pairs.first) >= 3 and (ends := _stale_ends(live, pairs, american)).any():
         pairs = pairs.take(~ends[pairs.run])
     return pairs
+
+
+def _only_far_strikes(pairs: Pairs) -> Bools:
+    """Per series, whether each pair has a leg so deep that it may be priced for exercise."""
+    forward = pairs.forward[pairs.run]
+    distance = np.abs(pairs.strike - forward)
+    deep = np.minimum(pairs.call, pairs.put) < _DEEP_TIME_VALUE * distance
+    return np.logical_and.reduceat(deep & (distance > _DEEP_STRIKE * forward), pairs.first)
 
 
 def _tolerance(pairs: Pairs) -> Floats:

@@ -6,7 +6,8 @@ import numpy as np
 
 from vol_assets.arrays import Bools
 from vol_assets.market import terms
-from vol_assets.market.american_carry import LEAST_SERIES, AmericanCarry
+from vol_assets.market.american_carry import american_carry, unresolved_series
+from vol_assets.market.american_forwards import LEAST_SERIES
 from vol_assets.market.carry import DatedCarry
 from vol_assets.market.chain import Chain, ChainError
 from vol_assets.market.cleaning import describe
@@ -50,10 +51,9 @@ def imply_carry(chain: Chain, live: LiveQuotes, given: Curve, american: bool) ->
     has_forward, unresolved = np.zeros((2, len(live.days)), dtype=bool)
     has_forward[near.series] = True
     if american:
-        to_close = terms.days_to_close(chain.trade_date, quote_time)
-        solved = AmericanCarry(forwards, pairs, given, chain.trade_date, to_close)
-        carry, rates, found = solved.carry, solved.rates, solved.rate_readings
-        unresolved[solved.unresolved()] = True
+        solved, found = american_carry(chain, forwards, pairs, given)
+        carry, rates = solved.carry, solved.rates
+        unresolved[unresolved_series(solved)] = True
     else:
         curve = ForwardCurve(near.maturity[near.first], near.forward, forwards.errors, rates)
         variance = (near.deviation / near.forward) ** 2

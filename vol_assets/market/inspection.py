@@ -51,7 +51,9 @@ def _possible_spots(spot: float, forwards: Forwards, american: bool) -> tuple[fl
     if not len(pairs):
         return 0.0, math.inf
     maturity, deviation = pairs.maturity[0], pairs.deviation[0]
-    daily_move = np.median((pairs.deviation * np.sqrt(_TRADING_DAY / pairs.maturity[pairs.first]))[:3])
+    daily_move = np.median(
+        (pairs.deviation * np.sqrt(_TRADING_DAY / pairs.maturity[pairs.first]))[:3]
+    )
     doubt = 0.5 * pairs.half_spread[: pairs.bounds[1]].min() + _GROWTH_DOUBT * maturity * spot
     room = max(math.hypot(_SPOT_LAG * daily_move, doubt), _LEAST_SPOT_GAP * spot)
     return spot - room, spot + room + american * HIDDEN_DIVIDEND * deviation

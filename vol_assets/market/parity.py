@@ -110,7 +110,9 @@ def parity_pairs(live: LiveQuotes, curve: Curve) -> Pairs:
     return pairs.take((forwards > max(spot, 0) / reach) & (forwards < spot * reach))
 
 
-def from_before_a_split(live: LiveQuotes, forwards: Floats, discounts: Floats, spot: float) -> Bools:
+def from_before_a_split(
+    live: LiveQuotes, forwards: Floats, discounts: Floats, spot: float
+) -> Bools:
     """Both legs of each pair whose parity shows a far higher spot, but for a leg still trading."""
     put, call = legs(live)
     forward, discount = forwards[live.series[put]], discounts[live.series[put]]

@@ -22,7 +22,9 @@ def premiums(
     first = carry.ex_times[0] if len(carry.ex_times) else np.inf
     earned = -carry.log_discount - carry.log_growth
     lent = np.maximum(np.diff(earned), 0.0).cumsum() + np.diff(carry.log_discount).clip(0).cumsum()
-    pays = (maturity > first) | (np.interp(maturity, carry.times[1:], lent) > 0.01 * vol * maturity**0.5)
+    pays = (maturity > first) | (
+        np.interp(maturity, carry.times[1:], lent) > 0.01 * vol * maturity**0.5
+    )
     rows = np.flatnonzero(pays | ~is_call)
     premium = np.zeros(len(strike))
     terms = forward[rows], strike[rows], maturity[rows], vol[rows], is_call[rows]
@@ -39,7 +41,9 @@ class PairPremiums:
     def __init__(self, pairs: Pairs, deviation: Floats, spacing: float) -> None:
         """Price the ends of each series, and a pair for each `spacing` of its `deviation`."""
         self.pairs = pairs
-        cell = np.floor((pairs.strike - pairs.strike[pairs.first][pairs.run]) / (spacing * deviation[pairs.run]))
+        cell = np.floor(
+            (pairs.strike - pairs.strike[pairs.first][pairs.run]) / (spacing * deviation[pairs.run])
+        )
         is_node = np.ones(len(pairs), dtype=bool)
         is_node[1:] = cell[1:] != cell[:-1]
         is_node[pairs.first] = is_node[pairs.bounds[1:] - 1] = True
@@ -67,16 +71,35 @@ class PairPremiums:
         mass = np.add.reduceat(weight, self._nodes.first)
         return total / np.where(mass > 0, mass, np.nan)
 
+    def largest(self) -> Floats:
+        """Per series, the largest premium."""
+        return np.maximum.reduceat(self._premium.max(axis=1), self._nodes.first)
+
+    def misses(self, carry: Carry, passes: int = 1) -> Floats:
+        """Reprice on the carry's forwards. Returns each call less put, less the model's."""
+        pairs, maturities = self.pairs, self.pairs.maturity[self.pairs.first]
+        forward = carry.forward(maturities)
+        for _ in range(passes):
+            self.reprice(forward, carry)
+        parity = carry.discount(maturities)[pairs.run] * (forward[pairs.run] - pairs.strike)
+        return pairs.call - pairs.put - self.gaps() - parity
+
     def reprice(self, forward: Floats, carry: Carry, chosen: Bools | None = None) -> None:
         """Update the premiums of the chosen series. `forward` and `chosen` are per series."""
         nodes = self._nodes
         rows = np.arange(len(nodes)) if chosen is None else np.flatnonzero(chosen[nodes.run])
-        forward, strike, maturity = forward[nodes.run[rows]], nodes.strike[rows], nodes.maturity[rows]
+        forward, strike, maturity = (
+            forward[nodes.run[rows]],
+            nodes.strike[rows],
+            nodes.maturity[rows],
+        )
         is_call = strike >= forward
         leg = is_call.astype(np.int64)
         quoted = np.where(is_call, nodes.call[rows], nodes.put[rows])
         european = quoted - self._premium[rows, leg]
-        vol = black_implied_vol(european / carry.discount(maturity), forward, strike, maturity, is_call)
+        vol = black_implied_vol(
+            european / carry.discount(maturity), forward, strike, maturity, is_call
+        )
         priced = np.flatnonzero(vol > 0)
         both = np.repeat(priced, 2)
         kinds = np.arange(len(both)) % 2 == 1

@@ -31,7 +31,9 @@ class Smiles:
     def _vols(self, prices: Floats) -> Floats:
         live = self.live
         undiscounted = prices / self._discounts[live.series]
-        return black_implied_vol(undiscounted, self.forward, live.strike, live.maturity, live.is_call)
+        return black_implied_vol(
+            undiscounted, self.forward, live.strike, live.maturity, live.is_call
+        )
 
     def keep_sound_prices(self) -> Floats:
         """Keep out-of-the-money quotes whose prices could be true. Returns their vols as quoted."""
@@ -41,7 +43,9 @@ class Smiles:
             expired=live.days[live.series] <= 0,  # today's expiry, which serves only for the spot
             no_forward=~implied.has_forward[live.series],
             unresolved_dividend=implied.unresolved[live.series],
-            dead_contract=from_before_a_split(live, self._forwards, self._discounts, implied.carry.spot),
+            dead_contract=from_before_a_split(
+                live, self._forwards, self._discounts, implied.carry.spot
+            ),
             below_intrinsic=live.ask < intrinsic * self._discounts[live.series],
             in_the_money=live.is_call != (live.strike >= forward),
         )

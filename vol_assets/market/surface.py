@@ -182,7 +182,9 @@ def _require_quotes(chain: Chain, live: LiveQuotes, config: CleaningConfig) -> N
     left = np.count_nonzero(live.in_range[live.series])
     if left < config.min_quotes:
         reasons = ", ".join(f"{count} {reason}" for reason, count in live.dropped.most_common())
+        dividend = "its quotes show a large dividend, but not its size and date, which leaves "
         raise ChainError(
-            f"{describe(chain)}: too few quotes for a day's mark: {left} are left after "
+            f"{describe(chain)}: {dividend * ('unresolved_dividend' in live.dropped)}too few "
+            f"quotes for a day's mark: {left} are left after "
             f"cleaning, and it takes {config.min_quotes}. Dropped: {reasons or 'none'}"
         )
