@@ -26,7 +26,7 @@ _SPACING = 0.25  # between priced strikes, in standard deviations
 
 
 class AmericanForwards:
-    """Forwards, premiums and carry, which `settle` iterates. Arrays have a value for each series."""
+    """Forwards, premiums and carry, which `settle` iterates. Arrays are per series."""
 
     def __init__(self, forwards: Forwards, pairs: Pairs, rates: Curve) -> None:
         """`pairs` are all of the chain's, and `forwards` has those near the money."""

@@ -33,7 +33,7 @@ def rarity(ticker: str, tried: Schedules) -> Floats:
 
 
 def ex_times(chain: Chain, days: Ints) -> Floats:
-    """Years from the quotes to the last moment to exercise: just after the close before each day."""
+    """Years from the quotes to the last moment to exercise, which is the close before each day."""
     to_close = days_to_close(chain.trade_date, time_of_quotes(chain))
     return (np.maximum(days - 1 + to_close, 0.0) + 1e-6) / DAYS_PER_YEAR
 

@@ -151,7 +151,7 @@ def _stale_ends(live: LiveQuotes, pairs: Pairs, american: bool) -> Bools:
 
 
 def _calls_deny_a_dividend(live: LiveQuotes, pairs: Pairs, earlier: int) -> bool:
-    """Whether the next series' calls are offered below their exercise value at this one's expiry."""
+    """Whether the next series' calls cost less than exercise at this one's expiry would pay."""
     forward, discount = pairs.forward[earlier], pairs.discount[pairs.first[earlier]]
     later = live.is_call & (live.series == pairs.series[pairs.first[earlier + 1]])
     floor = discount * (forward * (1 - 0.5 * _SPIKE) - live.strike[later])

@@ -79,7 +79,7 @@ def imply_carry(chain: Chain, live: LiveQuotes, given: Curve, american: bool) ->
 def _doubt_of_rate(
     carry: DatedCarry, given: Curve, used: Curve, found: RateReadings, longest: float
 ) -> str | None:
-    """A borrow fee slows the forwards just as a lower rate would, but leaves parity's slope alone."""
+    """A borrow fee slows the forwards as a lower rate would, but leaves parity's slope alone."""
     maturity = found.maturities[found.errors.argmin()] if len(found.errors) else longest
     stated, implied = float(given.rate(maturity)), float(used.rate(maturity))
     if abs(implied - stated) > _WRONG_RATE:
