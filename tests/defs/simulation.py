@@ -26,6 +26,7 @@ TROUBLES = [
     "down_until_night",  # the 21:00 tick fires at 23:30
     "lasting_bad_expiry",
 ]
+_TICKER = "XND"  # European, and with no overnight session to cut the evening short
 _RESTARTS = {"down_until_night": 2.5, "down_until_dawn": 11, "down_until_noon": 15}  # hours late
 
 
@@ -60,7 +61,7 @@ def _fault(trouble, day, hour):
 
 def simulate(job, servers, start, end, quiet_days):
     """Each trouble comes in turn, with about `quiet_days` good days to each round of them."""
-    job.set(webhook_url="https://chat.invalid/hook")
+    job.set(tickers=_TICKER, webhook_url="https://chat.invalid/hook")
     days, rng = trading_days(start, end), random.Random(0)
     rounds = (
         rng.sample(plan := TROUBLES + [None] * quiet_days, len(plan)) if quiet_days else TROUBLES
@@ -98,10 +99,12 @@ def simulate(job, servers, start, end, quiet_days):
     for day, snapshot_id, v0, rate, is_intraday, is_partial in marks:
         assert is_intraday == (day in lost)
         assert is_partial == (troubles.get(day) == "lasting_bad_expiry")
-        assert is_partial or snapshot_id == make_chain(day, seed=int(is_intraday)).snapshot_id
+        assert (
+            is_partial or snapshot_id == make_chain(day, _TICKER, seed=int(is_intraday)).snapshot_id
+        )
         assert v0 == pytest.approx(true_params(day).v0, rel=0.03)
         assert rate == rate_on(rates, day).rate
     assert len(servers.posts) == len(lost)
     for day, post in zip(sorted(lost), servers.posts, strict=True):
-        assert f"XSP on {day} after the last try" in post
+        assert f"{_TICKER} on {day} after the last try" in post
     print(f"{len(days)} trading days, {runs} runs, {len(marks)} marks, {len(lost)} alerts")

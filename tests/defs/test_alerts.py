@@ -97,7 +97,7 @@ def test_a_re_executed_try_that_fails_alerts_at_once(servers, instance):
     assert servers.posts == [f"vol_assets: Run {again.run_id[:8]} failed. It broke again"]
 
 
-@pytest.mark.parametrize("tickers", ["XND", "XSP,XND"])
+@pytest.mark.parametrize("tickers", ["XND", "NQX,XND"])
 def test_a_day_that_cannot_be_captured_alerts_once_after_its_last_try(
     job, servers, instance, tickers
 ):
@@ -112,7 +112,7 @@ def test_a_day_that_cannot_be_captured_alerts_once_after_its_last_try(
 
 
 def test_days_lost_while_the_machine_was_off_are_named(job, servers, instance):
-    job.set(tickers="XSP,XND")
+    job.set(tickers="NQX,XND")
     servers.fault = lambda kind, symbol, _: "unknown_ticker" if symbol == "^XND" else None
     for day in TUESDAY, THURSDAY:
         servers.now = new_york(day, 21)
@@ -120,7 +120,7 @@ def test_days_lost_while_the_machine_was_off_are_named(job, servers, instance):
         assert try_at(job, instance, day, 21).success
     tuesday, thursday = servers.posts
     assert "No closing mark for XND on 2025-03-11" in tuesday
-    assert "for XND, XSP on 2025-03-12" in thursday and "for XND on 2025-03-13" in thursday
+    assert "for NQX, XND on 2025-03-12" in thursday and "for XND on 2025-03-13" in thursday
     assert "2025-03-11 after" not in thursday
 
 

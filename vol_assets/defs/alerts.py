@@ -15,7 +15,8 @@ from vol_assets.daily.alerts import Outbox, post
 from vol_assets.daily.capture import bare_tickers
 from vol_assets.defs.schedule import LAST_TRY_TAG, TICK_TAG, unfinished
 from vol_assets.market.calendar import previous_trading_day, session_close, trading_day_at
-from vol_assets.settings import DEMO, YAHOO, Settings
+from vol_assets.settings import DEMO, Settings
+from vol_assets.sources.vendors import is_live
 
 _OUTBOX_KEY = "vol_assets/outbox"
 _ENDINGS = (dg.DagsterEventType.RUN_SUCCESS, dg.DagsterEventType.RUN_FAILURE)
@@ -84,7 +85,7 @@ def _alert(
     # A re-execution inherits the schedule's tags, though no further try will follow it.
     if TICK_TAG not in run.tags or run.parent_run_id:
         return " ".join(failure)
-    tick, live = datetime.fromisoformat(run.tags[TICK_TAG]), settings.source == YAHOO
+    tick, live = datetime.fromisoformat(run.tags[TICK_TAG]), is_live(settings.source)
     if run.tags[LAST_TRY_TAG] == "false":
         tries_again = not live or unfinished(settings, trading_day_at(tick))
         return "" if tries_again else " ".join(failure)

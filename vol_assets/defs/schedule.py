@@ -9,7 +9,8 @@ from vol_assets.daily.capture import bare_tickers
 from vol_assets.daily.exported import closing_marks
 from vol_assets.defs.jobs import daily_job
 from vol_assets.market.calendar import NEW_YORK, is_trading_day, trading_day_at
-from vol_assets.settings import YAHOO, Settings
+from vol_assets.settings import Settings
+from vol_assets.sources.vendors import is_live
 
 TICK_TAG = "vol_assets/tick"
 LAST_TRY_TAG = "vol_assets/last_try"
@@ -36,7 +37,7 @@ def daily_schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.
     settings = Settings.from_env()
     tick = context.scheduled_execution_time.astimezone(NEW_YORK)
     tags = {TICK_TAG: tick.isoformat(), LAST_TRY_TAG: str(_is_last_of_day(tick)).lower()}
-    if settings.source != YAHOO:
+    if not is_live(settings.source):
         return dg.RunRequest(tags=tags)
     if not is_trading_day(tick.date()):
         return dg.SkipReason(f"{tick.date()} is not an NYSE trading day")
