@@ -13,7 +13,7 @@ import numpy as np
 from vol_assets.arrays import Bools, Floats
 from vol_assets.pricing.american import Premium, lattice_premium
 from vol_assets.pricing.black import black_delta, black_price, black_vega
-from vol_assets.pricing.carry import Carry, extend
+from vol_assets.pricing.carry import Carry
 
 VOL_POINT = 0.01
 DAY = 1 / 365
@@ -21,7 +21,6 @@ DAY = 1 / 365
 _REFINEMENT = 2  # a premium is largest in the money, where cleaning never needs it
 _BOUNDARY_REFINEMENT = 8  # gamma jumps at the exercise boundary, so it takes closer nodes
 _VOL_BUMP = 0.04  # relative
-_FIRST_SHARE = 1 / 32  # of an option's variance: the stretch that sets the vol of the moment
 
 
 class Greeks(NamedTuple):
@@ -55,43 +54,39 @@ class Vanillas:
         """Prices and Greeks at the carry's spot."""
         spot, maturity, growth = self.carry.spot, self.maturity, self._growth()
         forward, discount = self.forward(spot), self.carry.discount(maturity)
-        premium = self._premium(forward, vol)
-        price = self._price(spot, forward, vol, premium)
         terms = forward, self.strike, maturity, vol
-        vega = discount * black_vega(*terms)
-        delta = growth * (discount * black_delta(*terms, self.is_call) + premium.slope)
-        curvature = vega / (forward**2 * vol * maturity) + premium.curvature
-        if self.american:
-            up, down = (
-                self._premium(forward, vol * (1 + bump), premium.near_boundary).value
-                for bump in (_VOL_BUMP, -_VOL_BUMP)
-            )
-            vega = vega + (up - down) / (2 * _VOL_BUMP * vol)
-        curvature, vega = np.maximum(curvature, 0.0), np.maximum(vega, 0.0)
+        vega, slope = discount * black_vega(*terms), discount * black_delta(*terms, self.is_call)
+        curvature = vega / (forward**2 * vol * maturity)
 
-        # The pricing equation gives the decay at the vol of the moment. The last term keeps the
-        # option's own vol fixed meanwhile. For a European option the two sum to Black's theta.
-        now = self._variance_now()
-        theta = (
-            -(np.log(discount) * price + np.log(growth) * spot * delta) / maturity
-            - 0.5 * now * (vol * forward) ** 2 * curvature
-            - 0.5 * (1 - now) * vol * vega / maturity
+        premium = self._premium(forward, vol)
+        up, down = (
+            self._premium(forward, vol * (1 + bump), premium.near_boundary).value
+            for bump in (_VOL_BUMP, -_VOL_BUMP)
         )
+        vega = np.maximum(vega + (up - down) / (2 * _VOL_BUMP * vol), 0.0)
+        gamma = growth**2 * np.maximum(curvature + premium.curvature, 0.0)
+
+        # Theta is from the pricing equation. A fixed vol means that variance accrues evenly.
+        evenly = replace(self, carry=replace(self.carry, variance=self.carry.times))
+        even = evenly._premium(forward, vol)
+        theta = -(
+            np.log(discount) * self._price(spot, forward, vol, even)
+            + np.log(growth) * spot * growth * (slope + even.slope)
+        ) / maturity - 0.5 * (vol * forward) ** 2 * (curvature + even.curvature)
+
         held = ~premium.exercised
-        delta = np.where(held, delta, np.where(self.is_call, 1.0, -1.0))
-        others = growth**2 * curvature, vega * VOL_POINT, theta * DAY
-        return Greeks(price, delta, *(np.where(held, greek, 0.0) for greek in others))
+        return Greeks(
+            price=self._price(spot, forward, vol, premium),
+            delta=np.where(held, growth * (slope + premium.slope), np.where(self.is_call, 1, -1)),
+            gamma=np.where(held, gamma, 0.0),
+            vega=np.where(held, vega * VOL_POINT, 0.0),
+            theta=np.where(held & ~even.exercised, theta * DAY, 0.0),
+        )
 
     def _growth(self) -> Floats:
         """∂forward/∂spot."""
         doubled = replace(self.carry, spot=2 * self.carry.spot).forward(self.maturity)
         return (doubled - self.carry.forward(self.maturity)) / self.carry.spot
-
-    def _variance_now(self) -> Floats:
-        """The rate at which variance accrues at first, over its average to each maturity."""
-        times, variance = self.carry.times, self.carry.variance
-        reached = extend(_FIRST_SHARE * extend(self.maturity, times, variance), variance, times)
-        return _FIRST_SHARE * self.maturity / reached
 
     def _price(
         self, spot: Floats | float, forward: Floats, vol: Floats, premium: Premium

@@ -1,0 +1,124 @@
+"""Listed contracts, named by their symbols, valued on a fair surface."""
+
+import warnings
+from collections.abc import Iterable
+from datetime import date
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from vol_assets.arrays import Floats
+from vol_assets.market.calendar import LAST_DAY
+from vol_assets.market.symbols import parse_symbol, underlying
+from vol_assets.market.terms import is_adjusted
+from vol_assets.pricing.vanilla import Greeks, Vanillas
+
+if TYPE_CHECKING:
+    from vol_assets.fair.surface import FairSurface
+
+# A symbol that doesn't pad its strike to eight digits may still give it in thousandths. Of the
+# two readings, the one nearer the spot is taken.
+_THOUSANDTHS_ABOVE = 1000**0.5  # times the spot
+_STRIKE_TICK = 250  # in thousandths
+_FARTHEST = 10.0  # in ln(strike / forward). Beyond it no option has time value
+_SATURDAY = 5
+_LAST_SATURDAY_EXPIRY = date(2015, 12, 19)
+
+
+class Terms(NamedTuple):
+    """What a symbol names. `problem` says why it can't be valued, if it can't."""
+
+    expiry: date | None = None
+    strike: float = np.nan
+    is_call: bool = False
+    maturity: float = np.nan
+    problem: str | None = None
+
+
+def value_symbols(fair: "FairSurface", symbols: str | Iterable[str]) -> pd.DataFrame:
+    """A row for each symbol, in order. One that can't be valued has NaN, a `problem` and a warning."""
+    listed = [symbols] if isinstance(symbols, str) else list(symbols)
+    terms = read_terms(fair, listed)
+    values = pd.DataFrame({"symbol": listed, **value_terms(fair, terms), **terms})
+    warn_of_problems(values)
+    return values
+
+
+def warn_of_problems(rows: pd.DataFrame) -> None:
+    """Sums skip NaN in silence, so a row that lacks its figures must not be silent."""
+    if len(bad := rows[rows["problem"].notna()]):
+        named = [f"{row.symbol!r} {row.problem}" for row in bad.head(3).itertuples()]
+        more = f"; and {len(bad) - 3} more, in the column `problem`" if len(bad) > 3 else ""
+        warnings.warn(f"Not valued: {'; '.join(named)}{more}", stacklevel=4)
+
+
+def read_terms(fair: "FairSurface", symbols: list[str], split: float = 1.0) -> pd.DataFrame:
+    """The `Terms` of each symbol on the surface's day.
+
+    `split` is the number of shares that one has become since the symbols were listed.
+    """
+    series: dict[tuple[str, date], tuple[float, str | None]] = {}
+    in_thousandths = _THOUSANDTHS_ABOVE * fair.spot * split
+
+    def read(symbol: str) -> Terms:
+        contract = parse_symbol(symbol) if isinstance(symbol, str) else None
+        if contract is None or contract.strike == 0:
+            return Terms(problem="is not a contract symbol, such as SPY261016C00723000")
+        root, expiry, is_call, strike = contract[:4]
+        if (root, expiry) not in series:
+            series[root, expiry] = _maturity(fair, root, expiry)
+        maturity, problem = series[root, expiry]
+        if contract.scale_unknown and strike > in_thousandths:
+            if strike % _STRIKE_TICK and not problem:
+                problem = f"has a strike that is neither {strike:g} nor {strike / 1000:g}"
+            strike /= 1000
+        return Terms(expiry, strike / split, is_call, maturity, problem)
+
+    kinds = {"strike": float, "is_call": bool, "maturity": float, "problem": "str"}
+    return pd.DataFrame(map(read, symbols), columns=Terms._fields).astype(kinds)
+
+
+def _maturity(fair: "FairSurface", root: str, expiry: date) -> tuple[float, str | None]:
+    ticker = underlying(root)
+    if ticker != fair.ticker:
+        return np.nan, f"is a contract on {ticker}, and this surface is of {fair.ticker}"
+    if is_adjusted(root, ticker) or root[0].isdigit():
+        return np.nan, f"is an adjusted or FLEX contract ({root}), whose terms its symbol lacks"
+    on_weekend = expiry.weekday() > _SATURDAY - (expiry > _LAST_SATURDAY_EXPIRY)
+    if on_weekend or expiry > LAST_DAY:
+        return np.nan, f"names {expiry:%A %Y-%m-%d}, on which no contract expires"
+    maturity = fair.carry.maturity(root, expiry) if expiry >= fair.trade_date else -np.inf
+    return maturity, f"expired on {expiry}" if maturity < 0 else None
+
+
+def value_terms(fair: "FairSurface", terms: pd.DataFrame) -> dict[str, Floats]:
+    """Price, implied vol and Greeks. A contract that expires at this close is worth its payoff."""
+    live, options = live_options(fair, terms)
+    vol = fair_vol(fair, options, fair.spot)
+    columns = {name: np.full(len(terms), np.nan) for name in ("price", "implied_vol")}
+    columns["implied_vol"][live] = vol
+    expiring = (terms["problem"].isna() & (terms["maturity"] == 0)).to_numpy()
+    for name, values in zip(Greeks._fields, options.greeks(vol), strict=True):
+        columns[name] = np.where(expiring, 0.0, np.nan)
+        columns[name][live] = values
+    columns["price"][expiring] = payoff(terms, fair.spot)[expiring]
+    return columns
+
+
+def live_options(fair: "FairSurface", terms: pd.DataFrame) -> tuple[np.ndarray, Vanillas]:
+    """The rows that have time left to run, and their options."""
+    live = np.flatnonzero(terms["problem"].isna() & (terms["maturity"] > 0))
+    strike, maturity, is_call = (terms[n].to_numpy()[live] for n in ("strike", "maturity", "is_call"))
+    return live, Vanillas(strike, maturity, is_call, fair.american, fair.carry)
+
+
+def fair_vol(fair: "FairSurface", options: Vanillas, spot: Floats | float) -> Floats:
+    """The surface's vol at each option's moneyness, with the spot at `spot`."""
+    k = np.log(options.strike / options.forward(spot)).clip(-_FARTHEST, _FARTHEST)
+    return fair.distribution.total_vol(k, options.maturity) / np.sqrt(options.maturity)
+
+
+def payoff(terms: pd.DataFrame, spot: Floats | float) -> Floats:
+    gain = spot - terms["strike"].to_numpy()
+    return np.maximum(np.where(terms["is_call"], gain, -gain), 0.0)
