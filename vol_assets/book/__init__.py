@@ -1,0 +1,1 @@
+"""Positions: their values, Greeks, scenarios and P&L."""
