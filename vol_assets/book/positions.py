@@ -53,7 +53,7 @@ class Book:
 
     @cached_property
     def positions(self) -> pd.DataFrame:
-        """Line, ticker, symbol, quantity, is_share and multiplier. An unreadable one has no ticker."""
+        """A row for each position. One whose symbol can't be read has no ticker."""
         rows = [
             (line, symbol, quantity, *_instrument(symbol))
             for line, (symbol, quantity) in enumerate(self.quantities.items(), 1)
@@ -71,7 +71,9 @@ class Book:
         if self.as_of is None:
             return 1.0
         splits = self.splits.get(ticker, {}).items()
-        return math.prod(ratio ** ((first <= day) - (first <= self.as_of)) for first, ratio in splits)
+        return math.prod(
+            ratio ** ((first <= day) - (first <= self.as_of)) for first, ratio in splits
+        )
 
 
 BookLike = Book | Mapping[str, float] | pd.DataFrame

@@ -18,7 +18,7 @@ MAX_POSITIONS = 20_000
 _COLUMNS = {
     "symbol": ["symbol", "ticker", "instrument", "security"],
     "contract": ["optionsymbol", "contractsymbol", "occsymbol", "osisymbol", "contract", "option"],
-    "quantity": ["quantity", "qty", "qtyquantity", "position", "pos", "contracts", "shares", "size"],
+    "quantity": ["quantity", "qty", "qtyquantity", "position", "pos", "contracts", "shares"],
     "direction": ["longshort", "buysell", "direction", "side"],
     "strike": ["strike", "strikeprice"],
 }
@@ -45,7 +45,9 @@ def read_book(path: str | PathLike[str]) -> Book:
         # Else a file that spells its options out in columns would be valued as shares.
         is_share = np.array([parse_root(symbol) is not None for symbol in symbols], dtype=bool)
         has_strike = rows.numbers("strike") > 0
-        rows.refuse(is_share & has_strike, "symbol", "a contract symbol, since the row has a strike")
+        rows.refuse(
+            is_share & has_strike, "symbol", "a contract symbol, since the row has a strike"
+        )
     return book
 
 

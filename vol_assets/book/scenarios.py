@@ -18,7 +18,6 @@ Sticky = Literal["strike", "delta"]
 SPOT_SHOCKS = (-0.2, -0.1, -0.05, -0.02, 0.0, 0.02, 0.05, 0.1, 0.2)
 VOL_SHOCKS = (-0.1, -0.05, 0.0, 0.05, 0.1)
 _LOWEST_VOL = 0.01
-_LARGEST_SPOT_SHOCK = _LARGEST_VOL_SHOCK = 1.0
 
 
 def shock_book(
@@ -35,8 +34,11 @@ def shock_book(
     moves, and with `"delta"` the smile moves with the forward. A warning names any position that is
     left out, and `attrs["missing_symbols"]` lists them.
     """
-    spots, vols = (np.ravel(finite(n, s)) for n, s in (("spot_shocks", spot_shocks), ("vol_shocks", vol_shocks)))
-    if (spots <= -1).any() or (spots > _LARGEST_SPOT_SHOCK).any() or (np.abs(vols) >= _LARGEST_VOL_SHOCK).any():
+    spots, vols = (
+        finite("spot_shocks", spot_shocks).ravel(),
+        finite("vol_shocks", vol_shocks).ravel(),
+    )
+    if (np.abs([*spots, *vols]) >= 1).any():
         raise ValueError("shocks are fractions between -1 and 1: give 0.05 for 5%, or for 5 points")
     if sticky not in get_args(Sticky):
         raise ValueError(f"sticky must be 'strike' or 'delta', got {sticky!r}")

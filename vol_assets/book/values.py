@@ -3,16 +3,19 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from vol_assets.arrays import Floats
 from vol_assets.book.positions import Book, BookLike
-from vol_assets.fair.surface import FairSurface
 from vol_assets.fair.value import read_terms, value_terms, warn_of_problems
 
-Surfaces = FairSurface | Iterable[FairSurface]
+if TYPE_CHECKING:  # slow to import, and a run without a book never needs it
+    from vol_assets.fair.surface import FairSurface
+
+Surfaces: TypeAlias = "FairSurface | Iterable[FairSurface]"
 
 FIGURES = ["value", "delta", "gamma", "vega", "theta"]
 POSITION = ["line", "ticker", "symbol", "quantity"]
@@ -25,7 +28,7 @@ class Holding:
     """A book's positions on one ticker, on the day of a fair surface."""
 
     book: Book
-    fair: FairSurface
+    fair: "FairSurface"
 
     @cached_property
     def positions(self) -> pd.DataFrame:
@@ -102,10 +105,10 @@ def position_values(book: Book, held: list[Holding]) -> pd.DataFrame:
     return in_book_order([*(holding.values for holding in held), left_out], VALUE_COLUMNS)
 
 
-def by_ticker(surfaces: Surfaces) -> dict[str, FairSurface]:
+def by_ticker(surfaces: Surfaces) -> dict[str, "FairSurface"]:
     """One day's surfaces, by ticker."""
-    listed = [surfaces] if isinstance(surfaces, FairSurface) else list(surfaces)
-    if not all(isinstance(fair, FairSurface) for fair in listed):
+    listed = list(surfaces) if isinstance(surfaces, Iterable) else [surfaces]
+    if not all(hasattr(fair, "distribution") for fair in listed):
         raise TypeError("give a fair surface or a list of them, as from load_fair_surface")
     found = {fair.ticker: fair for fair in listed}
     if len(found) < len(listed) or len({fair.trade_date for fair in listed}) > 1:

@@ -37,7 +37,7 @@ class Terms(NamedTuple):
 
 
 def value_symbols(fair: "FairSurface", symbols: str | Iterable[str]) -> pd.DataFrame:
-    """A row for each symbol, in order. One that can't be valued has NaN, a `problem` and a warning."""
+    """A row for each symbol, in order. One that can't be valued has NaN and a `problem`."""
     listed = [symbols] if isinstance(symbols, str) else list(symbols)
     terms = read_terms(fair, listed)
     values = pd.DataFrame({"symbol": listed, **value_terms(fair, terms), **terms})
@@ -109,7 +109,9 @@ def value_terms(fair: "FairSurface", terms: pd.DataFrame) -> dict[str, Floats]:
 def live_options(fair: "FairSurface", terms: pd.DataFrame) -> tuple[np.ndarray, Vanillas]:
     """The rows that have time left to run, and their options."""
     live = np.flatnonzero(terms["problem"].isna() & (terms["maturity"] > 0))
-    strike, maturity, is_call = (terms[n].to_numpy()[live] for n in ("strike", "maturity", "is_call"))
+    strike, maturity, is_call = (
+        terms[n].to_numpy()[live] for n in ("strike", "maturity", "is_call")
+    )
     return live, Vanillas(strike, maturity, is_call, fair.american, fair.carry)
 
 
