@@ -23,21 +23,11 @@ _EPOCH = date(1970, 1, 1).toordinal()
 _SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
 
 # Cboe writes the title of its quote table in the language and time zone of the browser.
-_MONTH_NAMES = [
-    "jan ene gen",
-    "feb fev fév",
-    "mar mär mrz",
-    "apr abr avr",
-    "may mai mag",
-    "jun juin giu",
-    "jul juil lug",
-    "aug ago aoû",
-    "sep set",
-    "oct okt ott out",
-    "nov",
-    "dec dez dic déc",
-]
-_MONTHS = {name: i for i, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+_MONTH_NAMES = (
+    "jan ene gen, feb fev fév, mar mär mrz, apr abr avr, may mai mag, jun juin giu, jul juil lug, "
+    "aug ago aoû, sep set, oct okt ott out, nov, dec dez dic déc"
+)
+_MONTHS = {name: i for i, names in enumerate(_MONTH_NAMES.split(","), 1) for name in names.split()}
 _ZONE_HOURS = {
     **{"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2},
     **{"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},

@@ -87,6 +87,7 @@ class Form(NamedTuple):
     enough: set[str]  # the roles that end the search for a header
     layout: Callable[[list[str], list[list[str]], Sequence[str]], Layout]
     what: str  # for messages
+    short_rows: bool = False  # a table that people type may omit a row's last, empty cells
 
 
 class NoTable(ChainError):

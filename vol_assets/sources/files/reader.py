@@ -129,7 +129,7 @@ def _chains(reader: RecordReader, source: str, day: date | None) -> Iterator[Cha
         trades, timed = trades_in_utc(records), (records["trade_kind"] != Kind.DATE).any()
         stated = None if np.isnan(stamp) else datetime.fromtimestamp(stamp, UTC)
         dating = date_quotes(ticker, trades, stated, records["stamp_kind"].max(), timed)
-        dating = dating or (day and Dating(day, None, is_close=True))
+        dating = dating or (Dating(day, None, is_close=True) if day else None)
         if dating is None:
             undated = undated or reader.titles.unread or _no_day(ticker, records)
             continue

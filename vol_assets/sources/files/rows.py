@@ -1,7 +1,7 @@
 """The rows of one leg of a batch, read by role. A cell that matters is read rightly or refused."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import parse_symbol
-from vol_assets.sources.files.cells import by_cell, is_number, parse_numbers
+from vol_assets.sources.files.cells import by_cell, is_number, parse_numbers, tidy
 from vol_assets.sources.files.dates import CALENDAR, Moments, Span, is_date, parse_moments
 from vol_assets.sources.files.layout import Form, Layout, Leg, NoTable, plain_name
 from vol_assets.sources.files.spelling import Spelling
@@ -73,16 +73,31 @@ class Rows:
             )
 
 
-def check_is_note(line: int, cells: list[str], names: list[str]) -> None:
+def check_is_note(line: int, cells: list[str], names: list[str], is_row: bool = False) -> None:
     """Make sure that a line with too few or too many cells is a note, not a damaged row."""
     numbers = sum(map(is_number, cells))
     dated = any(is_date(cell) and not is_number(cell) for cell in cells)
-    is_row = numbers >= 3 or any(map(parse_symbol, cells)) or (dated and numbers)
+    is_row |= numbers >= 3 or any(map(parse_symbol, cells)) or (dated and numbers > 0)
     if is_row and not SUMMARY.match(cells[0]):
         raise ChainError(
             f"line {line} has {len(cells)} cells, but the header has {len(names)}: "
-            "the file may be cut short. Correct the row, or delete it"
+            "it may be cut short, or a cell may hold the separator. Correct the row, or delete it"
         )
+
+
+def _with_short_rows(batch: Batch, names: list[str], read: Collection[int]) -> Batch:
+    """Take in the rows that have a number to read, and differ only in empty cells at their end."""
+    taken = {}
+    for line, cells in batch.ragged:
+        is_row = any(is_number(cell) for i, cell in enumerate(cells) if i in read)
+        if is_row and not any(cells[len(names) :]):
+            taken[line] = cells + [""] * len(names)
+        else:
+            check_is_note(line, cells, names, is_row)
+    lines = np.append(batch.lines, np.array([*taken], int))
+    more = {i: tidy(pa.array([row[i] for row in taken.values()], pa.string())) for i in batch.cells}
+    whole = {i: pa.concat_arrays([batch.cells[i], more[i]]).take(lines.argsort()) for i in more}
+    return Batch(whole, np.sort(lines), is_last=True)
 
 
 @contextmanager
@@ -107,18 +122,18 @@ def read_table(
     def layout(names: list[str], *_: object) -> Layout:
         if missing := [role for role in required if role not in columns(names)]:
             raise NoTable(f"it has no column named {aliases[missing[0]][0]}")
-        return Layout(names, [Leg(columns(names))])
+        others = {f"column {i}": i for i in range(len(names))}  # they too show the decimal mark
+        return Layout(names, [Leg(others | columns(names))])
 
     what = what or "the columns " + " and ".join(aliases[role][0] for role in required)
-    form = Form(lambda names: set(columns(names)), set(aliases), layout, what)
+    form = Form(lambda names: set(columns(names)), set(aliases), layout, what, short_rows=True)
     with naming(name or str(source)), closing(open_tables(source, form)) as tables:
         table = next(tables)
         if not (batch := next(table.batches(_SMALL_BATCHES))).is_last:
             raise ChainError("it is too large: the limit is 20 MB of text, or 500,000 Parquet rows")
-        for line, cells in batch.ragged:
-            check_is_note(line, cells, table.layout.names)
+        batch = _with_short_rows(batch, table.layout.names, columns(table.layout.names).values())
         rows = Rows(batch, table.layout.legs[0], Spelling(table, batch))
-        # Leave out the header where it comes again.
-        yield rows.where(~by_cell(rows.cells(required[0]), lambda t: bool(columns([t])), bool))
+        is_header = by_cell(rows.cells(required[0]), lambda text: bool(columns([text])), bool)
+        yield rows.where(np.any([rows.filled(role) for role in aliases], axis=0) & ~is_header)
         if other := next(tables, None):
             raise ChainError(f"it holds two tables, {table.name} and {other.name}: keep one")

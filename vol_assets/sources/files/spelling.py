@@ -55,10 +55,10 @@ class Spelling:
                         break
             if votes[True] != votes[False]:
                 return votes[True] > votes[False]
-        if has_commas:
+        if has_commas or self.table.separator == ";":  # which goes with decimal commas
             raise ChainError(
-                "a number such as 1,234 is ambiguous, since no price shows whether the comma is a "
-                "decimal mark: save the numbers with a decimal point and no thousands separator"
+                "a number such as 1,234 or 1.234 is ambiguous, since no other shows which is the "
+                "decimal mark: save it with commas between cells and no thousands separator"
             )
         return False
 

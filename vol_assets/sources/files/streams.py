@@ -16,6 +16,7 @@ from pathlib import Path, PurePath
 from typing import IO, Any, Self
 
 import puremagic
+import pyarrow as pa
 from isal import igzip, isal_zlib
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -29,7 +30,8 @@ MAX_WHOLE_MB = 250  # JSON and workbooks, which are held in memory whole
 MAX_MEMBERS = 100_000
 
 # zipfile raises NotImplementedError for a method of compression that it lacks.
-UNPACKING_ERRORS = (
+DAMAGE: tuple[type[Exception], ...] = (
+    *(OSError, EOFError, UnicodeError, csv.Error, pa.ArrowException),
     *(zlib.error, isal_zlib.error, lzma.LZMAError),
     *(zipfile.BadZipFile, NotImplementedError, CalamineError),
 )
@@ -60,7 +62,7 @@ class Stream:
     def of(cls, source: Path | bytes, name: str = "", form: str = "text") -> Self:
         if isinstance(source, bytes):
             return cls(partial(io.BytesIO, source), len(source), name, form=form)
-        return cls(partial(source.open, "rb"), source.stat().st_size)
+        return cls(lambda: source.open("rb"), source.stat().st_size)
 
     @contextmanager
     def open(self) -> Iterator[tuple[Any, Callable[[], float]]]:

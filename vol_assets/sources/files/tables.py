@@ -21,7 +21,7 @@ from vol_assets.market.chain import ChainError
 from vol_assets.sources.files.cells import EMPTY, tidy
 from vol_assets.sources.files.layout import Form, NoTable
 from vol_assets.sources.files.paths import printable
-from vol_assets.sources.files.streams import MAX_GB, UNPACKING_ERRORS, Stream, refuse_past, streams
+from vol_assets.sources.files.streams import DAMAGE, MAX_GB, Stream, refuse_past, streams
 
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 1_000
@@ -33,7 +33,6 @@ _TITLE_LINES = 50
 _CELL_LINES = 100  # the most that a quoted cell is taken to span
 _SAMPLE_ROWS = 40
 _SEPARATORS = ",;\t|"
-_DAMAGE = (OSError, EOFError, UnicodeError, csv.Error, pa.ArrowException, *UNPACKING_ERRORS)
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,7 @@ class ParquetTable:
     def __init__(self, stream: Stream, form: Form) -> None:
         self._stream, self.name = stream, stream.name
         self.titles: list[list[str]] = []
+        self.separator = ""
         with stream.open() as (data, _), pyarrow.parquet.ParquetFile(data) as file:
             metadata = file.metadata
             groups = map(metadata.row_group, range(metadata.num_row_groups))
@@ -97,13 +97,14 @@ class TextTable:
         if not head.strip() and stream.form == "text":
             raise NoTable("it is empty")
         lines = head.split("\n")[: -1 if len(head) == _HEAD_CHARACTERS else None]
-        header, self._separator = _find_header(lines[:_TITLE_LINES], form)
+        header, self.separator = _find_header(lines[:_TITLE_LINES], form)
         self._lines_above = header + 1
-        *self.titles, names = (_split(line, self._separator) for line in lines[: header + 1])
-        rows = (_split(line, self._separator) for line in lines[header + 1 :])
+        *self.titles, names = (_split(line, self.separator) for line in lines[: header + 1])
+        rows = (_split(line, self.separator) for line in lines[header + 1 :])
         rows = (row for row in rows if len(row) - row.count("") > 1 and row != names)
         sample = [row for row in islice(rows, _SAMPLE_ROWS) if re.search(r"\d", "".join(row))]
-        names = _align(names, sample) if sample else names
+        is_short = form.short_rows and all(len(row) <= len(names) for row in sample)
+        names = _align(names, sample) if sample and not is_short else names
         refuse_past(len(names), MAX_COLUMNS, "columns")
         sample = [row for row in sample if len(row) == len(names)]
         self.layout = form.layout(names, sample, self.titles[-1] if self.titles else ())
@@ -129,7 +130,7 @@ class TextTable:
         ragged = []
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-            ragged.append((first_line + row.number - 1, _split(row.text, self._separator)))
+            ragged.append((first_line + row.number - 1, _split(row.text, self.separator)))
             return "skip"
 
         wanted = [str(i) for i in sorted({0, *self.layout.positions()})]
@@ -138,7 +139,7 @@ class TextTable:
             pa.BufferReader(block),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block)),
             pyarrow.csv.ParseOptions(
-                delimiter=self._separator,
+                delimiter=self.separator,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
@@ -159,7 +160,7 @@ class TextTable:
     def _check_no_rows_in_quotes(self, block: str, rows: int, first_line: int) -> None:
         """A cell may span lines, but not lines that are as wide as rows."""
         lines, width = block.split("\n"), len(self.layout.names)
-        wide = sum(line.count(self._separator) >= width - 1 for line in lines)
+        wide = sum(line.count(self.separator) >= width - 1 for line in lines)
         if wide > rows - lines[:-1].count(""):
             odd = next((i for i, line in enumerate(lines) if line.count('"') % 2), 0)
             raise ChainError(f'line {first_line + odd} has a quote (") that is not closed')
@@ -241,6 +242,6 @@ def naming(name: str) -> Iterator[None]:
         yield
     except ChainError as error:
         raise type(error)(printable(f"{prefix}{error}")) from None
-    except _DAMAGE as error:
+    except DAMAGE as error:
         cause = getattr(error, "strerror", None) or error
         raise ChainError(printable(f"{prefix}it is damaged or can't be opened: {cause}")) from error
