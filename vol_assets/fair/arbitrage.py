@@ -1,4 +1,4 @@
-"""The no-arbitrage conditions on the splines' coefficients, and the step that enforces them."""
+"""The step that makes the smooth fit free of arbitrage, exactly."""
 
 import daqp
 import numpy as np
@@ -9,25 +9,8 @@ from vol_assets.fair.smoothing import SmoothFit
 
 _MARGIN = 0.05  # a condition must hold by this share of the size that the smooth fit expects of it
 
-_RISE = spline.BERNSTEIN_RISE.reshape(-1, spline.SIZE)
-_OWN_ROWS = np.vstack([_RISE, spline.TAIL_EXCESS, spline.TAIL_GAIN[:1]])
-_OWN_BOUNDS = np.append(np.zeros(len(_OWN_ROWS) - 1), -1.0)
-_FIXED_ROWS = np.vstack([_OWN_ROWS, -np.eye(spline.SIZE)])
 _AT_KNOTS = np.searchsorted(penalties.POINTS, spline.KNOTS)
 _MIDDLE = spline.SIZE // 2
-
-
-def conditions(later: Floats | None) -> tuple[Floats, Floats]:
-    """A and b such that coefficients c with A·c > b are free of arbitrage, before those `later`.
-
-    In order: g rises on every piece and in both tails; it stays above zero; each coefficient is
-    below the later one; and both tails are lighter, in that their exponents γ are nearer to 1.
-    """
-    if later is None:
-        return _OWN_ROWS, _OWN_BOUNDS
-    power = (spline.TAIL_EXCESS @ later) / (1 + spline.TAIL_GAIN @ later)
-    lighter = power[:, None] * spline.TAIL_GAIN - spline.TAIL_EXCESS
-    return np.vstack([_FIXED_ROWS, lighter]), np.concatenate([_OWN_BOUNDS, -later, -power])
 
 
 def enforce(fit: SmoothFit) -> Floats:
@@ -38,7 +21,7 @@ def enforce(fit: SmoothFit) -> Floats:
     """
     out, later = fit.coefficients.copy(), None
     for j, sizes in reversed(list(enumerate(_sizes(fit.shape)))):
-        rows, bounds = conditions(later)
+        rows, bounds = spline.conditions(later)
         if later is None:
             safe = np.full(spline.SIZE, min(fit.shape.total_vols[j, 0], 0.1))
         else:
@@ -53,7 +36,7 @@ def enforce(fit: SmoothFit) -> Floats:
 
 
 def _sizes(shape: penalties.Shape) -> Floats:
-    """What each of `conditions` is expected to hold by: a row for each expiry."""
+    """What each of `spline.conditions` is expected to hold by: a row for each expiry."""
     rises, steps = shape.rises.values[:, _AT_KNOTS], np.roll(shape.steps.values, -1, axis=0)
     on_pieces = np.repeat(np.minimum(rises[:, 1:], rises[:, :-1]), spline.DEGREE + 1, axis=1)
     excesses = spline.MILLS_RATIO * rises[:, [0, -1]]
@@ -61,10 +44,13 @@ def _sizes(shape: penalties.Shape) -> Floats:
 
 
 def _distance(fit: SmoothFit, expiry: int) -> Floats:
-    """The quadratic cost of a move: in the quotes' errors, and far less in the density."""
-    quotes, vol = fit.quote_rows(expiry), fit.shape.total_vols[expiry, 0]
-    density = penalties.RISE / (fit.shape.rises.values[expiry] + 0.1 * vol)[:, None]
-    return quotes.T @ quotes + 0.3 * density.T @ density + np.eye(spline.SIZE) * 10 / vol**2
+    """The quadratic cost of a move: in the quotes' errors, and less in the density and tails."""
+    shape, vol = fit.shape, fit.shape.total_vols[expiry, 0]
+    density = penalties.RISE / (shape.rises.values[expiry] + 0.1 * vol)[:, None]
+    power = spline.tail_power(fit.coefficients[expiry]).clip(1e-3 * vol)[:, None]
+    tails = (spline.TAIL_EXCESS / power - spline.TAIL_GAIN) / shape.g.values[expiry, [0, -1], None]
+    rows = np.vstack([fit.quote_rows(expiry), 0.5 * density, 10 * tails])
+    return rows.T @ rows + np.eye(spline.SIZE) * 10 / vol**2
 
 
 def _least_move(distance: Floats, rows: Floats, shortfall: Floats) -> Floats:

@@ -4,7 +4,7 @@ The notation is that of `spline`. Time runs by the at-the-money total vol σ(T),
 linear between expiries, and grows after the last at that expiry's average rate.
 
 - Up to the last expiry, s is a blend of its neighbours that is linear in σ, with s = 0 today. Both
-  no-arbitrage conditions are linear, so they hold for every blend.
+  no-arbitrage conditions are linear, so they hold for every blend. `gaps` adds more neighbours.
 - After it, the price is g(Z − δ)·exp(δ·Z − δ²/2), where δ is the growth of σ. That is increasing in
   Z, and its Lorenz curve is the last one's at z − δ, which falls as δ grows.
 """
@@ -19,6 +19,7 @@ from scipy.special import erfcx, log_ndtr, ndtr, ndtri_exp
 
 from vol_assets.arrays import Floats, Ints
 from vol_assets.fair import spline
+from vol_assets.fair.gaps import fill_gaps
 from vol_assets.pricing.black import invert
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -51,7 +52,7 @@ class Distribution:
     coefficients: Floats  # a row for each maturity
 
     def at(self, k: Floats, maturity: Floats) -> Points:
-        return self._at(k, self._moments(maturity))
+        return self._splines.at(k, self._moments(maturity))
 
     def total_vol(self, k: Floats, maturity: Floats) -> Floats:
         return np.asarray(invert(k, self.at(k, maturity).log_price)[0])
@@ -59,26 +60,24 @@ class Distribution:
     def splines(self, maturity: Floats) -> Floats:
         """The coefficients at each maturity, which must not be past the last expiry."""
         when = self._moments(maturity)
-        return _blend(self._rows, when.row, when.share[:, None])
+        return _blend(self._splines.rows, when.row, when.share[:, None])
 
     @cached_property
-    def _rows(self) -> Floats:
-        return np.vstack([np.zeros(spline.SIZE), self.coefficients])
-
-    @cached_property
-    def _polynomials(self) -> tuple[Floats, Floats]:
-        rows = self._rows
-        return spline.pieces(spline.GAIN_PIECES, rows), spline.pieces(spline.S_PIECES, rows)
-
-    @cached_property
-    def _atm_total_vols(self) -> Floats:
+    def _nodes(self) -> tuple[Floats, Floats, Floats]:
+        """The times, splines and at-the-money total vols of today, the expiries and long gaps."""
+        rows = np.vstack([np.zeros(spline.SIZE), self.coefficients])
         zeros = np.zeros(len(self.maturities))
-        expiries = _Moments(np.arange(1, len(zeros) + 1), zeros + 1, zeros, zeros, zeros)
-        vols = invert(zeros, self._at(zeros, expiries).log_price)[0]
-        return np.maximum.accumulate(np.append(0.0, vols))
+        expiries = _Moments(np.arange(1, len(rows)), zeros + 1, zeros, zeros, zeros)
+        vols = invert(zeros, _Splines(rows).at(zeros, expiries).log_price)[0]
+        vols = np.maximum.accumulate(np.append(0.0, vols))
+        return fill_gaps(np.append(0.0, self.maturities), rows, vols)
+
+    @cached_property
+    def _splines(self) -> "_Splines":
+        return _Splines(self._nodes[1])
 
     def _moments(self, maturity: Floats) -> _Moments:
-        times, vols = np.append(0.0, self.maturities), self._atm_total_vols
+        times, _, vols = self._nodes
         row = np.minimum(np.searchsorted(times, maturity), len(times) - 1)
         span, before, after = times[row] - times[row - 1], vols[row - 1], vols[row]
         elapsed = np.minimum((maturity - times[row - 1]) / span, 1.0)
@@ -93,9 +92,19 @@ class Distribution:
             shift_rate=np.where(late, late_vol / (2 * maturity), 0.0),
         )
 
-    def _at(self, k: Floats, when: _Moments) -> Points:
+
+class _Splines:
+    """Splines in order of time, the first of them today's, and the formulas that read them."""
+
+    def __init__(self, rows: Floats) -> None:
+        self.rows = rows
+        self._polynomials = tuple(
+            spline.pieces(matrix, rows) for matrix in (spline.GAIN_PIECES, spline.S_PIECES)
+        )
+
+    def at(self, k: Floats, when: _Moments) -> Points:
         target = k - 0.5 * when.shift**2
-        gain = _blend(self._rows @ spline.GAIN_AT_KNOTS[[0, -1]].T, when.row, when.share[:, None])
+        gain = _blend(self.rows @ spline.GAIN_AT_KNOTS[[0, -1]].T, when.row, when.share[:, None])
         edges = np.log1p(gain) + when.shift[:, None] * spline.EDGE * spline.SIDES
         region = np.where(target < edges[:, 0], 0, np.where(target > edges[:, 1], 1, 2))
         out = np.empty((3, len(k)))
@@ -121,7 +130,7 @@ class Distribution:
     def _tail(self, k: Floats, when: _Moments, tail: int) -> Points:
         """w is the normal score counted inward, so that Φ(w) is the tail's probability."""
         side, row, shift = spline.SIDES[tail], when.row, when.shift
-        means, excesses = self._rows @ spline.TAIL_GAIN[tail], self._rows @ spline.TAIL_EXCESS[tail]
+        means, excesses = self.rows @ spline.TAIL_GAIN[tail], self.rows @ spline.TAIL_EXCESS[tail]
         mean, excess = 1 + _blend(means, row, when.share), _blend(excesses, row, when.share)
         power = excess / mean  # |γ − 1|
         gamma = 1 - side * power

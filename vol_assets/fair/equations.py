@@ -10,12 +10,24 @@ import numpy as np
 from scipy.linalg import solveh_banded
 
 from vol_assets.arrays import Floats, Ints
-from vol_assets.compiled import kernel, vector_kernel
-from vol_assets.fair.spline import DEGREE, KNOTS, PIECES, S_PIECES, SIZE, locate, piece_of
+from vol_assets.compiled import vector_kernel
+from vol_assets.fair.spline import (
+    DEGREE,
+    EDGE,
+    GAIN_PIECES,
+    KNOTS,
+    PIECES,
+    S_PIECES,
+    SIZE,
+    evaluate,
+    piece_of,
+    pieces,
+)
 
 WIDTH = DEGREE + 1
 _REACH = 2  # a roughness matrix couples points this far apart
 _LONGEST_MOVE = 0.4  # of a quote's z in one step
+_SHORTEST_MOVE = 0.002  # a shorter one changes a vol by about a millionth of itself
 
 # The B-splines that are not zero on each piece: piece, power, B-spline.
 _LOCAL_BASIS = np.array([S_PIECES[i, :WIDTH, i : i + WIDTH] for i in range(PIECES)], order="C")
@@ -51,42 +63,63 @@ class NormalEquations:
         return np.asarray(found).reshape(-1, SIZE)
 
 
-@kernel
-def price_rows(
-    gains: Floats, expiry: Ints, k: Floats, z: Floats, move: bool
-) -> tuple[Ints, Floats, Floats]:
-    """Each out-of-the-money price as row·c − offset: the start, the rows and the offsets.
+class LinearPrices:
+    """Out-of-the-money prices as row·c − offset, where each row's coefficients c begin at `start`.
 
     At a fixed z a price is linear in the coefficients, and it is stationary in z where g(z) is
-    the strike. With `move`, each z is first moved towards that point, in place.
+    the strike. So this is the price to first order, once z has followed g there.
     """
-    start, rows, offset = np.empty(len(k), np.int64), np.empty((len(k), WIDTH)), np.empty(len(k))
-    for q in range(len(k)):
-        if move:
-            found = locate(gains, expiry[q], 1.0, 0.0, k[q], z[q])[0]
-            z[q] = min(max(found, z[q] - _LONGEST_MOVE), z[q] + _LONGEST_MOVE)
-        piece = piece_of(z[q])
-        t = z[q] - KNOTS[piece]
-        density = math.exp(-0.5 * z[q] ** 2) / math.sqrt(2 * math.pi)
-        for a in range(WIDTH):
-            value = 0.0
-            for power in range(DEGREE, -1, -1):
-                value = value * t + _LOCAL_BASIS[piece, power, a]
-            rows[q, a] = value * density
-        outward = -z[q] if k[q] < 0 else z[q]
-        offset[q] = abs(math.expm1(k[q])) * 0.5 * math.erfc(outward * math.sqrt(0.5))
-        start[q] = expiry[q] * SIZE + piece
-    return start, rows, offset
+
+    def __init__(self, expiry: Ints, k: Floats, z: Floats) -> None:
+        self.start, self.rows = np.empty(len(k), np.int64), np.empty((len(k), WIDTH))
+        self.offset = np.empty(len(k))
+        self._state = expiry, np.expm1(k), z.copy(), self.start, self.rows, self.offset
+        self.follow(np.zeros((expiry.max() + 1, SIZE)), moves=0)
+
+    def follow(self, coefficients: Floats, moves: int = 3) -> Floats:
+        """Linearise about these splines, and give their prices."""
+        gains = pieces(GAIN_PIECES, coefficients)
+        return np.asarray(_follow(coefficients.ravel(), gains, moves, *self._state))
 
 
 @vector_kernel
-def products(start: Ints, rows: Floats, coefficients: Floats) -> Floats:
-    """row·c for each row, where c begins at `start` in the flat `coefficients`."""
-    out = np.zeros(len(start))
-    for q in range(len(start)):
+def _follow(
+    coefficients: Floats,
+    gains: Floats,
+    moves: int,
+    expiry: Ints,
+    moneyness: Floats,
+    z: Floats,
+    start: Ints,
+    rows: Floats,
+    offset: Floats,
+) -> Floats:
+    prices = np.empty(len(z))
+    for q in range(len(z)):
+        now = z[q]
+        for _ in range(moves):  # Newton's method, which must survive a g that is not yet monotone
+            piece = piece_of(now)
+            gain, rise = evaluate(gains, expiry[q], 1.0, piece, now - KNOTS[piece])
+            move = (moneyness[q] - gain) / max(rise, 1e-12)
+            now = min(max(now + move, z[q] - _LONGEST_MOVE, -EDGE), z[q] + _LONGEST_MOVE, EDGE)
+            if abs(move) < 10 * _SHORTEST_MOVE:
+                break
+        if moves == 0 or abs(now - z[q]) > _SHORTEST_MOVE:
+            z[q], piece = now, piece_of(now)
+            t, density = now - KNOTS[piece], math.exp(-0.5 * now * now) / math.sqrt(2 * math.pi)
+            for a in range(WIDTH):
+                value = 0.0
+                for power in range(DEGREE, -1, -1):
+                    value = value * t + _LOCAL_BASIS[piece, power, a]
+                rows[q, a] = value * density
+            outward = -now if moneyness[q] < 0 else now
+            offset[q] = abs(moneyness[q]) * 0.5 * math.erfc(outward * math.sqrt(0.5))
+            start[q] = expiry[q] * SIZE + piece
+        price = -offset[q]
         for a in range(WIDTH):
-            out[q] += rows[q, a] * coefficients[start[q] + a]
-    return out
+            price += rows[q, a] * coefficients[np.uint64(start[q] + a)]
+        prices[q] = price
+    return prices
 
 
 @vector_kernel
@@ -106,16 +139,20 @@ def _add_rows(
 def _add_roughness(
     band: Floats, right: Floats, start: Ints, rows: Floats, pull: Floats, roughness: Floats
 ) -> None:
-    points = start.shape[1]
+    points, padding = start.shape[1], _REACH + WIDTH
+    pulled = np.empty(2 * padding)  # (roughness·rows)[i], from _REACH before its start
     for j in range(len(start)):
         for i in range(points):
+            pulled[:] = 0.0
+            for m in range(max(i - _REACH, 0), min(i + _REACH + 1, points)):
+                first = np.uint64(start[j, m] - start[j, i] + _REACH)
+                for b in range(WIDTH):
+                    pulled[first + np.uint64(b)] += roughness[i, m] * rows[j, m, b]
             for a in range(WIDTH):
-                at = start[j, i] + a
+                at = np.uint64(start[j, i] + a)
                 right[at] -= rows[j, i, a] * pull[j, i]
-                for m in range(max(i - _REACH, 0), min(i + _REACH + 1, points)):
-                    weighted, d = roughness[i, m] * rows[j, i, a], start[j, m] - at
-                    for b in range(max(-d, 0), WIDTH):
-                        band[at, d + b] += weighted * rows[j, m, b]
+                for d in range(padding):
+                    band[at, d] += rows[j, i, a] * pulled[_REACH + a + d]
 
 
 @vector_kernel

@@ -14,6 +14,7 @@ _BASIS_POINT = 1e-4
 _LEAST_HALF_SPREAD = 0.5 * _BASIS_POINT  # of vol: what a locked quote counts as
 _LEAST_SHARE_OF_USUAL = 0.1  # no quote is trusted as if its spread were less, against its expiry's
 _FURTHEST = spline.EDGE - 0.3  # a price further out is far less than any tick
+_LARGEST_TOTAL_VOL = 3.7  # past this, nearly all of the forward would lie in the right tail
 
 
 def fit_fair_surface(surface: Surface) -> FairSurface:
@@ -38,10 +39,13 @@ def fit_fair_surface(surface: Surface) -> FairSurface:
 def fit_distribution(quotes: pd.DataFrame) -> Distribution:
     """Fit a frame with the columns maturity, log_moneyness, bid_vol, implied_vol and ask_vol."""
     columns = _columns(quotes)
+    columns = columns[:, np.argsort(columns[1], kind="stable")]
     k, t, _, mid, _ = columns
-    in_reach = np.abs(smoothing.normal_score(k, mid * np.sqrt(t))) < _FURTHEST
+    total_vol = mid * np.sqrt(t)
+    in_reach = np.abs(smoothing.normal_score(k, total_vol)) < _FURTHEST
+    in_reach &= total_vol < _LARGEST_TOTAL_VOL
     if not in_reach.any():
-        raise ValueError("no quote is near enough to the forward to fit a fair surface")
+        raise ValueError("every quote is too far from the forward, or too high in vol, to fit")
     k, t, bid, mid, ask = columns[:, in_reach]
     maturities, expiry = np.unique(t, return_inverse=True)
     usual = np.exp(np.bincount(expiry, np.log(ask - bid)) / np.bincount(expiry))

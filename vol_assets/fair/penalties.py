@@ -22,12 +22,14 @@ from vol_assets.fair.spline import CENTRES, KNOTS, PIECES, SIZE
 # Weights, against quotes' errors in half-spreads.
 _DENSITY_WEIGHT = 0.1
 _LOCAL_VOL_WEIGHT = 0.03
-_TAIL_WEIGHT = 100.0
+_TAIL_WEIGHT = 3000.0
 _LEAST_HOLD = 0.03
 
 _WING = 3.5  # past this z, a slope is penalised far more than a bend, so that the wings level off
 _LOW_PRICE = 0.03  # below this share of the forward, g tends to fall as 1/|z| and not as e^z
+_LEAST_PRICE = 1e-3  # of the forward: nearer to zero, the splines lose their precision
 _STEEPEST_TAILS = 1.2, 3.0  # of g′/g at the left edge and the right, where 4.7 has no mean
+_TILT = 0.2  # the tails' slopes grow by at least this share from the first expiry to the last
 _LEAST_STEP = 0.003  # of the step that a flat term structure would have
 _FASTEST_FALL, _FASTEST_RISE = 3.0, 10.0  # factors in one Gauss-Newton step
 
@@ -71,12 +73,14 @@ class Positive:
 
     values: Floats
     hold: Floats
+    has_crossed: bool = False  # one of the splines' own values is not positive
 
     @classmethod
     def of(cls, values: Floats) -> "Positive":
         return cls(values, np.full(values.shape, _LEAST_HOLD))
 
     def follow(self, found: Floats, floor: Floats | float) -> None:
+        self.has_crossed = bool(found.min() <= 0)
         lowest = self.values / _FASTEST_FALL
         self.hold = np.maximum(self.hold * np.where(found < lowest, 4.0, 0.7), _LEAST_HOLD)
         highest = self.values * _FASTEST_RISE
@@ -92,13 +96,17 @@ class Shape:
         self._flat_step = vol * (np.diff(maturities, prepend=0.0) / (2 * maturities))[:, None]
         step = np.diff(isotonic_regression(total_vols).x, prepend=0.0)[:, None]
         step = np.maximum(step, 0.3 * self._flat_step)
-        g = np.maximum(np.exp(vol * POINTS - 0.5 * vol**2), 1e-3)
+        g = np.maximum(np.exp(vol * POINTS - 0.5 * vol**2), _LEAST_PRICE)
         self.g, self.rises = Positive.of(g), Positive.of(vol * _damped(g))
         self.steps = Positive.of(step * _damped(g)[:, _NEAREST_POINT])
         self._start = SIZE * np.arange(len(maturities))[:, None] + _PIECE
 
+    @property
+    def is_settled(self) -> bool:
+        return not (self.g.has_crossed or self.rises.has_crossed or self.steps.has_crossed)
+
     def follow(self, coefficients: Floats) -> None:
-        self.g.follow(1 + coefficients @ GAIN.T, 1e-4)
+        self.g.follow(1 + coefficients @ GAIN.T, _LEAST_PRICE)
         g = _damped(self.g.values)
         self.rises.follow(coefficients @ RISE.T, 0.02 * self.total_vols * g)
         steps = coefficients.copy()
@@ -136,7 +144,7 @@ class Shape:
         inside = np.log(self.rises.values[:, _NEAR_EDGES] / g[:, _NEAR_EDGES])
         slope = np.exp([isotonic_regression(side).x for side in inside.T]).T
         slope /= (1 + (slope / _STEEPEST_TAILS) ** 4) ** 0.25
-        slope *= 1 - 0.1 / count * np.arange(count - 1, -1, -1)[:, None]
+        slope *= 1 - _TILT / count * np.arange(count - 1, -1, -1)[:, None]
         weight = _TAIL_WEIGHT / g[:, _EDGES] ** 2
         edges = _LOCAL_RISE[_EDGES], _LOCAL_GAIN[_EDGES]
         for rise, gain in edges, (_LOCAL_TAIL_RISE, _LOCAL_TAIL_GAIN):

@@ -10,18 +10,19 @@ import numpy as np
 
 from vol_assets.arrays import Floats, Ints
 from vol_assets.fair import spline
-from vol_assets.fair.equations import WIDTH, NormalEquations, price_rows, products
+from vol_assets.fair.equations import WIDTH, LinearPrices, NormalEquations
 from vol_assets.fair.penalties import Shape
 
-_MOST_STEPS = 14
-_FIRST_PULL = 4  # the step from which quotes near or past their bid or ask are weighed up
-_FIRST_SMOOTHING = 30.0  # times the final weight of roughness, and halved in each step
-_SETTLED = 0.03  # no price moved by more in the last step
+_FEWEST_STEPS, _MOST_STEPS = 6, 12
+_FIRST_PULL = 3  # the step from which quotes near or past their bid or ask are weighed up
+# The first steps, whose errors say little, are smoother and slower to call a quote an outlier.
+_FIRST_SMOOTHING, _FIRST_TOLERANCE, _EASING = 60.0, 30.0, 3.0
 
 # Errors are in half-spreads.
 _NEAR_EDGE = 0.8
 _MOST_PULL = 100.0
 _OUTLIER = 3.0
+_SETTLED = 0.03  # the prices' last move, as a root mean square
 
 
 class Quotes(NamedTuple):
@@ -37,15 +38,17 @@ class Quotes(NamedTuple):
 class SmoothFit(NamedTuple):
     coefficients: Floats  # a row for each expiry
     shape: Shape
-    start: Ints  # the quotes' weighted rows in the last step, as `NormalEquations` takes them
-    rows: Floats
+    prices: LinearPrices  # as in the last step, with the weights that they had
+    weight: Floats
+    bounds: Ints  # where each expiry's quotes start, and where the last one's end
 
     def quote_rows(self, expiry: int) -> Floats:
         """The matrix from a change in one expiry's coefficients to its quotes' weighted errors."""
-        mine = np.flatnonzero(self.start // spline.SIZE == expiry)
-        columns = self.start[mine, None] % spline.SIZE + np.arange(WIDTH)
-        matrix = np.zeros((len(mine), spline.SIZE))
-        np.put_along_axis(matrix, columns, self.rows[mine], axis=1)
+        mine = slice(*self.bounds[expiry : expiry + 2])
+        rows = self.prices.rows[mine] * np.sqrt(self.weight[mine, None])
+        columns = self.prices.start[mine, None] % spline.SIZE + np.arange(WIDTH)
+        matrix = np.zeros((len(rows), spline.SIZE))
+        matrix[np.arange(len(rows))[:, None], columns] = rows
         return matrix
 
 
@@ -55,35 +58,36 @@ def normal_score(k: Floats, total_vol: Floats) -> Floats:
 
 
 def smooth(quotes: Quotes, maturities: Floats) -> SmoothFit:
-    expiry, scale = quotes.expiry, 1 / quotes.half_spread
+    expiry, precision = quotes.expiry, quotes.half_spread**-2
+    bounds = np.searchsorted(expiry, np.arange(len(maturities) + 1))
+
+    def by_expiry(values: Floats) -> Floats:
+        return np.add.reduceat(values, bounds[:-1]) / np.diff(bounds)
+
     z = normal_score(quotes.k, quotes.total_vol)
     near = np.exp(-z * z)
-    shape = Shape(
-        maturities, np.bincount(expiry, near * quotes.total_vol) / np.bincount(expiry, near)
-    )
-    coefficients = np.zeros((len(maturities), spline.SIZE))
+    shape = Shape(maturities, by_expiry(near * quotes.total_vol) / by_expiry(near))
+    prices = LinearPrices(expiry, quotes.k, z)
+    # The first guess at z is good to a few percent of a price, whatever its spread.
+    weight = 1 / (quotes.half_spread**2 + (0.02 * (quotes.price + prices.offset)) ** 2)
     pull, last = np.ones(len(z)), np.zeros(len(z))
-    for step in range(_MOST_STEPS):
-        gains = spline.pieces(spline.GAIN_PIECES, coefficients)
-        start, rows, offset = price_rows(gains, expiry, quotes.k, z, step > 0)
-        target = quotes.price + offset
-        error = (products(start, rows, coefficients.ravel()) - target) * scale
-        if step > _FIRST_PULL + 2 and np.abs(error - last).max() < _SETTLED:
-            break
-        last, squared = error, error * error
-        if step == 0:  # the guess at z is good to a few percent of a price, whatever its spread
-            weight = 1 / (1 + (0.02 * target * scale) ** 2)
-        else:
-            if step >= _FIRST_PULL:
-                pull = _pull_harder(pull, squared)
-            weight = _robust(pull, squared / (_OUTLIER * max(1.0, 30 / 3**step)) ** 2)
-        weight *= scale * scale
+    for step in range(1, _MOST_STEPS + 1):
         equations = NormalEquations(len(maturities))
-        equations.add_rows(start, rows, target, weight)
-        shape.penalise(equations, max(1.0, _FIRST_SMOOTHING / 2**step))
+        equations.add_rows(prices.start, prices.rows, quotes.price + prices.offset, weight)
+        shape.penalise(equations, max(1.0, _FIRST_SMOOTHING / _EASING**step))
         coefficients = equations.solve()
         shape.follow(coefficients)
-    return SmoothFit(coefficients, shape, start, rows * np.sqrt(weight)[:, None])
+        found = prices.follow(coefficients)
+        moved = np.mean((found - last) ** 2 * precision)
+        if step >= _FEWEST_STEPS and moved < _SETTLED**2 and shape.is_settled:
+            break
+        last, squared = found, (found - quotes.price) ** 2 * precision
+        if step >= _FIRST_PULL:
+            pull = _pull_harder(pull, squared)
+        squared /= (_OUTLIER * max(1.0, _FIRST_TOLERANCE / _EASING**step)) ** 2
+        trust = np.exp(-by_expiry(np.log1p(squared)))  # of an expiry as a whole
+        weight = precision * _robust(pull, squared) * trust[expiry]
+    return SmoothFit(coefficients, shape, prices, weight, bounds)
 
 
 def _pull_harder(pull: Floats, squared_error: Floats) -> Floats:

@@ -42,7 +42,7 @@ TAIL_PROBABILITY = float(ndtr(-EDGE))
 MILLS_RATIO = TAIL_PROBABILITY * math.sqrt(2 * math.pi) * math.exp(0.5 * EDGE**2)  # Φ/φ at −EDGE
 SIDES = np.array([-1.0, 1.0])  # the left tail and the right
 
-_BASIS = BSpline(_ALL_KNOTS, np.eye(SIZE), DEGREE)
+BASIS = BSpline(_ALL_KNOTS, np.eye(SIZE), DEGREE)
 _POWERS = np.arange(DEGREE + 2)
 
 # The piece in which each cell of an even grid starts. No cell holds two knots.
@@ -53,8 +53,8 @@ _PIECE_AT = np.searchsorted(KNOTS[1:-1], _CELLS, side="right")
 
 def gain_matrix(z: Floats, order: int = 0) -> Floats:
     """The matrix from coefficients to a derivative of g − 1 at `z`."""
-    lower = order * _BASIS(z, order - 1) if order else 0.0
-    return z[:, None] * _BASIS(z, order) + lower - _BASIS(z, order + 1)
+    lower = order * BASIS(z, order - 1) if order else 0.0
+    return z[:, None] * BASIS(z, order) + lower - BASIS(z, order + 1)
 
 
 def _taylor(derivatives: list[Floats]) -> Floats:
@@ -62,13 +62,13 @@ def _taylor(derivatives: list[Floats]) -> Floats:
 
 
 # Matrices from coefficients to each piece's polynomial in z less its first knot: piece, power.
-S_PIECES = _taylor([_BASIS(KNOTS[:-1], n) for n in _POWERS])
+S_PIECES = _taylor([BASIS(KNOTS[:-1], n) for n in _POWERS])
 GAIN_PIECES = _taylor([gain_matrix(KNOTS[:-1], n) for n in _POWERS])
 
 GAIN_AT_KNOTS = gain_matrix(KNOTS)
 
 # Matrices to the mean of g − 1 in each tail, and to that mean's distance from g − 1 at the edge.
-TAIL_GAIN = SIDES[:, None] * _BASIS(SIDES * EDGE) / MILLS_RATIO
+TAIL_GAIN = SIDES[:, None] * BASIS(SIDES * EDGE) / MILLS_RATIO
 TAIL_EXCESS = SIDES[:, None] * (TAIL_GAIN - GAIN_AT_KNOTS[[0, -1]])
 
 
@@ -79,7 +79,28 @@ def _bernstein_rise() -> Floats:
     return (comb(n[:, None], n) / comb(DEGREE, n)) @ scaled
 
 
-BERNSTEIN_RISE = _bernstein_rise()
+_RISE = _bernstein_rise().reshape(-1, SIZE)
+_OWN_ROWS = np.vstack([_RISE, TAIL_EXCESS, TAIL_GAIN[:1]])
+_OWN_BOUNDS = np.append(np.zeros(len(_OWN_ROWS) - 1), -1.0)
+_FIXED_ROWS = np.vstack([_OWN_ROWS, -np.eye(SIZE)])
+
+
+def tail_power(coefficients: Floats) -> Floats:
+    """|γ − 1| in the left tail and the right."""
+    return (TAIL_EXCESS @ coefficients) / (1 + TAIL_GAIN @ coefficients)
+
+
+def conditions(later: Floats | None) -> tuple[Floats, Floats]:
+    """A and b such that coefficients c with A·c > b are free of arbitrage, before those `later`.
+
+    In order: g rises on every piece and in both tails; it stays above zero; each coefficient is
+    below the later one; and both tails are lighter, in that their exponents γ are nearer to 1.
+    """
+    if later is None:
+        return _OWN_ROWS, _OWN_BOUNDS
+    power = tail_power(later)
+    lighter = power[:, None] * TAIL_GAIN - TAIL_EXCESS
+    return np.vstack([_FIXED_ROWS, lighter]), np.concatenate([_OWN_BOUNDS, -later, -power])
 
 
 def pieces(matrix: Floats, coefficients: Floats) -> Floats:
@@ -109,15 +130,19 @@ def evaluate(
 
 
 @inlined
-def locate(
-    gains: Floats, row: int, share: float, shift: float, k: float, z: float
-) -> tuple[float, int]:
-    """Solve ln g(z) + shift·z = k in ±EDGE, by Newton's method from `z`. Gives z's piece too."""
+def _locate(gains: Floats, row: int, share: float, shift: float, k: float) -> float:
+    """Solve ln g(z) + shift·z = k in ±EDGE, by Newton's method inside a shrinking bracket."""
     low, high, target = -EDGE, EDGE, math.expm1(k)
-    piece = piece_of(z)
-    for _ in range(60):
+    piece = 0
+    for jump in 32, 16, 8, 4, 2, 1:
+        if piece + jump < PIECES:
+            after, before = gains[row, piece + jump, 0], gains[row - 1, piece + jump, 0]
+            piece += jump * (before + share * (after - before) < target)
+    z = 0.5 * (KNOTS[piece] + KNOTS[piece + 1])
+    for _ in range(100):
         if shift > 0.0:
             target = math.expm1(k - shift * z)
+        piece = piece_of(z)
         gain, rise = evaluate(gains, row, share, piece, z - KNOTS[piece])
         if gain > target:
             high = z
@@ -126,10 +151,9 @@ def locate(
         step = (target - gain) / (rise + shift * (1.0 + target))
         is_newton = low <= z + step <= high and abs(step) <= 0.5 * max(high - low, 1e-6)
         z = z + step if is_newton else 0.5 * (low + high)
-        piece = piece_of(z)
         if (is_newton and abs(step) < 1e-6) or high - low < 1e-12:
             break
-    return z, piece
+    return z
 
 
 @kernel
@@ -139,7 +163,8 @@ def read_off(
     """Rows of z, g, g′, s, and s less that of the spline before, for each strike."""
     out = np.empty((5, len(k)))
     for i in range(len(k)):
-        z, piece = locate(gains, row[i], share[i], shift[i], k[i], 0.0)
+        z = _locate(gains, row[i], share[i], shift[i], k[i])
+        piece = piece_of(z)
         t = z - KNOTS[piece]
         gain, out[2, i] = evaluate(gains, row[i], share[i], piece, t)
         before = evaluate(splines, row[i], 0.0, piece, t)[0]

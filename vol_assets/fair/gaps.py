@@ -1,0 +1,62 @@
+"""Splines for the time between two expiries that are far apart.
+
+A blend of two splines is exact for Bachelier's model, so across a long gap it leans towards that
+model's skew. Black's Lorenz curve is Φ(z − σ). Any spline has such a σ at each z, and blending
+those is exact for Black's model. The result is used as far as it is free of arbitrage.
+"""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from vol_assets.arrays import Floats
+from vol_assets.fair import spline
+
+_LARGEST_LEAN = 0.001  # of the vol, at one standard deviation from the forward
+_MOST_PARTS = 6
+_Z = np.unique(np.linspace(spline.KNOTS[:-1], spline.KNOTS[1:], 3))
+_S = spline.BASIS(_Z)
+_FIT = np.linalg.pinv(_S)
+_DENSITY = np.exp(-0.5 * _Z**2) / math.sqrt(2 * math.pi)
+_SIDE = np.where(_Z < 0, -1.0, 1.0)
+_BEYOND = ndtr(-np.abs(_Z))
+_LOW_PRICE = 0.05  # below this share of the forward there may be no room for a change
+_G = spline.gain_matrix(_Z)
+
+
+def fill_gaps(times: Floats, splines: Floats, vols: Floats) -> tuple[Floats, Floats, Floats]:
+    """The same times, splines and at-the-money total vols, with more of each in the long gaps."""
+    lean = np.diff(vols) ** 2 / (4 * (vols[1:] + vols[:-1]))
+    parts = np.minimum(np.ceil(np.sqrt(lean / _LARGEST_LEAN)), _MOST_PARTS).astype(int)
+    for j in np.flatnonzero(parts > 1)[::-1]:
+        shares = np.arange(1, parts[j]) / parts[j]
+        between = vols[j] + shares * (vols[j + 1] - vols[j])
+        elapsed = (between**2 - vols[j] ** 2) / (vols[j + 1] ** 2 - vols[j] ** 2)
+        times = np.insert(times, j + 1, times[j] + elapsed * (times[j + 1] - times[j]))
+        splines = np.insert(splines, j + 1, _between(splines[j : j + 2], shares), axis=0)
+        vols = np.insert(vols, j + 1, between)
+    return times, splines, vols
+
+
+def _between(ends: Floats, shares: Floats) -> Floats:
+    weights = np.column_stack([1 - shares, shares])
+    blends = weights @ ends
+    sigmas = _Z + _SIDE * ndtri(_BEYOND + _SIDE * _DENSITY * (ends @ _S.T))
+    s = _SIDE * (ndtr(-_SIDE * (_Z - weights @ sigmas)) - _BEYOND) / _DENSITY
+    wanted, g = s - blends @ _S.T, 1 + _G @ ends[1]
+    tapered = wanted * g**2 / (g**2 + _LOW_PRICE**2)
+    for change in wanted, tapered, 0.75 * wanted, 0.5 * wanted, 0.5 * tapered:
+        found = blends + change @ _FIT.T
+        if _are_in_order(ends[0], *found, ends[1]):
+            return np.asarray(found)
+    return np.asarray(blends)
+
+
+def _are_in_order(*splines: Floats) -> bool:
+    for earlier, later in pairwise(splines):
+        rows, bounds = spline.conditions(later)
+        if not (rows @ earlier > bounds if earlier.any() else later > 0).all():  # today's is 0
+            return False
+    return True
