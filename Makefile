@@ -40,4 +40,4 @@ node_modules/.package-lock.json: package-lock.json
 	npm ci --silent
 
 .env:
-	cp .env.example $@
+	{ cat .env.example; echo 'DAGSTER_HOME="$(CURDIR)/dagster_home"'; } > $@

@@ -1,135 +1,126 @@
-"""Time and peak memory of a backfill, and of one more day after it, as history grows.
+"""Time and peak memory of the daily job from the command line, beside those of a release.
 
-    python -m benchmarks.backfill FOLDER
+    python -m benchmarks.backfill FOLDER [--release CHECKOUT] [--parts days tickers year demo]
 
-FOLDER holds full closing chains, one day a file, as CSV or gzipped CSV with ISO dates. They are
-moved by whole weeks to fill a year, and keep all their columns.
+FOLDER holds full closing chains with contract symbols, one day a file, as CSV or gzipped CSV with
+ISO dates. They are moved by whole weeks to fill a year, and keep all their columns.
 """
 
 import argparse
-import gzip
-import os
-import re
-import subprocess
-import sys
 import tempfile
-import time
-from dataclasses import dataclass
-from datetime import date, timedelta
-from functools import cache
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
-from vol_assets.market.calendar import trading_days
-from vol_assets.sources.files import chain_files, read_chain
-from vol_assets.store.database import Database
-from vol_assets.store.marks import read_marks
+from benchmarks import jobs
+from benchmarks.jobs import run_job
+from vol_assets.market.demo import simulate_market
+from vol_assets.sources.files import chain_files
 
-FIRST_DAY = date(2024, 1, 2)
-_DATES = re.compile(rb"\d{4}-\d\d-\d\d|(?<=[A-Z])\d{6}(?=[CP]\d{8})")  # ISO, or in a symbol
-_COMMAND = "-m dagster asset materialize -m vol_assets.definitions --select group:daily"
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    cpu_seconds: float
-    peak_mb: float
+Measure = Callable[[Path, Path], dict[str, float]]  # of a checkout, with a new data folder
+_IDLE_RUNS = 3
 
 
-def write_days(originals: Path, folder: Path, count: int) -> list[Path]:
-    """Write chains for `count` trading days into `folder`, and a rates file beside it."""
-    dated = {read_chain(path).trade_date: path for path in chain_files(originals)}
-    days = trading_days(FIRST_DAY, FIRST_DAY + timedelta(2 * count + 10))[:count]
-    folder.mkdir()
-    for n, day in enumerate(days):
-        choices = [known for known in dated if known.weekday() == day.weekday()] or list(dated)
-        original = choices[n // 5 % len(choices)]
-        path = dated[original]
-        text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        (folder / f"{day}.csv.gz").write_bytes(gzip.compress(_moved(text, day - original), 1))
-    weekdays = pd.bdate_range(FIRST_DAY - timedelta(10), days[-1])
-    rates = pd.DataFrame({"observation_date": weekdays, "DTB3": 3.75})
-    rates.to_csv(folder.with_name("DTB3.csv"), index=False)
-    return sorted(folder.iterdir())
+def _idle_seconds(source: Path, data: Path, marks: int, checkout: Path) -> float:
+    return min(run_job(source, data, marks, checkout).seconds for _ in range(_IDLE_RUNS))
 
 
-def _moved(text: bytes, shift: timedelta) -> bytes:
-    @cache
-    def move(spelt: bytes) -> bytes:
-        in_symbol = len(spelt) == 6
-        day = date.fromisoformat("20" * in_symbol + spelt.decode()) + shift
-        return day.strftime("%y%m%d" if in_symbol else "%Y-%m-%d").encode()
+def days(originals: Path, work: Path, counts: list[int]) -> Measure:
+    files = jobs.write_days(originals, work / "all", max(counts) + 1)
 
-    return _DATES.sub(lambda match: move(match[0]), text)
+    def measure(checkout: Path, data: Path) -> dict[str, float]:
+        figures = {}
+        for count in counts:
+            source, own = (data.with_name(f"{data.name}_{end}{count}") for end in ("chains", ""))
+            source.mkdir()
+            for path in files[:count]:
+                (source / path.name).hardlink_to(path)
+            backfill = run_job(source, own, count, checkout)
+            idle = _idle_seconds(source, own, count, checkout)
+            (source / files[count].name).hardlink_to(files[count])
+            figures |= {
+                f"{count} days: backfill, s": backfill.seconds,
+                f"{count} days: each day, ms": 1e3 * (backfill.seconds - idle) / count,
+                f"{count} days: peak memory, MB": backfill.peak_mb,
+                f"{count} days: nothing new, s": idle,
+                f"{count} days: one more, s": run_job(source, own, count + 1, checkout).seconds,
+                f"{count} days: on disk, MB": sum(p.stat().st_size for p in own.rglob("*")) / 1e6,
+            }
+        return figures
 
-
-def start_job(source: Path, data_dir: Path) -> "subprocess.Popen[bytes]":
-    """Start the daily job as a user would. Its log goes beside the data folder."""
-    inherited = {name: value for name, value in os.environ.items() if name != "DAGSTER_HOME"}
-    variables = {
-        "VOL_SOURCE": str(source),
-        "VOL_RATES": str(source.with_name("DTB3.csv")),
-        "VOL_DATA_DIR": str(data_dir),
-        "DAGSTER_DISABLE_TELEMETRY": "1",
-    }
-    with data_dir.with_suffix(".log").open("wb") as log:
-        command = [sys.executable, *_COMMAND.split()]
-        return subprocess.Popen(
-            command, env=inherited | variables, cwd=source.parent, stdout=log, stderr=log
-        )
-
-
-def run_job(source: Path, data_dir: Path, days: int) -> Cost:
-    """Run the job to its end, and insist on a mark for each of the `days`."""
-    began, process = time.perf_counter(), start_job(source, data_dir)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds, process.returncode = time.perf_counter() - began, status
-    with Database.in_folder(data_dir).read() as db:
-        marks = len(read_marks(db))
-    if status or marks != days:
-        sys.exit(
-            f"{marks} marks for {days} days:\n{data_dir.with_suffix('.log').read_text()[-3000:]}"
-        )
-    peak_mb = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak_mb)
+    return measure
 
 
-def measure(files: list[Path], work: Path, days: int) -> dict[str, float]:
-    source, data_dir = work / f"chains_{days}", work / f"data_{days}"
+def tickers(originals: Path, work: Path, count: int) -> Measure:
+    source = work / "tickers"
+    jobs.write_tickers(chain_files(originals)[0], source, count)
+
+    def measure(checkout: Path, data: Path) -> dict[str, float]:
+        return {f"{count} tickers: one run, s": run_job(source, data, count, checkout).seconds}
+
+    return measure
+
+
+def year(work: Path, count: int, n_days: int) -> Measure:
+    """Small synthetic chains, in a file for each ticker, since only the idle run is timed."""
+    source, frames = work / "year", []
+    for day in simulate_market(seed=1, n_days=n_days, break_day=n_days // 2):
+        quotes = day.chain().quotes[["expiry", "strike", "is_call", "bid", "ask"]]
+        kept = quotes["expiry"].isin(quotes["expiry"].unique()[2::3])
+        frames.append(quotes[kept].assign(quote_date=day.trade_date))
     source.mkdir()
-    for path in files[:days]:
-        (source / path.name).hardlink_to(path)
-    backfill = run_job(source, data_dir, days)
-    idle = run_job(source, data_dir, days)
-    (source / files[days].name).hardlink_to(files[days])
-    daily = run_job(source, data_dir, days + 1)
-    return {
-        "days": days,
-        "backfill s": backfill.seconds,
-        "CPU s": backfill.cpu_seconds,
-        "peak MB": backfill.peak_mb,
-        "ms a day": 1e3 * (backfill.seconds - idle.seconds) / days,
-        "CPU ms a day": 1e3 * (backfill.cpu_seconds - idle.cpu_seconds) / days,
-        "rerun s": idle.seconds,
-        "next day s": daily.seconds,
-        "disk MB": sum(path.stat().st_size for path in data_dir.rglob("*")) / 1e6,
-    }
+    for name in map(jobs.ticker, range(count)):
+        pd.concat(frames).assign(ticker=name).to_parquet(source / f"{name}.parquet", index=False)
+    jobs.write_rates(source)
+
+    def measure(checkout: Path, data: Path) -> dict[str, float]:
+        what, marks = f"{n_days} days of {count} small chains", count * n_days
+        return {
+            f"{what}: backfill, s": run_job(source, data, marks, checkout).seconds,
+            f"{what}: nothing new, s": _idle_seconds(source, data, marks, checkout),
+        }
+
+    return measure
 
 
-def main() -> None:
+def demo(checkout: Path, data: Path) -> dict[str, float]:
+    module = "demo" if (checkout / "vol_assets/demo.py").exists() else "defs.demo"
+    data.mkdir()
+    nothing_compiled = {"NUMBA_CACHE_DIR": str(data / "kernels"), "VOL_SOURCE": "demo"}
+    process = jobs.start(["-m", f"vol_assets.{module}"], data / "log", checkout, **nothing_compiled)
+    return {"the first demo, s": jobs.cost_of(process).seconds}
+
+
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--release", type=Path, help="a checkout of the release to compare with")
+    parser.add_argument("--parts", nargs="+", default=["days", "tickers", "year", "demo"])
     parser.add_argument("--days", type=int, nargs="+", default=[25, 250])
-    args = parser.parse_args()
+    parser.add_argument("--tickers", type=int, default=100)
+    args = parser.parse_args(arguments)
+    checkouts = {"now": jobs.HERE} | ({"release": args.release} if args.release else {})
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
-        files = write_days(args.folder, work / "all", max(args.days) + 1)
-        measure(files, work, 1)  # compiles the kernels, if need be
-        table = pd.DataFrame([measure(files, work, days) for days in args.days])
-    print(table.round(1).to_string(index=False))
-    print("The cost a day leaves out that of a rerun: starting Python and Dagster, and reporting.")
+        parts: dict[str, Callable[[], Measure]] = {
+            "days": lambda: days(args.folder, work, args.days),
+            "tickers": lambda: tickers(args.folder, work, args.tickers),
+            "year": lambda: year(work, args.tickers, max(args.days)),
+            "demo": lambda: demo,
+        }
+        jobs.write_days(args.folder, work / "first", 2)
+        for name, checkout in checkouts.items():  # compiles the kernels, if need be
+            run_job(work / "first", work / f"first_{name}", 2, checkout)
+        for part in args.parts:
+            measure = parts[part]()
+            table = pd.DataFrame(
+                {name: measure(path, work / f"{part}_{name}") for name, path in checkouts.items()}
+            )
+            if args.release:
+                table["ratio"] = table["now"] / table["release"]
+            print(table.round(2).to_string(), end="\n\n", flush=True)
+    print("The cost of each day leaves out that of a run with nothing new.")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.backfill import run_job, start_job, write_days
+from benchmarks.jobs import run_job, start_job, write_days
 from vol_assets.store.database import Database
 
 _TIMINGS = ["fit_ms", "fitted_at", "captured_at"]

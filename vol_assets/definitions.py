@@ -4,16 +4,22 @@ import dagster as dg
 
 import vol_assets.defs
 from vol_assets.defs.alerts import alerts
-from vol_assets.defs.jobs import daily_job, rebuild_database
+from vol_assets.defs.jobs import correct_history, daily_job, rebuild_database
+from vol_assets.defs.preflight import checked_run
 from vol_assets.defs.resources import DatabaseResource, FredResource, YahooResource
 from vol_assets.defs.schedule import daily_schedule
 
 defs = dg.Definitions(
     assets=dg.load_assets_from_package_module(vol_assets.defs),
     asset_checks=dg.load_asset_checks_from_package_module(vol_assets.defs),
-    jobs=[daily_job, rebuild_database],
+    jobs=[correct_history, daily_job, rebuild_database],
     schedules=[daily_schedule],
     sensors=[alerts],
-    resources={"database": DatabaseResource(), "yahoo": YahooResource(), "fred": FredResource()},
+    resources={
+        "database": DatabaseResource(),
+        "yahoo": YahooResource(),
+        "fred": FredResource(),
+        "io_manager": checked_run,
+    },
     executor=dg.in_process_executor,  # a process for each step would cost more than the steps
 )

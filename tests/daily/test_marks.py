@@ -3,23 +3,28 @@
 import dataclasses
 from datetime import date
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from tests.daily.servers import new_york
-from tests.daily.synthetic import LOG, make_chain, rates_text, unpaired, zeroed
-from vol_assets.daily import fits, health
+from tests.daily.synthetic import LOG, make_chain, rates_text, true_params, unpaired, zeroed
+from vol_assets import heston_price
+from vol_assets.calibration.settings import FitSettings
+from vol_assets.daily import fit_days, fits
 from vol_assets.daily.load import load_archive, store_changes
-from vol_assets.daily.surfaces import build_surfaces
+from vol_assets.daily.surfaces import DaySettings, build_surfaces
 from vol_assets.daily.timeseries import refresh_marks
 from vol_assets.market.calendar import trading_days
-from vol_assets.market.surface import CleaningConfig
+from vol_assets.market.surface import CleaningConfig, build_surface
 from vol_assets.pricing.params import HestonParams
 from vol_assets.sources.rates import parse_rates
 from vol_assets.store.archive import Archive
+from vol_assets.store.backlog import failed_days
 from vol_assets.store.database import Database
 from vol_assets.store.marks import read_dropped, read_implied_vols
-from vol_assets.surrogate.model import Surrogate
+from vol_assets.store.surfaces import read_surface
+from vol_assets.store.timeseries import marks_for_checks
 
 DAY = date(2025, 3, 12)
 DAYS = trading_days(date(2025, 1, 2), DAY)
@@ -34,17 +39,20 @@ def db(tmp_path):
 @pytest.fixture
 def mark(db, tmp_path):
     """A function that stores chains, runs the steps, and returns the marks."""
-    archive, surrogate = Archive.in_folder(tmp_path), Surrogate.load()
-    rates = parse_rates(rates_text(DAY), "rates").rename_axis("rate_date").reset_index()
+    archive, (networks, _) = Archive.in_folder(tmp_path), fits.load_networks(tmp_path)
+    rates = (
+        parse_rates(rates_text(DAY), "rates").rename("rate").rename_axis("rate_date").reset_index()
+    )
     store_changes(db, archive, "rates", rates, LOG)
 
     def mark(*chains):
         for chain in chains:
             archive.add_chain(chain)
         load_archive(db, archive, LOG)
-        build_surfaces(db, CleaningConfig(), LOG)
-        fits.fit_surfaces(db, surrogate, LOG)
-        return refresh_marks(db)
+        build_surfaces(db, lambda _: DaySettings(CleaningConfig()), LOG)
+        fits.fit_surfaces(db, networks, lambda _: FitSettings(), LOG)
+        refresh_marks(db)
+        return marks_for_checks(db)
 
     return mark
 
@@ -97,7 +105,7 @@ def test_the_better_snapshot_is_the_mark_and_both_are_kept(db, mark, better, wor
     kept = len(read_implied_vols(db, "XSP", DAY))
     assert kept == row.n_quotes == len(chain.quotes) - sum(read_dropped(db, "XSP", DAY).values())
     assert db.execute("SELECT count(DISTINCT snapshot_id) FROM option_quotes").fetchone() == (2,)
-    assert bool(health.failed_days(db, marks).problems) == (worse == "unfittable")
+    assert bool(failed_days(db)) == (worse == "unfittable")
 
 
 def test_the_same_quotes_seen_again_after_the_bell_become_the_close(db, mark):
@@ -109,72 +117,94 @@ def test_the_same_quotes_seen_again_after_the_bell_become_the_close(db, mark):
 
 
 def test_a_failed_fit_falls_back_to_the_next_best_in_the_same_run(db, mark, monkeypatch):
-    calibrate, errors = fits.calibrate, [ValueError("no fit")]
+    calibrate, errors = fit_days.calibrate, [ValueError("no fit")]
 
     def fail_once(*args, **kwargs):
         if errors:
             raise errors.pop()
         return calibrate(*args, **kwargs)
 
-    monkeypatch.setattr(fits, "calibrate", fail_once)
+    monkeypatch.setattr(fit_days, "calibrate", fail_once)
     marks = mark(snapshot("close"), snapshot("morning"))
     assert marks["snapshot_id"].tolist() == [snapshot("morning").snapshot_id]
-    assert health.failed_days(db, marks).problems == ["XSP on 2025-03-12: no fit"]
+    assert failed_days(db) == [("XSP", DAY, "XSP on 2025-03-12: no fit")]
+    fitted = db.execute("SELECT snapshot_id FROM heston_pp_timeseries").fetchall()
+    assert fitted == [(snapshot("close").snapshot_id,)]
 
 
 def test_each_fit_starts_from_the_day_before(mark, monkeypatch):
-    calibrate, starts = fits.calibrate, []
+    calibrate, starts = fit_days.calibrate, []
     monkeypatch.setattr(
-        fits, "calibrate", lambda *a, **k: starts.append(k["start"]) or calibrate(*a, **k)
+        fit_days, "calibrate", lambda *a, **k: starts.append(k["start"]) or calibrate(*a, **k)
     )
-    marks = mark(*map(make_chain, DAYS[:2]))
-    assert starts[:2] == [None, None]
-    assert [start.v0 for start in starts[2:]] == pytest.approx([marks["v0"][0]] * 2, rel=1e-2)
+    scrap = first_expiries(make_chain(DAYS[1]), 4, coverage=0.8)
+    marks = mark(make_chain(DAYS[0]), scrap, make_chain(DAYS[2]))
+    mark(first_expiries(make_chain(DAYS[3]), 4, coverage=0.8))
+    mark(make_chain(DAYS[4]))
+    assert starts[:3] == [None] * 3
+    first, _, third = marks["v0"]
+    assert [start.v0 for start in starts[3::3]] == [first, first, third, third]
+
+
+def test_a_partial_day_does_not_feed_the_regime(mark):
+    wild = make_chain(DAYS[6], params=HestonParams(2.5, 0.045, 0.8, -0.65, 0.5), coverage=0.8)
+    calm = [make_chain(day, params=HestonParams(2.5, 0.045, 0.8, -0.65, 0.02)) for day in DAYS[:6]]
+    uneasy = make_chain(DAYS[7], params=HestonParams(2.5, 0.045, 0.8, -0.65, 0.042))
+    assert mark(*calm, wild, uneasy)["regime"].fillna("").tolist()[5:] == ["calm", "", "calm"]
+
+
+def test_a_failure_of_heston_pp_never_costs_the_mark(db, mark, monkeypatch):
+    calibrate = fit_days.calibrate
+
+    def fail(*args, **kwargs):
+        if kwargs["model"] == "heston++":
+            raise RuntimeError("no fit")
+        return calibrate(*args, **kwargs)
+
+    monkeypatch.setattr(fit_days, "calibrate", fail)
+    assert mark(make_chain(DAY))["trade_date"].tolist() == [DAY]
+    assert "no fit" in db.execute("SELECT reason FROM heston_pp_failures").fetchone()[0]
+
+
+def test_a_step_in_the_variance_is_shown_as_an_event_between_its_expiries(db, mark):
+    chain = make_chain(DAY, params=(params := true_params(DAY)))
+    quotes, expiries = chain.quotes, sorted(chain.quotes["expiry"].unique())
+    years = (quotes["expiry"] - pd.Timestamp(DAY)).dt.days.to_numpy() / 365
+    phi = 0.05**2 * (quotes["expiry"] >= expiries[1]).to_numpy()
+    terms = 500 * np.exp(0.04 * years), quotes["strike"], years, quotes["is_call"]
+    price = np.exp(-0.04 * years) * heston_price(params, *terms, displacement=phi)
+    mark(dataclasses.replace(chain, quotes=quotes.assign(bid=price - 0.01, ask=price + 0.01)))
+    event = "SELECT after_date, by_expiry, implied_move FROM implied_events WHERE rank = 1"
+    after, by, move = db.execute(event).fetchone()
+    assert (after, by) == (expiries[0].date(), expiries[1].date())
+    assert move == pytest.approx(0.05, abs=0.002)
+    pooled = """SELECT model, sqrt(sum(n_quotes * rmse_bp ** 2) / sum(n_quotes)) FROM expiry_errors
+        GROUP BY model ORDER BY model"""
+    stored = (
+        "SELECT rmse_bp FROM param_timeseries UNION ALL SELECT rmse_bp FROM heston_pp_timeseries"
+    )
+    heston, displaced = (rmse for (rmse,) in db.execute(stored).fetchall())
+    assert [rmse for _, rmse in db.execute(pooled).fetchall()] == pytest.approx([heston, displaced])
+    assert displaced < 1 < 20 < heston
+
+
+def test_a_stored_surface_reads_back_whole(db, mark):
+    chain = make_chain(DAY, "XYZ")
+    (row,) = mark(chain).itertuples()
+    stored, built = read_surface(db, row.surface_id), build_surface(chain, row.rate)
+    for name in ("quotes", "all_quotes", "expiries"):
+        pd.testing.assert_frame_equal(
+            getattr(stored, name), getattr(built, name), check_dtype=False
+        )
+    assert len(stored.all_quotes) > len(stored.quotes)
+    assert (stored.carry.to_json(), stored.american) == (built.carry.to_json(), True)
+    forwards = db.execute("SELECT forward FROM forwards ORDER BY maturity").fetchnumpy()["forward"]
+    assert forwards.tolist() == built.expiries["forward"].tolist()
 
 
 def test_late_earlier_days_fill_in_the_later_days_derived_columns(mark):
     late = mark(*map(make_chain, DAYS[20:25]))
     assert late[["realised_vol", "regime"]].isna().all(axis=None)
     marks = mark(*map(make_chain, DAYS[:20]))
-    assert marks["is_new"].tolist() == [True] * 20 + [False] * 5
     assert marks["realised_vol"].notna().tolist() == [False] * 21 + [True] * 4
     assert marks["regime"].iloc[20:].notna().all()
-
-
-def test_a_fit_on_a_bound_or_far_from_the_exact_one_is_reported(db, mark):
-    steep = HestonParams(2.5, 0.045, 0.5, -0.9999, 0.04)
-    marks = mark(make_chain(DAYS[0]))
-    assert not health.bounds(marks).problems
-    assert not health.engine_agreement(db, marks).problems
-    assert "above the exact" in health.engine_agreement(db, marks.assign(rmse_bp=99.0)).problems[0]
-    assert "bp off" in health.engine_agreement(db, marks.assign(audit_gap_bp=99.0)).problems[0]
-    assert health.bounds(mark(make_chain(DAY, params=steep))).problems == [
-        f"XSP on {DAY}: rho on a bound"
-    ]
-
-
-def history(days, new=(), **columns):
-    return pd.DataFrame(
-        {"ticker": "SPY", "trade_date": days, "is_new": [d in new for d in days], **columns}
-    )
-
-
-def test_a_jump_in_fit_error_is_reported_while_it_is_news():
-    rmse = [80.0] * 10 + [200.0, 90.0]
-    assert health.fit_error(history(DAYS[:12], DAYS, rmse_bp=rmse)).problems == [
-        f"SPY on {DAYS[10]}: RMSE 200 bp, against a recent 80"
-    ]
-    assert health.fit_error(history(DAYS[:11], rmse_bp=rmse[:11])).problems
-    assert not health.fit_error(history(DAYS[:12], rmse_bp=rmse)).problems
-
-
-def test_missing_days_are_trading_days_that_were_due():
-    def missing(marks, hour, live=("^SPY",)):
-        return health.missing_days(marks, live, new_york(DAY, hour))
-
-    assert not missing(history(DAYS[:-1]), 12).problems
-    assert missing(history(DAYS[:-1]), 18).problems == [f"SPY on {DAY} has no mark"]
-    assert not missing(history(DAYS[:-1]), 18, live=()).problems
-    old_gap = DAYS[:3] + DAYS[4:]
-    assert missing(history(old_gap, new=DAYS), 18).problems == [f"SPY on {DAYS[3]} has no mark"]
-    assert missing(history(old_gap), 18) == health.Finding([], {"missing_in_all_history": 1})

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
-import pyarrow.parquet as pq
 import pytest
 
 from tests.defs.harness import error_text, table_digests
@@ -16,22 +15,21 @@ from vol_assets.store.marks import read_marks
 
 DAYS = [date(2025, 3, n) for n in (10, 11, 12)]
 
-# Runs the job in a fork for each named table, and kills it inside its second write to that table.
+# Runs the job in a fork for each named table, and kills it in the transaction that writes it.
 KILLER = """
 import os, signal, sys
 from vol_assets.definitions import defs
-from vol_assets.store import records
+from vol_assets.store import records, snapshots, timeseries
 
-add = records._add
+insert = records.insert
 for victim in sys.argv[1:]:
     if os.fork() == 0:
-        writes = []
-        def add_then_die(db, table, row):
-            add(db, table, row)
-            writes.append(table)
-            if writes.count(victim) == 2:
+        def insert_then_die(db, table, *rows, **options):
+            insert(db, table, *rows, **options)
+            if table == victim:
                 os.kill(os.getpid(), signal.SIGKILL)
-        records._add = add_then_die
+        for module in (records, snapshots, timeseries):
+            module.insert = insert_then_die
         defs.resolve_job_def("daily").execute_in_process()
         os._exit(0)
     assert os.WTERMSIG(os.wait()[1]) == signal.SIGKILL
@@ -50,20 +48,32 @@ def undisturbed(job, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 def test_kills_in_the_middle_of_each_transaction(job, undisturbed):
-    command = [sys.executable, "-c", KILLER, "snapshots", "surfaces", "calibrations"]
+    command = [
+        sys.executable,
+        "-c",
+        KILLER,
+        "snapshots",
+        "surface_quotes",
+        "heston_pp_calibrations",
+    ]
     subprocess.run(command, check=True, capture_output=True)
     assert job.sql("FROM calibrations") == []
+    subprocess.run(
+        [sys.executable, "-c", KILLER, "param_timeseries"], check=True, capture_output=True
+    )
+    assert job.marked_days() == []
     job.succeed()
     assert table_digests(job.data) == undisturbed
 
 
 def test_a_full_disk_is_not_blamed_on_the_day(job, undisturbed, monkeypatch):
-    def half_write(table, path, **options):
-        Path(path).write_bytes(b"PAR1")
+    def half_write(path, data):
+        with path.open("wb") as file:
+            file.write(data[:4])
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(pq, "write_table", half_write)
+        patch.setattr(Path, "write_bytes", half_write)
         assert "No space left" in error_text(job.run())
     assert not list(job.data.glob("raw/chains/*"))
     job.succeed()

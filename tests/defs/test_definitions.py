@@ -1,7 +1,9 @@
+import re
 import subprocess
 import sys
 from datetime import timedelta
 from itertools import pairwise
+from pathlib import Path
 
 import dagster as dg
 import pandas as pd
@@ -20,10 +22,20 @@ def parents(name):
 def test_the_graph_and_the_daily_job():
     dg.Definitions.validate_loadable(defs)
     assert parents("market_surface") == {"spy_chain", "spot_history", "tbill_rate"}
-    assert parents("daily_calibration") == {"market_surface", "weights_json"}
+    assert parents("daily_calibration") == {"market_surface"}
     assert parents("param_timeseries") == {"daily_calibration"}
     selected = defs.resolve_job_def("daily").asset_layer.executable_asset_keys
     assert selected == GRAPH.asset_keys_for_group("daily") >= set(map(dg.AssetKey, ASSETS))
+
+
+def test_the_documented_correction_only_corrects():
+    manual = (Path(__file__).parents[2] / "docs/corrections.md").read_text("utf-8")
+    selected = dg.AssetSelection.from_string(re.search(r"--select '(.*?)'", manual)[1]).resolve(
+        GRAPH
+    )
+    fetching = {dg.AssetKey(name) for name in parents("market_surface")}
+    assert selected == GRAPH.asset_keys_for_group("daily") - fetching
+    assert selected == defs.resolve_job_def("correct_history").asset_layer.executable_asset_keys
 
 
 def test_the_schedule_and_sensors_are_on():

@@ -5,11 +5,13 @@ from datetime import date
 
 import dagster as dg
 import duckdb
+import pandas as pd
 import pytest
 
-from tests.daily.synthetic import make_chain, write_chain
-from tests.defs.harness import ASSETS, error_text, table_digests
+from tests.daily.synthetic import make_chain, rates_text, write_chain
+from tests.defs.harness import ASSETS, error_text, failed_checks, metadata, table_digests
 from vol_assets.daily import rebuild
+from vol_assets.definitions import defs
 from vol_assets.defs.config import SurfaceConfig
 from vol_assets.surrogate.model import Surrogate
 
@@ -19,12 +21,31 @@ NARROW = {"cleaning": {"min_delta": 0.2}}
 MARKED = "SELECT snapshot_id FROM param_timeseries ORDER BY trade_date"
 
 
+def rebuilt(job, **config):
+    return defs.resolve_job_def("rebuild_database").execute_in_process(
+        {"ops": {"rebuild_from_archive": {"config": config}}}, raise_on_error=False
+    )
+
+
+def listed_changes(result):
+    (event,) = (e for e in result.all_events if e.is_successful_output)
+    table = event.step_output_data.metadata.get("changed_marks")
+    return [(row.data["change"], row.data["day"]) for row in table.records] if table else []
+
+
+def refusal(job, *args, **config):
+    """Why a run was refused before its first step."""
+    result = job.run(*args, **config)
+    assert not result.success and not result.get_step_success_events()
+    return " ".join(str(event.event_specific_data) for event in result.all_events)
+
+
 def test_new_settings_apply_only_to_a_range_that_is_asked_for(job):
     job.add(MON, TUE)
     job.succeed()
     before, fits = table_digests(job.data), job.sql("FROM calibrations")
     sizes = job.column("SELECT n_quotes FROM param_timeseries ORDER BY trade_date")
-    job.succeed(FITTING, market_surface=NARROW)
+    assert "would do nothing" in error_text(job.run(FITTING, market_surface=NARROW))
     assert table_digests(job.data) == before
 
     job.succeed(FITTING, market_surface=NARROW | {"recalibrate_from": str(TUE)})
@@ -54,6 +75,7 @@ def test_new_settings_apply_only_to_a_range_that_is_asked_for(job):
         ({"recalibrate_to": "2025-03-10"}, "set recalibrate_from"),
         ({"recalibrate_from": "2025-03-11", "recalibrate_to": "2025-03-10"}, "is after"),
         ({"withdraw": ["a"], "restore": ["a"]}, "both"),
+        ({"withdraw_reason": "stale"}, "would do nothing"),
     ],
 )
 def test_unsound_configuration_is_refused(settings, cause):
@@ -75,6 +97,8 @@ def test_standing_settings_serve_every_run_unless_its_own_override_them(job):
     assert narrow < 0.7 * wide
 
     assert job.rebuild().success
+    assert [delta for delta, _ in job.column(used)] == ["0.2", "0.02"]
+    assert rebuilt(job, standing_settings=True).success
     assert [delta for delta, _ in job.column(used)] == ["0.2", "0.2"]
 
 
@@ -176,3 +200,109 @@ def test_corrupt_weights_are_refused_and_cost_no_day(job, tmp_path):
     assert job.column("SELECT model_fingerprint FROM param_timeseries") == [
         Surrogate.load().fingerprint
     ]
+
+
+def test_a_rebuild_keeps_each_days_settings_even_without_the_old_database(job):
+    job.add(MON, TUE)
+    job.succeed()
+    held = {"fit": {"fixed": {"kappa": 4.0}}}
+    again = NARROW | {"recalibrate_from": str(TUE)}
+    job.succeed(FITTING, market_surface=again, daily_calibration=held)
+    marks = "SELECT n_quotes, kappa, rmse_bp FROM param_timeseries ORDER BY trade_date"
+    before = job.sql(marks)
+    assert [kappa == 4 for _, kappa, _ in before] == [False, True]
+    (job.data / "vol.duckdb").unlink()
+    assert listed_changes(job.rebuild()) == []
+    assert job.sql(marks) == before
+
+    (job.data / "dashboard.html").unlink()
+    assert listed_changes(rebuilt(job, min_delta=0.2)) == [("changed", str(MON))]
+    exported = pd.read_parquet(job.data / "param_timeseries.parquet")
+    assert exported["n_quotes"].tolist() == [n for n, *_ in job.sql(marks)] != [before[0][0]]
+    assert (job.data / "dashboard.html").exists()
+
+
+def test_a_rebuild_that_would_lose_a_mark_replaces_nothing(job):
+    job.add(MON, TUE)
+    job.succeed()
+    before = table_digests(job.data)
+    text = error_text(rebuilt(job, min_quotes=9999))
+    assert "would lose 2 mark(s)" in text and "too few quotes" in text
+    assert table_digests(job.data) == before
+    assert not list(job.data.glob("before-rebuild*"))
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        ({"restore": ["nonesuch"]}, "No snapshot has the id 'nonesuch'"),
+        ({"restore": [make_chain(TUE).snapshot_id]}, "is not withdrawn"),
+        ({"recalibrate_from": "2030-01-01"}, "No stored day lies"),
+        ({"recalibrate_from": str(MON), "recalibrate_tickers": ["XSP", "QQQ"]}, "day of QQQ"),
+        ({"cleaning": {"min_days": 5000}}, "above max_days"),
+    ],
+)
+def test_a_refused_configuration_applies_none_of_its_parts(job, rest, cause):
+    job.add(MON, TUE)
+    job.succeed()
+    before = table_digests(job.data)
+    withdraw = {"withdraw": [make_chain(MON).snapshot_id]}
+    assert cause in error_text(job.run(FITTING, market_surface=withdraw | rest))
+    assert table_digests(job.data) == before
+    assert not (job.data / "raw/withdrawals").exists()
+
+
+def test_configuration_is_checked_before_the_first_step(job):
+    job.add(MON)
+    assert "does not materialize" in refusal(job, ["spy_chain"], market_surface=NARROW)
+    assert "fit configuration can" in refusal(job, daily_calibration={"fit": {"felller": True}})
+    assert "YYYY-MM-DD" in refusal(job, market_surface={"recalibrate_from": "Monday"})
+    assert not job.data.exists()
+    job.succeed()
+    assert "would do nothing" in error_text(job.run(daily_calibration={"fit": {"feller": True}}))
+
+
+def test_a_corrected_rates_file_refits_the_days_that_it_changes_with_their_own_settings(job):
+    job.add(MON, TUE)
+    job.succeed(market_surface=NARROW, daily_calibration={"fit": {"fixed": {"kappa": 4.0}}})
+    marks = "SELECT rate, calibration_id, n_quotes, kappa FROM param_timeseries ORDER BY trade_date"
+    monday, tuesday = job.sql(marks)
+    lines = rates_text(date(2025, 12, 31)).splitlines()
+    job.rates.write_text("\n".join(f"{MON},4.5" if str(MON) in line else line for line in lines))
+    result = job.succeed()
+    assert job.sql(marks)[0] == monday
+    rate, _, n_quotes, kappa = job.sql(marks)[1]
+    assert rate == pytest.approx(0.04589, abs=1e-5) != tuesday[0]
+    assert (n_quotes, kappa) == (pytest.approx(tuesday[2], abs=2), 4.0)
+    (row,) = metadata(result, "param_timeseries")["changed_marks"].records
+    shown = [row.data[name] for name in ("change", "day", "file", "snapshot_id")]
+    assert shown == ["changed", str(TUE), f"{TUE}.csv", make_chain(TUE).snapshot_id]
+
+
+def test_fit_settings_apply_by_ticker_and_each_fit_records_its_own(job):
+    job.set(fit='{"bounds": {"xi": [0.1, 0.7]}, "by_ticker": {"^xsp": {"fixed": {"kappa": 3.3}}}}')
+    job.add(MON)
+    write_chain(job.source / "other.csv", make_chain(MON, "XEO"))
+    result = job.succeed()
+    for table in (
+        "param_timeseries JOIN calibrations USING (calibration_id, kappa, xi, ticker)",
+        "heston_pp_timeseries",
+    ):
+        rows = job.sql(f"SELECT kappa, xi, settings ->> 'fixed' FROM {table} ORDER BY ticker")
+        assert [(kappa == 3.3, fixed) for kappa, _, fixed in rows] == [
+            (False, "{}"),
+            (True, '{"kappa":3.3}'),
+        ]
+        assert [xi for _, xi, _ in rows] == pytest.approx([0.7, 0.7])
+    assert "xi on a bound" in failed_checks(result)["parameters_off_bounds"]
+
+
+def test_a_run_with_nothing_new_shows_the_latest_figures(job):
+    job.add(MON, TUE)
+    first, idle = job.succeed(), job.succeed()
+    for asset, names in {
+        "market_surface": ["latest_day", "quotes_kept", "quotes_dropped"],
+        "daily_calibration": ["surrogate/median_fit_ms", "heston++/median_rmse_bp"],
+    }.items():
+        for name in names:
+            assert metadata(idle, asset)[name] == metadata(first, asset)[name] != 0

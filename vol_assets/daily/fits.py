@@ -1,82 +1,129 @@
-"""From each new surface to a pair of stored fits, one by each engine."""
+"""From each new surface to its stored fits: Heston by both engines, and Heston++."""
 
-import time
-from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+from itertools import groupby
 from logging import Logger
-from typing import Any
+from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from vol_assets.calibration.fit import calibrate
-from vol_assets.daily.progress import BAD_DATA, reason, with_progress
-from vol_assets.daily.surfaces import build_surfaces
-from vol_assets.market.surface import CleaningConfig
-from vol_assets.pricing.params import PARAM_NAMES, HestonParams
+from vol_assets.calibration.settings import FitSettings
+from vol_assets.daily.fit_days import Day, Networks, Outcome, Run, fit_days
+from vol_assets.daily.progress import with_progress
+from vol_assets.daily.surfaces import DaySettings, build_surfaces
 from vol_assets.store import backlog
 from vol_assets.store.backlog import Candidate
-from vol_assets.store.records import CalibrationRecord, add_calibrations, add_failure
+from vol_assets.store.database import transaction
+from vol_assets.store.fits import (
+    HESTON,
+    HESTON_PP,
+    Start,
+    add_fits,
+    add_heston_pp_failure,
+    earlier_fits,
+)
+from vol_assets.store.records import DayRecord, add_failure
+from vol_assets.store.surfaces import read_details
 from vol_assets.surrogate.model import Surrogate
+from vol_assets.surrogate.weights import WeightsError
+from vol_assets.workers import batches, map_tasks
+
+_DAYS_IN_A_WRITE = 64
 
 
 @dataclass
 class Fits:
-    made: list[CalibrationRecord] = field(default_factory=list)
-    failed: list[str] = field(default_factory=list)
+    fitted: int = 0  # days, by Heston
+    fitted_pp: int = 0
+    handed_over: int = 0  # fits that the exact engine finished for a network
+    failed: list[str] = field(default_factory=list)  # of Heston
 
 
-def load_kernels(surrogate: Surrogate) -> None:
-    """Make a throw-away fit, so that `fit_ms` never includes compiling or loading machine code."""
-    calibrate(
-        [-0.1, 0.0, 0.1] * 2, [0.5] * 3 + [1.0] * 3, [0.22, 0.2, 0.19] * 2, surrogate=surrogate
-    )
+def load_networks(models_dir: Path) -> tuple[Networks, list[str]]:
+    """Both models' networks. Unsound Heston++ weights are reported, and only its fits wait."""
+    networks = {HESTON: Surrogate.load(models_dir)}
+    try:
+        return networks | {HESTON_PP: Surrogate.load(models_dir, model=HESTON_PP)}, []
+    except (WeightsError, OSError) as error:
+        return networks, [str(error)]
 
 
-def fit_surfaces(db: DuckDBPyConnection, surrogate: Surrogate, log: Logger) -> Fits:
-    """Fit the surfaces that have no fit, oldest first. A failure gives way to the next best."""
+def fit_surfaces(
+    db: DuckDBPyConnection,
+    networks: Networks,
+    settings_for: Callable[[str], FitSettings],
+    log: Logger,
+    scheduler: str | None = None,
+) -> Fits:
+    """Make the missing fits, oldest first. A failure of Heston gives way to the next best snapshot.
+
+    `settings_for` a ticker serves for the surfaces that have no settings of their own.
+    """
     fits = Fits()
-    while days := backlog.needing_fit(db):
-        cleaning = None
-        for day in with_progress(days, "Days fitted", log):
-            try:
-                records = _fit(db, day, surrogate)
-            except BAD_DATA as error:
-                fits.failed.append(reason(error, str(day)))
-                add_failure(db, day.snapshot_id, "fit", fits.failed[-1])
-                cleaning = day.cleaning
-            else:
-                add_calibrations(db, records)
-                fits.made += records
-        if cleaning is not None:
-            build_surfaces(db, CleaningConfig.model_validate_json(cleaning), log)
+    while days := [d for d in backlog.needing_fit(db) if d.lacks_heston or HESTON_PP in networks]:
+        lost: dict[tuple[str, date], DaySettings] = {}
+        made = _outcomes(db, days, networks, settings_for, scheduler)
+        counted = (done for _, done in zip(with_progress(days, "Fits", log), made, strict=True))
+        for batch in batches(counted, _DAYS_IN_A_WRITE):
+            _store(db, batch, fits)
+            for day in (outcome.candidate for outcome in batch if HESTON in outcome.failures):
+                lost[day.ticker, day.trade_date] = DaySettings.of(day)
+        if not lost:
+            break
+        build_surfaces(db, partial(_of_same_day, lost), log, scheduler=scheduler)
     return fits
 
 
-def _fit(db: DuckDBPyConnection, day: Candidate, surrogate: Surrogate) -> list[CalibrationRecord]:
-    sql = "SELECT log_moneyness, maturity, implied_vol FROM surface_quotes WHERE surface_id = ?"
-    log_moneyness, maturity, implied_vol = db.execute(sql, [day.surface_id]).fetchnumpy().values()
-    start = _previous_params(db, day)
-    records = []
-    for engine in ("surrogate", "exact"):
-        began = time.perf_counter()
-        fit = calibrate(
-            log_moneyness, maturity, implied_vol, engine=engine, start=start, surrogate=surrogate
-        )
-        row: dict[str, Any] = {
-            "fit_ms": 1e3 * (time.perf_counter() - began),
-            "fitted_at": datetime.now(UTC),
-            "surface_id": day.surface_id,
-            "model_fingerprint": surrogate.fingerprint,
-            **{f"{name}_se": fit.std_errors[name] for name in PARAM_NAMES},
-        }
-        records.append(CalibrationRecord(**day.key(), **asdict(fit), **asdict(fit.params), **row))
-    return records
+def _of_same_day(lost: dict[tuple[str, date], DaySettings], day: DayRecord) -> DaySettings | None:
+    return lost.get((day.ticker, day.trade_date))
 
 
-def _previous_params(db: DuckDBPyConnection, day: Candidate) -> HestonParams | None:
-    sql = f"""
-        SELECT {", ".join(PARAM_NAMES)} FROM calibrations WHERE ticker = ? AND trade_date < ?
-        ORDER BY trade_date DESC, calibration_id DESC LIMIT 1
-    """
-    found = db.execute(sql, [day.ticker, day.trade_date]).fetchone()
-    return None if found is None else HestonParams(*found)
+def _outcomes(
+    db: DuckDBPyConnection,
+    days: list[Candidate],
+    networks: Networks,
+    settings_for: Callable[[str], FitSettings],
+    scheduler: str | None,
+) -> Iterator[Outcome]:
+    """A month at a time, with a task for each ticker, so that no start depends on the workers."""
+    stored = {
+        HESTON: earlier_fits(db, HESTON, days, [day for day in days if day.lacks_heston]),
+        HESTON_PP: earlier_fits(db, HESTON_PP, days, [day for day in days if day.lacks_heston_pp]),
+    }
+    starts: dict[str, dict[str, Start]] = defaultdict(dict)
+
+    def loaded(month: list[Candidate]) -> Iterator[Day]:
+        for batch in batches(month, _DAYS_IN_A_WRITE):
+            quotes = read_details(db, "surface_quotes", [day.surface_id or 0 for day in batch])
+            for day, own in zip(batch, quotes, strict=True):
+                id_, text = day.snapshot_id, day.fit_settings
+                chosen = FitSettings.model_validate_json(text) if text else settings_for(day.ticker)
+                yield Day(day, own, chosen, {m: s[id_] for m, s in stored.items() if id_ in s})
+
+    for _, month in groupby(days, lambda day: day.trade_date.replace(day=1)):
+        by_ticker = loaded(sorted(month, key=lambda day: day.ticker))
+        tickers = groupby(by_ticker, lambda day: day.candidate.ticker)
+        runs = (Run(list(own), starts[ticker]) for ticker, own in tickers)
+        for outcomes, last in map_tasks(partial(fit_days, networks), runs, scheduler):
+            starts[outcomes[0].candidate.ticker] = last
+            yield from outcomes
+
+
+def _store(db: DuckDBPyConnection, outcomes: list[Outcome], fits: Fits) -> None:
+    rows = [fit for outcome in outcomes for fit in outcome.fits]
+    with transaction(db):
+        add_fits(db, rows)
+        for outcome in outcomes:
+            if why := outcome.failures.get(HESTON):
+                add_failure(db, outcome.candidate.snapshot_id, "fit", why)
+                fits.failed.append(why)
+            if why := outcome.failures.get(HESTON_PP):
+                add_heston_pp_failure(db, outcome.candidate, why)
+    networks = [fit for fit in rows if fit.record.requested_engine == "surrogate"]
+    fits.fitted += sum(fit.model == HESTON for fit in networks)
+    fits.fitted_pp += sum(fit.model == HESTON_PP for fit in networks)
+    fits.handed_over += sum(fit.record.engine == "exact" for fit in networks)

@@ -19,10 +19,6 @@ def realised_vols(db: DuckDBPyConnection) -> pd.DataFrame:
     return realised_from(all_spots(db))
 
 
-def realised_vol(spots: pd.DataFrame) -> pd.Series:
-    return realised_from(spots.assign(ticker="")).set_index("trade_date")["realised_vol"]
-
-
 def realised_from(spots: pd.DataFrame) -> pd.DataFrame:
     """Annualised close-to-close vol over the last 21 trading days, for each ticker and day.
 

@@ -1,45 +1,55 @@
 """Choosing each day's mark, and deriving the columns that depend on earlier days."""
 
+from logging import Logger
+
+import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily.realised import realised_vol
+from vol_assets.daily.load import store_changes
+from vol_assets.daily.realised import realised_vols
 from vol_assets.daily.regime import regime_indicator
-from vol_assets.store.database import insert, query, transaction
-from vol_assets.store.marks import read_marks, read_spots
+from vol_assets.store import timeseries
+from vol_assets.store.archive import Archive
 
-_MARKS = """
-SELECT c.ticker, c.trade_date, engine, kappa, theta, xi, rho, v0, rmse_bp, c.n_quotes,
-       kappa_se, theta_se, xi_se, rho_se, v0_se, sqrt(v0) AS sqrt_v0, spot, rate,
-       NOT is_close AS is_intraday, is_partial, rate_is_stale, active_bounds, unidentified,
-       audit_gap_bp, fallback_reason, model_fingerprint, r.source,
-       c.snapshot_id, surface_id, calibration_id
-FROM calibrations c
-JOIN ranked_snapshots r USING (snapshot_id)
-JOIN surfaces USING (surface_id)
-LEFT JOIN spot_prices p ON p.ticker = c.ticker AND p.trade_date = c.trade_date
-WHERE requested_engine = 'surrogate' AND audited
-QUALIFY row_number() OVER (
-    PARTITION BY c.ticker, c.trade_date ORDER BY rank, calibration_id DESC
-) = 1
-ORDER BY c.ticker, c.trade_date
-"""
+DAY = ["ticker", "trade_date"]
 
 
 def refresh_marks(db: DuckDBPyConnection) -> pd.DataFrame:
-    """Rewrite `param_timeseries` in one transaction. Returns it, with a column `is_new`.
+    """Bring `param_timeseries` up to date in one transaction. Returns `changed_marks`.
 
-    The whole table is derived afresh, at one row a day, so that a day which arrives late or is
-    withdrawn leaves the later days' realised vol and regime right.
+    A ticker with any change is derived afresh, at one row a day, so that a day which arrives late
+    or is withdrawn leaves the later days' realised vol and regime right.
     """
-    before = query(db, "SELECT calibration_id FROM param_timeseries")["calibration_id"]
-    with transaction(db):
-        db.execute("DELETE FROM param_timeseries")
-        for ticker, marks in query(db, _MARKS).groupby("ticker"):
-            marks = marks.reset_index(drop=True)
-            realised = realised_vol(read_spots(db, ticker))
-            marks["realised_vol"] = realised.reindex(marks["trade_date"]).to_numpy()
-            marks["regime"] = regime_indicator(marks)
-            insert(db, "param_timeseries", marks)
-    marks = read_marks(db)
-    return marks.assign(is_new=~marks["calibration_id"].isin(before))
+    marks = timeseries.due_marks(db)
+    before = timeseries.mark_keys(db, none=marks is None)
+    if marks is not None:
+        if len(marks):
+            marks = marks.merge(realised_vols(db), how="left", on=DAY)
+            whole = marks[~marks["is_partial"]]
+            marks["regime"] = pd.concat(
+                [pd.Series(), *(regime_indicator(own) for _, own in whole.groupby("ticker"))]
+            )
+        timeseries.replace_marks(db, marks)
+    return changed_marks(before, timeseries.mark_keys(db, none=marks is None), ["calibration_id"])
+
+
+def changed_marks(before: pd.DataFrame, after: pd.DataFrame, compared: list[str]) -> pd.DataFrame:
+    """The marks that are "new", "changed" or "removed", as the column `change` says.
+
+    Both tables are `mark_keys`. A changed mark's old values are in columns that end in `_before`.
+    """
+    both = after.merge(before, how="outer", on=DAY, suffixes=("", "_before"), indicator=True)
+    differs = both["snapshot_id"] != both["snapshot_id_before"]
+    for name in compared:
+        now, then = (both[name + end].astype(float) for end in ("", "_before"))
+        differs |= ~np.isclose(now, then, rtol=1e-4 * (after[name].dtype.kind == "f"), atol=0)
+    names = {"left_only": "new", "both": "changed", "right_only": "removed"}
+    both["change"] = both.pop("_merge").astype(str).map(names)
+    return both[differs].sort_values(DAY[::-1]).reset_index(drop=True)
+
+
+def archive_settings(db: DuckDBPyConnection, archive: Archive, log: Logger) -> None:
+    """Keep each mark's cleaning and fit settings in raw/, from which a rebuild takes them."""
+    if len(rows := timeseries.unarchived_settings(db)):
+        store_changes(db, archive, "day_settings", rows, log)

@@ -1,21 +1,29 @@
-"""Run configuration for cleaning and for correcting history."""
+"""Run configuration for cleaning, fitting and correcting history."""
 
 from datetime import date
 from typing import Any, Literal, Self, get_origin
 
 import dagster as dg
-from pydantic import Field, ValidationError, create_model, model_validator
+from pydantic import Field, create_model, model_validator
 from pydantic.fields import FieldInfo
 
+from vol_assets.daily.history import Correction
+from vol_assets.daily.options import FitChoice, cleaning_config
+from vol_assets.daily.surfaces import DaySettings
 from vol_assets.market.surface import CleaningConfig
+from vol_assets.market.symbols import bare_ticker
 from vol_assets.settings import Settings
+
+_FIT = (
+    "Fit settings in the form of VOL_FIT: fixed, bounds, feller, weights and penalty, and the same "
+    "for single tickers under by_ticker."
+)
 
 
 def _override(field: FieldInfo) -> tuple[Any, Any]:
     """A cleaning setting that may be left unset. Dagster has no optional Literal."""
     kind: Any = str if get_origin(field.annotation) is Literal else field.annotation
-    unset = f"If unset, that of VOL_CLEANING, or {field.default}."
-    return kind | None, Field(None, description=f"{field.description} {unset}")
+    return kind | None, Field(None, description=f"{field.description} Default: {field.default}.")
 
 
 _OVERRIDES: dict[str, Any] = {n: _override(f) for n, f in CleaningConfig.model_fields.items()}
@@ -24,22 +32,42 @@ _OVERRIDES: dict[str, Any] = {n: _override(f) for n, f in CleaningConfig.model_f
 class CleaningSettings(create_model("Overrides", __base__=dg.Config, **_OVERRIDES)):  # type: ignore[misc]
     """Which quotes a surface is built from, in this run."""
 
-    def resolve(self) -> CleaningConfig:
-        """These settings, over those of VOL_CLEANING, over the defaults."""
-        origin = "VOL_CLEANING"
-        try:
-            standing = CleaningConfig.model_validate_json(Settings.from_env().cleaning)
-            origin = "The cleaning configuration"
-            return CleaningConfig(**standing.model_dump() | self.model_dump(exclude_none=True))
-        except ValidationError as error:
-            faults = (": ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors())
-            raise ValueError(f"{origin} can't be used: {'; '.join(faults)}") from None
+    @property
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(include=set(_OVERRIDES), exclude_none=True)
+
+
+class FitConfig(dg.Config):
+    fit: dict[str, Any] = Field(
+        {}, description=f"{_FIT} They outrank VOL_FIT for the days that this run fits."
+    )
+
+    def resolve(self) -> FitChoice:
+        return FitChoice.of(Settings.from_env().fit, self.fit)
+
+
+class RebuildConfig(CleaningSettings):
+    """Each day keeps its own settings, but for those given here."""
+
+    fit: dict[str, Any] = Field({}, description=_FIT)
+    standing_settings: bool = Field(
+        False, description="Give every day VOL_CLEANING and VOL_FIT in place of its own settings."
+    )
+
+    def choose(self, ticker: str, own: tuple[str, str] | None) -> DaySettings:
+        """A day's settings, given those that its mark was made with, as JSON."""
+        if own is None or self.standing_settings:
+            settings = Settings.from_env()
+            own = settings.cleaning, settings.fit
+        fit = FitChoice.of(own[1], self.fit)(ticker)
+        return DaySettings(cleaning_config(own[0], self.given), fit.model_dump_json())
 
 
 class SurfaceConfig(dg.Config):
     cleaning: CleaningSettings = Field(
         CleaningSettings.model_validate({}),
-        description="Cleaning for the surfaces built in this run. Stored days stay as they are.",
+        description="Cleaning for the surfaces built in this run, over that of VOL_CLEANING. "
+        "Stored days stay as they are.",
     )
     recalibrate_from: str | None = Field(
         None,
@@ -59,21 +87,27 @@ class SurfaceConfig(dg.Config):
     restore: list[str] = Field([], description="Ids of withdrawn snapshots to put back.")
 
     @property
-    def days(self) -> tuple[date, date] | None:
-        """The range to recalibrate, both ends included."""
-        if self.recalibrate_from is None:
-            return None
-        end = self.recalibrate_to
-        return _day(self.recalibrate_from), date.max if end is None else _day(end)
+    def correction(self) -> Correction:
+        start, end = self.recalibrate_from, self.recalibrate_to
+        return Correction(
+            withdraw=frozenset(id_.strip() for id_ in self.withdraw),
+            withdraw_reason=self.withdraw_reason,
+            restore=frozenset(id_.strip() for id_ in self.restore),
+            days=None if start is None else (_day(start), date.max if end is None else _day(end)),
+            tickers=frozenset(map(bare_ticker, self.recalibrate_tickers)),
+        )
 
     @model_validator(mode="after")
-    def _range_is_sound(self) -> Self:
-        if self.days is None and (self.recalibrate_to or self.recalibrate_tickers):
+    def _is_sound(self) -> Self:
+        asked = self.correction
+        if asked.days is None and (self.recalibrate_to or asked.tickers):
             raise ValueError("set recalibrate_from to say where the recalibration starts")
-        if self.days and self.days[0] > self.days[1]:
+        if asked.days and asked.days[0] > asked.days[1]:
             raise ValueError("recalibrate_from is after recalibrate_to")
-        if both := set(self.withdraw) & set(self.restore):
-            raise ValueError(f"{both.pop()} is in both withdraw and restore")
+        if asked.withdraw_reason and not asked.withdraw:
+            raise ValueError("withdraw_reason would do nothing: list snapshot ids in withdraw")
+        if both := asked.withdraw & asked.restore:
+            raise ValueError(f"{min(both)} is in both withdraw and restore")
         return self
 
 

@@ -1,12 +1,17 @@
 """The daily job, and the job that rebuilds the database."""
 
+from functools import cache
+
 import dagster as dg
 
+from vol_assets.daily.fits import load_networks
 from vol_assets.daily.rebuild import rebuild
-from vol_assets.defs.config import CleaningSettings
+from vol_assets.defs.config import RebuildConfig
+from vol_assets.defs.dashboard import rewrite_dashboard
+from vol_assets.defs.metadata import change_rows, changes_table, failure
 from vol_assets.defs.resources import DatabaseResource
 from vol_assets.settings import Settings
-from vol_assets.surrogate.model import Surrogate
+from vol_assets.store.database import StoreError
 
 daily_job = dg.define_asset_job(
     "daily",
@@ -16,23 +21,48 @@ daily_job = dg.define_asset_job(
     tags={"dagster/max_runtime": 4 * 3600},
 )
 
+correct_history = dg.define_asset_job(
+    "correct_history",
+    selection=dg.AssetSelection.assets("market_surface").downstream() & daily_job.selection,
+    description="Withdraw, restore or recalibrate stored days, as market_surface is configured. "
+    "It fetches nothing.",
+)
+
 
 @dg.op
 def rebuild_from_archive(
-    context: dg.OpExecutionContext, config: CleaningSettings, database: DatabaseResource
+    context: dg.OpExecutionContext, config: RebuildConfig, database: DatabaseResource
 ) -> None:
-    """Load the raw archive into a new database, fit it, and swap it in when it is whole."""
-    surrogate = Surrogate.load(Settings.from_env().models_dir)
-    rebuilt = rebuild(database.file, surrogate, config.resolve(), context.log)
+    """Load the raw archive into a new database, fit it, and swap it in if it loses no mark."""
+    settings, log = Settings.from_env(), context.log
+    config.choose("", None)  # unsound settings are refused before any work
+    networks, unloaded = load_networks(settings.models_dir)
+    if unloaded:
+        raise failure(unloaded)
+    try:
+        rebuilt = rebuild(database.file, networks, cache(config.choose), log, settings.scheduler)
+    except StoreError as error:
+        raise failure([str(error)]) from None
+    rewrite_dashboard(database)
     for problem in rebuilt.problems:
-        context.log.warning(problem)
-    context.log.info("Rebuilt %s with %d marks", database.file.path, rebuilt.marks)
+        log.warning(problem)
+    changes = rebuilt.changes
+    log.info("Rebuilt %s: %d marks, %d changed", database.file.path, rebuilt.marks, len(changes))
+    if len(changes):
+        log.info("The marks that changed:\n%s", change_rows(changes).to_string(index=False))
     if rebuilt.backup:
-        context.log.info("The old database is kept as %s", rebuilt.backup)
-    context.add_output_metadata({"marks": rebuilt.marks, "problems": rebuilt.problems})
+        log.info("The old database is kept as %s", rebuilt.backup)
+    context.add_output_metadata(
+        {
+            "marks": rebuilt.marks,
+            "marks_changed": len(changes),
+            **({"changed_marks": changes_table(changes)} if len(changes) else {}),
+            "problems": rebuilt.problems,
+        }
+    )
 
 
 @dg.job
 def rebuild_database() -> None:
-    """Make vol.duckdb again from the raw archive, with today's model. It uses no network."""
+    """Make vol.duckdb again from the raw archive, with each day's own settings and no network."""
     rebuild_from_archive()

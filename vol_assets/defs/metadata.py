@@ -5,6 +5,7 @@ from inspect import getdoc
 from typing import Any
 
 import dagster as dg
+import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from vol_assets.daily.progress import Finding
@@ -12,6 +13,7 @@ from vol_assets.pricing.params import PARAM_NAMES
 from vol_assets.store.database import column_types, count_rows
 
 _LISTED = 50
+_ROWS = 100
 _MEANINGS = {
     "ticker": "Bare, as SPX for ^SPX and SPXW; DEMO is synthetic",
     "source": "Where it came from",
@@ -49,6 +51,9 @@ _MEANINGS = {
     "active_bounds": "Parameters that ended on a bound",
     "unidentified": "Parameters that the quotes do not pin down",
     "audit_gap_bp": "The network's largest error on these quotes",
+    "inside_spread": "The share of the quotes that have the fit inside their bid and ask",
+    "settings": "The fit settings, as JSON",
+    "realised_from_implied": "realised_vol rests on spots that the quotes imply",
     "fallback_reason": "Why the exact engine finished the fit",
 }
 
@@ -69,13 +74,41 @@ def table_metadata(
     }
 
 
+def rows_table(rows: pd.DataFrame) -> dg.TableMetadataValue:
+    """A data frame as a table in the UI. Its cells are shown as text, never as Markdown."""
+    cells = rows.astype(object).where(rows.notna(), "").astype(str).to_dict("records")
+    schema = dg.TableSchema([dg.TableColumn(name) for name in rows.columns])
+    return dg.MetadataValue.table([dg.TableRecord(record) for record in cells], schema)
+
+
+def change_rows(changes: pd.DataFrame) -> pd.DataFrame:
+    """What a user needs of `changed_marks`: the day, its file and snapshot, and the RMSE."""
+    return pd.DataFrame(
+        {
+            "change": changes["change"],
+            "ticker": changes["ticker"],
+            "day": changes["trade_date"],
+            "file": changes["source"].combine_first(changes["source_before"]),
+            "snapshot_id": changes["snapshot_id"].combine_first(changes["snapshot_id_before"]),
+            "rmse_bp": changes["rmse_bp"].round(1),
+            "rmse_bp_before": changes["rmse_bp_before"].astype(float).round(1),
+        }
+    )
+
+
+def changes_table(changes: pd.DataFrame) -> dg.TableMetadataValue:
+    """The newest of the changes, with those to stored marks ahead of new ones."""
+    rows = change_rows(changes)[::-1]
+    return rows_table(rows.sort_values("change", key=lambda c: c == "new", kind="stable")[:_ROWS])
+
+
 def summary(problems: Sequence[str]) -> str:
     """The last few problems, on one line."""
     more = f" | and {len(problems) - 3} more" if len(problems) > 3 else ""
     return " | ".join(problems[-3:]) + more
 
 
-def check_result(
+def _check_result(
     name: str, problems: Sequence[str], figures: Mapping[str, float] | None = None
 ) -> dg.AssetCheckResult:
     """A check that warns, and lists the problems, where there are any."""
@@ -89,13 +122,6 @@ def check_result(
         description=summary(problems) or None,
         metadata=metadata,
     )
-
-
-def check_specs(asset: str, **descriptions: str) -> list[dg.AssetCheckSpec]:
-    return [
-        dg.AssetCheckSpec(name, asset=asset, description=description)
-        for name, description in descriptions.items()
-    ]
 
 
 class Checks:
@@ -115,7 +141,7 @@ class Checks:
         for check in self._checks:
             found = check(*evidence)
             found = found if isinstance(found, Finding) else Finding(found)
-            results.append(check_result(check.__name__, found.problems, found.figures))
+            results.append(_check_result(check.__name__, found.problems, found.figures))
         return results
 
 

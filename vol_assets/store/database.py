@@ -115,7 +115,7 @@ class Database:
             abandoned.unlink()
         with atomic_path(self.path) as scratch, closing(duckdb.connect(scratch)) as db:
             schema.migrate(db)
-            db.execute("CHECKPOINT")
+            checkpoint(db)
 
     def _connect(self, read_only: bool) -> DuckDBPyConnection:
         config = {**({} if read_only else _WRITER_CONFIG), **self.config}
@@ -151,6 +151,11 @@ def transaction(db: DuckDBPyConnection) -> Iterator[None]:
 
 def query(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pd.DataFrame:
     return db.execute(sql, list(parameters)).df(date_as_object=True)
+
+
+def checkpoint(db: DuckDBPyConnection) -> None:
+    """Move the write-ahead log into the file, which then stands alone."""
+    db.execute("CHECKPOINT")
 
 
 def column_types(db: DuckDBPyConnection, table: str) -> dict[str, str]:

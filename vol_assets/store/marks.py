@@ -76,6 +76,11 @@ def read_dropped(db: DuckDBPyConnection, ticker: str, trade_date: date) -> dict[
     return json.loads(db.execute(sql, [_marked_surface(db, ticker, trade_date)]).fetchall()[0][0])
 
 
+def has_marks(db: DuckDBPyConnection) -> bool:
+    """Whether any day was ever fitted."""
+    return bool(db.execute("FROM calibrations LIMIT 1").fetchall())
+
+
 def read_spots(db: DuckDBPyConnection, ticker: str) -> pd.DataFrame:
     """A ticker's trade_date, spot, source and split_ratio (NaN where unknown), by date."""
     sql = """

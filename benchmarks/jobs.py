@@ -1,0 +1,144 @@
+"""Running the daily job as a user would, on chains moved to other days and tickers."""
+
+import gzip
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+import psutil
+
+from vol_assets.market.calendar import trading_days
+from vol_assets.sources.files import chain_files, read_chain
+
+HERE = Path(__file__).parents[1]
+FIRST_DAY = date(2024, 1, 2)
+_DATES = re.compile(rb"\d{4}-\d\d-\d\d|(?<=[A-Z])\d{6}(?=[CP]\d{8})")  # ISO, or in a symbol
+_DAILY = [
+    "-m",
+    "dagster",
+    "asset",
+    "materialize",
+    "-m",
+    "vol_assets.definitions",
+    "--select",
+    "group:daily",
+]
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float  # of all its processes together
+
+
+def days_from_start(count: int) -> list[date]:
+    return trading_days(FIRST_DAY, FIRST_DAY + timedelta(2 * count + 10))[:count]
+
+
+def write_rates(folder: Path) -> None:
+    """A rates file beside a folder of chains, where `start_job` looks for it."""
+    weekdays = pd.bdate_range(FIRST_DAY - timedelta(10), periods=600)
+    rates = pd.DataFrame({"observation_date": weekdays, "DTB3": 3.75})
+    rates.to_csv(folder.with_name("DTB3.csv"), index=False)
+
+
+def write_days(originals: Path, folder: Path, count: int) -> list[Path]:
+    """Write chains for `count` trading days into `folder`, each moved by whole weeks."""
+    dated = {read_chain(path).trade_date: path for path in chain_files(originals)}
+    folder.mkdir()
+    for n, day in enumerate(days_from_start(count)):
+        choices = [known for known in dated if known.weekday() == day.weekday()] or list(dated)
+        original = choices[n // 5 % len(choices)]
+        text = _moved(_text(dated[original]), day - original)
+        (folder / f"{day}.csv.gz").write_bytes(gzip.compress(text, 1))
+    write_rates(folder)
+    return sorted(folder.iterdir())
+
+
+def write_tickers(original: Path, folder: Path, count: int) -> None:
+    """Write one day's chain under `count` other tickers, with every `n`th strike for the nth."""
+    chain = read_chain(original)
+    text = _moved(
+        _text(original), days_from_start(5)[chain.trade_date.weekday() - 1] - chain.trade_date
+    )
+    header, *rows = text.splitlines(keepends=True)
+    strikes = [int(found[1]) if (found := re.search(rb"[CP](\d{8})", row)) else 0 for row in rows]
+    folder.mkdir()
+    for n in range(count):
+        spacing = 1000 * (1, 5, 10, 20)[n % 4]  # from a full chain down to an ordinary stock's
+        kept = [row for row, strike in zip(rows, strikes, strict=True) if strike % spacing == 0]
+        renamed = b"".join([header, *kept]).replace(chain.ticker.encode(), ticker(n).encode())
+        (folder / f"{ticker(n)}.csv.gz").write_bytes(gzip.compress(renamed, 1))
+    write_rates(folder)
+
+
+def ticker(n: int) -> str:
+    return "Z" + chr(65 + n // 26 % 26) + chr(65 + n % 26)
+
+
+def _text(path: Path) -> bytes:
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
+def _moved(text: bytes, shift: timedelta) -> bytes:
+    @cache
+    def move(spelt: bytes) -> bytes:
+        in_symbol = len(spelt) == 6
+        day = date.fromisoformat("20" * in_symbol + spelt.decode()) + shift
+        return day.strftime("%y%m%d" if in_symbol else "%Y-%m-%d").encode()
+
+    return _DATES.sub(lambda match: move(match[0]), text)
+
+
+def start(arguments: list[str], log: Path, checkout: Path = HERE, **variables: str) -> psutil.Popen:
+    """Start Python on a checkout's code, in the folder of the log."""
+    ours = ("DAGSTER_HOME", "VOL_")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    variables |= {"PYTHONPATH": str(checkout.absolute()), "DAGSTER_DISABLE_TELEMETRY": "1"}
+    with log.open("wb") as file:
+        return psutil.Popen(
+            [sys.executable, *arguments],
+            env=inherited | variables,
+            cwd=log.parent,
+            stdout=file,
+            stderr=subprocess.STDOUT,
+        )
+
+
+def start_job(source: Path, data_dir: Path, checkout: Path = HERE, **more: str) -> psutil.Popen:
+    """Start the daily job. Its log goes beside the data folder."""
+    rates = source.with_name("DTB3.csv")
+    folders = {"VOL_SOURCE": str(source), "VOL_RATES": str(rates), "VOL_DATA_DIR": str(data_dir)}
+    return start(_DAILY, data_dir.with_suffix(".log"), checkout, **folders, **more)
+
+
+def cost_of(process: psutil.Popen) -> Cost:
+    """Wait for a process that has just started. Memory is sampled four times a second."""
+    began, before, peak = time.perf_counter(), os.times(), 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(each.memory_info().rss for each in family))
+            process.wait(0.25)
+    seconds, after = time.perf_counter() - began, os.times()
+    if process.returncode:
+        sys.exit(f"{process.args} failed")
+    return Cost(seconds, sum(after[2:4]) - sum(before[2:4]), peak / 1e6)
+
+
+def run_job(source: Path, data_dir: Path, marks: int, checkout: Path = HERE, **more: str) -> Cost:
+    """Run the job to its end, and insist on that many marks."""
+    cost = cost_of(start_job(source, data_dir, checkout, **more))
+    found = len(pd.read_parquet(data_dir / "param_timeseries.parquet"))
+    if found != marks:
+        sys.exit(f"{found} marks, not {marks}:\n{data_dir.with_suffix('.log').read_text()[-3000:]}")
+    return cost
