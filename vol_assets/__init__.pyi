@@ -1,3 +1,9 @@
+from .book.pnl import explain_pnl as explain_pnl
+from .book.positions import Book as Book
+from .book.reader import read_book as read_book
+from .book.scenarios import shock_book as shock_book
+from .book.values import book_totals as book_totals
+from .book.values import value_book as value_book
 from .calibration.fit import calibrate as calibrate
 from .calibration.result import Fit as Fit
 from .calibration.settings import FitSettings as FitSettings
@@ -24,6 +30,7 @@ from .pricing.sabr import sabr_implied_vol as sabr_implied_vol
 from .sources.files import iter_chains as iter_chains
 from .sources.files import read_chain as read_chain
 from .sources.rates import read_rates as read_rates
+from .store.fair_files import load_fair_surface as load_fair_surface
 from .studies.architectures.study import ArchitectureSpec as ArchitectureSpec
 from .studies.architectures.study import architecture_study as architecture_study
 from .studies.hedging.paths import simulate_paths as simulate_paths
