@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.daily.synthetic import (
+    expiries_of,
     make_chain,
     rates_text,
     true_params,
@@ -16,7 +17,7 @@ from tests.daily.synthetic import (
 )
 from tests.defs.harness import error_text, failed_checks, metadata, table_digests
 from vol_assets.market.demo import DEMO_RATE, simulate_market
-from vol_assets.sources import folder
+from vol_assets.sources import folder, vendors
 from vol_assets.sources.vendors import demo
 
 MON, TUE, WED = (date(2025, 3, n) for n in (10, 11, 12))
@@ -44,7 +45,8 @@ def test_files_become_marks_and_a_rerun_adds_nothing(job, monkeypatch):
 
     before, raw = table_digests(job.data), set(job.data.rglob("*.parquet"))
     monkeypatch.setattr(folder, "file_chains", lambda *_: pytest.fail("a file was read again"))
-    job.succeed()
+    again = job.succeed()
+    assert metadata(again, "spy_chain")["XSP/quotes"] == len(make_chain(TUE).quotes)
     assert (table_digests(job.data), set(job.data.rglob("*.parquet"))) == (before, raw)
 
 
@@ -93,6 +95,80 @@ def test_a_run_with_nothing_usable_fails_every_time(job, spoil, cause):
         assert "only.csv" in error
         assert cause in error
     assert job.marked_days() == []
+
+
+def test_a_run_whose_chains_are_all_refused_rewrites_the_dashboard_with_the_causes(job):
+    write_chain(job.source / "asleep.csv", zeroed(make_chain(MON)))
+    (job.source / "notes.csv").write_text("milk,eggs\n1,2\n")
+    assert set(failed_checks(job.run())) == {"source_read", "chain_quality"}
+    page = (job.data / "dashboard.html").read_text()
+    assert "asleep.csv" in page
+    assert "notes.csv" in page
+
+
+def test_odd_file_names_stop_nothing_and_are_escaped(job):
+    write_chain(job.source / os.fsdecode(b"caf\xe9.csv"), make_chain(MON))
+    (job.source / "red\x1b[31m\nalert.csv").write_text("milk,eggs\n1,2\n")
+    for _ in range(2):
+        assert "red\\x1b[31m\\nalert.csv" in failed_checks(job.succeed())["source_read"]
+    assert job.column("SELECT source FROM param_timeseries") == ["caf\\xe9.csv"]
+
+
+def test_corrections_reach_the_marks_and_survive_a_rebuild(job):
+    path, marks = (
+        job.source / "xsp.csv",
+        "SELECT trade_date, snapshot_id, rate FROM param_timeseries",
+    )
+    write_chain(path, make_chain(TUE, seed=1))
+    job.succeed()
+    cut = expiries_of(make_chain(TUE, seed=1), 0, 1, 2)
+    write_chain(path, cut)
+    job.rates.write_text(f"DATE,DGS3MO\n{MON},4.5\n")
+    assert "replaces" in metadata(job.succeed(), "spy_chain")["notes"][0]
+    expected = [(TUE, cut.snapshot_id, pytest.approx(0.0445, abs=1e-5))]
+    assert job.sql(marks) == expected
+    write_chain(path, unpaired(cut))
+    job.run()
+    assert job.sql(marks) == expected
+    assert job.rebuild().success
+    assert job.sql(marks) == expected
+
+
+def test_a_number_serves_as_the_rate_unless_it_looks_like_a_percentage(job):
+    job.add(MON)
+    job.set(rates=4.4)
+    assert "VOL_RATES: 4.4 would be 440% a year" in error_text(job.run())
+    job.set(rates=0.041)
+    job.succeed()
+    assert job.sql("SELECT rate, rate_is_stale FROM param_timeseries") == [(0.041, False)]
+
+
+@pytest.mark.parametrize(
+    ("source", "config"), [("demo", {"reread": True}), (None, {"tickers": ["SPY"]})]
+)
+def test_configuration_that_would_do_nothing_is_refused(job, source, config):
+    job.add(MON)
+    job.set(source=source or job.source)
+    assert f"{next(iter(config))} is for a" in error_text(job.run(["spy_chain"], spy_chain=config))
+    assert not job.data.exists()
+
+
+def test_a_new_vendor_is_one_file(job, tmp_path, monkeypatch):
+    (tmp_path / "acme.py").write_text(
+        "from datetime import date\n"
+        "from tests.daily.synthetic import make_chain\n"
+        "from vol_assets.sources.protocol import Source\n"
+        "class Acme(Source):\n"
+        "    def chains(self, ticker):\n"
+        "        return [make_chain(date(2025, 3, 10), ticker, source='acme')]\n"
+        "def connect():\n"
+        "    return Acme()\n"
+    )
+    job.set(source="acme", tickers="XND")
+    assert "none of demo, yahoo" in error_text(job.run(["spy_chain"]))
+    monkeypatch.setattr(vendors, "__path__", [*vendors.__path__, str(tmp_path)])
+    job.succeed()
+    assert job.sql("SELECT ticker, source FROM param_timeseries") == [("XND", "acme")]
 
 
 def test_a_missing_or_empty_source_is_named(job):

@@ -1,5 +1,5 @@
 import dataclasses
-from datetime import date
+from datetime import date, timedelta
 
 import pandas as pd
 import pytest
@@ -7,12 +7,12 @@ import pytest
 from tests.daily.synthetic import LOG, make_chain
 from vol_assets.daily.load import load_archive
 from vol_assets.store import archive as archive_module
-from vol_assets.store import schema
+from vol_assets.store import schema, snapshots
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
 from vol_assets.store.marks import marked_tickers, read_marks
 from vol_assets.store.records import DayRecord
-from vol_assets.store.snapshots import read_snapshot
+from vol_assets.store.snapshots import read_snapshot, read_snapshots
 
 DAY = date(2025, 3, 12)
 
@@ -36,6 +36,19 @@ def test_a_chain_comes_back_whole_from_the_archive_and_the_database(archive, tmp
         pd.testing.assert_frame_equal(copy.quotes, chain.quotes)
         for field in dataclasses.fields(chain):
             assert field.name == "quotes" or getattr(copy, field.name) == getattr(chain, field.name)
+
+
+def test_snapshots_come_back_in_the_order_asked_for_across_batches(archive, tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshots, "QUOTES_IN_A_BATCH", 1000)
+    chains = [make_chain(DAY - timedelta(n % 2), seed=n) for n in range(6)]
+    for chain in chains:
+        archive.add_chain(chain)
+    wanted = [chains[n] for n in (4, 1, 1, 5, 0, 4, 3)]
+    with Database.in_folder(tmp_path).write() as db:
+        load_archive(db, archive, LOG)
+        days = [DayRecord(**vars(chain)) for chain in wanted]
+        for stored, chain in zip(read_snapshots(db, days), wanted, strict=True):
+            pd.testing.assert_frame_equal(stored.quotes, chain.quotes)
 
 
 def test_a_repeat_leaves_the_file_as_it_was(archive):

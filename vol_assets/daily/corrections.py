@@ -7,7 +7,8 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from datetime import date, datetime
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
@@ -18,12 +19,24 @@ from vol_assets.daily.repeats import Hashes, contracts, quote_hashes, same_price
 from vol_assets.market.calendar import session_close, session_open
 from vol_assets.market.chain import Chain
 from vol_assets.sources.files import Group, group_pieces, join_pieces
-from vol_assets.store.archive import Archive, ChainName, chain_name, decode_chain, snapshot_id_in
+from vol_assets.store.archive import Archive, ChainHeader, ChainName, chain_name, snapshot_id_in
 from vol_assets.store.database import StoreError
 
 _Reason = Literal["re-saved", "redated", "piece", "undated"]
 _Member = tuple[SourceFile, str]  # a file, and the name of one of its parts
 _COLUMNS = {"snapshot_id": "str", "reason": "str", "successor_id": "str", "versions_back": "Int32"}
+
+
+class _Statement(NamedTuple):
+    """What a file says of its quotes, which a snapshot's id leaves out."""
+
+    spot: float | None
+    quote_time: datetime | None
+    is_close: bool
+
+    @classmethod
+    def of(cls, chain: Chain | ChainHeader) -> "_Statement":
+        return cls(chain.spot, chain.quote_time, chain.is_close)
 
 
 def settle(
@@ -103,8 +116,9 @@ class _Settlement:
         parts = [name for _, name in members]
         day = ChainName.parse(parts[0]).ticker, group.trade_date
         has_past = any(_of_day(file.gave, *day) for file, _ in members)
-        name = parts[0]
-        if len(members) > 1 or has_past:
+        name, (outline, spot) = parts[0], members[0][0].parts[parts[0]]
+        statement = _Statement(spot, outline.quote_time, outline.is_close)
+        if len(members) > 1 or (has_past and _is_restated(name, statement, self.archive)):
             whole = join_pieces([self._as_stated(*member) for member in members], group)
             restated = _restated_id(whole, self.archive) if has_past else None
             name, is_new = self.archive.add_chain(whole, restated)
@@ -145,7 +159,7 @@ class _Settlement:
             if not is_whole_against_piece and not (is_overnight and ChainName.parse(old).is_close):
                 self._replace(old, name, "re-saved", back)
                 replaced.append(old)
-        del replaced[1:]
+        del replaced[1:]  # the versions before the last were told of in their time
         for old, file in left.items():
             has_grown = parts.issuperset(self.joined.get(old, [old]))
             if has_grown or self._is_redated(old, chain, file):
@@ -162,13 +176,13 @@ class _Settlement:
         before, now = self._hashes[name], quote_hashes(new)
         if not same_prices(before, now):
             return False
-        old = decode_chain(self.archive.read_bytes(name), self.archive.root / name)
-        if new.trade_date < old.chain.trade_date:
+        old = self.archive.read_header(name)
+        if new.trade_date < old.trade_date:
             return True
         return (
             not file.rolls_over
             and old.captured_at > session_open(new.trade_date)
-            and old.chain.quotes["expiry"].min() == new.quotes["expiry"].min()
+            and self.archive.read_chain(name).quotes["expiry"].min() == new.quotes["expiry"].min()
             and set(contracts(now).tolist()) <= set(contracts(before).tolist())
         )
 
@@ -187,21 +201,22 @@ class _Settlement:
         self.rows[snapshot_id_in(name)] = None, None, None
 
 
-def _of_day(names: list[str], ticker: str, day: object) -> list[str]:
+def _of_day(names: list[str], ticker: str, day: date) -> list[str]:
     return [n for n in names if f"/{day}_" in n and ChainName.parse(n).ticker == ticker]
 
 
+def _is_restated(name: str, statement: _Statement, archive: Archive) -> bool:
+    """Whether the same quotes are archived with another spot or time."""
+    return any(_Statement.of(archive.read_header(n)) != statement for n in archive.namesakes(name))
+
+
 def _restated_id(chain: Chain, archive: Archive) -> str | None:
-    """An id of its own for a chain whose quotes are archived with another spot or time."""
-
-    def stated(one: Chain) -> str:
-        return f"{one.spot}|{one.quote_time and one.quote_time.timestamp()}|{one.is_close}"
-
-    names = [chain_name(replace(chain, is_close=flag), chain.snapshot_id) for flag in (True, False)]
-    archived = [archive.read_chain(name) for name in names if (archive.root / name).exists()]
-    if all(stated(other) == stated(chain) for other in archived):
+    """An id of its own for a chain that is restated."""
+    spot, moment, is_close = statement = _Statement.of(chain)
+    if not _is_restated(chain_name(chain), statement, archive):
         return None
-    return hashlib.sha256(f"{chain.snapshot_id}|{stated(chain)}".encode()).hexdigest()[:16]
+    text = f"{chain.snapshot_id}|{spot}|{moment and moment.timestamp()}|{is_close}"
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _note(chain: Chain, name: str, old: ChainName) -> str:

@@ -4,6 +4,7 @@ import os
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from logging import Logger
@@ -20,6 +21,7 @@ from vol_assets.market.chain import Chain, ChainError
 from vol_assets.sources.files import printable
 from vol_assets.sources.folder import Folder
 from vol_assets.store.archive import CHAINS, Archive, chain_name, encode_chain, snapshot_id_in
+from vol_assets.store.database import StoreError
 from vol_assets.workers import map_tasks
 
 RECENT = timedelta(days=30)  # how long a warning stays in view
@@ -207,7 +209,7 @@ def _archive(
             continue
         if archive.add_encoded(name, data):
             capture.new += 1
-        elif name not in file.gave and not part.outline.is_piece:
+        elif name not in file.gave and not part.outline.is_piece and _is_copy(name, file, archive):
             ticker, day = part.outline.ticker, part.outline.trade_date
             capture.notes.append(
                 f"{file.name} repeats {ticker} on {day}, snapshot {snapshot_id_in(name)}, "
@@ -217,3 +219,10 @@ def _archive(
     file.contents = task.status.st_size, task.status.st_mtime_ns
     file.circumstances = _circumstances(task.folder, task.status)
     file.unread = next(iter(reading.errors), None)
+
+
+def _is_copy(name: str, file: SourceFile, archive: Archive) -> bool:
+    """Whether the snapshot was archived from elsewhere, and not by a killed run from this file."""
+    with suppress(StoreError):  # a damaged raw file is reported as it is loaded
+        return archive.read_header(name).source != file.name
+    return False

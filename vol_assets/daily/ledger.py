@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from vol_assets.atomic import atomic_path
 from vol_assets.market.chain import Chain
 from vol_assets.sources.files import Outline, outline
-from vol_assets.store.archive import CHAINS, Archive, ChainName, decode_chain
+from vol_assets.store.archive import CHAINS, Archive, ChainName
 from vol_assets.store.database import StoreError
 
 LEDGER_NAME = "files_read.json"
@@ -86,15 +86,16 @@ def recover_history(files: list[SourceFile], archive: Archive) -> None:
     by_source = defaultdict(list)
     for name in archive.names(CHAINS):
         with suppress(StoreError):  # a damaged raw file is reported as it is loaded
-            found = decode_chain(archive.read_bytes(name), archive.root / name)
-            first_piece = re.sub(r" and \d+ more$", "", found.chain.source)
-            by_source[first_piece].append((found.captured_at, name))
+            header = archive.read_header(name)
+            first_piece = re.sub(r" and \d+ more$", "", header.source)
+            by_source[first_piece].append((header.captured_at, name))
     for file in files:
         # Release 0.1 left out the subfolder.
         named = sorted({*by_source[file.name], *by_source[PurePath(file.name).name]})
-        file.gave = [name for _, name in named if name in file.parts or name not in held]
+        own = [name for _, name in named if name in file.parts or name not in held]
+        file.gave = list(dict.fromkeys(own + file.gave))
         earlier = [name for name in file.gave if name not in file.parts]
-        file.snapshots = {name: name for name in earlier[-1:]}
+        file.snapshots = {name: name for name in [*earlier[-1:], *file.parts] if name in file.gave}
         file.rolls_over = len({ChainName.parse(name).trade_date for name in earlier}) > 1
 
 
@@ -116,7 +117,7 @@ class _FirstReading(BaseModel):
                 dated = parts[name].outline._replace(day_is_sure=self.pieces[name])
                 parts[name] = parts[name]._replace(outline=dated)
             file.hold(parts)
-            file.contents = self.contents
+            file.contents, file.gave = self.contents, list(parts)
         return file
 
 

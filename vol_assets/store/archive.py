@@ -6,7 +6,8 @@ raw/<table>/<number>_<hash>.parquet                 a journal: changes to a tabl
 
 import hashlib
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -32,7 +33,9 @@ _HEADER_KEY = b"vol_assets.chain"
 _INTRADAY, _PARTIAL = "_intraday", "_partial"
 
 
-class _ChainHeader(BaseModel):
+class ChainHeader(BaseModel):
+    """All that is archived with a snapshot's quotes."""
+
     ticker: str
     trade_date: date
     source: str
@@ -80,7 +83,7 @@ def chain_name(chain: Chain, snapshot_id: str | None = None) -> str:
 def encode_chain(chain: Chain, captured_at: datetime, snapshot_id: str | None = None) -> bytes:
     """A snapshot's file. Encoding and decoding need no disk, so that any worker can do them."""
     stated = {"captured_at": captured_at, "snapshot_id": snapshot_id or chain.snapshot_id}
-    header = _ChainHeader.model_validate(vars(chain) | stated)
+    header = ChainHeader.model_validate(vars(chain) | stated)
     return _encode(to_table(chain.quotes), header.model_dump_json())
 
 
@@ -112,6 +115,12 @@ class Archive:
             if file.endswith(".parquet") and not file.startswith(".")
         )
 
+    def namesakes(self, name: str) -> list[str]:
+        """The files of a whole snapshot: as the close, as intraday, both or neither."""
+        stem = name.removesuffix(".parquet").removesuffix(_INTRADAY)
+        names = (f"{stem}{flag}.parquet" for flag in ("", _INTRADAY))
+        return [name for name in names if (self.root / name).exists()]
+
     def add_chain(self, chain: Chain, snapshot_id: str | None = None) -> tuple[str, bool]:
         """Store a snapshot unless it is there already. Returns its name, and whether it is new."""
         name = chain_name(chain, snapshot_id)
@@ -142,6 +151,11 @@ class Archive:
 
     def read_chain(self, name: str) -> Chain:
         return decode_chain(self.read_bytes(name), self.root / name).chain
+
+    def read_header(self, name: str) -> ChainHeader:
+        path = self.root / name
+        with _naming_damage(path):
+            return _header(pq.read_schema(pa.BufferReader(self.read_bytes(name))), path)
 
     def read_table(self, name: str) -> pa.Table:
         return _decode(self.read_bytes(name), self.root / name)
@@ -183,22 +197,28 @@ def _encode(table: pa.Table, header: str = "") -> bytes:
     return sink.getvalue().to_pybytes()
 
 
-def _decode(data: bytes, path: Path) -> pa.Table:
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
     try:
-        with pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True) as file:
-            table = file.read(use_threads=False)
-        version = int((table.schema.metadata or {})[_VERSION_KEY])
+        yield
     except (OSError, pa.ArrowInvalid) as error:
         raise StoreError(f"{path} is damaged: {error}") from None
     except KeyError:
         raise StoreError(f"{path} was not written by vol_assets") from None
+
+
+def _decode(data: bytes, path: Path) -> pa.Table:
+    with _naming_damage(path):
+        with pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True) as file:
+            table = file.read(use_threads=False)
+        version = int((table.schema.metadata or {})[_VERSION_KEY])
     if version > FORMAT_VERSION:
         raise StoreError(f"{path} was written by a newer vol_assets: upgrade to read it")
     return table
 
 
-def _header(schema: pa.Schema, path: Path) -> _ChainHeader:
+def _header(schema: pa.Schema, path: Path) -> ChainHeader:
     try:
-        return _ChainHeader.model_validate_json(schema.metadata[_HEADER_KEY])
+        return ChainHeader.model_validate_json((schema.metadata or {}).get(_HEADER_KEY, ""))
     except ValueError:
         raise StoreError(f"{path} is damaged: it holds no snapshot") from None
