@@ -1,12 +1,12 @@
 """Comparing snapshots with their ticker's other days, whatever the order in which they came."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import groupby
 
 from duckdb import DuckDBPyConnection
 
 from vol_assets.daily.repeats import quote_hashes, same_prices
 from vol_assets.daily.splits import LEAST_JUMP, split_ratio
-from vol_assets.market.chain import Chain
 from vol_assets.store import comparisons
 from vol_assets.store.comparisons import Pair
 from vol_assets.store.database import transaction
@@ -17,12 +17,7 @@ def compare_snapshots(db: DuckDBPyConnection) -> None:
     """Find repeats of earlier days, the usual size of each day's chain, and splits."""
     if comparisons.are_current(db):
         return
-    alike = comparisons.alike_in_sample(db)
-    repeats = [
-        pair
-        for pair, chains in zip(alike, _chains(db, alike), strict=True)
-        if same_prices(*map(quote_hashes, chains))
-    ]
+    repeats = list(_repeats(db))
     with transaction(db):
         comparisons.add_same_prices(db, repeats)
         comparisons.refresh_usual_sizes(db)
@@ -30,14 +25,18 @@ def compare_snapshots(db: DuckDBPyConnection) -> None:
         comparisons.mark_current(db)
 
 
+def _repeats(db: DuckDBPyConnection) -> Iterator[Pair]:
+    for _, group in groupby(comparisons.alike_in_sample(db), lambda pair: pair[0].ticker):
+        pairs = list(group)
+        days = {day.snapshot_id: day for pair in pairs for day in pair}
+        hashes = dict(zip(days, map(quote_hashes, read_snapshots(db, days.values())), strict=True))
+        yield from (p for p in pairs if same_prices(*(hashes[day.snapshot_id] for day in p)))
+
+
 def _refresh_splits(db: DuckDBPyConnection) -> None:
     jumps, ratios = comparisons.spot_jumps(db, LEAST_JUMP), comparisons.examined_jumps(db)
-    new = [ids for ids in jumps if ids not in ratios]
-    for ids, chains in zip(new, _chains(db, [jumps[ids][0] for ids in new]), strict=True):
-        ratios[ids] = split_ratio(*chains, fall=jumps[ids][1])
+    new = {ids: jump for ids, jump in jumps.items() if ids not in ratios}
+    chains = read_snapshots(db, [day for pair, _ in new.values() for day in pair])
+    for ids, (_, fall) in new.items():
+        ratios[ids] = split_ratio(next(chains), next(chains), fall)
     comparisons.replace_splits(db, {ids: ratios[ids] for ids in jumps})
-
-
-def _chains(db: DuckDBPyConnection, pairs: Sequence[Pair]) -> Iterator[tuple[Chain, Chain]]:
-    chains = read_snapshots(db, [day for pair in pairs for day in pair])
-    return zip(chains, chains, strict=True)

@@ -17,7 +17,11 @@ _RELEVANT_FILES = """
 
 
 def are_current(db: DuckDBPyConnection) -> bool:
-    sql = f"SELECT coalesce(max(count), 0) = ({_RELEVANT_FILES}) FROM compared_files"
+    sql = f"""
+        SELECT coalesce(max(count), 0) = ({_RELEVANT_FILES})
+           AND NOT EXISTS (FROM snapshot_facts WHERE NOT compared)
+        FROM compared_files
+    """
     return db.execute(sql).fetchall()[0][0]
 
 
@@ -62,7 +66,7 @@ def alike_in_sample(db: DuckDBPyConnection) -> list[Pair]:
         ))
         ORDER BY ALL
     """
-    return _pairs(db, sql)
+    return [_pair(row) for row in db.execute(sql).fetchall()]
 
 
 def add_same_prices(db: DuckDBPyConnection, pairs: Sequence[Pair]) -> None:
@@ -124,10 +128,6 @@ def replace_splits(db: DuckDBPyConnection, ratios: dict[tuple[str, str], float |
     rows = [{"previous_id": a, "snapshot_id": b, "split_ratio": r} for (a, b), r in ratios.items()]
     if rows:
         insert(db, "splits", pa.Table.from_pylist(rows))
-
-
-def _pairs(db: DuckDBPyConnection, sql: str) -> list[Pair]:
-    return [_pair(row) for row in db.execute(sql).fetchall()]
 
 
 def _pair(row: tuple) -> Pair:
