@@ -73,12 +73,14 @@ def _groups(files: list[SourceFile]) -> Iterator[tuple[Group, list[_Member]]]:
     tickers = {f.parts[n].outline.ticker for f in files for n in (*f.changed, *f.unplaced)}
     if not tickers:
         return
-    members, outlines, changed = [], [], set()
+    members: list[_Member] = []
+    outlines, changed = [], set()
     for file in files:
         folder, own = file.name.rpartition("/")[0], set(file.changed)
         for name, part in file.parts.items():
             if part.outline.ticker in tickers:
-                changed |= {len(members)} if name in own else set()
+                if name in own:
+                    changed.add(len(members))
                 members.append((file, name))
                 outlines.append(part.outline._replace(folder=folder, source=file.name))
     for group in group_pieces(outlines):
@@ -189,8 +191,13 @@ class _Settlement:
     def _as_stated(self, file: SourceFile, name: str) -> Chain:
         """The archive has the quotes, but keeps what was stated with them the first time."""
         outline, spot = file.parts[name]
-        stated = {"quote_time": outline.quote_time, "day_is_sure": outline.day_is_sure}
-        return replace(self.archive.read_chain(name), source=file.name, spot=spot, **stated)
+        return replace(
+            self.archive.read_chain(name),
+            source=file.name,
+            spot=spot,
+            quote_time=outline.quote_time,
+            day_is_sure=outline.day_is_sure,
+        )
 
     def _replace(self, old: str, new: str, reason: _Reason, versions_back: int = 1) -> None:
         id_, successor = snapshot_id_in(old), snapshot_id_in(new)

@@ -122,7 +122,8 @@ def _exists(uri: str) -> bool:
 def _tasks(
     folder: Folder, files: dict[str, SourceFile], archive: Archive, capture: Capture, reread: bool
 ) -> list[_Task]:
-    archived, now, root, tasks = set(archive.names(CHAINS)), datetime.now(UTC), str(folder.root), []
+    archived, now, root = set(archive.names(CHAINS)), datetime.now(UTC), str(folder.root)
+    tasks: list[_Task] = []
     for subject, file in files.items():
         try:
             status = os.stat(f"{root}/{subject}")  # noqa: PTH116  (Path takes five times as long)

@@ -1,33 +1,21 @@
 """What one chain shows by itself, as it is loaded. Any worker can do this."""
 
 import math
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from vol_assets.daily.progress import BAD_DATA, reason
 from vol_assets.daily.repeats import price_sample
 from vol_assets.market.chain import Chain
-from vol_assets.market.cleaning import check_usable, describe
-from vol_assets.market.forwards import implied_spot
+from vol_assets.market.cleaning import describe
+from vol_assets.market.inspection import Inspection, inspect_chain
 from vol_assets.store.archive import ArchivedChain
 from vol_assets.store.snapshots import Facts, NewSnapshot, SnapshotRecord
 
 MIN_COVERAGE = 0.6  # the share of its listed expiries that a chain needs to give a mark
 
 _STATED = ("ticker", "trade_date", "source", "quote_time", "is_close", "coverage")
-
-
-class Inspection(NamedTuple):
-    refusal: str | None
-    implied_spot: float | None
-    spot_is_contradicted: bool
-    thin: str | None
-
-
-def inspect_chain(chain: Chain) -> Inspection:
-    check_usable(chain)
-    return Inspection(None, implied_spot(chain), False, None)
 
 
 def refusal(chain: Chain) -> str | None:
@@ -62,13 +50,13 @@ def _inspect(chain: Chain) -> Inspection:
     try:
         found = inspect_chain(chain)
     except BAD_DATA as error:
-        return Inspection(reason(error, chain.source), None, False, None)
+        return Inspection(refusal=reason(error, chain.source))
     if found.refusal is None and chain.coverage < MIN_COVERAGE:
         why = (
             f"{describe(chain)}: only {chain.coverage:.0%} of its expiries arrived, "
             f"and a mark takes {MIN_COVERAGE:.0%}"
         )
-        return Inspection(why, found.implied_spot, found.spot_is_contradicted, found.thin)
+        return replace(found, refusal=why)
     return found
 
 

@@ -7,6 +7,7 @@ from logging import Logger
 from math import isnan, nan
 from numbers import Real
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -25,7 +26,7 @@ _FRED, _NUMBER = "FRED", "a number"
 _NUMBER_RANGE = (-0.05, 0.2)  # the bill's record is 17%, in December 1980
 _NO_RATE = (THREE_MONTHS, nan)
 
-Table = pd.Series | pd.DataFrame  # as `read_rates` gives
+Table: TypeAlias = pd.Series | pd.DataFrame  # as `read_rates` gives
 Fetch = Callable[[date], Table]
 _Changes = dict[date, Published | None]  # None takes a day's rates away
 

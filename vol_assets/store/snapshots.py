@@ -56,7 +56,8 @@ def add_snapshots(db: DuckDBPyConnection, snapshots: Sequence[NewSnapshot]) -> i
     sql = "SELECT snapshot_id FROM snapshots WHERE snapshot_id IN (SELECT unnest(?))"
     ids = [snapshot.record.snapshot_id for snapshot in snapshots]
     known = {id_ for (id_,) in db.execute(sql, [ids]).fetchall()}
-    new, again = [], []
+    new: list[NewSnapshot] = []
+    again: list[NewSnapshot] = []
     for id_, snapshot in zip(ids, snapshots, strict=True):
         (again if id_ in known else new).append(snapshot)
         known.add(id_)
