@@ -20,7 +20,7 @@ _FIRST_SMOOTHING, _FIRST_TOLERANCE, _EASING = 60.0, 30.0, 3.0
 
 # Errors are in half-spreads.
 _NEAR_EDGE = 0.8
-_MOST_PULL = 100.0
+_MOST_PULL = 50.0
 _OUTLIER = 3.0
 _SETTLED = 0.03  # the prices' last move, as a root mean square
 
