@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection
 
 from vol_assets.market.carry import DatedCarry
 from vol_assets.store.database import insert, query, transaction
+from vol_assets.store.surfaces import among
 
 if TYPE_CHECKING:
     from vol_assets.fair.surface import FairSurface
@@ -82,9 +83,7 @@ def add_outcomes(
 
 
 def read_fair_rows(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> pa.Table:
-    return db.sql(
-        f"FROM fair_surfaces WHERE surface_id IN {list(map(int, surface_ids))}"
-    ).to_arrow_table()
+    return db.sql(f"FROM fair_surfaces WHERE {among(surface_ids)}").to_arrow_table()
 
 
 def read_fair_surfaces(
