@@ -2,20 +2,20 @@ import numpy as np
 import pytest
 
 from vol_assets import ArchitectureSpec, HestonParams, black_price, heston_implied_vol
-from vol_assets.studies.lattice import BETWEEN, LATTICE, Surfaces, interpolate, textbook_data
+from vol_assets.studies.lattice import BETWEEN, LATTICE, Surfaces, interpolate, lattice_data
 
 torch = pytest.importorskip("torch")
 
 from vol_assets.studies.architectures import training  # noqa: E402
-from vol_assets.studies.architectures.networks import CONTENDERS  # noqa: E402
+from vol_assets.studies.architectures.networks import NETWORKS  # noqa: E402
 
-each_contender = pytest.mark.parametrize("name", CONTENDERS)
+each_network = pytest.mark.parametrize("name", NETWORKS)
 
 
 @pytest.fixture(scope="module")
 def data():
     with training.one_thread():
-        yield textbook_data(1000, seed=0)
+        yield lattice_data(1000, seed=0)
 
 
 def test_the_data_is_split_by_fellers_condition_and_labelled_exactly(data):
@@ -33,11 +33,11 @@ def test_splines_recover_the_vols_between_nodes(data):
     assert np.abs(interpolate(vols, BETWEEN) - BETWEEN.exact_vols(params)).mean() < 1e-4
 
 
-def test_the_lattice_mlp_has_the_textbooks_size(data):
-    assert sum(p.numel() for p in CONTENDERS["lattice_mlp"](data.training).parameters()) == 17_328
+def test_the_lattice_mlp_has_three_layers_of_80(data):
+    assert sum(p.numel() for p in NETWORKS["lattice_mlp"](data.training).parameters()) == 17_328
 
 
-@each_contender
+@each_network
 def test_each_network_overfits_fifty_samples(name, data):
     few = Surfaces(*(values[:50] for values in data.training))
     spec = ArchitectureSpec(steps=500, batch_size=32)
@@ -47,7 +47,7 @@ def test_each_network_overfits_fifty_samples(name, data):
     assert error < curve[spec.steps] / 3  # on held-out surfaces
 
 
-@each_contender
+@each_network
 def test_the_seed_decides_the_run_and_leaves_torchs_own_alone(name, data):
     state = torch.get_rng_state()
     specs = (ArchitectureSpec(steps=3, batch_size=8, seed=seed) for seed in (1, 1, 2))

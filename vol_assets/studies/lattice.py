@@ -1,4 +1,4 @@
-"""The textbook set-up: a small box of parameters, the Feller filter and an 8 × 6 lattice."""
+"""A small box of Heston parameters, the Feller filter, and a lattice of 8 by 6 vols."""
 
 from typing import NamedTuple
 
@@ -48,7 +48,7 @@ class Surfaces(NamedTuple):
     vols: Floats  # on `LATTICE`
 
 
-class TextbookData(NamedTuple):
+class LatticeData(NamedTuple):
     training: Surfaces
     held_out: Surfaces
     rejected: Surfaces  # by the Feller filter, as real fits would be; no more than are held out
@@ -58,10 +58,10 @@ def box_draws(n: int, rng: np.random.Generator) -> Floats:
     return scipy.stats.qmc.scale(scipy.stats.qmc.LatinHypercube(5, seed=rng).random(n), LOW, HIGH)
 
 
-def textbook_data(draws: int, seed: int) -> TextbookData:
+def lattice_data(draws: int, seed: int) -> LatticeData:
     """A Latin hypercube, split by the Feller condition 2κθ ≥ ξ² and labelled exactly."""
     params = box_draws(draws, np.random.default_rng(seed))
     feller = 2 * params[:, 0] * params[:, 1] >= params[:, 2] ** 2
     kept, n = params[feller], round(HELD_OUT_SHARE * feller.sum())
     parts = kept[n:], kept[:n], params[~feller][:n]
-    return TextbookData(*(Surfaces(part, LATTICE.exact_vols(part)) for part in parts))
+    return LatticeData(*(Surfaces(part, LATTICE.exact_vols(part)) for part in parts))

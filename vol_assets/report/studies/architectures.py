@@ -7,7 +7,8 @@ import plotly.graph_objects as go
 
 from vol_assets.report.page import BLUE, GREEN, ORANGE, Block, Heading, Table, write_page
 from vol_assets.report.studies.parts import Panels, titled_table
-from vol_assets.studies.architectures.study import NEGLIGIBLE_ARBITRAGE, ArchitectureResult
+from vol_assets.studies.architectures.spec import NEGLIGIBLE_ARBITRAGE
+from vol_assets.studies.architectures.study import ArchitectureResult
 from vol_assets.studies.lattice import LATTICE
 
 _NAMES = {
@@ -39,7 +40,7 @@ def write_architecture_report(result: ArchitectureResult, path: Path | str) -> P
     ranking = ", ".join(f"{_NAMES[name]} {error:.2f} bp" for name, error in means.items())
     blocks: list[Block] = [
         f"Mean error on held-out surfaces: {ranking}.",
-        f"Of {spec.draws:,} Latin-hypercube draws from the textbook box, the Feller filter leaves "
+        f"Of {spec.draws:,} Latin-hypercube draws of the parameters, the Feller filter leaves "
         f"{sizes['training']:,} surfaces to train on and {sizes['held_out']:,} to hold out, on "
         f"a lattice of 8 strikes by 6 maturities. Every network gets the same {spec.steps:,} "
         f"batches of {spec.batch_size}, loss, SOAP optimiser and seed ({spec.seed}).",
@@ -60,7 +61,7 @@ def write_architecture_report(result: ArchitectureResult, path: Path | str) -> P
         _table(table, _arbitrage_columns("held_out", "Held out")),
         _table(table, _arbitrage_columns("rejected", "Where Feller fails")),
     ]
-    return write_page(path, "Architectures: the textbook set-up", blocks)
+    return write_page(path, "Three network architectures", blocks)
 
 
 def _arbitrage_columns(part: str, label: str) -> dict[str, tuple[str, str]]:

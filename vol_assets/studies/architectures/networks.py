@@ -13,14 +13,14 @@ from vol_assets.training.network import SmileNetwork
 _NODES = math.prod(LATTICE.shape)
 
 
-class Contender(nn.Module):
+class Network(nn.Module):
     """Built from the training set, which gives the scale of its inputs and outputs."""
 
     def between_nodes(self, params: Tensor, lattice: Lattice) -> Tensor:
         return torch.as_tensor(interpolate(self(params).numpy(), lattice))
 
 
-class _OnLattice(Contender):
+class _OnLattice(Network):
     """Standardises the parameters going in, and each node's vol coming out."""
 
     def __init__(self, data: Surfaces, body: nn.Module) -> None:
@@ -66,7 +66,7 @@ class GridTransformer(_OnLattice):
         super().__init__(data, nn.Sequential(_Tokens(width), *blocks, nn.Linear(width, 1)))
 
 
-class SmileContender(Contender):
+class ProductionNetwork(Network):
     """The production architecture at its default size, trained afresh: one pass for each expiry."""
 
     def __init__(self, data: Surfaces) -> None:
@@ -85,8 +85,8 @@ class SmileContender(Contender):
         return self(params, lattice)
 
 
-CONTENDERS = {
+NETWORKS = {
     "lattice_mlp": LatticeMlp,
     "grid_transformer": GridTransformer,
-    "smile_network": SmileContender,
+    "smile_network": ProductionNetwork,
 }

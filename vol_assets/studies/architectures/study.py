@@ -1,4 +1,4 @@
-"""Three architectures on the textbook set-up. Only running the study loads torch."""
+"""Three architectures, trained on a lattice of vols. Only running the study loads torch."""
 
 import time
 from collections.abc import Callable
@@ -7,36 +7,9 @@ from functools import partial
 from importlib.util import find_spec
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field
 
 from vol_assets.arrays import Floats
-
-NEGLIGIBLE_ARBITRAGE = 1e-8  # of the forward
-
-
-class ArchitectureSpec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    draws: int = Field(
-        default=30_000,
-        ge=200,
-        le=1_000_000,
-        description="Latin-hypercube draws, before the Feller filter.",
-    )
-    steps: int = Field(
-        default=3000, ge=1, le=1_000_000, description="Optimiser steps for each network."
-    )
-    batch_size: int = Field(default=64, ge=1, le=4096, description="Surfaces in each step.")
-    learning_rate: float = Field(
-        default=1.5e-2, gt=0, le=0.1, description="Peak rate, which then falls to zero."
-    )
-    penalty_weight: float = Field(
-        default=1.0,
-        gt=0,
-        le=1e6,
-        description="Weight of the arbitrage penalties, in the runs with them.",
-    )
-    seed: int = Field(default=0, ge=0, description="Seed of the draws, first weights and batches.")
+from vol_assets.studies.architectures.spec import ArchitectureSpec
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +53,13 @@ def architecture_study(
     if find_spec("torch") is None:
         raise ModuleNotFoundError('architecture_study needs torch: install "vol_assets[train]".')
     from vol_assets.studies.architectures import training
-    from vol_assets.studies.architectures.networks import CONTENDERS
-    from vol_assets.studies.lattice import LATTICE, textbook_data
+    from vol_assets.studies.architectures.networks import NETWORKS
+    from vol_assets.studies.lattice import LATTICE, lattice_data
 
-    data = textbook_data(spec.draws, spec.seed)
+    data = lattice_data(spec.draws, spec.seed)
     rows, curves, node_errors = {}, {}, {}
     with training.one_thread():
-        for name in CONTENDERS:
+        for name in NETWORKS:
             for weight in 0.0, spec.penalty_weight:
                 key, start = (name, weight > 0), time.thread_time()
                 model, curves[key] = training.train(name, data, spec, weight)

@@ -1,4 +1,4 @@
-"""Training and measuring one contender. Every one gets the same batches, loss and optimiser."""
+"""Training and measuring one network. Every one gets the same batches, loss and optimiser."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,9 +12,9 @@ from torch import Tensor
 from vol_assets.arrays import Floats
 from vol_assets.pricing.black import black_price
 from vol_assets.pricing.smiles import Batch
-from vol_assets.studies.architectures.networks import CONTENDERS, Contender, SmileContender
-from vol_assets.studies.architectures.study import NEGLIGIBLE_ARBITRAGE, ArchitectureSpec
-from vol_assets.studies.lattice import BETWEEN, LATTICE, Surfaces, TextbookData, box_draws
+from vol_assets.studies.architectures.networks import NETWORKS, Network, ProductionNetwork
+from vol_assets.studies.architectures.spec import NEGLIGIBLE_ARBITRAGE, ArchitectureSpec
+from vol_assets.studies.lattice import BETWEEN, LATTICE, LatticeData, Surfaces, box_draws
 from vol_assets.surrogate.forward import network_vols
 from vol_assets.surrogate.layers import pack_layers
 from vol_assets.training.losses import arbitrage_penalties, smooth_absolute
@@ -41,12 +41,12 @@ def one_thread() -> Iterator[None]:
 
 
 def train(
-    name: str, data: TextbookData, spec: ArchitectureSpec, penalty_weight: float
-) -> tuple[Contender, dict[int, float]]:
+    name: str, data: LatticeData, spec: ArchitectureSpec, penalty_weight: float
+) -> tuple[Network, dict[int, float]]:
     """The trained network, and its held-out mean error in bp at steps along the way."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(spec.seed)
-        model = CONTENDERS[name](data.training)
+        model = NETWORKS[name](data.training)
     params, vols = map(_single, data.training)
     rng = np.random.default_rng([spec.seed, 1])
     pool = _single(box_draws(_PROBE_POOL, rng))
@@ -84,7 +84,7 @@ def predict(function: Callable[[Tensor], Tensor], params: Floats) -> Floats:
     return torch.cat([function(rows) for rows in _single(params).split(_AT_ONCE)]).double().numpy()
 
 
-def errors_bp(model: Contender, surfaces: Surfaces) -> Floats:
+def errors_bp(model: Network, surfaces: Surfaces) -> Floats:
     return np.abs(predict(model, surfaces.params) - surfaces.vols) * 1e4
 
 
@@ -97,7 +97,7 @@ def violations(vols: Floats) -> Floats:
     return np.array([each.reshape(len(vols), -1).max(axis=1) for each in found])
 
 
-def measure(model: Contender, data: TextbookData) -> dict[str, float]:
+def measure(model: Network, data: LatticeData) -> dict[str, float]:
     """One row of `ArchitectureResult.table`."""
     params, error = data.held_out.params, errors_bp(model, data.held_out)
     between = predict(partial(model.between_nodes, lattice=BETWEEN), params)
@@ -118,12 +118,12 @@ def measure(model: Contender, data: TextbookData) -> dict[str, float]:
 
 
 @torch.no_grad()
-def _timings(model: Contender, params: Floats) -> dict[str, float]:
+def _timings(model: Network, params: Floats) -> dict[str, float]:
     timings = {
         "single_us": microseconds(partial(model, _single(params[:1]))),
         "batched_us": microseconds(partial(model, _single(params))) / len(params),
     }
-    if isinstance(model, SmileContender):
+    if isinstance(model, ProductionNetwork):
         layers = pack_layers(model.network.matrices())
         compiled = partial(network_vols, layers, *Batch.of_draws(*LATTICE.smiles(params)), 1)
         timings["compiled_us"] = microseconds(compiled) / len(params)
