@@ -44,18 +44,26 @@ def figures(job, name, **config):
     report = job.data / "studies" / f"{name}.html"
     assert found.pop("report") == str(report)
     assert "Plotly.newPlot" in report.read_text(encoding="utf-8")
+    assert len(found.pop("summary").records) >= 2
     assert all(math.isfinite(value) for key, value in found.items() if key != "subject")
     return found
 
 
-def test_the_studies_follow_the_daily_marks_and_describe_their_configuration():
+def test_a_study_depends_on_what_it_reads_and_describes_its_configuration():
     graph = defs.resolve_asset_graph()
-    for name in QUICK:
+    reads = {
+        "hedging_study": {"param_timeseries"},
+        "local_vol": {"param_timeseries", "fair_surface"},
+        "regime_study": set(),
+        "architecture_study": set(),
+        "calibration_benchmark": {"param_timeseries"},
+    }
+    for name, parents in reads.items():
         node = graph.get(dg.AssetKey(name))
         assert node.group_name == "studies"
-        assert dg.AssetKey("param_timeseries") in node.parent_keys
+        assert {key.to_user_string() for key in node.parent_keys} == parents
         fields = node.assets_def.op.config_schema.as_field().config_type.fields
-        assert "seed" in fields and all(field.description for field in fields.values())
+        assert all(field.description for field in fields.values())
 
 
 def test_the_studies_of_a_stored_mark(job):
@@ -65,9 +73,13 @@ def test_the_studies_of_a_stored_mark(job):
         "SELECT ticker, rmse_bp FROM param_timeseries ORDER BY trade_date"
     )
     assert figures(job, "hedging_study")["subject"] == f"{ticker} on {DAYS[1]}"
-    assert figures(job, "local_vol")["heston_rmse_bp"] == pytest.approx(latest_rmse_bp)
+    assert figures(job, "local_vol")["heston_rmse_bp"] == pytest.approx(latest_rmse_bp, 1e-3)
     earlier = figures(job, "local_vol", ticker=f" {ticker.lower()}", trade_date=str(DAYS[0]))
-    assert earlier["heston_rmse_bp"] == pytest.approx(rmse_bp)
+    assert earlier["heston_rmse_bp"] == pytest.approx(rmse_bp, 1e-3)
+    assert "local_vol_gap" not in earlier
+    job.succeed(["fair_surface"])
+    beside_market = figures(job, "local_vol")  # whose quotes come from Heston
+    assert beside_market["local_vol_gap"] < 0.005 and beside_market["misplaced_probability"] < 0.01
 
     for config, cause in [
         ({"ticker": "QQQ"}, f"QQQ has no mark. These tickers have: {ticker}"),
@@ -107,11 +119,18 @@ def test_with_no_mark_the_failure_says_what_to_run(job, name):
 def test_given_parameters_need_no_database_and_match_the_plain_function(job):
     plain = hedging_study(HestonParams(**PARAMS), HedgingSpec(**QUICK["hedging_study"]))
     found = figures(job, "hedging_study", params=PARAMS)
-    assert found == plain.headline | {"subject": "given parameters"}
+    assert found.pop("subject") == "given parameters"
+    assert found == pytest.approx(plain.headline, 1e-3)
     flat = figures(job, "local_vol", params=PARAMS | {"xi": 0.0, "v0": 0.04})
     assert flat["one_day_local_vol"] == pytest.approx(0.2)
     assert not {"one_day_skew_ratio", "sabr_rmse_bp"} & set(flat)
     assert not (job.data / "vol.duckdb").exists()
+
+
+def test_the_summary_is_rounded_and_has_units(job):
+    found = metadata(run("local_vol", params=PARAMS | {"xi": 0.0, "v0": 0.09}), "local_vol")
+    assert found["summary"].records[0].data["value"] == "29.95%"  # √(0.04 + 0.05·e^(−2/365))
+    assert found["one_day_local_vol"] == 0.2995
 
 
 def test_the_regime_study(job):

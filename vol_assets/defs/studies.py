@@ -1,12 +1,8 @@
 """The studies. Each reads what it needs, calls one plain function and writes its report.
 
-All of them follow `param_timeseries`, so that "Materialize all" captures the day's chain first.
-Reports are imported as they are written, since Plotly is slow to load.
+Reports are imported as they are written, since Plotly is slow to load. No study depends on
+`weights_json`: the shipped network serves until that asset is run.
 """
-
-import math
-from collections.abc import Callable, Mapping
-from pathlib import Path
 
 import dagster as dg
 
@@ -19,6 +15,7 @@ from vol_assets.defs.studies_config import (
     RegimeConfig,
     SubjectConfig,
 )
+from vol_assets.defs.studies_summary import report_path, study, study_result
 from vol_assets.defs.surrogate import require_torch
 from vol_assets.settings import Settings
 from vol_assets.store.marks import marked_tickers
@@ -29,34 +26,46 @@ from vol_assets.studies.local_vol import study as local_vols
 from vol_assets.studies.regimes import study as regimes
 from vol_assets.surrogate.model import Surrogate
 
-
-def _study(kind: str, *deps: str, priority: int = -1) -> Callable[..., dg.AssetsDefinition]:
-    """A low priority keeps the dashboard from waiting for the studies."""
-    return dg.asset(
-        group_name="studies",
-        kinds={kind, "plotly"},
-        deps=["param_timeseries", *deps],
-        op_tags={"dagster/priority": priority},
-    )
-
-
-def _report_path(name: str) -> Path:
-    return Settings.from_env().data_dir / "studies" / f"{name}.html"
+_HEDGING = {
+    "premium": ("Premium of the call", "{:.2f} on a forward of 100"),
+    "*/std": ("Standard deviation of the P&L, {0} delta", "{:.2f} on a forward of 100"),
+    "*/ratio": ("The same against Black-Scholes, {0} delta", "{:.2f} times"),
+    "scheme_bias_bp": ("Bias of the simulation", "{:+.1f} bp of vol"),
+}
+_LOCAL_VOL = {
+    "one_day_local_vol": ("Heston's local vol at the money, one day out", "{:.2%}"),
+    "local_vol_gap": ("Heston's local vol from the market's, on average", "{:.1%} in vol"),
+    "misplaced_probability": ("Probability that Heston puts elsewhere than the market", "{:.1%}"),
+    "repricing_max_error_bp": ("Worst repricing error under Heston's local vol", "{:.1f} bp"),
+    "heston_rmse_bp": ("Heston's RMSE", "{:.1f} bp"),
+    "sabr_rmse_bp": ("SABR's RMSE", "{:.1f} bp"),
+    "half_spread_bp": ("Half the bid-ask spread", "{:.1f} bp"),
+}
+_REGIMES = {
+    "break_day": ("The break", "day {:.0f}"),
+    "largest_move_day": ("The fitted parameters' largest move", "day {:.0f}"),
+    "delay_days": ("Delay of the regime indicator", "{:.0f} days"),
+    "false_alarms": ("False alarms", "{:.0f} days"),
+    "median_rmse_bp": ("Median RMSE", "{:.1f} bp"),
+    "*/median_error": ("Median error of {0}", "{:.2%}"),
+}
+_ARCHITECTURES = {
+    "*/mean_bp": ("Mean error, {0}", "{:.2f} bp"),
+    "*/max_bp": ("Largest error, {0}", "{:.0f} bp"),
+    "*/batched_us": ("Time for a surface in a batch, {0}", "{:.1f} µs"),
+}
+_BENCHMARK = {
+    "*/*/ms": ("Time, {1}, on the {0} surface", "{:,.2f} ms"),
+    "*/*/times_quantlib": ("Speed, {1}, on the {0} surface", "{:,.0f} times QuantLib's"),
+    "*/*/rmse_bp": ("RMSE, {1}, on the {0} surface", "{:.2f} bp"),
+}
 
 
 def _surrogate() -> Surrogate:
     return Surrogate.load(Settings.from_env().models_dir)
 
 
-def _result(report: Path, headline: Mapping[str, float], **labels: str) -> dg.MaterializeResult:
-    """A figure that this run does not define is left out."""
-    figures = {name: float(value) for name, value in headline.items() if math.isfinite(value)}
-    return dg.MaterializeResult(
-        metadata={"report": dg.MetadataValue.path(report), **labels, **figures}
-    )
-
-
-@_study("numpy", "weights_json")
+@study("numpy", "param_timeseries")
 def hedging_study(config: HedgingConfig, database: DatabaseResource) -> dg.MaterializeResult:
     """The P&L of a short at-the-money call on simulated Heston paths, under three daily hedges.
 
@@ -66,22 +75,25 @@ def hedging_study(config: HedgingConfig, database: DatabaseResource) -> dg.Mater
 
     subject = config.subject(database)
     result = hedging.hedging_study(subject.params, config, surrogate=_surrogate())
-    report = write_hedging_report(result, _report_path("hedging_study"), subject.label)
-    return _result(report, result.headline, subject=subject.label)
+    report = write_hedging_report(result, report_path("hedging_study"), subject.label)
+    return study_result(report, result.headline, _HEDGING, subject=subject.label)
 
 
-@_study("numpy")
+@study("numpy", "param_timeseries", "fair_surface")
 def local_vol(config: LocalVolConfig, database: DatabaseResource) -> dg.MaterializeResult:
-    """Dupire's local vol of a fit, checked by Monte Carlo, and SABR fitted beside Heston."""
+    """The market's local vol and density beside Heston's, and SABR fitted to the same quotes.
+
+    Heston's local vol is checked by Monte Carlo.
+    """
     from vol_assets.report.studies.local_vol import write_local_vol_report
 
-    subject = config.subject(database)
-    result = local_vols.local_vol_study(subject.params, config, quotes=subject.quotes)
-    report = write_local_vol_report(result, _report_path("local_vol"), subject.label)
-    return _result(report, result.headline, subject=subject.label)
+    label, params, quotes, fair = config.subject(database)
+    result = local_vols.local_vol_study(params, config, quotes=quotes, fair=fair)
+    report = write_local_vol_report(result, report_path("local_vol"), label)
+    return study_result(report, result.headline, _LOCAL_VOL, subject=label)
 
 
-@_study("numpy", "weights_json")
+@study("numpy")
 def regime_study(config: RegimeConfig) -> dg.MaterializeResult:
     """Daily fits against the truth, on a synthetic market that turns from calm to stressed.
 
@@ -90,39 +102,40 @@ def regime_study(config: RegimeConfig) -> dg.MaterializeResult:
     from vol_assets.report.studies.regimes import write_regime_report
 
     result = regimes.regime_study(config, surrogate=_surrogate())
-    return _result(write_regime_report(result, _report_path("regime_study")), result.headline)
+    report = write_regime_report(result, report_path("regime_study"))
+    return study_result(report, result.headline, _REGIMES)
 
 
-@_study("pytorch", priority=-2)
+@study("pytorch", priority=-2)
 def architecture_study(
     context: dg.AssetExecutionContext, config: ArchitectureConfig
 ) -> dg.MaterializeResult:
     """A lattice MLP, a grid transformer and the smile network, trained alike and compared.
 
-    It takes about five minutes, and leaves the model in use alone.
+    It takes a few minutes, and leaves the model in use alone.
     """
     from vol_assets.report.studies.architectures import write_architecture_report
 
     require_torch()
     result = architectures.architecture_study(config, progress=context.log.info)
-    report = write_architecture_report(result, _report_path("architecture_study"))
-    return _result(report, result.headline)
+    report = write_architecture_report(result, report_path("architecture_study"))
+    return study_result(report, result.headline, _ARCHITECTURES)
 
 
-@_study("numpy", "weights_json")
+@study("numpy", "param_timeseries")
 def calibration_benchmark(
     config: BenchmarkConfig, database: DatabaseResource
 ) -> dg.MaterializeResult:
     """Time, error and parameter recovery of the surrogate, the exact engine and their rivals.
 
-    The rivals are the textbook FFT route and, where installed, QuantLib. All fit a surface of known
-    parameters, and the latest stored surface if there is one.
+    The rivals are the Carr-Madan FFT under SciPy's least squares and, where installed, QuantLib.
+    All fit a surface of known parameters, and the latest stored surface if there is one.
     """
     from vol_assets.report.studies.benchmark import write_benchmark_report
 
     with database.read() as db:
-        has_marks = bool(marked_tickers(db))
-    label, _, quotes = SubjectConfig().subject(database) if has_marks else ("none", None, None)
+        subject = SubjectConfig().stored_subject(db) if marked_tickers(db) else None
+    label, quotes = (subject.label, subject.quotes) if subject else ("none", None)
     result = benchmark.calibration_benchmark(config, quotes=quotes, surrogate=_surrogate())
-    report = write_benchmark_report(result, _report_path("calibration_benchmark"), label)
-    return _result(report, result.headline, stored_surface=label)
+    report = write_benchmark_report(result, report_path("calibration_benchmark"), label)
+    return study_result(report, result.headline, _BENCHMARK, stored_surface=label)

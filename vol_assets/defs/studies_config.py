@@ -1,7 +1,7 @@
 """Run configuration of the studies, and the choice of the mark that a study starts from."""
 
 from datetime import date
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import dagster as dg
 import pandas as pd
@@ -13,6 +13,7 @@ from vol_assets.market.symbols import bare_ticker
 from vol_assets.market.terms import DEMO_TICKER
 from vol_assets.pricing.params import HestonParams
 from vol_assets.settings import Settings
+from vol_assets.store.fair import read_fair_surface
 from vol_assets.store.marks import (
     mark_name,
     mark_params,
@@ -20,11 +21,14 @@ from vol_assets.store.marks import (
     read_marks,
     read_surface_quotes,
 )
-from vol_assets.studies.architectures.study import ArchitectureSpec
+from vol_assets.studies.architectures.spec import ArchitectureSpec
 from vol_assets.studies.benchmark.study import BenchmarkSpec
 from vol_assets.studies.hedging.study import HedgingSpec
 from vol_assets.studies.local_vol.study import LocalVolSpec
 from vol_assets.studies.regimes.study import RegimeSpec
+
+if TYPE_CHECKING:
+    from vol_assets.fair.surface import FairSurface
 
 
 class ParamsConfig(dg.Config):
@@ -38,7 +42,8 @@ class ParamsConfig(dg.Config):
 class Subject(NamedTuple):
     label: str
     params: HestonParams
-    quotes: pd.DataFrame | None  # behind the mark
+    quotes: pd.DataFrame | None = None  # behind the mark
+    fair: "FairSurface | None" = None  # of the same day
 
 
 class SubjectConfig(dg.Config):
@@ -62,22 +67,21 @@ class SubjectConfig(dg.Config):
 
     def subject(self, database: DatabaseResource) -> Subject:
         if self.params:
-            return Subject("given parameters", HestonParams(**self.params.model_dump()), None)
+            return Subject("given parameters", HestonParams(**self.params.model_dump()))
         with database.read() as db:
-            mark = self._mark(db)
-            quotes = read_surface_quotes(db, mark.surface_id)
-        return Subject(f"{mark_name(mark)} on {mark.trade_date}", mark_params(mark), quotes)
+            return self.stored_subject(db)
+
+    def stored_subject(self, db: DuckDBPyConnection) -> Subject:
+        mark = self._mark(db)
+        return Subject(
+            f"{mark_name(mark)} on {mark.trade_date}",
+            mark_params(mark),
+            read_surface_quotes(db, mark.surface_id),
+            read_fair_surface(db, mark.ticker, mark.trade_date),
+        )
 
     def _mark(self, db: DuckDBPyConnection) -> pd.Series:
-        if not (stored := marked_tickers(db)):
-            raise _failure(
-                "No mark is stored yet. Run `dagster asset materialize -m vol_assets.definitions "
-                "--select group:daily` first (with VOL_SOURCE=demo for a synthetic market), or "
-                "set `params` in this asset's run configuration."
-            )
-        ticker = bare_ticker(self.ticker) if self.ticker else _default_ticker(stored)
-        if ticker not in stored:
-            raise _failure(f"{ticker} has no mark. These tickers have: {', '.join(stored)}.")
+        ticker = marked_ticker(db, self.ticker)
         marks = read_marks(db, ticker)
         days = marks["trade_date"].tolist()
         try:
@@ -88,6 +92,19 @@ class SubjectConfig(dg.Config):
             nearest = min(days, key=lambda stored_day: abs(stored_day - day))
             raise _failure(f"{ticker} has no mark on {day}. Its nearest is on {nearest}.")
         return marks.iloc[days.index(day)]
+
+
+def marked_ticker(db: DuckDBPyConnection, ticker: str | None) -> str:
+    """The ticker that a study asks for, or else the default. Fails where it has no mark."""
+    if not (stored := marked_tickers(db)):
+        raise _failure(
+            "No mark is stored yet. Run `dagster asset materialize -m vol_assets.definitions "
+            "--select group:daily` first, with VOL_SOURCE=demo for a synthetic market."
+        )
+    ticker = bare_ticker(ticker) if ticker else _default_ticker(stored)
+    if ticker not in stored:
+        raise _failure(f"{ticker} has no mark. These tickers have: {', '.join(stored)}.")
+    return ticker
 
 
 def _default_ticker(stored: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""The report of the local vol study, with SABR beside Heston."""
+"""The report of the local vol study, with the market and SABR beside Heston."""
 
 import math
 from pathlib import Path
@@ -12,6 +12,7 @@ from vol_assets.report.page import (
     GREEN,
     MUTED,
     ORANGE,
+    VIOLET,
     Block,
     Heading,
     write_page,
@@ -21,6 +22,7 @@ from vol_assets.studies.local_vol.sabr_fit import MIN_QUOTES
 from vol_assets.studies.local_vol.study import LocalVolResult
 
 _SLICE_DAYS = (7, 91, 365)
+_MARKET_DAYS = (30, 91, 365)
 _SMILE_DAYS = (14, 30, 90, 180, 365, 730)
 _STRIKES = {"title": "ln(strike / forward)"}
 _VOLS = {"tickformat": ".3~%"}
@@ -44,6 +46,9 @@ def write_local_vol_report(result: LocalVolResult, path: Path | str, subject: st
     ratio = figures["one_day_skew_ratio"]
     skew = "" if math.isnan(ratio) else f", and its skew is {ratio:.2f} times the implied skew"
     blocks: list[Block] = [
+        Heading("The market beside Heston"),
+        *_market(result),
+        Heading("Heston's local vol"),
         f"At the money and one day out, local vol is {figures['one_day_local_vol']:.2%}, against "
         f"√v0 = {figures['sqrt_v0']:.2%}{skew}.",
         "Dupire's local vol, by Gatheral's formula, from the exact implied vols of Heston with "
@@ -68,6 +73,37 @@ def _nearest(maturities: pd.Series, days: tuple[int, ...]) -> list[float]:
     return sorted({listed[np.abs(np.log(365 * listed / day)).argmin()] for day in days})
 
 
+def _market(result: LocalVolResult) -> list[Block]:
+    market, figures = result.market, result.headline
+    if market.empty:
+        return ["The market's local vol and density need a stored mark with a fair surface."]
+    maturities = _nearest(market["maturity"], _MARKET_DAYS)
+    slices = [market[market["maturity"] == maturity] for maturity in maturities]
+    titles = [f"Density at {365 * maturity:.0f} days" for maturity in maturities]
+    titles += [f"Local vol at {365 * s['local_vol_time'].iloc[0]:.0f} days" for s in slices]
+    panels = Panels(titles, len(slices))
+    money = market[market["deviations"].abs() < 1e-9]
+    by_time = Panels(["Local vol at the money, between one expiry and the next"], 1)
+    for model, name, colour in ("market", "Market", VIOLET), ("heston", "Heston", ORANGE):
+        for i, rows in enumerate(slices):
+            for panel, what, axis in (i, "density", {}), (i + len(slices), "local_vol", _VOLS):
+                panels.line(panel, rows["log_moneyness"], rows[f"{model}_{what}"], name, colour)
+                panels.axes(panel, _STRIKES, axis | {"rangemode": "tozero"})
+        days, vols = 365 * money["local_vol_time"], money[f"{model}_local_vol"]
+        by_time.line(0, days, vols, name, colour, mode="lines+markers")
+    by_time.axes(0, _DAYS, _VOLS | {"rangemode": "tozero"})
+    return [
+        f"Heston puts {figures['misplaced_probability']:.1%} of the probability elsewhere than the "
+        f"market does, and its local vol is {100 * figures['local_vol_gap']:.1f} points from the "
+        f"market's. Both figures are averages over the {len(money)} quoted expiries. The market's "
+        "side is read from the fair surface, and densities are those of ln(price / forward).",
+        panels.figure,
+        "Time is calendar time, so the market's local vol dips over a weekend and jumps over an "
+        "event such as earnings. Heston's does neither.",
+        by_time.figure,
+    ]
+
+
 def _surface(surface: pd.DataFrame) -> go.Figure:
     grid = surface.pivot(index="maturity", columns="deviations", values="local_vol")
     contours = go.Contour(
@@ -85,7 +121,7 @@ def _surface(surface: pd.DataFrame) -> go.Figure:
     return go.Figure(contours, layout)
 
 
-def _slices(surface: pd.DataFrame) -> go.Figure:
+def _slices(surface: pd.DataFrame) -> Block:
     maturities = _nearest(surface["maturity"], _SLICE_DAYS)
     panels = Panels([f"{365 * maturity:.0f} days" for maturity in maturities], len(maturities))
     for panel, maturity in enumerate(maturities):
@@ -96,7 +132,7 @@ def _slices(surface: pd.DataFrame) -> go.Figure:
     return panels.figure
 
 
-def _at_the_money(money: pd.DataFrame) -> go.Figure:
+def _at_the_money(money: pd.DataFrame) -> Block:
     panels, days = Panels(["At the money", "Local skew over implied skew"], 2), 365 * money.maturity
     panels.line(0, days, money["implied_vol"], "Implied vol", ORANGE)
     panels.line(0, days, money["local_vol"], "Local vol", BLUE)
@@ -107,7 +143,7 @@ def _at_the_money(money: pd.DataFrame) -> go.Figure:
     return panels.figure
 
 
-def _repricing(repriced: pd.DataFrame) -> go.Figure:
+def _repricing(repriced: pd.DataFrame) -> Block:
     panels, k = Panels(["Implied vol", "Simulated less Heston, bp"], 2), repriced["log_moneyness"]
     panels.line(0, k, repriced["heston_vol"], "Heston", ORANGE, line_shape="spline")
     panels.line(0, k, repriced["simulated_vol"], "Simulated", BLUE, mode="markers")
@@ -144,7 +180,7 @@ def _yardstick(result: LocalVolResult) -> list[Block]:
     ]
 
 
-def _smiles(quotes: pd.DataFrame) -> go.Figure:
+def _smiles(quotes: pd.DataFrame) -> Block:
     maturities = _nearest(quotes["maturity"], _SMILE_DAYS)
     panels = Panels([f"{365 * maturity:.0f} days" for maturity in maturities], 3)
     for panel, maturity in enumerate(maturities):

@@ -1,7 +1,8 @@
-"""The local vol study: Dupire's surface of a Heston fit, checks on it, and SABR as a yardstick."""
+"""The local vol study: Heston's local vol beside the market's, and SABR as a yardstick."""
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from vol_assets.pricing.heston import heston_implied_vol
 from vol_assets.pricing.params import HestonParams
 from vol_assets.studies.local_vol.dupire import local_vol, reprice
+from vol_assets.studies.local_vol.market import compare_with_market, gaps
 from vol_assets.studies.local_vol.sabr_fit import compare_with_sabr, fit_errors
+
+if TYPE_CHECKING:
+    from vol_assets.fair.surface import FairSurface
 
 _DEVIATIONS = np.linspace(-4.0, 2.5, 66)  # strikes, in at-the-money standard deviations
 _REPRICED = np.linspace(-2.5, 1.5, 9)
@@ -47,6 +52,7 @@ class LocalVolResult:
     repriced: pd.DataFrame  # see `reprice`
     quotes: pd.DataFrame  # with heston_vol and sabr_vol; empty if none were given
     sabr: pd.DataFrame  # by expiry: SABR's parameters, and both models' errors
+    market: pd.DataFrame  # see `compare_with_market`; empty if no fair surface was given
 
     @property
     def headline(self) -> dict[str, float]:
@@ -60,6 +66,7 @@ class LocalVolResult:
             "repricing_max_error_bp": self.repriced["error_bp"].abs().max(),
             "repricing_max_std_error_bp": self.repriced["std_error_bp"].max(),
             **(fit_errors(self.quotes) if len(self.quotes) else {}),
+            **(gaps(self.market) if len(self.market) else {}),
         }
 
 
@@ -68,10 +75,12 @@ def local_vol_study(
     spec: LocalVolSpec = LocalVolSpec(),  # noqa: B008 (frozen)
     *,
     quotes: pd.DataFrame | None = None,
+    fair: "FairSurface | None" = None,
 ) -> LocalVolResult:
     """Derive the model's local vol, and reprice its vanillas by Monte Carlo under it.
 
-    Given the `Surface.quotes` behind the fit, it also fits SABR to each expiry.
+    Given the `Surface.quotes` behind the fit, it also fits SABR to each expiry. Given that day's
+    fair surface, it sets the market's density and local vol beside the model's.
     """
     t = np.geomspace(_SHORTEST, spec.max_maturity, _MATURITIES)[:, None]
     deviation = heston_implied_vol(params, 0.0, t) * np.sqrt(t)
@@ -100,4 +109,5 @@ def local_vol_study(
         quotes = sabr = pd.DataFrame()
     else:
         quotes, sabr = compare_with_sabr(params, quotes, spec.sabr_beta)
-    return LocalVolResult(params, spec, surface, money, repriced, quotes, sabr)
+    market = pd.DataFrame() if fair is None else compare_with_market(params, fair)
+    return LocalVolResult(params, spec, surface, money, repriced, quotes, sabr, market)
