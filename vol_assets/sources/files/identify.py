@@ -40,12 +40,12 @@ def _from_symbols(rows: Rows) -> np.ndarray:
     cells = rows.cells("symbol")
     # Without their strikes, a chain's thousands of OCC symbols are some tens.
     strikes, stems = pc.utf8_slice_codeunits(cells, -8), pc.utf8_slice_codeunits(cells, 0, -8)
-    if pc.ascii_is_decimal(strikes).true_count == len(cells):
-        contracts = by_cell(stems, lambda stem: _from_symbol(stem + "00000000"), CONTRACT)
-        if not contracts["scale_unknown"].any():
-            contracts["strike"] += strikes.cast("int64").to_numpy() / 1000
-            return contracts
-    return by_cell(cells, _from_symbol, CONTRACT)
+    contracts = by_cell(stems, lambda stem: _from_symbol(stem + "00000000"), CONTRACT)
+    digits = pc.and_(pc.ascii_is_decimal(strikes), ~contracts["scale_unknown"]).fill_null(False)
+    others = ~digits.to_numpy(zero_copy_only=False)
+    contracts["strike"][~others] += strikes.filter(digits).cast("int64").to_numpy() / 1000
+    contracts[others] = by_cell(cells.filter(others), _from_symbol, CONTRACT)
+    return contracts
 
 
 def _from_columns(rows: Rows) -> np.ndarray:

@@ -30,7 +30,7 @@ MAX_WHOLE_MB = 250  # JSON and workbooks, which are held in memory whole
 MAX_MEMBERS = 100_000
 
 # zipfile raises NotImplementedError for a method of compression that it lacks.
-DAMAGE: tuple[type[Exception], ...] = (
+DAMAGE: tuple[Any, ...] = (
     *(OSError, EOFError, UnicodeError, csv.Error, pa.ArrowException),
     *(zlib.error, isal_zlib.error, lzma.LZMAError),
     *(zipfile.BadZipFile, NotImplementedError, CalamineError),
