@@ -2,8 +2,8 @@
 
 Both sides price the same contracts at the same vols, with quarterly cash dividends. Errors are
 taken on a sample, from QuantLib's finite differences on a very fine grid. Our time is the whole
-`fair.value(symbols)` call. QuantLib's is that of the sample, on the coarsest grid that is as
-accurate in price, with one more solve for vega.
+`fair.value(symbols)` call. QuantLib's is that of the sample, scaled up, with one more solve for
+vega. Its grid is refined until it is as accurate in price, or up to the last of `GRIDS`.
 """
 
 import dataclasses
@@ -21,8 +21,8 @@ from vol_assets.market.demo import DEMO_RATE, simulate_market
 from vol_assets.market.surface import build_surface
 from vol_assets.pricing.carry import Carry
 
-CONTRACTS, EXPIRIES, SAMPLE = 10_000, 35, 60
-GRIDS = (50, 100, 200, 400, 800)
+CONTRACTS, EXPIRIES, SAMPLE = 10_000, 35, 40
+GRIDS = (50, 100, 200, 400)
 FINEST = (3200, 800)  # steps in time and in space
 _TODAY = ql.Date(2, 1, 2024)
 
@@ -113,17 +113,17 @@ def main() -> None:
 
     truth = solve(FINEST)
     target = errors(sample[["price", "delta", "gamma", "vega"]].to_numpy())
-    row = "{:<22}{:>10.3f}{:>10.1e}{:>10.1e}{:>10.1e}{:>10.1e}".format
-    print(f"{'RMS errors':<22}{'seconds':>10}{'price':>10}{'delta':>10}{'gamma':>10}{'vega':>10}")
-    print(row("fair.value", ours, *target))
+    row = "{:<22}{:>10.3f}{:>10,.0f}{:>10.1e}{:>10.1e}{:>10.1e}{:>10.1e}".format
+    names = "seconds", "ratio", "price", "delta", "gamma", "vega"
+    print("Time and RMS errors".ljust(22) + "".join(name.rjust(10) for name in names))
+    print(row("fair.value", ours, 1, *target))
     for size in GRIDS:
         start = time.process_time()
         error = errors(solve((size, size)))
         theirs = (time.process_time() - start) * CONTRACTS / SAMPLE
-        print(row(f"QuantLib {size} × {size}", theirs, *error))
+        print(row(f"QuantLib {size} × {size}", theirs, theirs / ours, *error))
         if error[0] <= target[0]:
             break
-    print(f"fair.value is {theirs / ours:,.0f} times as fast as the last of these")
 
 
 if __name__ == "__main__":
