@@ -7,11 +7,17 @@ from datetime import date
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from vol_assets.market.symbols import parse_root, parse_symbol, underlying
 from vol_assets.market.terms import is_adjusted
 
+# A table as arrays by name. A data frame for each ticker and day would cost more than its prices.
+Columns = dict[str, np.ndarray]
+
+_KINDS = {"line": int, "ticker": object, "symbol": object, "quantity": float}
+_KINDS |= {"is_share": bool, "multiplier": float}
 _SHARES_PER_CONTRACT = 100
 _OTHER_MULTIPLIERS = {"NANOS": 1}
 
@@ -52,19 +58,25 @@ class Book:
         return cls({symbol: total for symbol, total in totals.items() if total})
 
     @cached_property
-    def positions(self) -> pd.DataFrame:
-        """A row for each position. One whose symbol can't be read has no ticker."""
-        rows = [
-            (line, symbol, quantity, *_instrument(symbol))
-            for line, (symbol, quantity) in enumerate(self.quantities.items(), 1)
-        ]
-        kinds = {"line": int, "symbol": "str", "quantity": float, "ticker": "str"}
-        kinds |= {"is_share": bool, "multiplier": float}
-        return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
+    def positions(self) -> dict[str | None, Columns]:
+        """The positions on each ticker. Those whose symbol can't be read are under None."""
+        rows: dict[str | None, list[tuple[int, str | None, str, float, bool, float]]] = {}
+        for line, (symbol, quantity) in enumerate(self.quantities.items(), 1):
+            ticker, is_share, multiplier = _instrument(symbol)
+            rows.setdefault(ticker, []).append(
+                (line, ticker, symbol, quantity, is_share, multiplier)
+            )
+        return {
+            ticker: {
+                name: np.array(values, kind)
+                for (name, kind), values in zip(_KINDS.items(), zip(*own, strict=True), strict=True)
+            }
+            for ticker, own in rows.items()
+        }
 
     @cached_property
     def tickers(self) -> frozenset[str]:
-        return frozenset(self.positions["ticker"].dropna())
+        return frozenset(filter(None, self.positions))
 
     def split(self, ticker: str, day: date) -> float:
         """The shares on `day` that one share of the book is."""

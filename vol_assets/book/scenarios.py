@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from vol_assets.arrays import Floats
-from vol_assets.book.positions import Book, BookLike
-from vol_assets.book.values import Holding, Surfaces, holdings, position_values
+from vol_assets.book.positions import Book, BookLike, Columns
+from vol_assets.book.values import Holding, Surfaces, as_frame, holdings, position_values
 from vol_assets.fair.value import fair_vol, live_options, warn_of_problems
 from vol_assets.pricing.inputs import finite
 
@@ -44,7 +44,7 @@ def shock_book(
         raise ValueError(f"sticky must be 'strike' or 'delta', got {sticky!r}")
     book = Book.of(book)
     held = list(holdings(book, surfaces))
-    values = position_values(book, held)
+    values = as_frame(position_values(book, held))
     warn_of_problems(values)
     nothing_valued = len(values) and values["problem"].notna().all()
     total = np.full((len(spots), len(vols)), np.nan if nothing_valued else 0.0)
@@ -55,20 +55,20 @@ def shock_book(
     return grid
 
 
-def scenario_rows(holding: Holding) -> pd.DataFrame:
+def scenario_rows(holding: Holding) -> Columns:
     """One ticker's standard grids, sticky-strike and sticky-delta, with a row for each cell."""
     spots, vols, kinds = np.array(SPOT_SHOCKS), np.array(VOL_SHOCKS), get_args(Sticky)
     sticky, spot, vol = (each.ravel() for each in np.meshgrid(kinds, spots, vols, indexing="ij"))
     pnl = np.ravel([shocked_pnl(holding, spots, vols, kind) for kind in kinds])
     cells = {"sticky": sticky, "spot_shock": spot, "vol_shock": vol, "pnl": pnl}
-    return pd.DataFrame({"ticker": holding.fair.ticker, **cells})
+    return {"ticker": np.full(len(pnl), holding.fair.ticker, object), **cells}
 
 
 def shocked_pnl(holding: Holding, spots: Floats, vols: Floats, sticky: Sticky) -> Floats:
     """One ticker's grid. No time passes, and cash dividends and rates stay as they are."""
     fair = holding.fair
     live, options = live_options(fair, holding.terms)
-    base = holding.values[["price", "implied_vol"]].to_numpy()[live]
+    price, own_vol = holding.values["price"][live], holding.values["implied_vol"][live]
     shape = (len(live), len(spots), len(vols))
 
     def cells(each_option: np.ndarray) -> np.ndarray:
@@ -81,8 +81,8 @@ def shocked_pnl(holding: Holding, spots: Floats, vols: Floats, sticky: Sticky) -
         is_call=cells(options.is_call),
     )
     spot = np.broadcast_to(fair.spot * (1 + spots[:, None]), shape).ravel()
-    vol = fair_vol(fair, grid, spot) if sticky == "delta" else cells(base[:, 1])
+    vol = fair_vol(fair, grid, spot) if sticky == "delta" else cells(own_vol)
     vol = np.maximum(vol + np.broadcast_to(vols, shape).ravel(), np.minimum(vol, _LOWEST_VOL))
-    gain = grid.price(spot, vol).reshape(shape) - base[:, 0, None, None]
-    on_shares = holding.shares[holding.is_share].sum() * fair.spot * spots[:, None]
+    gain = grid.price(spot, vol).reshape(shape) - price[:, None, None]
+    on_shares = holding.shares[holding.positions["is_share"]].sum() * fair.spot * spots[:, None]
     return np.tensordot(holding.shares[live], gain, 1) + on_shares

@@ -1,6 +1,6 @@
 """What a book is worth on one day, with its Greeks in dollars."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from vol_assets.arrays import Floats
-from vol_assets.book.positions import Book, BookLike
-from vol_assets.fair.value import read_terms, value_terms, warn_of_problems
+from vol_assets.book.positions import Book, BookLike, Columns
+from vol_assets.fair.value import Terms, read_terms, value_terms, warn_of_problems
 
 if TYPE_CHECKING:  # slow to import, and a run without a book never needs it
     from vol_assets.fair.surface import FairSurface
@@ -20,6 +20,9 @@ Surfaces: TypeAlias = "FairSurface | Iterable[FairSurface]"
 FIGURES = ["value", "delta", "gamma", "vega", "theta"]
 POSITION = ["line", "ticker", "symbol", "quantity"]
 VALUE_COLUMNS = [*POSITION, "price", *FIGURES, "implied_vol", "spot", "problem", "note"]
+_TEXTS = ("ticker", "symbol", "problem", "note")
+_NOT_NUMBERS = (*_TEXTS, "previous_date")
+_UNREADABLE = "is neither a ticker nor a contract symbol, such as SPY261016C00723000"
 _ONE_PERCENT = 0.01
 
 
@@ -30,40 +33,37 @@ class Holding:
     book: Book
     fair: "FairSurface"
 
-    @cached_property
-    def positions(self) -> pd.DataFrame:
-        every = self.book.positions
-        return every[every["ticker"] == self.fair.ticker].reset_index(drop=True)
+    @property
+    def positions(self) -> Columns:
+        return self.book.positions[self.fair.ticker]
 
     @cached_property
     def split(self) -> float:
         return self.book.split(self.fair.ticker, self.fair.trade_date)
 
     @cached_property
-    def is_share(self) -> np.ndarray:
-        return self.positions["is_share"].to_numpy()
-
-    @cached_property
     def shares(self) -> Floats:
         """The day's shares that each position is, or is an option on."""
-        return self.split * (self.positions["quantity"] * self.positions["multiplier"]).to_numpy()
+        return self.split * self.positions["quantity"] * self.positions["multiplier"]
 
     @cached_property
-    def terms(self) -> pd.DataFrame:
+    def terms(self) -> Terms:
         """Each contract's terms. A share has none, and no problem."""
-        terms = read_terms(self.fair, self.positions["symbol"].tolist(), self.split)
-        return terms.assign(problem=terms["problem"].mask(self.is_share))
+        terms = read_terms(self.fair, self.positions["symbol"], self.split)
+        terms.problem[self.positions["is_share"]] = None
+        return terms
 
     @cached_property
-    def values(self) -> pd.DataFrame:
+    def values(self) -> Columns:
         spot, shares = self.fair.spot, self.shares
         each = value_terms(self.fair, self.terms)
         for name, value in {"price": spot, "delta": 1, "gamma": 0, "vega": 0, "theta": 0}.items():
-            each[name][self.is_share] = value
-        restated = f"restated for a split: one share of the book is {self.split:g} on this day"
-        expiring = np.where(self.terms["maturity"] == 0, "expires at this close", None)
-        columns = {
-            **self.positions[POSITION],
+            each[name][self.positions["is_share"]] = value
+        note = np.full(len(shares), None)
+        note[self.terms.maturity == 0] = "expires at this close"
+        if self.split != 1:
+            note[:] = f"restated for a split: one share of the book is {self.split:g} on this day"
+        return self.positions | {
             "quantity": self.split * self.positions["quantity"],
             "price": each["price"],
             "value": shares * each["price"],
@@ -72,11 +72,10 @@ class Holding:
             "vega": shares * each["vega"],
             "theta": shares * each["theta"],
             "implied_vol": each["implied_vol"],
-            "spot": spot,
-            "problem": self.terms["problem"],
-            "note": expiring if self.split == 1 else restated,
+            "spot": np.full(len(shares), spot),
+            "problem": self.terms.problem,
+            "note": note,
         }
-        return pd.DataFrame(columns)
 
 
 def value_book(book: BookLike, surfaces: Surfaces) -> pd.DataFrame:
@@ -87,7 +86,7 @@ def value_book(book: BookLike, surfaces: Surfaces) -> pd.DataFrame:
     has NaN, a `problem` and a warning.
     """
     book = Book.of(book)
-    values = position_values(book, list(holdings(book, surfaces)))
+    values = as_frame(position_values(book, list(holdings(book, surfaces))))
     warn_of_problems(values)
     return values
 
@@ -100,9 +99,9 @@ def book_totals(rows: pd.DataFrame) -> pd.Series:
     return pd.Series({**sums, "missing": len(lacking), "missing_symbols": ", ".join(lacking)})
 
 
-def position_values(book: Book, held: list[Holding]) -> pd.DataFrame:
+def position_values(book: Book, held: list[Holding]) -> Columns:
     left_out = unvalued(book, [holding.fair.ticker for holding in held], "that day")
-    return in_book_order([*(holding.values for holding in held), left_out], VALUE_COLUMNS)
+    return in_book_order([*(holding.values for holding in held), *left_out], VALUE_COLUMNS)
 
 
 def by_ticker(surfaces: Surfaces) -> dict[str, "FairSurface"]:
@@ -123,15 +122,24 @@ def holdings(book: Book, surfaces: Surfaces) -> Iterator[Holding]:
             yield Holding(book, fair)
 
 
-def unvalued(book: Book, valued: Iterable[str], when: str) -> pd.DataFrame:
+def unvalued(book: Book, valued: Collection[str], when: str) -> Iterator[Columns]:
     """The positions on other tickers than the `valued` ones, each with its problem."""
-    rows = book.positions[~book.positions["ticker"].isin(list(valued))]
-    lacking = "has no fair surface of " + rows["ticker"] + f" {when}"
-    unreadable = "is neither a ticker nor a contract symbol, such as SPY261016C00723000"
-    return rows[POSITION].assign(problem=lacking.fillna(unreadable))
+    for ticker, positions in book.positions.items():
+        if ticker not in valued:
+            problem = f"has no fair surface of {ticker} {when}" if ticker else _UNREADABLE
+            yield positions | {"problem": np.full(len(positions["line"]), problem, object)}
 
 
-def in_book_order(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
-    rows = pd.concat([part for part in parts if len(part)] or parts).reindex(columns=columns)
-    texts = {name: "str" for name in ("problem", "note") if name in columns}
-    return rows.astype(texts).sort_values("line", kind="stable", ignore_index=True)
+def in_book_order(parts: list[Columns], names: list[str]) -> Columns:
+    """The parts as one table. A column that a part lacks is empty there."""
+    table = {}
+    for name in names:
+        empty = None if name in _NOT_NUMBERS else np.nan
+        pieces = [part.get(name, np.full(len(part["line"]), empty)) for part in parts]
+        table[name] = np.concatenate(pieces or [np.full(0, empty)])
+    order = np.argsort(table["line"], kind="stable")
+    return {name: column[order] for name, column in table.items()}
+
+
+def as_frame(table: Columns) -> pd.DataFrame:
+    return pd.DataFrame(table).astype({name: "str" for name in _TEXTS if name in table})

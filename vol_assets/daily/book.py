@@ -10,11 +10,11 @@ from logging import Logger
 from pathlib import Path
 from typing import NamedTuple
 
-import pandas as pd
+import numpy as np
 from duckdb import DuckDBPyConnection
 
 from vol_assets.book.pnl import holding_pnl, position_pnl
-from vol_assets.book.positions import Book
+from vol_assets.book.positions import Book, Columns
 from vol_assets.book.scenarios import scenario_rows
 from vol_assets.book.values import Holding, position_values
 from vol_assets.daily.load import load_journal
@@ -132,10 +132,9 @@ def refresh_book(db: DuckDBPyConnection, folder: Path, log: Logger) -> list[date
         rows = defaultdict(list)
         for day in batch:
             for table, part in _rows(day, books, holding):
-                if len(part):
-                    rows[table].append(part.assign(trade_date=day.day))
-        joined = {table: pd.concat(parts) for table, parts in rows.items()}
-        tables.replace_days(db, [day.day for day in batch], joined)
+                if count := len(next(iter(part.values()))):
+                    rows[table].append(part | {"trade_date": np.full(count, day.day)})
+        tables.replace_days(db, [day.day for day in batch], rows)
     return [day.day for day in due]
 
 
@@ -188,8 +187,8 @@ def _holdings(
 
 def _rows(
     day: _Day, books: dict[int, Book], holding: Callable[[_Mark], Holding]
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    yield "book_days", pd.DataFrame({"inputs": [day.digest]})
+) -> Iterator[tuple[str, Columns]]:
+    yield "book_days", {"inputs": np.array([day.digest])}
     if day.book_id_before is not None:
         parts = [
             holding_pnl(holding(start), holding(end), {d: close for d, close, _ in closes})
@@ -200,5 +199,5 @@ def _rows(
     held = [holding(mark) for mark in day.marks]
     yield "book_values", position_values(books[day.book_id], held)
     for each in held:
-        if each.values["problem"].isna().any():
+        if each.terms.sound.any():
             yield "book_scenarios", scenario_rows(each)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Bools, Floats
 from vol_assets.market.calendar import LAST_DAY
 from vol_assets.market.symbols import parse_symbol, underlying
 from vol_assets.market.terms import is_adjusted
@@ -22,25 +22,31 @@ if TYPE_CHECKING:
 _THOUSANDTHS_ABOVE = 1000**0.5  # times the spot
 _STRIKE_TICK = 250  # in thousandths
 _FARTHEST = 10.0  # in ln(strike / forward). Beyond it no option has time value
+_UNREADABLE = "is not a contract symbol, such as SPY261016C00723000"
 _SATURDAY = 5
 _LAST_SATURDAY_EXPIRY = date(2015, 12, 19)
 
 
 class Terms(NamedTuple):
-    """What a symbol names. `problem` says why it can't be valued, if it can't."""
+    """What symbols name, as arrays. `problem` says why a contract can't be valued, or is None."""
 
-    expiry: date | None = None
-    strike: float = np.nan
-    is_call: bool = False
-    maturity: float = np.nan
-    problem: str | None = None
+    expiry: np.ndarray
+    strike: Floats
+    is_call: Bools
+    maturity: Floats
+    problem: np.ndarray
+
+    @property
+    def sound(self) -> Bools:
+        return pd.isna(self.problem)
 
 
 def value_symbols(fair: "FairSurface", symbols: str | Iterable[str]) -> pd.DataFrame:
     """A row for each symbol, in order. One that can't be valued has NaN and a `problem`."""
     listed = [symbols] if isinstance(symbols, str) else list(symbols)
     terms = read_terms(fair, listed)
-    values = pd.DataFrame({"symbol": listed, **value_terms(fair, terms), **terms})
+    columns = terms._asdict() | {"problem": pd.array(terms.problem, "str")}
+    values = pd.DataFrame({"symbol": listed, **value_terms(fair, terms), **columns})
     warn_of_problems(values)
     return values
 
@@ -53,18 +59,18 @@ def warn_of_problems(rows: pd.DataFrame) -> None:
         warnings.warn(f"Not valued: {'; '.join(named)}{more}", stacklevel=4)
 
 
-def read_terms(fair: "FairSurface", symbols: list[str], split: float = 1.0) -> pd.DataFrame:
-    """The `Terms` of each symbol on the surface's day.
+def read_terms(fair: "FairSurface", symbols: Iterable[str], split: float = 1.0) -> Terms:
+    """The symbols' terms on the surface's day.
 
     `split` is the number of shares that one has become since the symbols were listed.
     """
     series: dict[tuple[str, date], tuple[float, str | None]] = {}
     in_thousandths = _THOUSANDTHS_ABOVE * fair.spot * split
 
-    def read(symbol: str) -> Terms:
+    def read(symbol: str) -> tuple[date | None, float, bool, float, str | None]:
         contract = parse_symbol(symbol) if isinstance(symbol, str) else None
         if contract is None or contract.strike == 0:
-            return Terms(problem="is not a contract symbol, such as SPY261016C00723000")
+            return None, np.nan, False, np.nan, _UNREADABLE
         root, expiry, is_call, strike = contract[:4]
         if (root, expiry) not in series:
             series[root, expiry] = _maturity(fair, root, expiry)
@@ -73,10 +79,11 @@ def read_terms(fair: "FairSurface", symbols: list[str], split: float = 1.0) -> p
             if strike % _STRIKE_TICK and not problem:
                 problem = f"has a strike that is neither {strike:g} nor {strike / 1000:g}"
             strike /= 1000
-        return Terms(expiry, strike / split, is_call, maturity, problem)
+        return expiry, strike / split, is_call, maturity, problem
 
-    kinds = {"strike": float, "is_call": bool, "maturity": float, "problem": "str"}
-    return pd.DataFrame(map(read, symbols), columns=Terms._fields).astype(kinds)
+    rows = np.array([read(symbol) for symbol in symbols], dtype=object).reshape(-1, 5)
+    kinds = object, float, bool, float, object
+    return Terms(*(each.astype(kind) for each, kind in zip(rows.T, kinds, strict=True)))
 
 
 def _maturity(fair: "FairSurface", root: str, expiry: date) -> tuple[float, str | None]:
@@ -92,13 +99,13 @@ def _maturity(fair: "FairSurface", root: str, expiry: date) -> tuple[float, str 
     return maturity, f"expired on {expiry}" if maturity < 0 else None
 
 
-def value_terms(fair: "FairSurface", terms: pd.DataFrame) -> dict[str, Floats]:
+def value_terms(fair: "FairSurface", terms: Terms) -> dict[str, Floats]:
     """Price, implied vol and Greeks. A contract that expires at this close is worth its payoff."""
     live, options = live_options(fair, terms)
     vol = fair_vol(fair, options, fair.spot)
-    columns = {name: np.full(len(terms), np.nan) for name in ("price", "implied_vol")}
+    columns = {name: np.full(len(terms.strike), np.nan) for name in ("price", "implied_vol")}
     columns["implied_vol"][live] = vol
-    expiring = (terms["problem"].isna() & (terms["maturity"] == 0)).to_numpy()
+    expiring = terms.sound & (terms.maturity == 0)
     for name, values in zip(Greeks._fields, options.greeks(vol), strict=True):
         columns[name] = np.where(expiring, 0.0, np.nan)
         columns[name][live] = values
@@ -106,13 +113,11 @@ def value_terms(fair: "FairSurface", terms: pd.DataFrame) -> dict[str, Floats]:
     return columns
 
 
-def live_options(fair: "FairSurface", terms: pd.DataFrame) -> tuple[np.ndarray, Vanillas]:
+def live_options(fair: "FairSurface", terms: Terms) -> tuple[np.ndarray, Vanillas]:
     """The rows that have time left to run, and their options."""
-    live = np.flatnonzero(terms["problem"].isna() & (terms["maturity"] > 0))
-    strike, maturity, is_call = (
-        terms[n].to_numpy()[live] for n in ("strike", "maturity", "is_call")
-    )
-    return live, Vanillas(strike, maturity, is_call, fair.american, fair.carry)
+    live = np.flatnonzero(terms.sound & (terms.maturity > 0))
+    held = terms.strike[live], terms.maturity[live], terms.is_call[live]
+    return live, Vanillas(*held, fair.american, fair.carry)
 
 
 def fair_vol(fair: "FairSurface", options: Vanillas, spot: Floats | float) -> Floats:
@@ -121,6 +126,6 @@ def fair_vol(fair: "FairSurface", options: Vanillas, spot: Floats | float) -> Fl
     return fair.distribution.total_vol(k, options.maturity) / np.sqrt(options.maturity)
 
 
-def payoff(terms: pd.DataFrame, spot: Floats | float) -> Floats:
-    gain = spot - terms["strike"].to_numpy()
-    return np.maximum(np.where(terms["is_call"], gain, -gain), 0.0)
+def payoff(terms: Terms, spot: Floats | float) -> Floats:
+    gain = spot - terms.strike
+    return np.maximum(np.where(terms.is_call, gain, -gain), 0.0)

@@ -4,10 +4,11 @@ from collections.abc import Collection, Mapping
 from datetime import date
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.book.positions import Book
+from vol_assets.book.positions import Book, Columns
 from vol_assets.store.database import insert, query, transaction
 
 BOOKS = "books"
@@ -64,14 +65,15 @@ def valued_days(db: DuckDBPyConnection) -> dict[date, str]:
 
 
 def replace_days(
-    db: DuckDBPyConnection, days: Collection[date], rows: Mapping[str, pd.DataFrame]
+    db: DuckDBPyConnection, days: Collection[date], rows: Mapping[str, list[Columns]]
 ) -> None:
-    """Swap all that the days have in `DAY_TABLES` for `rows`, which are given by table."""
+    """Swap all that the days have in `DAY_TABLES` for `rows`, which are given in parts by table."""
     with transaction(db):
         for table in DAY_TABLES:
             db.execute(f"DELETE FROM {table} WHERE list_contains(?, trade_date)", [list(days)])
-            if table in rows:
-                insert(db, table, rows[table])
+            if parts := rows.get(table):
+                whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+                insert(db, table, pd.DataFrame(whole))
 
 
 def latest_day(db: DuckDBPyConnection, table: str) -> pd.DataFrame:
