@@ -1,0 +1,150 @@
+"""The asset `book_value`, through new days, changed positions, corrections and a rebuild."""
+
+import os
+from datetime import date
+
+import pandas as pd
+import pytest
+
+from tests.book.market import FRIDAY, JUNE, MONDAY, THURSDAY, WEDNESDAY, symbol
+from tests.daily.servers import new_york
+from tests.daily.synthetic import LOG, make_chain, true_spot, write_chain
+from tests.defs.harness import ASSETS, error_text, failed_checks, metadata
+from vol_assets.book.pnl import explain_pnl
+from vol_assets.book.reader import read_book
+from vol_assets.book.scenarios import shock_book
+from vol_assets.book.values import value_book
+from vol_assets.daily.book import refresh_book
+from vol_assets.daily.load import store_changes
+from vol_assets.store.archive import Archive
+from vol_assets.store.database import Database
+from vol_assets.store.fair_files import load_fair_surface
+
+EVERYTHING = [*ASSETS, "fair_surface", "book_value"]
+CALL, WEEKLY = symbol("XSP", JUNE, True, 520), symbol("XSP", FRIDAY, True, 495)
+HELD = "SELECT trade_date, symbol, quantity FROM book_values ORDER BY ALL"
+TABLES = ["books", "book_values", "book_pnl", "book_scenarios", "book_totals"]
+
+
+def hold(job, positions, saved=None):
+    path = job.source.parent / "book.csv"
+    pd.DataFrame(positions.items(), columns=["symbol", "quantity"]).to_csv(path, index=False)
+    moment = (saved or new_york(date(2026, 1, 5), 12)).timestamp()
+    os.utime(path, (moment, moment))
+    job.set(book=path)
+    return path
+
+
+def value(job, **config):
+    return job.succeed(["book_value"], book_value=config)
+
+
+def everything(job):
+    return [job.sql(f"FROM {table} ORDER BY ALL") for table in TABLES]
+
+
+def test_without_a_book_it_says_how_to_add_one_and_touches_nothing(job):
+    assert "set VOL_BOOK" in metadata(value(job), "book_value")["book"]
+    assert not job.data.exists()
+    assert "would do nothing" in error_text(
+        job.run(["book_value"], book_value={"positions_from": "2025-03-12"})
+    )
+
+
+def test_the_tables_are_what_a_notebook_gets_and_a_second_run_does_nothing(job):
+    job.add(WEDNESDAY, THURSDAY)
+    book = read_book(hold(job, {CALL: -3, "XSP": 100, "AAPL": 5}))
+    result = job.succeed(EVERYTHING)
+    before, after = (load_fair_surface("XSP", day) for day in (WEDNESDAY, THURSDAY))
+    with pytest.warns(UserWarning, match="AAPL"):
+        values, pnl = value_book(book, after), explain_pnl(book, before, after)
+        grid = shock_book(book, after, sticky="delta")
+    figures = "value, delta, gamma, vega, theta"
+    first, last = job.sql(
+        f"SELECT {figures}, pnl, missing_symbols, pnl_missing FROM book_totals ORDER BY trade_date"
+    )
+    assert last[:6] == pytest.approx([*values[figures.split(", ")].sum(), pnl["pnl"].sum()])
+    assert last[5] == pytest.approx(last[0] - first[0])
+    assert (first[5:], last[6:]) == ((None, "AAPL", 0), ("AAPL", 1))
+    cells = f"FROM book_scenarios WHERE trade_date = '{THURSDAY}' AND sticky = 'delta'"
+    assert job.column(f"SELECT pnl {cells} ORDER BY spot_shock, vol_shock") == pytest.approx(
+        grid.to_numpy().ravel()
+    )
+    assert "'AAPL' has no fair surface" in failed_checks(result)["every_position_is_valued"]
+
+    stored, shown = everything(job), metadata(value(job), "book_value")
+    assert (shown["days_valued"], shown["total/missing"]) == (0, 1)
+    assert shown["total/value"] == pytest.approx(last[0], abs=0.01) and everything(job) == stored
+
+
+def test_earlier_days_keep_their_positions_through_a_rebuild_too(job):
+    job.add(WEDNESDAY, THURSDAY)
+    hold(job, {"XSP": 100})
+    job.succeed(EVERYTHING)
+    job.add(FRIDAY)
+    hold(job, {"XSP": 30, CALL: 1})
+    job.succeed(EVERYTHING)
+    hold(job, {"XSP": 40})  # with no new day, a change is to the latest
+    assert metadata(value(job), "book_value")["days_valued"] == 1
+    assert job.sql(HELD) == [(WEDNESDAY, "XSP", 100), (THURSDAY, "XSP", 100), (FRIDAY, "XSP", 40)]
+    moves = [
+        100 * (true_spot(b) - true_spot(a)) for a, b in [(WEDNESDAY, THURSDAY), (THURSDAY, FRIDAY)]
+    ]
+    assert job.column("SELECT pnl FROM book_pnl ORDER BY trade_date") == pytest.approx(moves, abs=5)
+
+    path = hold(job, {}, saved=new_york(MONDAY, 11))  # sold in a session that has no mark yet
+    assert metadata(value(job), "book_value")["positions_from"] == str(MONDAY)
+    job.add(MONDAY)
+    job.succeed(EVERYTHING)
+    assert job.sql(HELD)[2:] == [(FRIDAY, "XSP", 40)]
+    assert job.sql(f"SELECT quantity FROM book_pnl WHERE trade_date = '{MONDAY}'") == [(40,)]
+
+    stored = everything(job)
+    path.unlink()
+    assert (rebuilt := job.rebuild()).success, error_text(rebuilt)
+    assert everything(job) == stored
+
+    hold(job, {"XSP": 7})
+    value(job, positions_from=str(THURSDAY))
+    assert [row[2] for row in job.sql(HELD)] == [100, 7, 7, 7]
+
+
+def test_the_book_follows_missing_days_late_closes_corrections_and_splits(job):
+    job.add(WEDNESDAY, THURSDAY, MONDAY)
+    for day in WEDNESDAY, MONDAY:
+        write_chain(job.source / f"XND {day}.csv", make_chain(day, "XND"))
+    hold(job, {WEEKLY: 1, "XND": 10})
+    job.succeed(EVERYTHING)
+    pnl = "SELECT symbol, previous_date, pnl, problem FROM book_pnl "
+    pnl += "WHERE trade_date = '{}' ORDER BY line"
+    _, unmarked = job.sql(pnl.format(THURSDAY))
+    expired, spanning = job.sql(pnl.format(MONDAY))
+    assert "no fair surface of XND" in unmarked[3] and "no closing spot" in expired[3]
+    move = true_spot(MONDAY) - true_spot(WEDNESDAY)
+    assert spanning[1:3] == (WEDNESDAY, pytest.approx(10 * move, abs=0.5))
+
+    closes = {"ticker": ["XSP", "XND"], "trade_date": [FRIDAY, MONDAY], "close": [505.0, 250.0]}
+    with Database.in_folder(job.data).write() as db:
+        rows = pd.DataFrame(closes).assign(split_ratio=[1.0, 2.0])
+        store_changes(db, Archive.in_folder(job.data), "closes", rows, LOG)
+        assert refresh_book(db, job.data, LOG) == [WEDNESDAY, MONDAY]
+    (cost,) = job.column(
+        f"SELECT value FROM book_values WHERE trade_date = '{THURSDAY}' AND line = 1"
+    )
+    assert job.sql(pnl.format(MONDAY))[0][2] == pytest.approx(1000 - cost)
+    assert (WEDNESDAY, "XND", 5) in job.sql(HELD)
+
+    (wrong,) = job.column(
+        f"SELECT snapshot_id FROM param_timeseries WHERE trade_date = '{THURSDAY}'"
+    )
+    job.succeed(EVERYTHING, market_surface={"withdraw": [wrong], "withdraw_reason": "a test"})
+    assert job.column("SELECT trade_date FROM book_totals ORDER BY ALL") == [WEDNESDAY, MONDAY]
+    assert job.sql(pnl.format(MONDAY))[0][1] == WEDNESDAY
+
+
+def test_a_book_that_cannot_be_read_fails_the_step_and_keeps_the_rest(job):
+    job.add(WEDNESDAY)
+    hold(job, {"XSP": "lots"})
+    assert "VOL_BOOK" in (error := error_text(job.run(EVERYTHING))) and "line 2" in error
+    assert job.marked_days() == [WEDNESDAY] and (job.data / "dashboard.html").exists()
+    assert not job.sql("FROM books")
