@@ -1,6 +1,7 @@
 """Recorded files that release 0.1.0 got wrong, through the daily job.
 
-The figures are those published with the files. Their tolerances are regression pins.
+The figures are those published with the files, whose tolerances are regression pins. The
+parameters there rest on one rate for every expiry, so today's differ by a few percent.
 """
 
 import shutil
@@ -9,7 +10,9 @@ from datetime import date
 import numpy as np
 import pytest
 
+from tests.daily.synthetic import with_quotes
 from tests.defs.harness import failed_checks
+from vol_assets import build_surface, calibrate, read_chain
 
 
 @pytest.fixture
@@ -25,6 +28,12 @@ def feed(job, shared):
         return job.run()
 
     return feed
+
+
+def fitted(chain, job):
+    """A chain's parameters by the Python API, on the rate of the job's mark."""
+    (rate,) = job.column("SELECT rate FROM param_timeseries")
+    return calibrate(build_surface(chain, rate), engine="exact").params
 
 
 def at_the_money(job, expiry):
@@ -47,13 +56,15 @@ def at_the_money(job, expiry):
     ],
 )
 def test_day_forward_and_vol(job, feed, name, ticker, day, expiry, forward, vol):
+    job.set(cleaning='{"min_days": 1}')
     assert feed(name, ticker=ticker).success
     assert job.sql("SELECT ticker, trade_date::TEXT FROM param_timeseries") == [(ticker, day)]
-    days, found, found_vol = at_the_money(job, expiry)
+    _, found, found_vol = at_the_money(job, expiry)
     assert (found, found_vol) == (pytest.approx(forward, rel=1e-3), pytest.approx(vol, abs=3e-3))
     if name.startswith("overnight"):
         assert job.column("SELECT is_intraday FROM param_timeseries") == [True]
-        assert days == pytest.approx(35 + 4.47, abs=0.01)
+        days, _, vol = at_the_money(job, "2019-05-17")
+        assert (days, vol) == (pytest.approx(4.47, abs=0.01), pytest.approx(0.226, abs=3e-3))
 
 
 @pytest.mark.parametrize("order", [("first", "second"), ("second", "first")])
@@ -72,8 +83,12 @@ def test_stale_spot(job, feed):
 
 def test_stale_first_expiry(job, feed):
     feed("stale_first_expiry.csv.gz", ticker="SPY")
+    chain = read_chain(job.source)
+    expiries = chain.quotes["expiry"]
+    sound = fitted(with_quotes(chain, chain.quotes[expiries > expiries.min()]), job)
     marks = job.sql("SELECT spot, kappa FROM param_timeseries")
-    assert marks == [(pytest.approx(758.3, abs=0.5), pytest.approx(2.63, rel=0.05))]
+    assert marks == [(pytest.approx(758.3, abs=0.5), pytest.approx(sound.kappa, rel=0.01))]
+    assert sound.kappa == pytest.approx(2.63, rel=0.06)
 
 
 def test_undated_pieces(job, feed):
@@ -89,7 +104,9 @@ def test_undated_pieces(job, feed):
 def test_correction(job, feed, versions, theta):
     for version in versions:
         feed(f"correction/{version}.csv", "spy.csv", "SPY")
-    assert job.column("SELECT theta FROM param_timeseries") == [pytest.approx(theta, abs=1e-3)]
+    last = fitted(read_chain(job.source, ticker="SPY"), job)
+    assert job.column("SELECT theta FROM param_timeseries") == [pytest.approx(last.theta, rel=3e-3)]
+    assert last.theta == pytest.approx(theta, rel=0.03)
 
 
 def test_half_copied(job, feed, shared):
