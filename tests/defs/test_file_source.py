@@ -130,7 +130,7 @@ def test_corrections_reach_the_marks_and_survive_a_rebuild(job):
     write_chain(path, unpaired(cut))
     job.run()
     assert job.sql(marks) == expected
-    assert job.rebuild().success
+    assert error_text(job.rebuild()) == ""
     assert job.sql(marks) == expected
 
 

@@ -1,12 +1,11 @@
 """A file, or a folder of files, as a source."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from vol_assets.market.chain import Chain
-from vol_assets.sources.files import chain_files, file_chains, printable
+from vol_assets.sources.files import chain_files, data_names, file_chains, printable
 from vol_assets.sources.protocol import Source
 
 
@@ -25,8 +24,9 @@ class Folder(Source):
         return cls(path.parent, path.name, default_ticker)
 
     def subjects(self, _tickers: Sequence[str] = (), /) -> list[str]:
-        start = len(str(self.root).rstrip(os.sep)) + 1
-        return [str(path)[start:] or "." for path in chain_files(self.root / (self.only or ""))]
+        if self.only is not None:
+            return [path.name for path in chain_files(self.root / self.only)]
+        return data_names(self.root)
 
     def chains(self, subject: str, /) -> Iterator[Chain]:
         return file_chains(self.root / subject, self.default_ticker, printable(subject))
