@@ -3,20 +3,21 @@ from datetime import date
 import dagster as dg
 
 from tests.defs.harness import ASSETS, metadata
-from tests.report.dashboard.stores import content_of
+from tests.report.dashboard.stores import marks_in
 from vol_assets.definitions import defs
 
 DAYS = [date(2025, 3, 10), date(2025, 3, 11), date(2025, 3, 12)]
 
 
 def days_on_the_page(job):
-    (ticker,) = content_of(job.data / "dashboard.html")["tickers"]
-    return [date.fromisoformat(day) for day in ticker["marks"]["trade_date"]]
+    (marks,) = marks_in(job.data / "dashboard.html").values()
+    return [date.fromisoformat(day) for day in marks["trade_date"]]
 
 
 def test_it_ends_the_daily_job():
     node = defs.resolve_asset_graph().get(dg.AssetKey("dashboard"))
-    assert (node.group_name, node.parent_keys) == ("daily", {dg.AssetKey("param_timeseries")})
+    parents = "param_timeseries", "vol_metrics", "book_value"
+    assert (node.group_name, node.parent_keys) == ("daily", set(map(dg.AssetKey, parents)))
 
 
 def test_each_run_writes_the_page_again(job):

@@ -20,12 +20,16 @@ def rewrite_dashboard(database: DatabaseResource, limits: Limits | None = None) 
     return write_dashboard(database.file, weights, limits or Limits())
 
 
-@dg.asset(group_name="daily", kinds={"plotly", "javascript"}, deps=["param_timeseries"])
+@dg.asset(
+    group_name="daily",
+    kinds={"plotly", "javascript"},
+    deps=["param_timeseries", "vol_metrics", "book_value"],
+)
 def dashboard(config: DashboardConfig, database: DatabaseResource) -> dg.MaterializeResult:
     """dashboard.html in the data folder: one file that opens from disk, with no server or network.
 
-    It shows each day's fit and the parameter history, and runs the network and an exact pricer in
-    the browser. The newest days are kept as history grows, and the page says what it leaves out.
+    It shows the market, each day's three fits and the book. The newest days are kept as history
+    grows, and the page says what it leaves out. It is left as it is where nothing has changed.
     """
     written = rewrite_dashboard(database, config)
     path = dg.MetadataValue.path(written.path.absolute())

@@ -6,9 +6,9 @@ from tests.report.dashboard.stores import write
 from tests.report.dashboard.visit import visiting
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
-    """One for each module: Playwright keeps an event loop running, which Dagster can't share."""
+    """Closed after this folder: Playwright runs an event loop, which Dagster cannot share."""
     playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:

@@ -36,6 +36,8 @@ def database(tmp_path_factory):
             "kappa_se = NULL, v0_se = NULL, audit_gap_bp = NULL WHERE ticker = 'RUT'",
             [MARKUP],
         )
+        db.execute("DELETE FROM heston_pp_calibrations WHERE ticker = 'RUT'")
+        db.execute("INSERT INTO unread_sources VALUES (?)", [MARKUP])
         db.execute("UPDATE failures SET reason = reason || ?", [MARKUP])
         db.execute("UPDATE surface_quotes SET root = ? WHERE maturity > 1", [MARKUP])
         db.execute("UPDATE surface_quotes SET bid_vol = NULL WHERE log_moneyness < -0.1")
@@ -47,7 +49,7 @@ def choose(opened):
     def choose(ticker):
         opened.tab("Market")
         names = opened.page.locator("#ticker option").all_text_contents()
-        opened.page.select_option("#ticker", index=names.index(ticker))
+        opened.select("#ticker", index=names.index(ticker))
         return opened
 
     yield choose
@@ -62,24 +64,34 @@ def test_stored_text_stays_text(choose):
     assert page.text_content("#provenance").count(MARKUP) == 3
     assert MARKUP in page.text_content("#smiles select >> nth=0")
     assert page.text_content("#failures li").endswith(MARKUP)
+    assert page.text_content("#unread li") == MARKUP
     assert page.text_content("#surface-reset") == f"Reset to {MARKUP} on {DAY}"
 
 
 def test_flags_and_failures_are_shown(choose):
-    assert choose(MARKUP).badges()[2:] == ["Stale rate", "On a bound: ρ"]
+    assert choose(MARKUP).badges()[1:] == ["Stale rate", "On a bound: ρ"]
     assert choose("XSP").text("#failures").startswith("1 snapshot gave no mark")
     assert f"NDX on {DAY}" in choose("XSP").text("#failures")
 
 
+def test_a_day_without_a_fair_surface_or_heston_plus_plus_shows_heston(choose):
+    visit = choose(MARKUP)
+    assert visit.page.is_visible("#no-fair") and visit.page.is_hidden("#density")
+    assert visit.text("[data-figure=vol_30]") == "–"
+    assert visit.trace("smiles-0", "Heston") and not visit.trace("smiles-0", "Heston++")
+    assert visit.text("#errors-model label:has(:checked)") == "Heston"
+    assert visit.page.is_hidden("#tab-book")
+
+
 def test_one_expiry(choose):
     visit = choose("SPX")
-    assert visit.badges()[2:4] == ["Intraday quotes", "Partial chain"]
+    assert visit.badges()[1:3] == ["Intraday quotes", "Partial chain"]
     assert visit.badges()[-1].startswith("Unidentified: κ, θ")
     assert (
         visit.page.locator("#smiles .plot:visible").count() == len(visit.trace("misfit")["z"]) == 1
     )
-    assert visit.trace("history-kappa")["name"] == "mark"  # with no band under it
-    assert len(visit.trace("history-kappa", "unidentified")["y"]) == 1
+    assert visit.trace("parameters-kappa")["name"] == "mark"  # with no band under it
+    assert len(visit.trace("parameters-kappa", "unidentified")["y"]) == 1
 
 
 def test_synthetic_data_comes_last_and_is_labelled(choose):
@@ -94,7 +106,6 @@ def test_a_mark_past_the_domain_is_priced_exactly_and_says_so(choose, database):
     with database.read() as db:
         params = mark_params(read_marks(db, "XSP").iloc[0])
     visit = choose("XSP")
-    assert "Exact engine" in visit.badges()
     assert "because the fit reached the edge" in visit.text("#provenance")
 
     visit.tab("Surface")
@@ -131,7 +142,7 @@ def test_an_empty_database_in_a_browser_without_webgl(browser, tmp_path):
 def test_a_long_history_says_what_is_left_out(browser, tmp_path):
     database = marked(tmp_path, [make_chain(DAY)])
     multiply(database, tickers=3, days=1500)
-    path = write(database, max_tickers=2, max_marks=2000, max_quotes=2000).path
+    path = write(database, max_tickers=2, max_marks=2000, max_quotes=4000).path
     with visiting(browser, path) as visit:
         assert visit.text("#left-out") == (
             "This page holds 1,000 marks of T0, 2 with quotes. Left out to keep it small, and all "
@@ -151,5 +162,5 @@ def test_the_page_reprices_a_recorded_crash_to_its_stored_error(browser, shared,
         stored = read_marks(db)["rmse_bp"][0]
     with visiting(browser, write(database).path) as visit:
         visit.tab("Surface")
-        visit.page.get_by_role("radio", name="Exact").check()
+        visit.check("#surface-view [value=exact]")
         assert visit.figure("rmse") == pytest.approx(stored, abs=0.051)

@@ -8,12 +8,12 @@ import pytest
 
 from tests.report.dashboard.stores import write
 from tests.report.dashboard.visit import visiting
-from vol_assets.calibration.engines import EXACT
 from vol_assets.calibration.fit import calibrate
 from vol_assets.market.demo import CALM, STRESSED
 from vol_assets.pricing.black import black_price
 from vol_assets.pricing.heston import heston_implied_vol
-from vol_assets.pricing.params import PARAM_NAMES, HestonParams
+from vol_assets.pricing.params import LOWER, PARAM_NAMES, UPPER, HestonParams
+from vol_assets.report.dashboard.packing import pack
 from vol_assets.store.database import Database
 from vol_assets.surrogate.domain import DOMAIN, Z_HIGH, Z_LOW, Domain
 from vol_assets.surrogate.features import smile_frame
@@ -29,6 +29,7 @@ def run(browser, tmp_path_factory):
     """Evaluate an expression of `input`, with the exports of the page's modules in `js`."""
     path = write(Database.in_folder(tmp_path_factory.mktemp("ports"))).path
     modules = ["ui/content", "model/black", "model/calibrate", "model/numbers"]
+    modules.append("model/packed")
     with visiting(browser, path) as visit:
 
         def run(expression, given=None):
@@ -69,7 +70,7 @@ def test_the_exact_pricer_over_the_networks_domain(run):
 
 
 def test_the_exact_pricer_wherever_a_mark_can_lie(run):
-    bounds = dict(zip(PARAM_NAMES, zip(EXACT.low, EXACT.high, strict=True), strict=True))
+    bounds = dict(zip(PARAM_NAMES, zip(LOWER, UPPER, strict=True), strict=True))
     box = Domain(**bounds, maturity=(1 / 365, 5.0))
     draws = box.from_unit(np.vstack([CORNERS, np.random.default_rng(1).random((1000, 6))]))
     k = smile_frame(draws).root_w * np.linspace(-5, 3, 9)
@@ -131,6 +132,13 @@ def test_calibration_finds_pythons_fit_from_a_far_start(run, engine):
     )
     best = calibrate(k.ravel(), maturity.repeat(12), vol.ravel(), engine="exact")
     assert fitted == pytest.approx(asdict(best.params), rel=3e-3)
+
+
+def test_every_two_byte_float_is_read_as_numpy_reads_it(run):
+    values = np.arange(2**16, dtype="<u2").view("<f2")
+    found = np.array(run("[...js.unpack(input)]", pack(values, "f2")), dtype=float)
+    finite = np.isfinite(values)
+    assert (found[finite] == values[finite]).all() and np.isnan(found[~finite]).all()
 
 
 def test_random_draws_are_normal_and_differ_by_seed(run):

@@ -1,6 +1,7 @@
 """Every tab of an ordinary page, used as a reader would, with its numbers checked in Python."""
 
 import dataclasses
+import re
 from datetime import date
 
 import numpy as np
@@ -8,18 +9,21 @@ import pytest
 
 from tests.daily.servers import new_york
 from tests.daily.synthetic import make_chain
-from tests.report.dashboard.stores import marked
-from tests.report.dashboard.visit import VIEWPORT, number
+from tests.report.dashboard.stores import marked, write
+from tests.report.dashboard.visit import number, visiting
 from vol_assets.market.calendar import trading_days
 from vol_assets.market.demo import STRESSED, simulate_market
 from vol_assets.pricing.heston import heston_implied_vol
 from vol_assets.pricing.params import PARAM_NAMES, HestonParams
+from vol_assets.store.database import query
+from vol_assets.store.fair import read_fair_surface
 from vol_assets.store.marks import mark_params, read_dropped, read_implied_vols, read_marks
 from vol_assets.surrogate.domain import DOMAIN
 from vol_assets.surrogate.model import Surrogate
 
 DAYS = trading_days(date(2025, 2, 3), date(2025, 3, 12))
-TABS = ["Market", "Surface", "Residuals", "Speed", "Regimes"]
+TABS = ["Market", "Book", "Surface", "Residuals", "Speed", "Regimes"]
+BOOK = "symbol,quantity\nXSP,100\nXSP251219P00480000,-3\nXSP251219C00520000,2\n<b>junk,1\n"
 DIGITS = {"kappa": 2, "theta": 4, "xi": 3, "rho": 3, "v0": 4}
 
 
@@ -31,7 +35,8 @@ def database(tmp_path_factory):
         make_chain(day, params=dataclasses.replace(STRESSED, v0=0.1 + 0.01 * i))
         for i, day in enumerate(DAYS[-3:])
     ]
-    return marked(tmp_path_factory.mktemp("tabs"), [*calm, *stressed, make_chain(DAYS[0], "SPX")])
+    chains = [*calm, *stressed, make_chain(DAYS[0], "SPX")]
+    return marked(tmp_path_factory.mktemp("tabs"), chains, book=BOOK)
 
 
 @pytest.fixture(scope="module")
@@ -43,8 +48,8 @@ def marks(database):
 @pytest.fixture
 def visit(opened):
     """The page, on the Market tab, at its latest mark."""
-    opened.tab("Market")
-    opened.page.select_option("#ticker", label="XSP")
+    opened.page.goto(f"{opened.url}#/market")
+    opened.settle()
     yield opened
     assert opened.problems == []
 
@@ -52,6 +57,11 @@ def visit(opened):
 def stored_quotes(database, mark):
     with database.read() as db:
         return read_implied_vols(db, mark.ticker, mark.trade_date)
+
+
+def table(database, source):
+    with database.read() as db:
+        return query(db, f"FROM {source} ORDER BY trade_date")
 
 
 def rounds(value, digits):
@@ -72,7 +82,7 @@ def grid_vols(pricer, params, trace):
 def test_tabs_follow_the_keyboard(visit):
     page = visit.page
     assert page.get_by_role("tab").all_inner_texts() == TABS
-    steps = [("ArrowLeft", 4), ("ArrowRight", 0), ("ArrowRight", 1), ("End", 4), ("Home", 0)]
+    steps = [("ArrowLeft", 5), ("ArrowRight", 0), ("ArrowRight", 1), ("End", 5), ("Home", 0)]
     page.focus("#tab-market")
     for key, index in steps:
         page.keyboard.press(key)
@@ -88,8 +98,7 @@ def test_market_shows_the_latest_mark_and_its_origin(visit, database, marks):
     assert number(visit.text("#mark-figures .change >> nth=0")) == rounds(
         marks.v0.diff().iloc[-1], 4
     )
-    engine = {"surrogate": "Surrogate, audited", "exact": "Exact engine"}[mark.engine]
-    assert visit.badges()[1:] == ["Regime: stressed", engine]
+    assert visit.badges()[1:] == ["Regime: stressed"]
     assert "Nothing is left out" in visit.text("#left-out")
     rows = [row.split("\t") for row in visit.page.locator("#dropped tr").all_inner_texts()]
     with database.read() as db:
@@ -97,39 +106,180 @@ def test_market_shows_the_latest_mark_and_its_origin(visit, database, marks):
     assert {reason.replace(" ", "_"): number(count) for reason, count, _ in rows} == dropped
 
 
-def test_market_plots_the_quotes_and_the_exact_fit(visit, database, marks):
+def test_market_leads_with_the_market(visit, database, marks):
+    month = table(database, "vol_metrics WHERE ticker = 'XSP' AND tenor_days = 30")
+    assert visit.figure("vol_30") == rounds(100 * month.atm_vol.iloc[-1], 2)
+    assert visit.figure("skew_30") == rounds(100 * month.risk_reversal_25.iloc[-1], 2)
+    assert visit.figure("spot") == rounds(marks.spot.iloc[-1], 2)
+    change = number(visit.text("[data-figure=vol_30] + .change"))
+    assert change == rounds(100 * month.atm_vol.diff().iloc[-1], 2)
+    assert visit.trace("history-vol", "30-day")["y"] == pytest.approx(list(month.atm_vol))
+    realised = list(marks.realised_vol.dropna())
+    assert realised and visit.trace("history-vol", "realised")["y"] == pytest.approx(realised)
+    assert ("implied spots" in visit.text("#market-figures")) == marks.realised_from_implied.iloc[
+        -1
+    ]
+    shapes = visit.page.locator("#history-spot").evaluate("(plot) => plot.layout.shapes")
+    assert (shapes[0]["x0"], shapes[0]["x1"]) == ("2025-03-09T12:00", "2025-03-12T12:00")
+
+
+def test_a_smile_has_the_quotes_three_fits_and_the_day_before(visit, database, marks):
     mark = marks.iloc[-1]
-    quotes, params = stored_quotes(database, mark), mark_params(mark)
-    visit.page.select_option("#smiles select >> nth=0", index=2)
+    quotes = stored_quotes(database, mark)
+    visit.select("#smiles select >> nth=0", index=2)
     smile = quotes[quotes["maturity"] == quotes["maturity"].unique()[2]]
-    maturity, forward = smile.iloc[0][["maturity", "forward"]]
-    mids, fit, band = (visit.trace("smiles-0", name) for name in ("mid", "Heston", None))
+    k, (maturity, expiry) = smile.log_moneyness, smile.iloc[0][["maturity", "expiry"]]
+    mids, band = visit.trace("smiles-0", "mid"), visit.trace("smiles-0")
     assert mids["x"] == pytest.approx(list(smile["strike"]))
     assert mids["y"] == pytest.approx(list(smile["implied_vol"]))
-    assert band["y"][:-1] == pytest.approx([*smile["ask_vol"], *smile["bid_vol"][::-1]])
-    k = np.log(np.array(fit["x"]) / forward)
-    assert fit["y"] == pytest.approx(heston_implied_vol(params, k, maturity), abs=1e-6)
+    assert band["y"][:-1] == pytest.approx([*smile["ask_vol"], *smile["bid_vol"][::-1]], abs=1e-5)
 
-    errors = 1e4 * (heston_implied_vol(params, smile.log_moneyness, maturity) - smile.implied_vol)
-    assert number(visit.text("#smiles figcaption span >> nth=0")) == rounds(
-        np.hypot.reduce(errors) / len(errors) ** 0.5, 1
+    plus = table(database, "heston_pp_timeseries WHERE ticker = 'XSP'").iloc[-1]
+    phi = plus.displacement[list(plus.maturities).index(maturity)]
+    with database.read() as db:
+        fair, earlier = (read_fair_surface(db, "XSP", day) for day in (DAYS[-1], DAYS[-2]))
+    before = stored_quotes(database, marks.iloc[-2])
+    before = before[before["expiry"] == expiry]
+    for name, vols in {
+        "Heston": heston_implied_vol(mark_params(mark), k, maturity),
+        "Heston++": heston_implied_vol(mark_params(plus), k, maturity, displacement=phi),
+        "Fair surface": fair.implied_vol(k, maturity),
+        "day before": earlier.implied_vol(before.log_moneyness, before.maturity),
+    }.items():
+        assert visit.trace("smiles-0", name)["y"] == pytest.approx(vols, abs=1e-5), name
+    term = visit.trace("term", "Fair surface")
+    assert term["y"] == pytest.approx(fair.implied_vol(0, quotes["maturity"].unique()))
+
+    # A density's area between two strikes is the rise in the slope of the put's price.
+    visit.select("#density-expiry select", index=2)
+    density = visit.trace("density")
+    ends = np.array(density["x"])[[0, -1]]
+    puts = [fair.european_price(ends + step, maturity, False) for step in (-0.01, 0.01)]
+    mass = np.diff((puts[1] - puts[0]) / 0.02 / fair.discount(maturity))[0]
+    assert np.trapezoid(density["y"], density["x"]) == pytest.approx(mass, abs=2e-3)
+
+
+def test_errors_come_worst_first_and_a_cell_opens_its_smile(visit, database, marks):
+    where = f"ticker = 'XSP' AND trade_date = '{DAYS[-1]}' AND model = 'heston'"
+    stored = table(database, f"expiry_errors WHERE {where}").sort_values("rmse_bp", ascending=False)
+    visit.check("#errors-model [value=heston]")
+    shown = visit.rows("expiry-errors")
+    assert [row[0] for row in shown] == [str(expiry) for expiry in stored.expiry]
+    assert [number(row[2]) for row in shown] == rounds(list(stored.rmse_bp), 0.9)
+    assert [number(row[3]) for row in shown] == rounds(list(stored.bias_bp), 0.9)
+
+    visit.page.locator("#misfit .nsewdrag").hover(position={"x": 120, "y": 150})
+    label = visit.page.text_content("#misfit .hovertext")
+    expiry, strike, error = re.fullmatch(r"(.{10}), ([\d.,]+) put(.*) bp", label).groups()
+    quotes = stored_quotes(database, marks.iloc[-1])
+    (quote,) = quotes[
+        (quotes.expiry.astype(str) == expiry) & (quotes.strike == number(strike))
+    ].itertuples()
+    fit = heston_implied_vol(mark_params(marks.iloc[-1]), quote.log_moneyness, quote.maturity)
+    assert number(error) == rounds(1e4 * (fit - quote.implied_vol), 0.9)
+    visit.page.mouse.down()
+    visit.page.mouse.up()
+    visit.settle()
+    assert visit.text(".opened option:checked").startswith(expiry)
+    assert visit.text(".opened figcaption span") == f"strike {strike}"
+    assert 0 < visit.page.locator(".opened").bounding_box()["y"] < 600
+
+
+def test_each_models_history_has_its_bands(visit, database, marks):
+    plus = table(database, "heston_pp_timeseries WHERE ticker = 'XSP'")
+    for model, fits in ("heston_pp", plus), ("heston", marks):
+        visit.check(f"#parameters-model [value={model}]")
+        assert_shows(visit, fits.iloc[-1])
+        assert visit.trace("parameters-v0", "mark")["y"] == pytest.approx(list(fits.v0**0.5))
+        tops = visit.trace("parameters-xi")["y"][: len(fits)]
+        assert tops == pytest.approx(list(fits.xi + 2 * fits.xi_se))
+
+
+def test_back_forward_and_reload_keep_pickers_and_numbers_together(visit, database, marks):
+    page = visit.page
+
+    def assert_at(mark):
+        visit.settle()
+        assert visit.text("#ticker option:checked") == mark.ticker
+        assert visit.text("#day option:checked") == str(mark.trade_date)
+        if page.is_visible("#market"):
+            assert_shows(visit, mark)
+        else:
+            assert number(visit.text("#surface-v0-value")) == rounds(mark.v0, 4)
+            position = 200 * np.log(mark.v0 / DOMAIN.v0[0]) / np.log(DOMAIN.v0[1] / DOMAIN.v0[0])
+            assert float(page.input_value("#surface-v0")) == rounds(position, 0)
+
+    def leave_and_return():
+        page.goto("about:blank")
+        page.go_back()
+        visit.settle()
+
+    with database.read() as db:
+        spx = read_marks(db, "SPX").iloc[0]
+    visit.select("#day", label=str(DAYS[3]))
+    assert page.url.endswith(f"#/market?ticker=XSP&day={DAYS[3]}")
+    visit.select("#ticker", label="SPX")
+    for move, mark in (
+        (page.go_back, marks.iloc[3]),
+        (page.go_forward, spx),
+        (leave_and_return, spx),
+    ):
+        move()
+        assert_at(mark)
+    page.go_back()
+    page.reload()
+    assert_at(marks.iloc[3])
+
+    visit.tab("Surface")
+    visit.press("#surface-v0", "End")
+    visit.check("#surface-view [value=exact]")
+    leave_and_return()
+    assert_at(marks.iloc[3])
+    assert visit.text("#surface-view label:has(:checked)") == "Surrogate"
+    assert visit.text("#surface-title").endswith("from the network")
+
+    page.goto(f"{visit.url}#/market?ticker=XSP&day=2025-02-09")  # a Sunday
+    assert_at(marks.iloc[4])
+    assert visit.text("#not-held").endswith("XSP on 2025-02-09, and shows XSP on 2025-02-07.")
+
+
+def test_stepping_a_day_keeps_the_chosen_expiries(visit):
+    def expiries():
+        return [
+            text[:10] for text in visit.page.locator("#smiles option:checked").all_inner_texts()
+        ]
+
+    visit.select(
+        "#smiles select >> nth=0", index=visit.page.locator("#smiles option").count() // 6 - 2
     )
-    row = [cell for cell in visit.trace("misfit")["z"][2] if np.isfinite(cell)]
-    assert row[-1] == pytest.approx(errors.iloc[-1], abs=0.01)  # the last call has its own column
+    chosen = expiries()
+    visit.press("#earlier", "Enter")
+    assert expiries() == chosen
+    visit.press("#day", "End")
+    visit.press("#day", "Home")
+    assert expiries()[0] == chosen[0]
 
-    term, market = visit.trace("term", "Heston"), visit.trace("term", "market")
-    assert term["y"] == pytest.approx(heston_implied_vol(params, 0, np.square(term["x"])), abs=1e-6)
-    assert market["y"][2] == pytest.approx(np.interp(0, smile.log_moneyness, smile.implied_vol))
 
+def test_the_book_adds_up_and_says_what_it_lacks(visit, database):
+    visit.tab("Book")
+    visit.press("#earlier", "Enter")
+    day = f"WHERE trade_date = '{DAYS[-2]}'"
+    held, earned = table(database, f"book_values {day}"), table(database, f"book_pnl {day}")
+    for name in "value", "delta", "gamma", "vega", "theta":
+        assert visit.figure(name) == rounds(held[name].sum(), 0)
+    assert visit.figure("pnl") == rounds(earned.pnl.sum(), 0)
+    *causes, whole = visit.trace("causes")["y"]
+    assert sum(causes) == pytest.approx(whole) == earned.pnl.sum()
+    assert "lack 1 position: <b>junk" in visit.text("#book-missing")
+    held, rows = held.sort_values("line"), visit.rows("positions")
+    assert [row[0] for row in rows] == list(held.symbol)
+    assert [number(row[4]) for row in rows[:3]] == rounds(list(held.value[:3]), 0)
+    assert held.problem.iloc[-1] in rows[-1][-1]
 
-def test_market_history_has_bands_realised_vol_and_the_regime(visit, marks):
-    assert visit.trace("history-v0", "mark")["y"] == pytest.approx(list(marks.sqrt_v0))
-    realised = list(marks.realised_vol.dropna())
-    assert realised and visit.trace("history-v0", "realised")["y"] == pytest.approx(realised)
-    tops = visit.trace("history-xi")["y"][: len(marks)]
-    assert tops == pytest.approx(list(marks.xi + 2 * marks.xi_se))
-    shaded = visit.page.locator("#history-rho").evaluate("(plot) => plot.layout.shapes")
-    assert [(s["x0"], s["x1"]) for s in shaded] == [("2025-03-09T12:00", "2025-03-12T12:00")]
+    visit.check("#shocks-sticky [value=delta]")
+    shocks = table(database, f"book_scenarios {day} AND sticky = 'delta'")
+    grid = shocks.pivot(index="spot_shock", columns="vol_shock", values="pnl").to_numpy()[::-1]
+    assert np.array([list(map(number, row[1:])) for row in visit.rows("shocks")]) == rounds(grid, 0)
 
 
 def test_choosing_a_day_or_ticker(visit, database, marks):
@@ -140,8 +290,9 @@ def test_choosing_a_day_or_ticker(visit, database, marks):
     visit.press("#earlier", "Enter")
     assert visit.text("#day option:checked") == str(DAYS[0])
 
-    point = visit.page.locator("#history-kappa .point").nth(len(DAYS) - 1)
+    point = visit.page.locator("#history-skew .point").nth(len(DAYS) - 1)
     point.click(force=True)
+    visit.settle()
     assert visit.text("#day option:checked") == str(DAYS[-1])
 
     visit.press("#ticker", "End")
@@ -156,14 +307,14 @@ def test_zooming_one_history_zooms_all(visit):
             tuple(r) for r in plots.evaluate_all("(all) => all.map((p) => p.layout.xaxis.range)")
         }
 
-    whole, area, mouse = ranges(), visit.page.locator("#history-xi .nsewdrag"), visit.page.mouse
-    area.hover(position={"x": 40, "y": 50})
+    whole, area, mouse = ranges(), visit.page.locator("#history-spot .nsewdrag"), visit.page.mouse
+    area.hover(position={"x": 20, "y": 50})
     mouse.down()
     mouse.move(area.bounding_box()["x"] + 150, area.bounding_box()["y"] + 50, steps=3)
     mouse.up()
     visit.settle()
     assert len(ranges()) == 1 and ranges() != whole
-    visit.press("#whole-history", "Enter")
+    visit.press("#history-spans button:last-child", "Enter")
     assert ranges() == whole
 
 
@@ -246,7 +397,7 @@ def test_residuals_are_the_surrogate_less_the_exact_pricer(visit, marks):
     visit.page.get_by_role("radio", name="Standard deviations").check()
     visit.settle()
     assert visit.text("#residuals-cover") == "The network covers all 1,288 points."
-    visit.page.get_by_role("radio", name="Strike", exact=True).check()
+    visit.check("#residuals [value=strike]")
     assert visit.page.text_content("#surface-rho-value") == "−0.980"
 
 
@@ -290,15 +441,19 @@ def test_regimes_recovers_the_demos_market(visit):
     np.testing.assert_allclose(plotted("fitted"), truth, rtol=1e-6)
 
 
-def test_a_narrow_screen_holds_every_tab(visit):
-    visit.page.set_viewport_size({"width": 360, "height": 700})
+def test_a_phone_holds_every_tab_and_scrolling_never_changes_the_day(browser, database):
     widths = "(all) => all.map((p) => p.querySelector('.main-svg').clientWidth - p.clientWidth)"
-    for name in TABS:
-        visit.tab(name)
+    with visiting(browser, write(database).path, phone=True) as visit:
+        visit.swipe_up("#history-vol .nsewdrag")
+        assert visit.text("#day option:checked") == str(DAYS[-1])
+        visit.page.tap("#history-vol .nsewdrag")
         visit.settle()
-        assert visit.sticks_out() <= 0, name
-        assert set(visit.page.locator(".plot:visible").evaluate_all(widths)) <= {-1, 0, 1}, name
-    visit.page.set_viewport_size(VIEWPORT)
+        assert visit.text("#day option:checked") != str(DAYS[-1])
+        for name in TABS:
+            visit.tab(name)
+            assert visit.sticks_out() <= 0, name
+            plots = visit.page.locator(".plot:visible")
+            assert set(plots.evaluate_all(widths)) <= {-1, 0, 1}, name
 
 
 def test_the_age_is_that_of_the_moment_of_reading(visit):

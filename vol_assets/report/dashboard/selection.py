@@ -2,18 +2,22 @@
 
 from dataclasses import dataclass
 from datetime import date
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from pydantic import BaseModel, ConfigDict, Field
 
-from vol_assets.store import backlog
-from vol_assets.store.database import query
+from vol_assets.store import backlog, dashboard
+from vol_assets.store.fair import read_fair_surfaces
 from vol_assets.store.marks import marked_tickers
+from vol_assets.store.snapshots import unread_sources
 
-_LISTED_FAILURES = 20
-_LEAST_DAY_COST = 500  # quotes; a thin day still brings its expiries and drop counts
+if TYPE_CHECKING:
+    from vol_assets.fair.surface import FairSurface
+
+_LEAST_DAY_COST = 1000  # quotes; a thin day still brings its expiries, densities and drop counts
 
 
 class Limits(BaseModel):
@@ -27,50 +31,64 @@ class Limits(BaseModel):
     max_marks: int = Field(
         default=12_000,
         ge=1,
-        description="Most marks in the parameter histories, over all tickers. 200 bytes each.",
+        description="Most marks in the parameter histories, over all tickers. 250 bytes each.",
     )
     max_quotes: int = Field(
         default=250_000,
         ge=0,
-        description="Most quotes behind the smiles and heatmaps, over all days. 22 bytes each.",
+        description="Most quotes behind the smiles and heatmaps, over all days. 24 bytes each.",
+    )
+    max_positions: int = Field(
+        default=10_000,
+        ge=0,
+        description="Most rows of the book's positions, over all days. 150 bytes each.",
     )
 
 
 @dataclass(frozen=True)
 class Selection:
+    """All that decides what the page shows. It is quick to read, as it holds no quotes."""
+
     stored_marks: dict[str, int]  # by ticker, for all of them, in the order of the page's list
-    marks: pd.DataFrame  # rows of param_timeseries, in the order in which tickers took turns
-    surfaces: pd.DataFrame  # surface_id, dropped and rate_date, of the days that bring quotes
-    quotes: pa.Table  # of those surfaces, by surface, maturity and strike
+    marks: pa.Table  # by ticker, in that order, and then by date
+    quoted: pa.Table  # the marks that bring their quotes
     failures: list[tuple[str, date, str]]  # ticker, day and reason, the newest first
-    stored_failures: int
+    unread: list[str]
+    book: dict[str, pa.Table] | None
 
 
-_MARKS = """
-SELECT * FROM param_timeseries WHERE ticker IN $1
-ORDER BY row_number() OVER (PARTITION BY ticker ORDER BY trade_date DESC), list_position($1, ticker)
-LIMIT $2
-"""
-_QUOTES = """
-SELECT surface_id, maturity, expiry, root, forward, log_moneyness, implied_vol, bid_vol, ask_vol
-FROM surface_quotes WHERE surface_id IN ? ORDER BY surface_id, maturity, log_moneyness
-"""
+@dataclass(frozen=True)
+class QuotedDay:
+    mark: dict[str, Any]  # its row of the marks, and its surface's notes
+    quotes: pa.Table
+    fair: "FairSurface | None"
 
 
 def select(db: DuckDBPyConnection, limits: Limits) -> Selection:
-    counts = dict(db.sql("SELECT ticker, count(*) FROM param_timeseries GROUP BY ALL").fetchall())
-    tickers = marked_tickers(db)
-    marks = query(db, _MARKS, tickers[: limits.max_tickers], limits.max_marks)
-    cost = marks["n_quotes"].clip(lower=_LEAST_DAY_COST)
-    affordable = cost[cost <= limits.max_quotes]  # so that one huge day doesn't shut out the rest
-    ids = marks["surface_id"][affordable.index[affordable.cumsum() <= limits.max_quotes]].tolist()
-    surfaces = "SELECT surface_id, dropped, rate_date FROM surfaces WHERE surface_id IN ?"
-    failures = backlog.failed_days(db)
+    counts, tickers = dashboard.mark_counts(db), marked_tickers(db)
+    marks = dashboard.read_newest_marks(db, tickers[: limits.max_tickers], limits.max_marks)
+    turns = np.argsort(marks["age"].to_numpy(), kind="stable")
+    cost = np.maximum(marks["n_quotes"].to_numpy(), _LEAST_DAY_COST)
+    turns = turns[cost[turns] <= limits.max_quotes]  # one huge day doesn't shut out the rest
     return Selection(
         stored_marks={ticker: counts[ticker] for ticker in tickers},
         marks=marks,
-        surfaces=query(db, surfaces, ids),
-        quotes=db.sql(_QUOTES, params=[ids]).to_arrow_table(),
-        failures=failures[::-1][:_LISTED_FAILURES],
-        stored_failures=len(failures),
+        quoted=marks.take(turns[cost[turns].cumsum() <= limits.max_quotes]),
+        failures=backlog.failed_days(db)[::-1],
+        unread=unread_sources(db),
+        book=dashboard.read_book_tables(db, limits.max_positions),
     )
+
+
+def read_days(db: DuckDBPyConnection, selection: Selection) -> list[QuotedDay]:
+    marks = {mark["surface_id"]: mark for mark in selection.quoted.to_pylist()}
+    if not marks:
+        return []
+    quotes, fair = dashboard.read_quotes(db, list(marks)), read_fair_surfaces(db, list(marks))
+    owners = quotes["surface_id"].to_numpy()
+    days = []
+    for notes in dashboard.read_surface_notes(db, list(marks)).to_pylist():
+        mark = marks[notes["surface_id"]]
+        start, end = np.searchsorted(owners, [mark["surface_id"], mark["surface_id"] + 1])
+        days.append(QuotedDay(mark | notes, quotes[start:end], fair.get(mark["surface_id"])))
+    return days

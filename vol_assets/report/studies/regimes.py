@@ -47,9 +47,8 @@ def write_regime_report(result: RegimeResult, path: Path | str) -> Path:
         "fitted, starting from the day before.",
         _paths(result),
         Heading("Errors of the fit"),
-        "Fitted less true, as a share of the true value. The band is the fit's own standard "
-        "error, which takes the quotes' errors to be independent: here they nearly are, and in "
-        "real chains they are not.",
+        "Fitted less true, as a share of the true value. The band is from the fit's own standard "
+        "error.",
         _errors(result),
         Table(errors, dict(zip(errors.columns[1:], ("{:.2%}", "{:.2%}", "{:.0%}"), strict=True))),
         Heading("The regime indicator"),

@@ -1,13 +1,13 @@
 // The smile network: the twin of surrogate/features.py and forward.py, which have the formulas.
 
 import { PARAM_NAMES, rootVariance } from "model/params";
-import { decodeFloats } from "model/numbers";
+import { unpack } from "model/packed";
 
 const BLOCK = 4; // outputs summed side by side, which shares each input and overlaps the additions
 
 /** A layer of weights.json, by blocks of outputs: in each, the inputs' rows and then the bias. */
 function decodeLayer({ outputs, values }) {
-  const matrix = decodeFloats(values);
+  const matrix = unpack({ f4: values });
   const inputs = matrix.length / outputs - 1;
   const weights = [];
   for (let j = 0; j < outputs; j += BLOCK) {

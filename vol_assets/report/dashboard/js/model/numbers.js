@@ -35,12 +35,6 @@ export function interpolate(x, xs, ys) {
 /** a − b, from vols to basis points. */
 export const differenceBp = (a, b) => a.map((vol, i) => 1e4 * (vol - b[i]));
 
-/** Little-endian float32 values from base64. */
-export function decodeFloats(text) {
-  const bytes = atob(text);
-  return new Float32Array(new Uint8Array(bytes.length).map((_, i) => bytes.charCodeAt(i)).buffer);
-}
-
 /** Seeded draws: Park and Miller's generator, with the Box-Muller transform for normal ones. */
 export function randomStream(seed) {
   const modulus = 2 ** 31 - 1;

@@ -1,33 +1,44 @@
-// The Market tab: choosing a ticker and day, and saying what the page leaves out.
+// The Market tab: one mark, section by section, and what the page leaves out.
 
-import { drawFit } from "tabs/market_fit";
-import { drawHistory } from "tabs/market_history";
-import { showBadges, showMark } from "tabs/market_mark";
+import { showDensity } from "market/density";
+import { showErrors } from "market/errors";
+import { showBadges, showMark } from "market/mark";
+import { showOverview } from "market/overview";
+import { showParameters } from "market/parameters";
+import { showSmiles } from "market/smiles";
+import { showTerm } from "market/term";
 import { content } from "ui/content";
 import { byId, element } from "ui/dom";
 import { counted, whole } from "ui/format";
-import { DAY_MS, chooseMark, chosenMark, tickerLabel, tickers } from "ui/marks";
+import { DAY_MS, chosenMark, tickers } from "ui/marks";
 
 const AGE_REFRESH_MS = 60_000;
 const OLD_NEWS_MS = 30 * DAY_MS; // a failure this long before the latest mark goes to the page's foot
 
 let shown; // the mark on the page
 
-function showFailures() {
-  const { failures, stored_failures: total } = content;
-  if (!total) return;
-  const panel = byId("failures");
-  const [ticker, day] = failures[0];
-  const items = failures.map(([, , reason]) => reason);
-  if (total > failures.length)
-    items.push(`${whole(total - failures.length)} older ones are not listed.`);
-  panel.querySelector("summary").textContent =
-    `${counted(total, "snapshot")} gave no mark, the latest being ${ticker} on ${day}.`;
-  panel.querySelector("ul").append(...items.map((text) => element("li", {}, text)));
+/** Fill a folding notice from { total, listed }. It stands open where nothing is marked. */
+function showProblems(id, { total, listed }, summary) {
+  const more =
+    total > listed.length ? [`${whole(total - listed.length)} more are not listed.`] : [];
+  const panel = byId(id);
+  panel.querySelector("summary").textContent = summary;
+  panel.querySelector("ul").append(...[...listed, ...more].map((text) => element("li", {}, text)));
   panel.open = !tickers.length;
-  panel.hidden = false;
-  if (Date.parse(chosenMark?.trade_date) - Date.parse(day) > OLD_NEWS_MS)
-    byId("market").append(panel);
+  panel.hidden = !total;
+}
+
+function showFailures({ failures, unread }) {
+  const [ticker, day] = failures.latest;
+  const latest = `the latest being ${ticker} on ${day}`;
+  showProblems(
+    "failures",
+    failures,
+    `${counted(failures.total, "snapshot")} gave no mark, ${latest}.`,
+  );
+  showProblems("unread", unread, `${counted(unread.total, "source")} could not be read.`);
+  if (Date.parse(tickers[0]?.marks.at(-1).trade_date) - Date.parse(day) > OLD_NEWS_MS)
+    byId("market").append(byId("failures"));
 }
 
 function leftOutNote({ name, marks, stored_marks: stored }) {
@@ -44,47 +55,22 @@ function leftOutNote({ name, marks, stored_marks: stored }) {
   return `${held} Left out to keep it small, and all in vol.duckdb: ${omitted.join("; ")}.`;
 }
 
-function showPickers({ ticker, index }) {
-  if (shown?.ticker !== ticker) {
-    const label = (mark) => mark.trade_date + (mark.detail ? "" : " (no quotes)");
-    byId("day").replaceChildren(
-      ...ticker.marks.map((mark) => new Option(label(mark), mark.index)).reverse(),
-    );
-    byId("left-out").textContent = leftOutNote(ticker);
-  }
-  byId("day").value = index;
-  // A disabled button would drop the keyboard's focus.
-  byId("earlier").setAttribute("aria-disabled", index === 0);
-  byId("later").setAttribute("aria-disabled", index === ticker.marks.length - 1);
-}
-
 export function showMarket() {
   if (chosenMark === shown) return;
-  document.title = `${chosenMark.ticker.name} ${chosenMark.trade_date} · Heston marks`;
-  for (const show of [showPickers, showMark, drawFit, drawHistory]) show(chosenMark);
-  shown = chosenMark;
+  const mark = (shown = chosenMark);
+  byId("no-fair").hidden = Number.isFinite(mark.fair_rmse_bp);
+  byId("no-quotes").hidden = Boolean(mark.detail);
+  byId("quoted").hidden = !mark.detail;
+  byId("left-out").textContent = leftOutNote(mark.ticker);
+  const ofQuotes = mark.detail ? [showSmiles, showDensity, showTerm, showErrors] : [];
+  for (const show of [showMark, showOverview, ...ofQuotes, showParameters]) show(mark);
 }
 
-function chooseDay(index) {
-  const mark = chosenMark.ticker.marks[index];
-  if (mark) chooseMark(mark);
-}
-
-function start() {
-  byId("ticker").append(...tickers.map(({ marks }, i) => new Option(tickerLabel(marks.at(-1)), i)));
-  byId("ticker").addEventListener("change", ({ target }) =>
-    chooseMark(tickers[target.value].marks.at(-1)),
-  );
-  byId("day").addEventListener("change", ({ target }) => chooseDay(target.value));
-  byId("earlier").addEventListener("click", () => chooseDay(chosenMark.index - 1));
-  byId("later").addEventListener("click", () => chooseDay(chosenMark.index + 1));
-  document.addEventListener("markchosen", showMarket);
+showFailures(content);
+byId("no-marks").hidden = tickers.length > 0;
+byId("marked").hidden = !tickers.length;
+if (tickers.length) {
   // The mark grows older in a page that is left open.
   setInterval(() => showBadges(chosenMark), AGE_REFRESH_MS);
   addEventListener("focus", () => showBadges(chosenMark));
 }
-
-showFailures();
-byId("no-marks").hidden = Boolean(chosenMark);
-byId("marked").hidden = !chosenMark;
-if (chosenMark) start();

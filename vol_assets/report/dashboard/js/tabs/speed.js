@@ -4,7 +4,7 @@ import { largest, mean, median, quantile, randomStream } from "model/numbers";
 import { fromUnit, makeParams } from "model/params";
 import { EXPIRIES, STRIKES, scoreSurface } from "model/scoring";
 import { network } from "ui/content";
-import { byId, element, showFigures, stepper } from "ui/dom";
+import { byId, showFigures, showTable, stepper } from "ui/dom";
 import { PARAMS, bp, fixed, ms, paramValue, significant, whole } from "ui/format";
 import { colour, dots, draw } from "ui/plots";
 
@@ -27,20 +27,6 @@ const COLUMNS = {
   "mean error, bp": (score) => fixed(mean(score.errors), 3),
   "largest, bp": (score) => fixed(largest(score.errors), 3),
 };
-
-function showTable(scores) {
-  const row = (tag, cells) => element("tr", {}, ...cells.map((text) => element(tag, {}, text)));
-  const rows = scores.map((score, i) =>
-    row(
-      "td",
-      Object.values(COLUMNS).map((cell) => cell(score, i)),
-    ),
-  );
-  byId("speed-table").replaceChildren(
-    element("thead", {}, row("th", Object.keys(COLUMNS))),
-    element("tbody", {}, ...rows),
-  );
-}
 
 function showScores(scores) {
   const [surrogate, exact] = ["surrogateMs", "exactMs"].map((name) =>
@@ -88,7 +74,7 @@ function showScores(scores) {
     yaxis: { type: "log", dtick: "D2", tickformat: "~g", hoverformat: ".3f" },
     hovermode: "x unified",
   });
-  showTable(scores);
+  showTable("speed-table", COLUMNS, scores);
 }
 
 function* scoreSurfaces() {

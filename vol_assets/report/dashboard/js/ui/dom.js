@@ -5,6 +5,8 @@ export const byId = (id) => document.getElementById(id);
 export function element(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  // After Back or a reload, a browser would put old values into controls that the page has set.
+  if ("autocomplete" in node) node.autocomplete = "off";
   node.append(...children);
   return node;
 }
@@ -21,6 +23,21 @@ export function showFigures(id, figures) {
     return element("div", {}, element("dt", {}, label), ...rows);
   });
   byId(id).replaceChildren(...cards);
+}
+
+/** Fill a table from { heading: (row, index) => text or node }. */
+export function showTable(id, columns, rows, footer = []) {
+  const cells = (tag, contents) => element("tr", {}, ...contents.map((x) => element(tag, {}, x)));
+  const values = (row, i) =>
+    cells(
+      "td",
+      Object.values(columns).map((cell) => cell(row, i)),
+    );
+  byId(id).replaceChildren(
+    element("thead", {}, cells("th", Object.keys(columns))),
+    element("tbody", {}, ...rows.map(values)),
+    element("tfoot", {}, ...footer.map(values)),
+  );
 }
 
 /** Add a small plot with a caption to a grid of them. Gives the plot's element. */
@@ -56,10 +73,27 @@ export function choice(name, label, options, onChange) {
     { class: "choice", role: "radiogroup", "aria-label": label },
     ...labels,
   );
-  const show = (value) => inputs.forEach((input) => (input.checked = input.value === value));
+  function show(value, isOffered = () => true) {
+    for (const input of inputs) {
+      input.checked = input.value === value;
+      input.disabled = !isOffered(input.value);
+    }
+  }
   node.addEventListener("change", (event) => onChange(event.target.value));
   show(inputs[0].value);
   return { node, show };
+}
+
+/** A legend's key that switches its line on and off. */
+export function toggle(label, tone, onChange) {
+  const input = element("input", { type: "checkbox", checked: "" });
+  const text = element("span", {}, label);
+  input.addEventListener("change", onChange);
+  return {
+    node: element("label", { class: `key ${tone}` }, input, text),
+    isOn: () => input.checked,
+    rename: (name) => (text.textContent = name),
+  };
 }
 
 /** Wrap `draw` so that a burst of calls, as in a drag, draws once a frame. */

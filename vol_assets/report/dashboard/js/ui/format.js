@@ -13,13 +13,25 @@ export const whole = shown((x) => Math.round(x).toLocaleString("en-US"));
 export const percent = shown((x, digits = 1) => `${(100 * x).toFixed(digits)}%`);
 export const signed = shown((x, digits) =>
   x.toLocaleString("en-US", {
-    signDisplay: "always",
+    signDisplay: "exceptZero",
     minimumFractionDigits: digits,
     maximumFractionDigits: digits,
   }),
 );
 export const bp = shown((x) => `${x.toFixed(Math.abs(x) < 1 ? 3 : Math.abs(x) < 10 ? 2 : 1)} bp`);
 export const ms = shown((x) => `${significant(x, 2)} ms`);
+export const strikeText = shown((x) => x.toLocaleString("en-US", { maximumFractionDigits: 2 }));
+const inDollars = (signDisplay) =>
+  shown(
+    new Intl.NumberFormat("en-US", {
+      style: "currency",
+      currency: "USD",
+      maximumFractionDigits: 0,
+      signDisplay,
+    }).format,
+  );
+export const dollars = inDollars("negative");
+export const signedDollars = inDollars("exceptZero");
 export const counted = (n, noun) => `${whole(n)} ${noun}${Math.round(n) === 1 ? "" : "s"}`;
 
 export const PARAMS = {
@@ -31,6 +43,7 @@ export const PARAMS = {
 };
 
 export const paramLabel = (name) => `${PARAMS[name].symbol} ${PARAMS[name].meaning}`;
+export const listOf = (names) => (names ? names.split(",") : []);
 export const symbols = (names) => names.map((name) => PARAMS[name].symbol).join(", ");
 
 /** With more digits where the usual ones would show a small value as zero. */

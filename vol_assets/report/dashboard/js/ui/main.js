@@ -1,25 +1,42 @@
 // The entry point.
 
+import { showBook } from "tabs/book";
 import { showMarket } from "tabs/market";
 import { showRegimes } from "tabs/regimes";
 import { showResiduals } from "tabs/residuals";
 import { showSpeed } from "tabs/speed";
 import { showSurface } from "tabs/surface";
+import { followAddress } from "ui/address";
 import { content, network } from "ui/content";
 import { byId } from "ui/dom";
+import { chosenMark, followMark } from "ui/marks";
+import { showPickers } from "ui/pickers";
 import { startTabs } from "ui/tablist";
+
+const VIEWS = {
+  market: showMarket,
+  ...(content.book && { book: showBook }),
+  surface: showSurface,
+  residuals: showResiduals,
+  speed: showSpeed,
+  regimes: showRegimes,
+};
+const WITHOUT_MARK = ["speed", "regimes"];
 
 const written = new Date(content.built_at).toLocaleString("en-GB", {
   dateStyle: "medium",
   timeStyle: "long",
 });
 byId("built").textContent =
-  `Written ${written}, with the network ${network.fingerprint}. One bp is 0.0001 of implied vol.`;
+  `Last changed ${written}, with the network ${network.fingerprint}. One bp is 0.0001 of implied vol.`;
 
-startTabs({
-  market: showMarket,
-  surface: showSurface,
-  residuals: showResiduals,
-  speed: showSpeed,
-  regimes: showRegimes,
+const showTab = startTabs(Object.keys(VIEWS));
+
+followAddress((address) => {
+  const tab = Object.hasOwn(VIEWS, address.tab) ? address.tab : "market";
+  followMark(address);
+  showTab(tab);
+  byId("pickers").hidden = !chosenMark || WITHOUT_MARK.includes(tab);
+  if (chosenMark) showPickers(chosenMark, address);
+  VIEWS[tab]();
 });

@@ -31,6 +31,7 @@ const TENORS = {
 };
 
 export const PERCENT_AXIS = { tickformat: ".2~%", hoverformat: ".2%" };
+export const STRIKE_AXIS = { showgrid: false, exponentformat: "none" };
 export const COLOUR_BAR = { thickness: 9, outlinewidth: 0, xpad: 4, ypad: 0 };
 
 /** For maturities plotted as their square root, which gives the short end room. */
@@ -49,8 +50,48 @@ const resizer = new ResizeObserver((entries) => {
   }
 });
 
-/** Draw or update a plot. `label` is what a screen reader says for it. */
-export function draw(plot, label, traces, { xaxis, yaxis, ...layout } = {}) {
+// Plotly takes a finger that scrolled the page for a click on the point where it came down.
+let swiped = false;
+addEventListener("pointerdown", () => (swiped = false), true);
+addEventListener("touchmove", () => (swiped = true), { capture: true, passive: true });
+
+const waiting = new Map(); // from a plot to the arguments that it is to be drawn with
+
+/** One plot at a time, those in view first, so that the page answers its reader in between. */
+function drawNext() {
+  const inView = (plot) => {
+    const { top, bottom } = plot.getBoundingClientRect();
+    return bottom > 0 && top < innerHeight;
+  };
+  const plots = [...waiting.keys()];
+  const plot = plots.find(inView) ?? plots[0];
+  const parts = waiting.get(plot);
+  waiting.delete(plot);
+  if (waiting.size) setTimeout(drawNext);
+  else document.body.setAttribute("aria-busy", false);
+  drawNow(plot, ...parts);
+}
+
+/**
+ * Draw or update a plot, soon. `label` is what a screen reader says for it. The events of its first
+ * drawing stay: `onTap` gets the point, and `onZoom` the two ends of the horizontal axis.
+ */
+export function draw(plot, label, traces, layout = {}, events = {}) {
+  if (!waiting.size) setTimeout(drawNext);
+  document.body.setAttribute("aria-busy", true);
+  waiting.set(plot, [label, traces, layout, events]);
+}
+
+function listen(plot, { onTap, onZoom }) {
+  plot.on("plotly_click", ({ points }) => swiped || onTap?.(points[0]));
+  plot.on("plotly_relayout", (changes) => {
+    const ends = [changes["xaxis.range[0]"], changes["xaxis.range[1]"]];
+    if (ends.every(Boolean)) onZoom?.(ends);
+  });
+  resizer.observe(plot);
+}
+
+function drawNow(plot, label, traces, { xaxis, yaxis, ...layout }, events) {
   plot.setAttribute("role", "img");
   plot.setAttribute("aria-label", label);
   const full = {
@@ -70,12 +111,19 @@ export function draw(plot, label, traces, { xaxis, yaxis, ...layout } = {}) {
     yaxis: { ...AXIS, ...yaxis },
     ...layout,
   };
+  const isNew = !plot.data;
   Plotly.react(plot, traces, full, CONFIG);
-  resizer.observe(plot);
+  if (isNew) listen(plot, events);
 }
 
 export function line(name, x, y, tone, extra = {}) {
   return { name, x, y, mode: "lines", line: { color: colour(tone), width: 2 }, ...extra };
+}
+
+/** A smooth line through a model's values, which the pointer ignores. */
+export function curve(name, x, y, tone, dash = "solid") {
+  const style = { color: colour(tone), width: 1.5, dash, shape: "spline", simplify: false };
+  return line(name, x, y, tone, { line: style, hoverinfo: "skip" });
 }
 
 export function dots(name, x, y, tone, extra = {}) {
@@ -98,6 +146,12 @@ export function band(runs, tone, opacity) {
     line: { color: colour(tone, opacity), width: 1 },
     hoverinfo: "skip",
   };
+}
+
+/** A dotted vertical line. */
+export function rule(x, tone = "muted", opacity = 0.6) {
+  const style = { color: colour(tone, opacity), width: 1, dash: "dot" };
+  return { type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, layer: "below", line: style };
 }
 
 export function stressShade(x0, x1) {

@@ -111,7 +111,7 @@ export function addControls(tab, draw) {
     axis.show(scenario.axis);
     outside.textContent = outsideNote();
     outside.hidden = !outside.textContent;
-    const start = chosenMark && `${tickerLabel(chosenMark)} on ${chosenMark.trade_date}`;
+    const start = chosenMark && `${tickerLabel(chosenMark.ticker)} on ${chosenMark.trade_date}`;
     reset.textContent = `Reset to ${start ?? "a synthetic calm day"}`;
   }
 

@@ -1,13 +1,11 @@
-// A mark in words and numbers: its age and flags, its parameters, its origin, what was dropped.
+// A mark in words and numbers: its age and flags, its origin, what was dropped.
 
 import { sum } from "model/numbers";
-import { byId, element, showFigures } from "ui/dom";
+import { byId, element } from "ui/dom";
 import * as format from "ui/format";
 import { DAY_MS, previousMark } from "ui/marks";
 
 const NEW_YORK = new Intl.DateTimeFormat("en-US", { timeZone: "America/New_York" });
-
-const listOf = (names) => (names ? names.split(",") : []);
 
 /** In calendar days, to today in New York. */
 function age(mark) {
@@ -19,22 +17,27 @@ function age(mark) {
 }
 
 function ageBadge(mark) {
-  if (mark.synthetic || mark !== mark.ticker.marks.at(-1)) return ["", age(mark)];
+  if (mark.ticker.synthetic || mark !== mark.ticker.marks.at(-1)) return ["", age(mark)];
   if (Date.now() < Date.parse(mark.ticker.next_close)) return ["good", age(mark)];
   return ["warning", `${age(mark)}: a later session has closed`];
 }
 
 export function showBadges(mark) {
   const badges = [
-    mark.synthetic && ["synthetic", "Synthetic data"],
+    mark.ticker.synthetic && ["synthetic", "Synthetic data"],
     ageBadge(mark),
     mark.regime && [mark.regime, `Regime: ${mark.regime}`],
-    ["", mark.engine === "exact" ? "Exact engine" : "Surrogate, audited"],
     mark.is_intraday && ["warning", "Intraday quotes"],
     mark.is_partial && ["warning", "Partial chain"],
     mark.rate_is_stale && ["warning", "Stale rate"],
-    mark.active_bounds && ["warning", `On a bound: ${format.symbols(listOf(mark.active_bounds))}`],
-    mark.unidentified && ["warning", `Unidentified: ${format.symbols(listOf(mark.unidentified))}`],
+    mark.active_bounds && [
+      "warning",
+      `On a bound: ${format.symbols(format.listOf(mark.active_bounds))}`,
+    ],
+    mark.unidentified && [
+      "warning",
+      `Unidentified: ${format.symbols(format.listOf(mark.unidentified))}`,
+    ],
   ].filter(Boolean);
   // Only a change is written, since a screen reader reads this list out each time.
   if (byId("badges").textContent === badges.map(([, text]) => text).join("")) return;
@@ -43,36 +46,21 @@ export function showBadges(mark) {
   );
 }
 
-function paramFigure(mark, before, name) {
-  const error = mark[`${name}_se`];
-  const notes = [
-    listOf(mark.unidentified).includes(name) ? "unidentified" : `± ${format.significant(error, 2)}`,
-    ["v0", "theta"].includes(name) && `${format.percent(Math.sqrt(mark[name]))} vol`,
-  ];
-  return {
-    key: name,
-    label: format.paramLabel(name),
-    value: format.paramValue(name, mark[name]),
-    change: before && format.signed(mark[name] - before[name], format.PARAMS[name].digits),
-    note: notes.filter(Boolean).join(" · "),
-  };
-}
-
 function showProvenance(mark) {
   const { detail } = mark;
   const feller = (2 * mark.kappa * mark.theta) / mark.xi ** 2;
   const facts = {
-    Engine: mark.engine + (mark.fallback_reason ? `, because ${mark.fallback_reason}` : ""),
+    "Heston's engine":
+      mark.engine + (mark.fallback_reason ? `, because ${mark.fallback_reason}` : ""),
     Audit:
-      mark.audit_gap_bp !== null &&
+      Number.isFinite(mark.audit_gap_bp) &&
       `the network was at most ${format.bp(mark.audit_gap_bp)} off the exact pricer`,
+    "Heston++'s engine": mark.pp_engine || "no fit",
     Network: detail?.model,
     Source: detail?.source,
-    Expiries: detail && format.whole(detail.smiles.length),
-    Spot: format.fixed(mark.spot, 2),
+    Expiries: detail && format.whole(detail.expiries.length),
     Rate: format.percent(mark.rate, 2) + (detail ? `, of ${detail.rate_date}` : ""),
-    "Realised vol":
-      mark.realised_vol === null ? "too few closes so far" : format.percent(mark.realised_vol),
+    Warnings: detail?.warnings.join(" "),
     "Feller ratio": `2κθ/ξ² = ${format.significant(feller, 2)}`,
   };
   const rows = Object.entries(facts).filter(([, text]) => text);
@@ -103,16 +91,6 @@ export function showMark(mark) {
   const before = previousMark(mark);
   showBadges(mark);
   byId("since").textContent = before ? `changes since ${before.trade_date}` : "";
-  showFigures("mark-figures", [
-    ...Object.keys(format.PARAMS).map((name) => paramFigure(mark, before, name)),
-    {
-      key: "rmse",
-      label: "RMSE",
-      value: format.bp(mark.rmse_bp),
-      change: before && format.signed(mark.rmse_bp - before.rmse_bp, 1),
-      note: format.counted(mark.n_quotes, "quote"),
-    },
-  ]);
   showProvenance(mark);
   showDropped(mark);
 }

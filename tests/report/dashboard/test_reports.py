@@ -1,0 +1,41 @@
+"""A study's report in the browser."""
+
+import plotly.graph_objects as go
+import pytest
+
+from tests.report.dashboard.visit import visiting
+from vol_assets.report.page import BLUE, write_page
+from vol_assets.report.studies.parts import Panels
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    panels = Panels(["a", "b", "c"], 3)
+    for panel in range(3):
+        panels.line(panel, [1, 2], [panel, 3], "Fitted", BLUE)
+    blocks = [panels.figure, go.Figure(go.Scatter(x=[1], y=[2]))]
+    return write_page(tmp_path_factory.mktemp("report") / "report.html", "Report", blocks)
+
+
+def corners(visit):
+    return [
+        (box["x"], box["y"])
+        for box in (p.bounding_box() for p in visit.page.locator(".panels .plot").all())
+    ]
+
+
+def test_a_desktop_has_panels_in_a_row_under_one_legend_and_no_way_to_upload(browser, report):
+    with visiting(browser, report) as visit:
+        assert len({y for _, y in corners(visit)}) == 1
+        buttons = visit.page.locator(".modebar-btn").evaluate_all(
+            "(all) => all.map((b) => b.dataset.title)"
+        )
+        assert "Zoom" in buttons and not any("share" in title.lower() for title in buttons)
+        visit.page.get_by_role("button", name="Fitted").click()
+        assert visit.page.locator(".panels .scatterlayer .trace").count() == 0
+
+
+def test_a_phone_stacks_the_panels_and_scrolls_over_them(browser, report):
+    with visiting(browser, report, phone=True) as visit:
+        assert len({x for x, _ in corners(visit)}) == 1 and visit.sticks_out() <= 0
+        visit.swipe_up(".nsewdrag >> nth=0")

@@ -1,0 +1,127 @@
+"""What the dashboard reads. Every query is bounded by a number of rows or a list of surfaces."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from vol_assets.pricing.params import PARAM_NAMES
+from vol_assets.store.surfaces import among
+
+_FIT = [*PARAM_NAMES, *(f"{name}_se" for name in PARAM_NAMES), "rmse_bp", "unidentified", "engine"]
+_NEWEST_HESTON_PP = """
+    SELECT surface_id, max(calibration_id) AS calibration_id
+    FROM heston_pp_calibrations GROUP BY surface_id
+"""
+_MARKS = f"""
+WITH marks AS (
+    SELECT *, list_position($1, ticker) AS place,
+           row_number() OVER (PARTITION BY ticker ORDER BY trade_date DESC) AS age
+    FROM param_timeseries WHERE ticker IN $1 ORDER BY age, place LIMIT $2
+), heston_pp AS (
+    FROM heston_pp_calibrations SEMI JOIN ({_NEWEST_HESTON_PP}) USING (calibration_id)
+)
+SELECT m.ticker, m.age, m.surface_id, m.snapshot_id, m.source, m.model_fingerprint, m.trade_date,
+       {", ".join(f"m.{name}, pp.{name} AS pp_{name}" for name in _FIT)},
+       m.n_quotes, m.spot, m.rate, m.realised_vol, m.realised_from_implied, m.regime,
+       m.is_intraday, m.is_partial, m.rate_is_stale,
+       m.active_bounds, m.audit_gap_bp, m.fallback_reason,
+       f.rmse_bp AS fair_rmse_bp, f.inside_spread AS fair_inside_spread,
+       near.atm_vol AS vol_30, near.risk_reversal_25 AS skew_30,
+       near.variance_swap_vol AS swap_30, near.forward AS forward_30, far.atm_vol AS vol_365
+FROM marks m
+LEFT JOIN fair_surfaces f USING (surface_id)
+LEFT JOIN (FROM vol_metrics WHERE tenor_days = 30) near USING (surface_id)
+LEFT JOIN (FROM vol_metrics WHERE tenor_days = 365) far USING (surface_id)
+LEFT JOIN heston_pp pp USING (surface_id)
+ORDER BY place, m.trade_date
+"""
+_QUOTES = """
+SELECT surface_id, maturity, expiry, root, forward, log_moneyness, implied_vol, bid_vol, ask_vol
+FROM surface_quotes WHERE {} ORDER BY surface_id, maturity, root, log_moneyness
+"""
+_SURFACES = f"""
+WITH events AS (
+    SELECT ticker, trade_date, list(
+        {{'after': after_date::VARCHAR, 'expiry': by_expiry::VARCHAR, 'move': implied_move}}
+        ORDER BY rank
+    ) AS events
+    FROM implied_events GROUP BY ALL
+), heston_pp AS (
+    SELECT surface_id, maturities, displacement
+    FROM heston_pp_calibrations SEMI JOIN ({_NEWEST_HESTON_PP}) USING (calibration_id)
+)
+SELECT surface_id, dropped, rate_date, warnings, maturities, displacement, events
+FROM surfaces LEFT JOIN heston_pp USING (surface_id) LEFT JOIN events USING (ticker, trade_date)
+"""
+_BOOK_DAYS, _DETAILED_BOOK_DAYS, _POSITIONS_A_DAY = 2500, 120, 500
+_BOOK_TOTALS = f"""
+FROM (FROM book_totals ORDER BY trade_date DESC LIMIT {_BOOK_DAYS}) ORDER BY trade_date
+"""
+# A row for each symbol held that day or the day before. Those with a problem, and then the
+# largest, are the last to be left out.
+_POSITIONS = f"""
+WITH held AS (
+    SELECT trade_date, symbol, min(line) AS line, count(*) AS lines, sum(quantity) AS quantity,
+           max(price) AS price, max(implied_vol) AS implied_vol,
+           sum(COLUMNS(['value', 'delta', 'gamma', 'vega', 'theta'])),
+           max(problem) AS problem, max(note) AS note
+    FROM book_values WHERE trade_date >= $1 GROUP BY trade_date, symbol
+), earned AS (
+    SELECT trade_date, symbol, max(previous_date) AS previous_date, sum(pnl) AS pnl,
+           sum(unexplained_pnl) AS unexplained_pnl, max(problem) AS pnl_problem
+    FROM book_pnl WHERE trade_date >= $1 GROUP BY trade_date, symbol
+), kept AS (
+    SELECT *, row_number() OVER (
+        PARTITION BY trade_date ORDER BY problem IS NULL, abs(value) DESC NULLS LAST, symbol
+    ) AS place
+    FROM held FULL JOIN earned USING (trade_date, symbol)
+    QUALIFY place <= {_POSITIONS_A_DAY} ORDER BY trade_date DESC, place LIMIT $2
+)
+SELECT * EXCLUDE (line, place) FROM kept ORDER BY trade_date, line NULLS LAST, symbol
+"""
+# To the cent, since the order of a sum's terms must not make the page seem changed.
+_SCENARIOS = """
+SELECT trade_date, sticky, spot_shock, vol_shock, round(sum(pnl), 2) AS pnl
+FROM book_scenarios WHERE trade_date >= ? GROUP BY ALL ORDER BY ALL
+"""
+
+
+def mark_counts(db: DuckDBPyConnection) -> dict[str, int]:
+    return dict(db.execute("SELECT ticker, count(*) FROM param_timeseries GROUP BY ALL").fetchall())
+
+
+def read_newest_marks(db: DuckDBPyConnection, tickers: Sequence[str], most: int) -> pa.Table:
+    """Marks with their other fits and metrics, in the order of `tickers` and then by date.
+
+    The tickers take turns to give `most` rows. `age` counts a ticker's marks back from 1.
+    """
+    return _table(db, _MARKS, list(tickers), most)
+
+
+def read_quotes(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> pa.Table:
+    """The fitted quotes of some surfaces, by surface, expiry and strike."""
+    return _table(db, _QUOTES.format(among(surface_ids)))
+
+
+def read_surface_notes(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> pa.Table:
+    """For each surface: what cleaning reported, Heston++'s displacement and its events."""
+    return _table(db, f"{_SURFACES} WHERE {among(surface_ids)}")
+
+
+def read_book_tables(db: DuckDBPyConnection, most_positions: int) -> dict[str, pa.Table] | None:
+    """The book's daily totals, and its newest days' positions and scenarios. None with no book."""
+    totals = _table(db, _BOOK_TOTALS)
+    if not len(totals):
+        return None
+    first = totals["trade_date"][max(len(totals) - _DETAILED_BOOK_DAYS, 0)].as_py()
+    return {
+        "totals": totals,
+        "positions": _table(db, _POSITIONS, first, most_positions),
+        "scenarios": _table(db, _SCENARIOS, first),
+    }
+
+
+def _table(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pa.Table:
+    return db.sql(sql, params=list(parameters)).to_arrow_table()
