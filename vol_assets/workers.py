@@ -25,7 +25,7 @@ def map_tasks(
     """
     items = iter(items)
     first = list(islice(items, 2))
-    if len(first) < 2:  # not worth a pool, or a connection
+    if len(first) < (1 if scheduler else 2):  # not worth a connection, or a pool
         yield from map(function, first)
         return
     with _pool(scheduler) as (pool, workers):

@@ -14,6 +14,7 @@ from typing import Any
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
+from vol_assets.market.calendar import as_date
 from vol_assets.pricing.params import PARAM_NAMES, HestonParams
 from vol_assets.store.database import query
 
@@ -76,6 +77,19 @@ def read_dropped(db: DuckDBPyConnection, ticker: str, trade_date: date) -> dict[
     return json.loads(db.execute(sql, [_marked_surface(db, ticker, trade_date)]).fetchall()[0][0])
 
 
+def read_demo_summary(db: DuckDBPyConnection) -> pd.DataFrame:
+    """Each synthetic day's Heston fit, 30-day vol and book value."""
+    sql = f"""
+        SELECT trade_date, {", ".join(PARAM_NAMES)}, rmse_bp, regime, atm_vol AS vol_30d,
+               value AS book_value
+        FROM param_timeseries
+        LEFT JOIN (FROM vol_metrics WHERE tenor_days = 30) USING (ticker, trade_date)
+        LEFT JOIN book_totals USING (trade_date)
+        WHERE source = 'demo' ORDER BY trade_date
+    """
+    return query(db, sql)
+
+
 def has_marks(db: DuckDBPyConnection) -> bool:
     """Whether any day was ever fitted."""
     return bool(db.execute("FROM calibrations LIMIT 1").fetchall())
@@ -92,7 +106,7 @@ def read_spots(db: DuckDBPyConnection, ticker: str) -> pd.DataFrame:
 
 def _marked_surface(db: DuckDBPyConnection, ticker: str, trade_date: date) -> int:
     sql = "SELECT surface_id FROM param_timeseries WHERE ticker = ? AND trade_date = ?"
-    found = db.execute(sql, [ticker, trade_date]).fetchone()
+    found = db.execute(sql, [ticker, as_date(trade_date)]).fetchone()
     if found is None:
         raise LookupError(f"{ticker} has no mark on {trade_date}")
     return found[0]

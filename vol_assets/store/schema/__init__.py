@@ -6,7 +6,7 @@ A released version is never edited: add the next one.
 from itertools import groupby
 from pathlib import Path
 
-from duckdb import DuckDBPyConnection
+from duckdb import CatalogException, DuckDBPyConnection
 
 
 def _version_of(path: Path) -> int:
@@ -22,10 +22,10 @@ MIGRATIONS = [
 
 def version(db: DuckDBPyConnection) -> int:
     """How many migrations the database has had."""
-    known = "SELECT 1 FROM duckdb_tables() WHERE table_name = 'schema_version'"
-    if not db.execute(known).fetchall():
+    try:
+        return db.execute("SELECT max(version) FROM schema_version").fetchall()[0][0]
+    except CatalogException:
         return 0
-    return db.execute("SELECT max(version) FROM schema_version").fetchall()[0][0]
 
 
 def migrate(db: DuckDBPyConnection) -> None:
