@@ -1,5 +1,7 @@
 """The Dagster entry point. Assets and checks are found anywhere in the package `defs`."""
 
+import gc
+
 import dagster as dg
 
 import vol_assets.defs
@@ -23,3 +25,7 @@ defs = dg.Definitions(
     },
     executor=dg.in_process_executor,  # a process for each step would cost more than the steps
 )
+
+# What is loaded by now lives as long as the process. Left in the collector's view, it would be
+# scanned again and again, and once more at exit: about a sixth of a short run.
+gc.freeze()

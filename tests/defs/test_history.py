@@ -146,7 +146,7 @@ def test_a_withdrawal_deletes_nothing_and_survives_a_rebuild(job):
 
 def test_a_rebuild_needs_only_the_archive_and_keeps_the_old_file(job):
     job.add(MON, TUE)
-    job.succeed()
+    job.succeed([*ASSETS, "fair_surface", "vol_metrics"])
     before = table_digests(job.data)
     shutil.rmtree(job.source)
     job.rates.unlink()

@@ -13,7 +13,9 @@ from duckdb import DuckDBPyConnection
 
 from vol_assets.atomic import atomic_path
 from vol_assets.calibration.settings import FitSettings
+from vol_assets.daily.book import refresh_book
 from vol_assets.daily.exported import export_marks, exported_marks
+from vol_assets.daily.fair import refresh_fair_surfaces, refresh_metrics
 from vol_assets.daily.fit_days import Networks
 from vol_assets.daily.fits import fit_surfaces
 from vol_assets.daily.load import load_archive
@@ -77,6 +79,10 @@ def rebuild(
             archive_settings(db, archive, log)
             for table in ("param_timeseries", "heston_pp_timeseries"):
                 export_marks(db, database.folder, table)
+            # These follow the marks in any run, so a kill here only leaves them to the next.
+            problems += refresh_fair_surfaces(db, database.folder, log, scheduler).failed
+            refresh_metrics(db, database.folder)
+            refresh_book(db, database.folder, log)
     return Rebuilt(len(after), changes, problems, backup)
 
 

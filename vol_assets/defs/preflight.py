@@ -5,6 +5,7 @@ from typing import Any
 import dagster as dg
 from pydantic import ValidationError
 
+from vol_assets.defs.book import BookConfig
 from vol_assets.defs.config import FitConfig, SurfaceConfig
 
 
@@ -41,6 +42,7 @@ def _unselected(run: dg.DagsterRun) -> list[str]:
 def _unsound(run: dg.DagsterRun) -> list[str]:
     try:
         SurfaceConfig(**step_config(run.run_config, "market_surface"))
+        BookConfig(**step_config(run.run_config, "book_value"))
         if fit := step_config(run.run_config, "daily_calibration").get("fit"):
             FitConfig(fit=fit).resolve()
     except ValidationError as error:
