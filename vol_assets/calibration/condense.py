@@ -128,8 +128,7 @@ def condense(quotes: Quotes, n_smiles: int, n_nodes: int) -> Quotes:
             out[0, i], out[2, i] = z * deviation * math.sqrt(maturities[smile]), out[2, i] * mass
         for j in range(n):
             squares -= mass * table[_VOL, j] ** 2
-        # Pooled vols also differ by their term structure, which is no error of the model's.
-        floor += max(squares, 0.0) if last == first + 1 else 0.0
+        floor += max(squares, 0.0)
         smile += 1
     end = starts[smile]
     return Quotes(

@@ -13,25 +13,33 @@ import numpy as np
 from vol_assets.arrays import Floats
 from vol_assets.compiled import kernel, vector_kernel
 from vol_assets.pricing.heston import smile_vols
-from vol_assets.pricing.params import DISPLACEMENT, KAPPA, RHO, THETA, V0, XI
+from vol_assets.pricing.params import DISPLACEMENT, KAPPA, N_PARAMS, RHO, THETA, V0, XI
 from vol_assets.pricing.smiles import Indices
 from vol_assets.simd.functions import log
 from vol_assets.simd.lanes import DOUBLES, absolute, load, splat, sqrt, store, where
 
 TOLERANCE = 1e-9  # of vol: a tenth of the error that the exact pricer's own tests allow
 _SLOPE_TOLERANCE = 1e-6  # of a derivative, against its size
-_POINTS, _MANY_STRIKES = 24, 32
-_ANGLES = math.pi * (np.arange(_POINTS)[::-1] + 0.5) / _POINTS
-_POSITIONS = np.cos(_ANGLES)
-_TRANSFORM = np.cos(np.outer(np.arange(_POINTS), _ANGLES)) * 2 / _POINTS
-_TRANSFORM[0] /= 2
+_POINTS = 24, 32  # for Heston, and for the sharper smiles of Heston++
+_SPARE_STRIKES = 8  # an expiry must have this many more for its series to save time
 _CENTRE, _WIDTH, _MIDDLE, _HALF = range(4)  # k = centre + width·sinh(middle + half·position)
+
+
+def _chebyshev(n: int) -> Floats:
+    """Row j turns the values at n points, ascending, into the j-th coefficient."""
+    table = np.zeros((max(_POINTS), max(_POINTS)))
+    table[:n, :n] = np.polynomial.chebyshev.chebvander(np.polynomial.chebyshev.chebpts1(n), n - 1).T
+    table[0] /= 2
+    return table * 2 / n
+
+
+_TRANSFORMS = np.array([_chebyshev(n) for n in _POINTS])
 
 
 @kernel
 def _set_axis(p: Floats, maturity: float, low: float, high: float, axis: Floats) -> None:
     reach = (p[V0] + p[KAPPA] * p[THETA] * maturity) / p[XI]
-    width = reach * reach * (1 - p[RHO] ** 2) + (p[DISPLACEMENT] if len(p) > DISPLACEMENT else 0.0)
+    width = reach * reach * (1 - p[RHO] ** 2) + (6 * p[DISPLACEMENT] if len(p) > DISPLACEMENT else 0.0)
     axis[_CENTRE] = min(max(-p[RHO] * reach, 2 * low - high), 2 * high - low)
     axis[_WIDTH] = min(max(math.sqrt(width), 1e-3 * (high - low)), high - low)
     first = math.asinh((low - axis[_CENTRE]) / axis[_WIDTH])
@@ -40,15 +48,16 @@ def _set_axis(p: Floats, maturity: float, low: float, high: float, axis: Floats)
 
 
 @vector_kernel
-def _read(values: Floats, at: int, axis: Floats, k: Floats, out: Floats, span: Indices) -> bool:
+def _read(values: Floats, at: int, model: int, axis: Floats, k: Floats, out: Floats, span: Indices) -> bool:
     """Fill `span` of `out` from the points that begin `at`, unless the series has not converged."""
-    series, terms = np.empty((len(values), _POINTS)), np.empty((_POINTS, DOUBLES))
+    n = _POINTS[model]
+    series, terms = np.empty((len(values), n)), np.empty((n, DOUBLES))
     for row in range(len(values)):
         size = 0.0
-        for j in range(_POINTS):
+        for j in range(n):
             coefficient = 0.0
-            for i in range(_POINTS):
-                coefficient += _TRANSFORM[j, i] * values[row, np.uint64(at + i)]
+            for i in range(n):
+                coefficient += _TRANSFORMS[model, j, i] * values[row, np.uint64(at + i)]
             series[row, j], size = coefficient, size + abs(coefficient)
         allowed = TOLERANCE + (_SLOPE_TOLERANCE * size if row else 0.0)
         if not abs(series[row, -1]) + abs(series[row, -2]) < allowed:
@@ -59,12 +68,12 @@ def _read(values: Floats, at: int, axis: Floats, k: Floats, out: Floats, span: I
         x = log(absolute(u) + sqrt(1.0 + u * u))
         position = (where(u < 0.0, -x, x) - axis[_MIDDLE]) / axis[_HALF]
         before, term = position, splat(1.0)
-        for j in range(_POINTS):
+        for j in range(n):
             store(terms, (j, 0), term)
             before, term = term, 2.0 * position * term - before
         for row in range(len(values)):
             value = splat(0.0)
-            for j in range(_POINTS):
+            for j in range(n):
                 value += load(terms, (j, 0)) * series[row, j]
             store(out, (row, i), value)
     return True
@@ -73,16 +82,17 @@ def _read(values: Floats, at: int, axis: Floats, k: Floats, out: Floats, span: I
 @kernel
 def exact_vols(params: Floats, maturities: Floats, starts: Indices, k: Floats, rows: int) -> Floats:
     """As `smile_vols`, with a row of `params` for each smile."""
-    n = len(maturities)
+    n, model = len(maturities), params.shape[1] - N_PARAMS
     points, begins = np.empty(len(k)), np.empty(n + 1, dtype=np.int64)
     axes, begins[0] = np.empty((n, 4)), 0
     for j in range(n):
         size, low, high = starts[j + 1] - starts[j], k[starts[j]], k[starts[j + 1] - 1]
-        if size >= _MANY_STRIKES and high - low > 1e-6:
-            axis, size = axes[j], _POINTS
+        if size >= _POINTS[model] + _SPARE_STRIKES and high - low > 1e-6:
+            axis, size = axes[j], _POINTS[model]
             _set_axis(params[j], maturities[j], low, high, axis)
             for i in range(size):
-                growth = math.exp(axis[_MIDDLE] + axis[_HALF] * _POSITIONS[i])
+                position = _TRANSFORMS[model, 1, i] * size / 2
+                growth = math.exp(axis[_MIDDLE] + axis[_HALF] * position)
                 points[begins[j] + i] = axis[_CENTRE] + axis[_WIDTH] * (growth - 1 / growth) / 2
         else:
             for i in range(size):
@@ -95,7 +105,7 @@ def exact_vols(params: Floats, maturities: Floats, starts: Indices, k: Floats, r
     for j in range(n):
         source, at, size = values, begins[j], starts[j + 1] - starts[j]
         if begins[j + 1] - at < size:
-            if _read(values, at, axes[j], k, out, starts[j : j + 2]):
+            if _read(values, at, model, axes[j], k, out, starts[j : j + 2]):
                 continue
             at, span[0], span[1], strikes = 0, 0, size, k[starts[j] : starts[j + 1]]
             source = smile_vols(params[j : j + 1], maturities[j : j + 1], span, strikes, rows)

@@ -1,6 +1,7 @@
 """From no start to the best fit: guesses on a sketch, then the best of them on every quote."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +9,16 @@ import numpy as np
 from vol_assets.arrays import Floats
 from vol_assets.calibration.condense import condense
 from vol_assets.calibration.controls import to_x
-from vol_assets.calibration.engines import Problem
+from vol_assets.calibration.engines import Point, Problem
 from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes
 from vol_assets.calibration.solver import JOINED, MAX_EVALUATIONS, TOLERANCE, Solution, minimise
 from vol_assets.calibration.step import inverse_diagonal
 from vol_assets.compiled import kernel
 from vol_assets.pricing.params import N_PARAMS
 
-_ROUGH = 1e-4, 40  # tolerance and evaluations
+_ROUGH = 1e-3, 40  # tolerance and evaluations
 _FINE = TOLERANCE, MAX_EVALUATIONS
-_SKETCH, _OUTLINE = (8, 8), (64, 12)  # smiles, and nodes on each
+_SKETCH, _DRAFT, _OUTLINE = (5, 6), (8, 8), (64, 12)  # smiles, and nodes on each
 _NONE_KNOWN = np.empty((0, N_PARAMS + 1))
 
 # κ, ξ over the at-the-money vol, and ρ.
@@ -62,26 +63,24 @@ class _Start(NamedTuple):
 
 def _rivals(
     problem: Problem, quotes: Quotes, starts: Sequence[Floats], *, hasty: bool
-) -> tuple[list[_Start], int]:
-    """The best places that rough fits reach from the starts and guesses, and their evaluations.
+) -> list[_Start]:
+    """The best places that rough fits reach from the starts and guesses.
 
     If `hasty`, guessing ends when the first two lead to one place.
     """
     found: list[Solution] = []
     known = np.zeros((len(starts) + len(_GUESSES), N_PARAMS + 1))
     near, far = _money_vol(quotes, 0), _money_vol(quotes, len(quotes.maturities) - 1)
-    evaluations = 0
     for index in range(-len(starts), len(_GUESSES)):
         start = _Start.at(starts[index] if index < 0 else _guess(index, near**2, far**2))
         fit = minimise(problem, quotes, *start, *_ROUGH, known[: len(found)])
-        evaluations += fit.evaluations
         if fit.stop != JOINED:
             known[len(found), :N_PARAMS] = fit.point.x
             found.append(fit)
         elif hasty and index >= 1 and len(found) == 1:
             break
     limit = _RIVAL * min(fit.point.cost for fit in found) + 2 * NOISE_FLOOR
-    return [_Start(f.point.x, f.curvature) for f in found if f.point.cost <= limit], evaluations
+    return [_Start(f.point.x, f.curvature) for f in found if f.point.cost <= limit]
 
 
 def _best(problem: Problem, quotes: Quotes, starts: Sequence[_Start]) -> Solution:
@@ -99,28 +98,30 @@ def _best(problem: Problem, quotes: Quotes, starts: Sequence[_Start]) -> Solutio
     return best
 
 
-def _outline(problem: Problem, quotes: Quotes) -> Quotes:
-    """Gauss nodes on each expiry where they save time, and else the quotes themselves.
+def _condensed(problem: Problem, quotes: Quotes, smiles: int, nodes: int) -> Quotes:
+    """Gauss nodes where they save time, and else the quotes themselves.
 
     The network's time goes on smiles, and the exact pricer's on strikes too.
     """
-    smiles, nodes = max(_OUTLINE[0], len(problem.knots)), _OUTLINE[1]
     strikes = len(quotes.k) / len(quotes.maturities)
-    if len(quotes.maturities) > smiles or strikes > (1000 if len(problem.layers) else 2 * nodes):
+    if len(quotes.maturities) > smiles or strikes > (500 if len(problem.layers) else 1.5 * nodes):
         return condense(quotes, smiles, nodes)
     return quotes
 
 
-def _finish(problem: Problem, quotes: Quotes, outline: Quotes, best: Solution) -> Solution:
-    if outline is quotes:
-        return best
-    return _best(problem, quotes, [_Start(best.point.x, best.curvature)])
+def _climb(problem: Problem, ladder: Sequence[Quotes], starts: Sequence[_Start]) -> Solution:
+    """Fit the first quotes from each start, and the next from the best of that, and so on."""
+    best = _best(problem, ladder[0], starts)
+    for coarse, fine in pairwise(ladder):
+        if fine is not coarse:
+            best = _best(problem, fine, [_Start(best.point.x, best.curvature)])
+    return best
 
 
 def refine(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Solution:
     """The best fit that is reached from `starts`."""
-    outline = _outline(problem, quotes)
-    return _finish(problem, quotes, outline, _best(problem, outline, [*map(_Start.at, starts)]))
+    outline = _condensed(problem, quotes, max(_OUTLINE[0], len(problem.knots)), _OUTLINE[1])
+    return _climb(problem, [outline, quotes], [*map(_Start.at, starts)])
 
 
 def search_displaced(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Solution:
@@ -140,15 +141,19 @@ def search(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Soluti
     """Heston's best fit from `starts`, which may be empty, and the guesses.
 
     Quotes that hold some parameter only loosely can have rival optima which a sketch blurs, so
-    there every guess is tried again on every expiry.
+    there every guess is tried again in more detail.
     """
-    outline = _outline(problem, quotes)
-    rivals = _rivals(problem, condense(outline, *_SKETCH), starts, hasty=True)[0]
-    best = _best(problem, outline, rivals)
-    variance = max(inverse_diagonal(problem, best.point.gram).tolist())
-    noise = max(best.point.rmse, NOISE_FLOOR) ** 2 / max(len(quotes.k) - N_PARAMS, 1)
-    if not noise * variance < _LOOSE**2:
-        rivals, spent = _rivals(problem, outline, [best.point.x, *starts], hasty=False)
-        again = _best(problem, outline, rivals)
-        best = again._replace(evaluations=best.evaluations + spent + again.evaluations)
-    return _finish(problem, quotes, outline, best)
+    outline = _condensed(problem, quotes, *_OUTLINE)
+    draft = _condensed(problem, outline, *_DRAFT)
+    rivals = _rivals(problem, _condensed(problem, draft, *_SKETCH), starts, hasty=True)
+    best = _best(problem, draft, rivals)
+    rivals = [_Start(best.point.x, best.curvature)]
+    if _is_loose(problem, quotes, best.point):
+        rivals = _rivals(problem, draft, [best.point.x, *starts], hasty=False)
+    return _climb(problem, [outline, quotes], rivals)
+
+
+def _is_loose(problem: Problem, quotes: Quotes, point: Point) -> bool:
+    variance = max(inverse_diagonal(problem, point.gram).tolist())
+    noise = max(point.rmse, NOISE_FLOOR) ** 2 / max(len(quotes.k) - N_PARAMS, 1)
+    return not noise * variance < _LOOSE**2
