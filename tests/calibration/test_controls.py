@@ -71,6 +71,16 @@ def test_bounds_that_are_open_or_not_reached_change_nothing():
     assert calibrate(*noisy(), bounds=bounds).params.to_array() == pytest.approx(free, rel=1e-3)
 
 
+def test_a_bound_of_minus_one_on_rho_still_prices_every_call():
+    """At ρ = −1 the spot has a highest value. The nodes lie short of the farthest calls."""
+    rng = np.random.default_rng(0)
+    maturity = rng.uniform(0.05, 2, 300)
+    k = rng.uniform(-0.4, 0.2, 300) * np.sqrt(maturity)
+    vol = heston_implied_vol(SPY, k, maturity)
+    fit = calibrate(k, maturity, vol, fixed={"rho": -1})
+    assert np.isfinite(fit.implied_vol(k, maturity)).all()
+
+
 @pytest.mark.parametrize("fixed", [{}, {"xi": 1.0}, {"kappa": 3.0, "theta": 0.05}])
 def test_the_feller_condition(fixed, model, route):
     k, maturity, vol = quotes = noisy(model)

@@ -57,6 +57,11 @@ def test_intervals_hold_where_each_expiry_has_an_error_of_its_own(expiries):
     assert (size > 0.8).all() and (size < 2).all()
 
 
+def test_as_many_quotes_as_parameters_show_nothing_of_the_noise():
+    fit = calibrate(*(column[::16] for column in surface()))
+    assert (fit.n_quotes, len(fit.unidentified)) == (5, 5)
+
+
 @pytest.mark.parametrize("model", ["heston", "heston++"])
 def test_real_errors_are_those_of_a_bootstrap_over_expiries(shared, model):
     rng = np.random.default_rng(0)

@@ -39,7 +39,9 @@ _TRANSFORMS = np.array([_chebyshev(n) for n in _POINTS])
 @kernel
 def _set_axis(p: Floats, maturity: float, low: float, high: float, axis: Floats) -> None:
     reach = (p[V0] + p[KAPPA] * p[THETA] * maturity) / p[XI]
-    width = reach * reach * (1 - p[RHO] ** 2) + (6 * p[DISPLACEMENT] if len(p) > DISPLACEMENT else 0.0)
+    width = reach * reach * (1 - p[RHO] ** 2) + (
+        6 * p[DISPLACEMENT] if len(p) > DISPLACEMENT else 0.0
+    )
     axis[_CENTRE] = min(max(-p[RHO] * reach, 2 * low - high), 2 * high - low)
     axis[_WIDTH] = min(max(math.sqrt(width), 1e-3 * (high - low)), high - low)
     first = math.asinh((low - axis[_CENTRE]) / axis[_WIDTH])
@@ -48,7 +50,9 @@ def _set_axis(p: Floats, maturity: float, low: float, high: float, axis: Floats)
 
 
 @vector_kernel
-def _read(values: Floats, at: int, model: int, axis: Floats, k: Floats, out: Floats, span: Indices) -> bool:
+def _read(
+    values: Floats, at: int, model: int, axis: Floats, k: Floats, out: Floats, span: Indices
+) -> bool:
     """Fill `span` of `out` from the points that begin `at`, unless the series has not converged."""
     n = _POINTS[model]
     series, terms = np.empty((len(values), n)), np.empty((n, DOUBLES))

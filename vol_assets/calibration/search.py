@@ -1,5 +1,9 @@
-"""From no start to the best fit: guesses on a sketch, then the best of them on every quote."""
+"""From no start to the best fit: guesses on a sketch, then the best of them on every quote.
 
+Between the two stand a draft and an outline, which `condense` also makes, in growing detail.
+"""
+
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -121,7 +125,10 @@ def _climb(problem: Problem, ladder: Sequence[Quotes], starts: Sequence[_Start])
 def refine(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Solution:
     """The best fit that is reached from `starts`."""
     outline = _condensed(problem, quotes, max(_OUTLINE[0], len(problem.knots)), _OUTLINE[1])
-    return _climb(problem, [outline, quotes], [*map(_Start.at, starts)])
+    best = _climb(problem, [outline, quotes], [*map(_Start.at, starts)])
+    if best.point.cost == math.inf:  # what priced the nodes cannot price some quote
+        return _best(problem, quotes, [*map(_Start.at, starts)])
+    return best
 
 
 def search_displaced(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Solution:
@@ -150,7 +157,10 @@ def search(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Soluti
     rivals = [_Start(best.point.x, best.curvature)]
     if _is_loose(problem, quotes, best.point):
         rivals = _rivals(problem, draft, [best.point.x, *starts], hasty=False)
-    return _climb(problem, [outline, quotes], rivals)
+    best = _climb(problem, [outline, quotes], rivals)
+    if best.point.cost == math.inf:  # what priced the nodes cannot price some quote
+        return _best(problem, quotes, _rivals(problem, quotes, starts, hasty=False))
+    return best
 
 
 def _is_loose(problem: Problem, quotes: Quotes, point: Point) -> bool:
