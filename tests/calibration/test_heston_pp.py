@@ -6,7 +6,14 @@ from hypothesis import strategies as st
 
 from benchmarks.robustness import random_surface
 from tests.calibration.surfaces import MATURITIES, SPY, exact_rmse_bp, real_surface, surface
-from vol_assets import Surrogate, build_surface, calibrate, heston_implied_vol, read_chain
+from vol_assets import (
+    HestonParams,
+    Surrogate,
+    build_surface,
+    calibrate,
+    heston_implied_vol,
+    read_chain,
+)
 from vol_assets.surrogate.weights import Layer
 
 PHI = np.array([0.0002, 0.003, 0.003, 0.004, 0.008])  # with an event before the second expiry
@@ -62,6 +69,21 @@ def test_it_is_never_worse_than_heston_and_phi_never_falls(seed, outside, engine
 def test_hestons_own_quotes_get_no_displacement():
     fit = calibrate(*surface(), model="heston++", engine="exact")
     assert (fit.model, fit.phi) == ("heston++", (0,) * 5)
+
+
+def test_a_heston_fit_that_is_handed_in_does_not_weaken_the_audit():
+    unaudited = calibrate(*surface(), audit=False)
+    assert calibrate(*surface(), model="heston++", heston=unaudited).audited
+    exact = calibrate(*surface(), model="heston++", heston=calibrate(*surface()), engine="exact")
+    assert (exact.engine, exact.rmse_bp < 1e-4) == ("exact", True)
+
+
+def test_an_event_that_bends_hestons_fit_does_not_trap_the_displacement():
+    """From Heston's fit alone, this ends at ρ = −1, with φ far too large."""
+    truth, phi = HestonParams(1.9, 0.069, 0.32, -0.33, 0.02), [0, 0.005, 0.005, 0.005, 0.005]
+    quotes = surface(truth, phi=phi, z=(-5, 2.5))
+    fit = calibrate(*quotes, model="heston++", engine="exact")
+    assert fit.phi == pytest.approx(phi, abs=1e-6)
 
 
 def test_scattered_maturities_share_their_steps():

@@ -11,7 +11,8 @@ from vol_assets.calibration.engines import Problem, evaluate
 from vol_assets.calibration.quotes import Quotes
 from vol_assets.calibration.solver import MAX_RADIUS, OUT_OF_EVALUATIONS, Solution, promised_gain
 from vol_assets.calibration.step import best_step
-from vol_assets.pricing.params import N_PARAMS, PARAM_NAMES
+from vol_assets.pricing.params import PARAM_NAMES
+from vol_assets.surrogate.domain import DisplacedDomain
 from vol_assets.surrogate.model import Surrogate
 
 AUDIT_TOLERANCE_BP = 1.0  # the most that surrogate and exact vols may differ on any quote
@@ -80,7 +81,7 @@ def _fault(
         if lowest < low == value or value == high < highest
     ]:
         return f"the fit reached the edge of the network's domain in {', '.join(edges)}"
-    if len(x) > N_PARAMS:
+    if isinstance(surrogate.domain, DisplacedDomain):
         phi = np.interp(quotes.maturities, [0, *exact.knots], [0, *exact.phi(x)])
         if (phi > surrogate.domain.max_displacement(to_params(x)[0], quotes.maturities)).any():
             return "the displacement is outside the network's domain"

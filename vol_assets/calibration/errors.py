@@ -97,8 +97,8 @@ def _correlated(k: Floats, weight: Floats, residual: Floats, edges: Ints) -> boo
     explained, terms = np.einsum("aj,jab,bj->", sums, inverses, sums), np.sum(inverses * grams)
     rest, spare = residual @ residual - explained, len(k) - terms
     # The fit has already taken a term out of the parabolas for each of its parameters.
-    terms = max(terms - N_PARAMS, 1)
-    return bool(fdtrc(terms, spare, explained * spare / max(terms * rest, 1e-300)) < _SIGNIFICANCE)
+    extra = max(float(terms) - N_PARAMS, 1.0)
+    return bool(fdtrc(extra, spare, explained * spare / max(extra * rest, 1e-300)) < _SIGNIFICANCE)
 
 
 def _jackknife(

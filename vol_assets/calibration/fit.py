@@ -80,21 +80,23 @@ def calibrate(
     check_model(model)
     if engine not in ("surrogate", "exact"):
         raise ValueError(f'engine must be "surrogate" or "exact", got {engine!r}')
-    if model == "heston" and heston is not None:
-        raise ValueError('heston is the fit that model="heston++" starts from: use start instead')
+    if heston is not None and (model == "heston" or getattr(heston, "model", None) != "heston"):
+        raise ValueError('heston is the Fit that model="heston++" starts from: use start instead')
     if model == "heston" and surrogate is not None and surrogate.model != model:
         raise ValueError(f"surrogate is the network for {surrogate.model}: give that as model")
     if not isinstance(penalty, float) or not 0 <= penalty < math.inf:
         penalty = non_negative("penalty", penalty).item()
+    start = start.params if isinstance(start, Fit) else start
     request = _Request(
         read_market(log_moneyness, maturity, implied_vol, weights, bid_vol, ask_vol),
         engine,
         audit,
         surrogate,
-        None if start is None else to_x(as_params(getattr(start, "params", start)).to_array()),
+        None if start is None else to_x(as_params(start).to_array()),
         penalty,
     )
-    if heston is None:
+    # Heston's fit may become the result, so it must be as well checked as the one asked for.
+    if heston is None or (heston.engine != engine == "exact") or (audit and not heston.audited):
         heston = _fit_heston(request, search_region("heston", fixed, bounds, feller))
     if model == "heston":
         return heston
@@ -144,9 +146,12 @@ def _fit_displaced(request: _Request, region: Region, heston: Fit) -> Fit:
         if fit.rmse_bp < heston.rmse_bp - _LEAST_GAIN_BP:
             return replace(fit, evaluations=spent + fit.evaluations)
         spent += fit.evaluations
+    reason = heston.fallback_reason or "no displacement improves on Heston's exact fit"
     return replace(
         heston,
         model="heston++",
+        requested_engine=request.engine,
+        fallback_reason=None if heston.engine == request.engine else reason,
         evaluations=spent,
         knots=tuple(route.exact.knots.tolist()),
         phi=(0.0,) * len(route.exact.knots),
@@ -155,12 +160,8 @@ def _fit_displaced(request: _Request, region: Region, heston: Fit) -> Fit:
 
 
 def _heston_x(heston: Fit, quotes: Quotes, problem: Problem) -> Floats:
-    if not (
-        isinstance(heston, Fit)
-        and heston.model == "heston"
-        and all(map(np.array_equal, heston.residuals.market.quotes, quotes))
-    ):
-        raise ValueError("heston must be a fit of plain Heston to the same quotes and weights")
+    if not heston.residuals.market.quotes.same_as(quotes):
+        raise ValueError("heston must be a fit of the same quotes and weights")
     x = heston.residuals.x
     inside = (problem.low[:N_PARAMS] <= x) & (x <= problem.high[:N_PARAMS])
     if not inside.all() or problem.feller > heston.residuals.problem.feller:

@@ -45,6 +45,9 @@ class Quotes(NamedTuple):
         """Of each quote."""
         return np.repeat(self.maturities, np.diff(self.starts))
 
+    def same_as(self, other: "Quotes") -> bool:
+        return all(np.array_equal(getattr(self, f), getattr(other, f)) for f in self._fields)
+
 
 class Market(NamedTuple):
     """The quotes, and in their order whichever of bid_vol, ask_vol and expiry are known."""

@@ -145,7 +145,8 @@ def minimise(
         gain, evaluations = point.cost - trial.cost, evaluations + 1
         # The parabola through what was promised and what was gained shows how much is left.
         if last and gain > 0 and (gain - promised) ** 2 <= enough * (2 * promised - gain):
-            point = Point(*trial[:3], point.gradient, point.gram, *trial[5:])
+            x, rmse, cost, _, _, rows, in_range = trial
+            point = Point(x, rmse, cost, point.gradient, point.gram, rows, in_range)
             stop = CONVERGED
             break
         if last:
