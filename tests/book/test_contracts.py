@@ -1,5 +1,9 @@
 """`fair.value`: listed contracts by their symbols."""
 
+import dataclasses
+from datetime import date
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.book import quantlib_greeks
-from tests.book.market import FRIDAY, JUNE, WEDNESDAY, fair_on, symbol, symbols_of
+from tests.book.market import FRIDAY, JUNE, THURSDAY, WEDNESDAY, fair_on, symbol, symbols_of
 from tests.daily.synthetic import make_chain, true_params, true_spot
 from vol_assets import heston_price
 from vol_assets.market.demo import DEMO_DIVIDEND_YIELD, DEMO_RATE
@@ -108,3 +112,13 @@ def test_any_strike_and_expiry_has_finite_figures_and_keeps_parity(thousandths, 
     assert np.isfinite(rows[FIGURES]).all(axis=None) and min(call.price, put.price) >= 0
     parity = fair.discount(call.maturity) * (fair.forward(call.maturity) - call.strike)
     assert call.price - put.price == pytest.approx(parity, abs=1e-8)
+
+
+def test_american_contracts_far_from_the_money_keep_their_bounds():
+    fair = dataclasses.replace(fair_on(WEDNESDAY), american=True)
+    strikes, expiries = np.geomspace(0.01, 99_000, 40), [THURSDAY, JUNE, date(2030, 12, 20)]
+    rows = fair.value([symbol("XSP", *each) for each in product(expiries, (0, 1), strikes)])
+    payoff = np.where(rows["is_call"], 1, -1) * (fair.spot - rows["strike"])
+    ceiling = np.where(rows["is_call"], fair.spot, rows["strike"])
+    assert np.isfinite(rows[FIGURES]).all(axis=None) and (rows["delta"].abs() < 1.001).all()
+    assert (payoff.clip(0) <= rows["price"]).all() and (rows["price"] <= ceiling).all()

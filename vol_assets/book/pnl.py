@@ -65,7 +65,7 @@ def holding_pnl(start: Holding, end: Holding, closes: Mapping[date, float]) -> C
     spot = np.full(len(life), end.fair.spot * end.split)
     expired = (end.terms.maturity < 0) & (life > 0) & start.terms.sound
     problem = np.where(start.terms.sound, new["problem"], old["problem"])
-    for row in np.flatnonzero(expired):
+    for row in np.flatnonzero(expired).tolist():
         spot[row], problem[row] = _settlement(start, row, closes)
     settled = start.shares * payoff(start.terms, spot / start.split)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -88,7 +88,7 @@ class Book:
         )
 
 
-BookLike = Book | Mapping[str, float] | pd.DataFrame
+BookLike: TypeAlias = Book | Mapping[str, float] | pd.DataFrame
 
 
 def _instrument(symbol: str) -> tuple[str | None, bool, float]:

@@ -7,7 +7,7 @@ exception, which loses an alert, and goes back after a skip, which repeats one.
 import time
 from collections.abc import Iterator
 from datetime import date, datetime
-from typing import cast
+from typing import Final, cast
 
 import dagster as dg
 
@@ -19,7 +19,7 @@ from vol_assets.settings import DEMO, Settings
 from vol_assets.sources.vendors import is_live
 
 _OUTBOX_KEY = "vol_assets/outbox"
-_ENDINGS = (dg.DagsterEventType.RUN_SUCCESS, dg.DagsterEventType.RUN_FAILURE)
+_ENDINGS: Final = (dg.DagsterEventType.RUN_SUCCESS, dg.DagsterEventType.RUN_FAILURE)
 _RUNS_PER_TICK = 100
 _POSTING_SECONDS = 30  # the daemon gives a tick 60
 # These checks name each file or snapshot that should have given a mark and did not.
@@ -66,7 +66,7 @@ def _save(instance: dg.DagsterInstance, outbox: Outbox) -> None:
 
 def _ended_runs(instance: dg.DagsterInstance, outbox: Outbox) -> Iterator[dg.DagsterRun]:
     """The runs that have ended since the last tick, oldest first."""
-    events = []
+    events: list[dg.EventLogRecord] = []
     for kind in _ENDINGS:
         unread = dg.RunStatusChangeRecordsFilter(kind, after_storage_id=outbox.read_to[kind.value])
         events += instance.fetch_run_status_changes(unread, _RUNS_PER_TICK, ascending=True).records
@@ -83,7 +83,8 @@ def _alert(
     """What there is to say about a run that has ended, if anything."""
     failure = [f"Run {run.run_id[:8]} failed.", _cause(instance, run)] if run.is_failure else []
     # A re-execution inherits the schedule's tags, though no further try will follow it.
-    if TICK_TAG not in run.tags or run.parent_run_id:
+    is_repeat = run.parent_run_id or run.get_parent_run_id()
+    if is_repeat or not {TICK_TAG, LAST_TRY_TAG} <= run.tags.keys():
         return " ".join(failure)
     tick, live = datetime.fromisoformat(run.tags[TICK_TAG]), is_live(settings.source)
     if run.tags[LAST_TRY_TAG] == "false":

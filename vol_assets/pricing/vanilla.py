@@ -102,16 +102,16 @@ class Vanillas:
         """On finer lattices for the options `near` the exercise boundary, found if not given."""
         count = len(forward)
         premium = Premium(*np.zeros((3, count)), *np.zeros((2, count), dtype=bool))
+        if not self.american:
+            return premium
 
         def fill(chosen: Bools, refinement: int) -> None:
             rows = np.flatnonzero(chosen)
-            terms = (each[rows] for each in (forward, self.strike, self.maturity, vol))
+            terms = forward[rows], self.strike[rows], self.maturity[rows], vol[rows]
             found = lattice_premium(*terms, self.is_call[rows], self.carry, refinement)
             for whole, part in zip(premium, found, strict=True):
                 whole[rows] = part
 
-        if not self.american:
-            return premium
         fill(np.ones(count, dtype=bool) if near is None else ~near, _REFINEMENT)
         near = premium.near_boundary.copy() if near is None else near
         fill(near, _BOUNDARY_REFINEMENT)
