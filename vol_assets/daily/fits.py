@@ -55,13 +55,13 @@ def load_networks(models_dir: Path) -> tuple[Networks, list[str]]:
 def fit_surfaces(
     db: DuckDBPyConnection,
     networks: Networks,
-    settings_for: Callable[[str], FitSettings],
+    settings_for: Callable[[DayRecord], FitSettings],
     log: Logger,
     scheduler: str | None = None,
 ) -> Fits:
     """Make the missing fits, oldest first. A failure of Heston gives way to the next best snapshot.
 
-    `settings_for` a ticker serves for the surfaces that have no settings of their own.
+    `settings_for` serves for the surfaces that have no settings of their own.
     """
     fits = Fits()
     while days := [d for d in backlog.needing_fit(db) if d.lacks_heston or HESTON_PP in networks]:
@@ -86,7 +86,7 @@ def _outcomes(
     db: DuckDBPyConnection,
     days: list[Candidate],
     networks: Networks,
-    settings_for: Callable[[str], FitSettings],
+    settings_for: Callable[[DayRecord], FitSettings],
     scheduler: str | None,
 ) -> Iterator[Outcome]:
     """A month at a time, with a task for each ticker, so that no start depends on the workers."""
@@ -101,7 +101,7 @@ def _outcomes(
             quotes = read_details(db, "surface_quotes", [day.surface_id or 0 for day in batch])
             for day, own in zip(batch, quotes, strict=True):
                 id_, text = day.snapshot_id, day.fit_settings
-                chosen = FitSettings.model_validate_json(text) if text else settings_for(day.ticker)
+                chosen = FitSettings.model_validate_json(text) if text else settings_for(day)
                 yield Day(day, own, chosen, {m: s[id_] for m, s in stored.items() if id_ in s})
 
     for _, month in groupby(days, lambda day: day.trade_date.replace(day=1)):

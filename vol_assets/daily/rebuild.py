@@ -21,6 +21,7 @@ from vol_assets.daily.fits import fit_surfaces
 from vol_assets.daily.load import load_archive
 from vol_assets.daily.surfaces import DaySettings, build_surfaces
 from vol_assets.daily.timeseries import archive_settings, changed_marks, refresh_marks
+from vol_assets.market.surface import CleaningConfig
 from vol_assets.pricing.params import PARAM_NAMES
 from vol_assets.store import backlog, schema, timeseries
 from vol_assets.store.archive import Archive
@@ -29,7 +30,7 @@ from vol_assets.store.journals import loaded_names
 from vol_assets.store.records import DayRecord
 
 # A day's settings, given its ticker and those that its mark was made with, if it had one.
-ChooseSettings = Callable[[str, tuple[str, str] | None], DaySettings]
+ChooseSettings = Callable[[str, tuple[str, str] | None], tuple[CleaningConfig, FitSettings]]
 
 
 @dataclass(frozen=True)
@@ -96,11 +97,11 @@ def _mark(
     """Clean, fit and mark every day. Returns the problems."""
     own = timeseries.day_settings(db)
 
-    def settings_for(day: DayRecord) -> DaySettings:
+    def chosen(day: DayRecord) -> tuple[CleaningConfig, FitSettings]:
         return choose(day.ticker, own.get((day.ticker, day.trade_date)))
 
-    surfaces = build_surfaces(db, settings_for, log, scheduler=scheduler)
-    fits = fit_surfaces(db, networks, lambda _: FitSettings(), log, scheduler)  # each has its own
+    surfaces = build_surfaces(db, lambda day: DaySettings(chosen(day)[0]), log, scheduler=scheduler)
+    fits = fit_surfaces(db, networks, lambda day: chosen(day)[1], log, scheduler)
     refresh_marks(db)
     return surfaces.failed + fits.failed + [f"{day} waits for a rate" for day in surfaces.waiting]
 

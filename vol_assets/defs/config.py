@@ -7,9 +7,9 @@ import dagster as dg
 from pydantic import Field, create_model, model_validator
 from pydantic.fields import FieldInfo
 
+from vol_assets.calibration.settings import FitSettings
 from vol_assets.daily.history import Correction
 from vol_assets.daily.options import FitChoice, cleaning_config
-from vol_assets.daily.surfaces import DaySettings
 from vol_assets.market.surface import CleaningConfig
 from vol_assets.market.symbols import bare_ticker
 from vol_assets.settings import Settings
@@ -54,13 +54,14 @@ class RebuildConfig(CleaningSettings):
         False, description="Give every day VOL_CLEANING and VOL_FIT in place of its own settings."
     )
 
-    def choose(self, ticker: str, own: tuple[str, str] | None) -> DaySettings:
+    def choose(
+        self, ticker: str, own: tuple[str, str] | None
+    ) -> tuple[CleaningConfig, FitSettings]:
         """A day's settings, given those that its mark was made with, as JSON."""
         if own is None or self.standing_settings:
             settings = Settings.from_env()
             own = settings.cleaning, settings.fit
-        fit = FitChoice.of(own[1], self.fit)(ticker)
-        return DaySettings(cleaning_config(own[0], self.given), fit.model_dump_json())
+        return cleaning_config(own[0], self.given), FitChoice.of(own[1], self.fit)(ticker)
 
 
 class SurfaceConfig(dg.Config):

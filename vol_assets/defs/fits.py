@@ -39,7 +39,7 @@ def daily_calibration(
     with database.get_connection() as db:
         if config.fit and all(day.fit_settings for day in backlog.needing_fit(db)):
             raise failure([nothing_to_do("fit")])
-        fits = fit_surfaces(db, networks, choice, log, settings.scheduler)
+        fits = fit_surfaces(db, networks, lambda day: choice(day.ticker), log, settings.scheduler)
         for problem in fits.failed:
             log.warning(problem)
         lost = lost_days(db, fits.failed) if fits.failed and not fits.fitted else []
