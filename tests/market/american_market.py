@@ -26,37 +26,57 @@ class Market:
     days: tuple = EXPIRY_DAYS
     strike_step: float = 0.2  # in standard deviations
     american: bool = True
+    rate_slope: float = 0.0  # of the zero rate, a year
+    vol_rise: float = 0.0  # of the at-the-money vol from no days to many, as a share of it
+    follows_term: bool = True  # False where each option is priced at one vol for its whole life
+    spread: float = 0.004  # half of it, as a share of the price
+
+    def zero_rate(self, day):
+        return self.rate + self.rate_slope * day / 365
+
+    def discount(self, day):
+        return np.exp(-self.zero_rate(day) * day / 365)
+
+    def growth(self, day):
+        return np.exp(-self.borrow * day / 365) / self.discount(day)
+
+    def term_vol(self, days):
+        return self.atm_vol * (1 - self.vol_rise * np.expm1(-days / 200))
 
     def escrow(self, day, expiry_day):
         """The value on `day` of the dividends that go ex after it, up to the expiry."""
-        growth = self.rate - self.borrow
         return sum(
-            amount * np.exp(-growth * (ex_day - day) / 365)
+            amount * self.growth(day) / self.growth(ex_day)
             for ex_day, amount in self.dividends
             if day < ex_day - 1e-9 and ex_day <= expiry_day
         )
 
     def forward(self, days):
-        return (self.spot - self.escrow(0, days)) * np.exp((self.rate - self.borrow) * days / 365)
+        return (self.spot - self.escrow(0, days)) * self.growth(days)
 
     def vol(self, strike, days):
         z = np.log(strike / self.forward(days)) / (self.atm_vol * np.sqrt(days / 365))
-        return self.atm_vol * (1 + self.skew * z + 0.15 * (np.hypot(z, 1) - 1))
+        return self.term_vol(days) * (1 + self.skew * z + 0.15 * (np.hypot(z, 1) - 1))
 
     def _tree(self, strike, days, vol, sign):
         """American less European. Exercise is at each close, and between them."""
         steps = days * max(1, 250 // days)
         dt = days / 365 / steps
+        day = np.arange(steps + 1) * days / steps
+        if self.vol_rise and self.follows_term:  # steps of equal variance
+            variance = self.term_vol(day) ** 2 * day
+            day = np.interp(day / days, variance / variance[-1], day)
         up = np.exp(vol * np.sqrt(dt))[:, None]
         p = (1 - 1 / up) / (up - 1 / up)
         martingale = up ** np.arange(-steps, steps + 1, 2)
         strike, sign, forward = strike[:, None], sign[:, None], self.forward(days)
         values = np.stack(2 * [np.maximum(sign * (forward * martingale - strike), 0)])
         for n in range(steps - 1, -1, -1):
-            values = np.exp(-self.rate * dt) * (p * values[..., 1:] + (1 - p) * values[..., :-1])
+            values = p * values[..., 1:] + (1 - p) * values[..., :-1]
+            values *= self.discount(day[n + 1]) / self.discount(day[n])
             martingale = martingale[:, :-1] * up
-            mean = forward * np.exp(-(self.rate - self.borrow) * (steps - n) * dt)
-            share = mean * martingale + self.escrow(np.ceil(n * days / steps), days)
+            mean = forward * self.growth(day[n]) / self.growth(days)
+            share = mean * martingale + self.escrow(np.ceil(day[n]), days)
             values[0] = np.maximum(values[0], sign * (share - strike))
         return values[0, :, 0] - values[1, :, 0]
 
@@ -70,10 +90,10 @@ class Market:
         s = vol * np.sqrt(days / 365)
         d1 = np.log(forward / strike) / s + s / 2
         price = sign * (forward * norm.cdf(sign * d1) - strike * norm.cdf(sign * (d1 - s)))
-        price *= np.exp(-self.rate * days / 365)
+        price *= self.discount(days)
         if self.american:
             price += self._tree(strike, days, vol, sign)
-        half_spread = 0.005 + 0.004 * price
+        half_spread = 0.005 + self.spread * price
         return pd.DataFrame(
             {
                 "root": self.ticker,

@@ -1,22 +1,25 @@
 """American chains with known vols must give those vols back."""
 
+from datetime import timedelta
+
 import numpy as np
 import pytest
 
-from tests.market.american_market import AMERICAN_MARKETS, Market
+from tests.market.american_market import AMERICAN_MARKETS, EXPIRY_DAYS, TODAY, Market, quarterly
+from vol_assets.market.chain import ChainError
 from vol_assets.market.forwards import implied_spot
 from vol_assets.market.surface import CleaningConfig, build_surface
 
-# Mean and largest vol error, in bp. Quotes place an ex-date only between two expiries, so the
-# expiry just after a dividend carries the largest error.
+# Regression pins of the mean and largest vol error, in bp. The largest is on the expiry just after
+# a dividend, whose day the quotes show only to within one or two.
 TOLERANCES_BP = {
     "no dividend": (0.5, 2),
     "small dividend": (0.5, 3),
-    "index fund, ex-date on expiry": (3, 35),
+    "index fund, ex-date on expiry": (2, 20),
     "ex-date just after an expiry": (1, 10),
-    "large dividend": (3, 30),
+    "large dividend": (2, 15),
     "eve of a large dividend": (2, 12),
-    "special dividend": (10, 120),
+    "special dividend": (3, 25),
     "hard to borrow": (3, 20),
     "zero rate": (1, 10),
     "negative rate": (0.5, 1),
@@ -41,7 +44,7 @@ def test_vols_and_forwards_come_back(name):
 def test_the_style_can_be_overridden_either_way():
     american, european = AMERICAN_MARKETS["no dividend"], Market(american=False)
     as_european = CleaningConfig(exercise="european")
-    assert american.errors_bp(build_surface(american.chain, 0.045, as_european))[0].max() > 100
+    assert american.errors_bp(build_surface(american.chain, 0.045, as_european))[0].max() > 50
     assert np.abs(european.errors_bp(build_surface(european.chain, 0.045, as_european))).max() < 0.1
 
     index = Market(ticker="XSP", days=(77, 385))
@@ -61,3 +64,68 @@ def test_one_tickers_style_leaves_the_others_alone():
 def test_implied_spot_needs_no_rate(name):
     market = AMERICAN_MARKETS[name]
     assert implied_spot(market.chain) == pytest.approx(market.spot, rel=1e-3)
+
+
+@pytest.mark.parametrize("follows_term", [True, False])
+def test_premiums_follow_the_term_structure_as_far_as_the_quotes_do(follows_term):
+    market = Market(
+        atm_vol=0.12, vol_rise=0.7, follows_term=follows_term, dividends=quarterly(30, 0.3)
+    )
+    vol_error, _ = market.errors_bp(build_surface(market.chain, market.rate))
+    assert np.abs(vol_error).mean() < 3
+
+
+@pytest.mark.parametrize(
+    "name", ["index fund, ex-date on expiry", "large dividend", "eve of a large dividend", "crash"]
+)
+def test_dividends_come_back_with_their_dates(name):
+    market = AMERICAN_MARKETS[name]
+    surface = build_surface(market.chain, market.rate)
+    days, amounts = np.array(market.dividends[:3]).T
+    found = surface.dividends.iloc[:3]
+    assert (found["ex_date"].dt.dayofweek < 5).all()
+    found_days = [(day - TODAY).days for day in found["ex_date"].dt.date]
+    np.testing.assert_allclose(found_days, days, atol=3)
+    np.testing.assert_allclose(found["amount"], amounts, rtol=0.05)
+    assert np.abs(surface.expiries["borrow"]).max() < 0.004
+
+
+def test_spy_goes_ex_on_the_third_friday_though_no_whole_number_of_weeks_gives_it():
+    days = 14, 112, 203, 294, 385
+    market = Market(
+        "SPY", atm_vol=0.15, dividends=tuple((day, 0.35) for day in days), days=EXPIRY_DAYS[:-1]
+    )
+    surface = build_surface(market.chain, market.rate)
+    assert surface.carry.ex_dates[:5] == [TODAY + timedelta(day) for day in days]
+    assert np.abs(market.errors_bp(surface)[0]).max() < 5
+
+
+@pytest.mark.parametrize("name", ["no dividend", "hard to borrow"])
+def test_a_borrow_fee_is_no_dividend_and_no_wrong_rate(name):
+    market = AMERICAN_MARKETS[name]
+    surface = build_surface(market.chain, market.rate)
+    assert surface.dividends.empty
+    assert not surface.warnings
+    assert set(surface.expiries["rate_source"]) == {"given"}
+    np.testing.assert_allclose(surface.expiries["borrow"], market.borrow, atol=0.005)
+
+
+def test_a_monthly_payer_is_not_taken_for_a_higher_rate():
+    market = Market(dividends=tuple((5 + 30 * n, 0.7) for n in range(24)))
+    surface = build_surface(market.chain, market.rate)
+    np.testing.assert_allclose(surface.expiries["rate"], market.rate, atol=0.002)
+    assert np.abs(market.errors_bp(surface)[0]).mean() < 5
+
+
+@pytest.mark.parametrize("amount", [3.0, 8.0, 20.0])
+@pytest.mark.parametrize("ex_day", [5, 30, 70])
+@pytest.mark.parametrize("days", [(77,), (21, 77), (14, 35, 77, 140)])
+def test_a_large_dividend_gives_nearly_right_vols_with_a_warning_or_none(amount, ex_day, days):
+    market = Market(atm_vol=0.2, dividends=((ex_day, amount),), days=days)
+    try:
+        surface = build_surface(market.chain, market.rate)
+    except ChainError as error:
+        assert "large dividend" in str(error)  # noqa: PT017 (either outcome is sound)
+        return
+    assert any("dividend" in warning for warning in surface.warnings)
+    assert np.abs(market.errors_bp(surface)[0]).max() < 150

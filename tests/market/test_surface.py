@@ -41,6 +41,10 @@ def assert_invariants(surface, chain):
     assert pd.MultiIndex.from_frame(q[["maturity", "strike"]]).is_monotonic_increasing
     assert not q.duplicated(["maturity", "strike"]).any()
     assert 0 < surface.carry.spot < np.inf
+    assert len(q.merge(surface.all_quotes)) == len(q)
+    np.testing.assert_allclose(surface.carry.forward(q.maturity), q.forward, rtol=1e-12)
+    assert np.isfinite(surface.expiries.select_dtypes("number")).all(axis=None)
+    assert (surface.carry.forward([1e-6, 0.5, 30]) > 0).all()
 
 
 def clean(*frames, max_error_bp=3):
@@ -128,10 +132,39 @@ def test_an_expiry_whose_only_pair_is_stale_gets_no_forward(quotes):
 
 
 @pytest.mark.parametrize("spot", [96.0, 104.0])
-def test_an_expiry_left_whole_from_an_earlier_day_is_dropped(quotes, spot):
-    earlier = replace(MARKET, spot=spot, atm_vol=0.3, days=(77,)).chain.quotes
-    surface = clean(quotes[quotes.expiry != EXPIRY], earlier)
-    assert set(surface.quotes["expiry"]) == set(quotes.expiry) - {EXPIRY}
+@pytest.mark.parametrize("days", [7, 77, 658], ids=["first", "middle", "last"])
+def test_an_expiry_left_whole_from_an_earlier_day_is_dropped(quotes, spot, days):
+    earlier = replace(MARKET, spot=spot, atm_vol=0.3, days=(days,)).chain.quotes
+    fresh = quotes[quotes.expiry != earlier.expiry[0]]
+    surface = clean(fresh, earlier)
+    assert set(surface.all_quotes["expiry"]) == set(fresh.expiry)
+    assert surface.implied_spot == pytest.approx(100, abs=0.02)
+    assert implied_spot(MARKET.with_quotes(fresh, earlier)) == pytest.approx(100, abs=0.05)
+
+
+@pytest.mark.parametrize("spot", [98.8, 101.2])
+def test_an_index_expiry_that_is_a_day_old_is_dropped_at_the_front(spot):
+    market = Market(ticker="XSP", american=False, borrow=0.015)
+    earlier = replace(market, spot=spot, days=(7,)).chain.quotes
+    fresh = replace(market, days=market.days[1:]).chain.quotes
+    surface = build_surface(market.with_quotes(earlier, fresh), RATE)
+    assert set(surface.quotes["expiry"]) == set(fresh.expiry)
+
+
+@pytest.mark.parametrize("ex_day", [10, 40])
+def test_a_dividend_between_the_end_expiries_is_not_taken_for_staleness(ex_day):
+    market = Market(dividends=((ex_day, 1.5),), days=(7, 14, 21, 49))
+    assert build_surface(market.chain, RATE).quotes["expiry"].nunique() == 4
+
+
+def test_all_quotes_run_from_one_day_and_into_the_wings():
+    market = Market(days=(3, 7, 77, 385), spot=1000.0, dividends=((30, 4.0),))
+    surface = build_surface(market.chain, RATE, CleaningConfig(max_days=100))
+    assert np.unique(365 * surface.all_quotes["maturity"]).round().tolist() == [3, 7, 77, 385]
+    assert surface.expiries["maturity"].tolist() == sorted(set(surface.all_quotes["maturity"]))
+    wings = surface.all_quotes.eval("log_moneyness / implied_vol / maturity**0.5")
+    assert wings.max() > 2.5
+    assert np.abs(market.errors_bp(replace(surface, quotes=surface.all_quotes))[0]).max() < 10
 
 
 @pytest.mark.parametrize("split", [2, 10])
@@ -191,6 +224,20 @@ def test_an_intraday_snapshot_has_the_rest_of_its_day():
     assert days_of(chain, "2024-03-15") == pytest.approx({"ACME": 14.25})
 
 
+def test_overnight_quotes_have_less_time_left_than_the_close_before():
+    market = Market(ticker="XSP", days=(7, 14), american=False)
+    monday_at_four = datetime(2024, 3, 4, 9, tzinfo=UTC)
+    chain = replace(market.chain, quote_time=monday_at_four, is_close=False)
+    assert days_of(chain, "2024-03-08") == pytest.approx({"XSP": 4.5})
+
+
+def test_spxo_weeklies_settle_at_the_open_and_nanos_are_european():
+    market = Market(ticker="SPX", days=(7, 21), american=False)
+    chain = market.with_quotes(market.chain.quotes.assign(root="SPXO"))
+    assert days_of(chain, "2024-03-22") == pytest.approx({"SPXO": 21 - 6.5 / 24})
+    assert not any(map(CleaningConfig().is_american, ["NANOS", "SPEQX"]))
+
+
 @pytest.mark.parametrize(
     ("rate", "cause"), [(4.4, "percent"), (0.15, "percent"), (np.nan, "finite")]
 )
@@ -227,7 +274,8 @@ def test_zero_bids_in_the_wings_are_normal(quotes):
     [
         (lambda q: q.iloc[:0], "too few quotes"),
         (lambda q: q.iloc[400:412], "too few quotes"),
-        (lambda q: q[q.is_call], "no forward"),
+        (lambda q: q[q.is_call], "only calls"),
+        (lambda q: q[q.is_call == (q.strike > 100)], "no forward"),
         (lambda q: q.assign(root="ACME1"), "too few quotes.*adjusted_contract"),
         (lambda q: q.assign(expiry=pd.Timestamp(date(2024, 2, 1))), "too few quotes.*expired"),
         (lambda q: q.iloc[np.zeros(MAX_ROWS_PER_EXPIRY + 1, int)], "limits"),

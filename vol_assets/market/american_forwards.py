@@ -6,13 +6,8 @@ from typing import Self
 import numpy as np
 
 from vol_assets.arrays import Bools, Floats, Ints
-from vol_assets.market.dividends import (
-    LARGE_DIVIDEND,
-    NO_DIVIDENDS,
-    ExTimes,
-    ForwardCurve,
-    fit_carry,
-)
+from vol_assets.market.carry_curves import fit_carry
+from vol_assets.market.dividends import LARGE_DIVIDEND, NO_DIVIDENDS, ExTimes, ForwardCurve
 from vol_assets.market.forwards import Forwards
 from vol_assets.market.parity import Pairs
 from vol_assets.market.premiums import PairPremiums
@@ -21,7 +16,7 @@ from vol_assets.pricing.carry import Carry
 
 LEAST_SERIES = 3  # with fewer forwards, a dividend, a fee and a wrong rate all look alike
 _MAX_PASSES = 40  # a few do, but for a dividend that is as large as the share's deviation
-_TOLERANCE = 6e-4  # in standard deviations of the forward: the next pass would move a vol 0.5 bp
+_TOLERANCE = 4e-4  # in standard deviations of the forward: the next pass would move a vol 0.3 bp
 _SPACING = 0.25  # between priced strikes, in standard deviations
 
 
@@ -48,10 +43,9 @@ class AmericanForwards:
     @property
     def carry(self) -> Carry:
         if self._carry is None:
-            rough = self.deviation / self.forward / np.sqrt(self.maturities)
-            vols = np.where((vols := self._premiums.vols()) > 0, vols, rough)
+            vols = self._premiums.vols(self.deviation / self.forward / np.sqrt(self.maturities))
             variance = self.maturities * (vols[-1] * (vols / vols[-1]) ** self._term_weight) ** 2
-            variance = variance if self._cum_spot is None else np.append(0.0, variance)
+            variance = variance if self._cum_spot is None else np.concatenate([[0.0], variance])
             self._carry = fit_carry(self.curve(), self.ex_times, variance)
         return self._carry
 
@@ -60,9 +54,9 @@ class AmericanForwards:
     ) -> ForwardCurve:
         """The present forwards or others, led by the spot where that is known."""
         forward = self.forward if forward is None else forward
-        points = np.array([self.maturities, forward, self._errors])[:, chosen]
+        points = np.array([self.maturities, forward, self._errors])[:, chosen].copy()
         if self._cum_spot is not None:
-            points = np.column_stack([[0.0, self._cum_spot, self._errors[0]], points])
+            points = np.hstack([[[0.0], [self._cum_spot], [self._errors[0]]], points])
         return ForwardCurve(points[0], points[1], points[2], self.rates)
 
     def with_call_premium(self) -> Floats:
@@ -89,7 +83,8 @@ class AmericanForwards:
         for n in range(passes):
             if not self.moving.any():
                 break
-            self._premiums.reprice(self.forward, self.carry, self.moving)
+            discount = self._near.discount[self._near.first]
+            self._premiums.reprice(self.forward, discount, self.carry, self.moving)
             forward = self._near.consensus(self._near.forwards(self._premiums.gaps()))
             last, step = step, np.where(forward > 0, forward - self.forward, 0.0)
             self.moving = np.abs(step) > _TOLERANCE * self.deviation

@@ -26,10 +26,11 @@ class DatedCarry(Carry):
 
     @property
     def ex_dates(self) -> list[date]:
-        """The first day on which the share trades without each dividend."""
+        """The first weekday on which the share trades without each dividend."""
         left = terms.days_to_close(self.trade_date, self.quote_time)
         days = np.round(self.ex_times * terms.DAYS_PER_YEAR - left) + 1
-        return [date.fromordinal(self.trade_date.toordinal() + int(n)) for n in days]
+        dates = np.datetime64(self.trade_date) + days.astype("timedelta64[D]")
+        return list(np.busday_offset(dates, 0, roll="forward").tolist())
 
     def to_json(self) -> str:
         """Text from which `from_json` gives back the same numbers, to the last bit."""

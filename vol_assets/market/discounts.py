@@ -24,6 +24,7 @@ _POSSIBLE_RATES = (-0.1, 0.3)  # a slope that says otherwise is not a discount f
 _SIZES = np.array([(0.0, 0.0), *product([0.005, 0.05], [0.001, 0.004, 0.015])])
 _MEMORY_YEARS = 2.0
 _EVIDENCE = 2.5  # the log-likelihood by which the slopes must beat the given curve
+_LEAST_BELIEF = 0.15
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,10 @@ def market_curve(given: Curve, found: RateReadings) -> Curve:
     whitened = np.linalg.solve(factors, gaps[None, :, None])
     cost = 0.5 * (whitened**2).sum(axis=(1, 2)) + np.log(factors.diagonal(0, 1, 2)).sum(axis=1)
     cost[0] -= _EVIDENCE
-    best = cost.argmin()
-    if best == 0:
+    best = 1 + cost[1:].argmin()
+    # The gap comes in by degrees, so that marks do not jump on a day when the evidence is even.
+    belief = 0.5 + 0.5 * np.tanh(0.5 * (cost[0] - cost[best]))
+    if belief < _LEAST_BELIEF:
         return given
 
     # A reading that its neighbours contradict by many standard errors counts for less.
@@ -86,7 +89,7 @@ def market_curve(given: Curve, found: RateReadings) -> Curve:
     noise = found.errors**2 + np.maximum(surprise / 9 - 1, 0) / inverse.diagonal()
     weights = np.linalg.solve(shared[best] + np.diag(noise), gaps)
     tenors, (level, change) = np.union1d(given.tenors, times), _SIZES[best]
-    gap = (level**2 + change**2 * _likeness(tenors, times)) @ weights
+    gap = belief * (level**2 + change**2 * _likeness(tenors, times)) @ weights
     return Curve(tuple(tenors), tuple(given.rate(tenors) + gap))
 
 

@@ -12,14 +12,9 @@ from vol_assets.arrays import Bools, Floats
 from vol_assets.market import ex_dates, terms
 from vol_assets.market.american_forwards import LEAST_SERIES, AmericanForwards
 from vol_assets.market.american_rates import MID_NOISE, independent_share
+from vol_assets.market.carry_curves import HORIZON, fit_carry
 from vol_assets.market.chain import Chain
-from vol_assets.market.dividends import (
-    ExTimes,
-    fit_carry,
-    fit_steps,
-    schedule_costs,
-    unscheduled_fall,
-)
+from vol_assets.market.dividends import NOISE, ExTimes, fit_steps, schedule_costs, unscheduled_fall
 from vol_assets.market.premiums import PairPremiums
 from vol_assets.pricing.carry import Carry
 
@@ -50,7 +45,7 @@ def with_dividends(chain: Chain, solved: AmericanForwards) -> AmericanForwards:
 def _with_regular(chain: Chain, without: AmericanForwards) -> AmericanForwards:
     if len(without.forward) < LEAST_SERIES:
         return without
-    horizon, special = without.maturities[-1] + 1, without.ex_times.special
+    horizon, special = without.maturities[-1] + HORIZON, without.ex_times.special
     tried = ex_dates.schedules(chain.trade_date, 12 * int(horizon + 1))
     times, rarity = ex_dates.ex_times(chain, tried.days), ex_dates.rarity(chain.ticker, tried)
     curve = without.curve(None if len(special) else without.with_call_premium())
@@ -85,7 +80,7 @@ def _with_special(chain: Chain, without: AmericanForwards) -> AmericanForwards |
     if not len(times):
         return None
     following = _following(without, times[:1])
-    choices = [ExTimes(regular, np.append(special, time)) for time in times]
+    choices = [ExTimes(regular, np.sort(np.append(special, time))) for time in times]
     solved = _likeliest(without, choices, np.zeros(len(times)), following)
     if len(without.forward) < LEAST_SERIES:
         return solved
@@ -140,7 +135,7 @@ def _as_the_others_imply(solved: AmericanForwards, left_out: Bools) -> tuple[Flo
         return solved.forward[left_out], np.array(np.inf)
     others = solved.curve(chosen=~left_out)
     carry = fit_carry(others, solved.ex_times, others.maturities)
-    to_next = np.append(solved.curve().step_noise, np.inf)[-len(left_out) :] * solved.forward
+    to_next = np.append(solved.curve().steps[NOISE], np.inf)[-len(left_out) :] * solved.forward
     doubt = np.hypot(0.5 * to_next[left_out], _SIZE_DOUBT * carry.dividends.max(initial=0.0))
     return carry.forward(solved.maturities[left_out]), doubt
 

@@ -4,14 +4,14 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from vol_assets.arrays import Bools, Floats, Ints
-from vol_assets.market.premiums import premiums
+from vol_assets.market.premiums import CALL, PUT, step_premiums
 from vol_assets.market.quotes import run_bounds
 from vol_assets.market.robust import median_of_three
-from vol_assets.pricing.black import black_implied_vol, black_price
+from vol_assets.pricing.black import black_price
 from vol_assets.pricing.carry import Carry
 
-_MAX_PASSES = 8
-_SHARE_TOLERANCE = 2e-3  # of the price; the next pass would move it a tenth as far
+_MAX_PASSES = 16
+_SHARE_TOLERANCE = 3e-4  # of the price
 _SMOOTH_SHARE = 0.7  # below this, immediate exercise is near
 _NODES = chebyshev.chebpts2(6)
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1))
@@ -53,32 +53,30 @@ def european_share(
     vol = np.interp(at, position + 3 * run, smooth_vol)
     owner, node_distance = first[node_run], centre[node_run] + radius[node_run] * node
     node_strike = forward[owner] * np.exp(deviation[node_run] * np.sinh(node_distance))
-    share = _solve_shares(forward[owner], node_strike, maturity[owner], vol, is_call[owner], carry)
+    node_strike = node_strike.clip(strike[owner], strike[last][node_run])
+    share = _solve_shares(forward[owner], node_strike, maturity[owner], vol, carry)
     coefficients = share.reshape(-1, len(_NODES)) @ _TO_COEFFICIENTS.T
     shares = chebyshev.chebval(position, coefficients[run].T, tensor=False).clip(max=1.0)
     kinked = (share.reshape(-1, len(_NODES)).min(axis=1) < _SMOOTH_SHARE)[run]
     if kinked.any():
         terms = forward[kinked], strike[kinked], maturity[kinked], quoted_vol[kinked]
-        shares[kinked] = _solve_shares(*terms, is_call[kinked], carry)
+        shares[kinked] = _solve_shares(*terms, carry)
     return shares
 
 
 def _solve_shares(
-    forward: Floats, strike: Floats, maturity: Floats, vol: Floats, is_call: Bools, carry: Carry
+    forward: Floats, strike: Floats, maturity: Floats, vol: Floats, carry: Carry
 ) -> Floats:
-    """Iterate each node's share with the European vol that it implies."""
-    quoted = black_price(forward, strike, maturity, vol, is_call)
-    share, rows = np.ones(len(strike)), np.arange(len(strike))
+    """Iterate each out-of-the-money option's share with the European vol that it implies."""
+    discount = carry.discount(maturity)
+    price = discount * black_price(forward, strike, maturity, vol, strike >= forward)
+    quotes, state = np.array([forward, strike, maturity, discount, price]), np.zeros((3, len(vol)))
+    share, rows = np.ones(len(vol)), np.flatnonzero(price > 0)
     for _ in range(_MAX_PASSES):
-        terms = forward[rows], strike[rows], maturity[rows]
-        european = quoted[rows] * share[rows]
-        vol = black_implied_vol(european, *terms, is_call[rows])
-        solvable = vol > 0
-        premium = premiums(*terms, np.where(solvable, vol, 0.1), is_call[rows], carry)
-        american = european + premium / carry.discount(maturity[rows])
-        change = np.divide(european, american, out=share[rows], where=solvable) - share[rows]
-        share[rows] += change
-        rows = rows[np.abs(change) > _SHARE_TOLERANCE]
+        step_premiums(quotes, state, rows, False, *carry.arrays)
+        last, share[rows] = share[rows], 1 - (state[PUT, rows] + state[CALL, rows]) / price[rows]
+        # The smaller the share, the more of each step is still to come.
+        rows = rows[np.abs(share[rows] - last) * (1.1 - share[rows]) > _SHARE_TOLERANCE]
         if not len(rows):
             break
     return share

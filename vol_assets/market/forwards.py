@@ -48,13 +48,15 @@ class Forwards:
         return bool(self.pairs.maturity[0] * DAYS_PER_YEAR <= limit)
 
     def spot(self) -> float | None:
-        """The first forward, taken back to today at the growth of those after it."""
+        """The first forward, taken back to today at the growth of those after it, or the rate."""
         if self.cum_spot is not None or not self.gives_a_spot:
             return self.cum_spot
         maturities, forward = self.pairs.maturity[self.pairs.first], self.pairs.forward
         early = maturities[:-1] < 0.5
         spans, rises = np.diff(maturities)[early], np.diff(np.log(forward))[early]
-        growth = weighted_median(rises / spans, np.sqrt(spans)) if len(spans) else 0.0
+        if not len(spans):
+            return float(forward[0] * self.pairs.discount[0])
+        growth = weighted_median(rises / spans, np.sqrt(spans))
         return float(forward[0] * np.exp(-growth * maturities[0]))
 
 

@@ -1,6 +1,6 @@
 """The forwards, discounts, dividends and borrow fee that a chain implies, and what casts doubt."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -9,10 +9,11 @@ from vol_assets.market import terms
 from vol_assets.market.american_carry import american_carry, unresolved_series
 from vol_assets.market.american_forwards import LEAST_SERIES
 from vol_assets.market.carry import DatedCarry
+from vol_assets.market.carry_curves import european_carry
 from vol_assets.market.chain import Chain, ChainError
 from vol_assets.market.cleaning import describe
 from vol_assets.market.discounts import RateReadings, european_rates, market_curve
-from vol_assets.market.dividends import NO_DIVIDENDS, ForwardCurve, fit_carry
+from vol_assets.market.dividends import LARGE_DIVIDEND
 from vol_assets.market.forwards import find_forwards
 from vol_assets.market.parity import parity_pairs
 from vol_assets.market.quotes import LiveQuotes
@@ -55,15 +56,16 @@ def imply_carry(chain: Chain, live: LiveQuotes, given: Curve, american: bool) ->
         carry, rates = solved.carry, solved.rates
         unresolved[unresolved_series(solved)] = True
     else:
-        curve = ForwardCurve(near.maturity[near.first], near.forward, forwards.errors, rates)
-        variance = (near.deviation / near.forward) ** 2
-        carry = fit_carry(curve, NO_DIVIDENDS, variance)
+        maturities = near.maturity[near.first]
+        spot = forwards.spot() or float(near.forward[0] * near.discount[0])
+        carry = european_carry(maturities, near.forward, spot, rates)
+    numbers = {field.name: getattr(carry, field.name) for field in fields(carry)}
     dated = DatedCarry(
-        **vars(carry), ticker=chain.ticker, trade_date=chain.trade_date, quote_time=quote_time
+        **numbers, ticker=chain.ticker, trade_date=chain.trade_date, quote_time=quote_time
     )
     doubts = (
         _doubt_of_rate(dated, given, rates, found, float(near.maturity[-1])),
-        _doubt_of_dividends(len(near.first), int(unresolved.sum())) if american else None,
+        _doubt_of_dividends(dated, len(near.first), int(unresolved.sum())) if american else None,
     )
     return ImpliedCarry(
         carry=dated,
@@ -98,7 +100,7 @@ def _doubt_of_rate(
     return None
 
 
-def _doubt_of_dividends(n_series: int, n_unresolved: int) -> str | None:
+def _doubt_of_dividends(carry: DatedCarry, n_series: int, n_unresolved: int) -> str | None:
     if n_unresolved:
         return (
             f"the quotes show a large dividend, but not its size and date, so {n_unresolved} of "
@@ -108,5 +110,12 @@ def _doubt_of_dividends(n_series: int, n_unresolved: int) -> str | None:
         return (
             f"it takes {LEAST_SERIES} expiries to show a share's dividends, and the chain has "
             f"{n_series}. If one goes ex before they expire, these vols may be a point or two off"
+        )
+    large = np.flatnonzero(carry.dividends > LARGE_DIVIDEND * carry.spot)
+    if len(large):
+        return (
+            f"the quotes show a dividend of {carry.dividends[large[0]]:.2f} near "
+            f"{carry.ex_dates[large[0]]}. The vols of the expiries after it hang on its exact "
+            "day, and may be a point off"
         )
     return None

@@ -82,11 +82,11 @@ def robust_slopes(bounds: Ints, x: Floats, y: Floats, half_spread: Floats) -> Fl
     return found
 
 
+@kernel
 def median_of_three(values: Floats) -> Floats:
     """Each value's median with its two neighbours, which removes spikes and keeps steps."""
-    smooth = values.copy()
-    before, after = values[:-2], values[2:]
-    smooth[1:-1] = np.minimum(
-        np.maximum(values[1:-1], np.minimum(before, after)), np.maximum(before, after)
-    )
+    smooth = np.empty(len(values))
+    for i, value in enumerate(values):
+        before, after = values[max(i - 1, 0)], values[min(i + 1, len(values) - 1)]
+        smooth[i] = min(max(value, min(before, after)), max(before, after))
     return smooth

@@ -62,13 +62,13 @@ class Smiles:
     def remove_premiums(self, quoted_vol: Floats) -> None:
         """Make American quotes European, and drop those that are priced for exercise."""
         live, implied = self.live, self._implied
+        if implied.cum_spot is not None:
+            exercised = live.is_call & (live.bid + live.strike <= implied.cum_spot)
+            quoted_vol = quoted_vol[live.drop(exercise_value=exercised)]
         terms = self.forward, live.strike, live.maturity
         share = european_share(live.side, *terms, quoted_vol, live.is_call, implied.carry)
-        exercised = ~(share >= _LEAST_EUROPEAN_SHARE)
-        if implied.cum_spot is not None:
-            exercised |= live.is_call & (live.bid + live.strike <= implied.cum_spot)
         live.bid, live.ask = share * live.bid, share * live.ask
-        live.drop(exercise_value=exercised)
+        live.drop(exercise_value=~(share >= _LEAST_EUROPEAN_SHARE))
 
     def keep_sound_vols(self, config: CleaningConfig) -> Floats:
         """Keep European quotes that lie on a smile. Returns rows of mid, bid and ask vols."""

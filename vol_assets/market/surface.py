@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from datetime import date, datetime
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from vol_assets.pricing.black import black_delta
 __all__ = ["CleaningConfig", "Surface", "build_surface", "check_usable"]
 
 _RATE_RANGE = (-0.05, 0.12)  # since 1990 the bill rate has stayed under 9%
+Columns = dict[str, Any]  # arrays of one length, of numpy or pandas
 _log = logging.getLogger(__name__)
 
 
@@ -111,8 +113,8 @@ def build_surface(
     if american:
         smiles.remove_premiums(quoted_vol)
     vols, forward = smiles.keep_sound_vols(config), smiles.forward
-    all_quotes = _quote_table(chain, live, forward, vols)
-    expiries = _expiry_table(all_quotes, run_bounds(live.series)[:-1], implied)
+    all_quotes = _quote_columns(chain, live, forward, vols)
+    expiries = _expiry_columns(_rows(all_quotes, run_bounds(live.series)[:-1]), implied)
 
     delta = np.abs(black_delta(forward, live.strike, live.maturity, vols[0], live.is_call))
     in_wing = np.minimum(delta, 1 - delta) < config.min_delta
@@ -124,11 +126,11 @@ def build_surface(
         ticker=chain.ticker,
         trade_date=chain.trade_date,
         rate=float(given.rate(THREE_MONTHS)),
-        quotes=all_quotes.take(chosen).reset_index(drop=True),
+        quotes=pd.DataFrame(_rows(all_quotes, chosen), copy=False),
         dropped=dict(live.dropped.most_common()),
         implied_spot=implied.carry.spot if implied.gives_a_spot else None,
-        all_quotes=all_quotes,
-        expiries=expiries,
+        all_quotes=pd.DataFrame(all_quotes, copy=False),
+        expiries=pd.DataFrame(expiries, copy=False),
         carry=implied.carry,
         stated_spot=chain.spot,
         american=american,
@@ -136,8 +138,8 @@ def build_surface(
     )
 
 
-def _quote_table(chain: Chain, live: LiveQuotes, forward: Floats, vols: Floats) -> pd.DataFrame:
-    columns = {
+def _quote_columns(chain: Chain, live: LiveQuotes, forward: Floats, vols: Floats) -> Columns:
+    return {
         "root": chain.quotes["root"].array.take(live.row),
         "expiry": chain.quotes["expiry"].to_numpy()[live.row],
         "strike": live.strike,
@@ -149,24 +151,23 @@ def _quote_table(chain: Chain, live: LiveQuotes, forward: Floats, vols: Floats) 
         "bid_vol": vols[1],
         "ask_vol": vols[2],
     }
-    return pd.DataFrame(columns, copy=False)
 
 
-def _expiry_table(quotes: pd.DataFrame, first: Ints, implied: ImpliedCarry) -> pd.DataFrame:
+def _rows(columns: Columns, chosen: Ints) -> Columns:
+    return {name: column.take(chosen) for name, column in columns.items()}
+
+
+def _expiry_columns(first_quotes: Columns, implied: ImpliedCarry) -> Columns:
     """`borrow` is what the share earns a year besides its cash dividends: an index's yield too."""
-    maturity = quotes["maturity"].to_numpy()[first]
+    maturity = first_quotes["maturity"]
     discount = implied.carry.discount(maturity)
-    columns = {
-        "root": quotes["root"].array.take(first),
-        "expiry": quotes["expiry"].to_numpy()[first],
-        "maturity": maturity,
-        "forward": quotes["forward"].to_numpy()[first],
+    source = "quotes" if implied.rates_are_implied else "given"
+    return {name: first_quotes[name] for name in ("root", "expiry", "maturity", "forward")} | {
         "discount": discount,
         "rate": -np.log(discount) / maturity,
-        "rate_source": "quotes" if implied.rates_are_implied else "given",
+        "rate_source": pd.array([source] * len(maturity), dtype="str"),
         "borrow": -np.log(discount * implied.carry.growth(maturity)) / maturity,
     }
-    return pd.DataFrame(columns, copy=False)
 
 
 def _check_rates(curve: Curve) -> None:

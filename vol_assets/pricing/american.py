@@ -72,14 +72,34 @@ def lattice_premium(
     )
     order = np.argsort(maturity, axis=None, kind="stable")  # one maturity shares one lattice
     terms = np.stack([each.ravel()[order] for each in (forward, strike, vol, sign)])
-    curves = np.stack([carry.times, carry.variance, carry.log_discount, carry.log_growth])
-    paid = (np.array(each, dtype=np.float64) for each in (carry.ex_times, carry.dividends))
-    arguments = terms, maturity.ravel()[order], curves.astype(np.float64), *paid
-    both = np.empty((2, 4, maturity.size))
-    both[:, :, order] = [_premiums(n * refinement, *arguments) for n in (1, 2)]
-    coarse, fine = both.reshape(2, 4, *maturity.shape)
-    value, slope, curvature = 2 * fine[:3] - coarse[:3]
-    return Premium(np.maximum(value, 0.0), slope, curvature, fine[3] >= 2, coarse[3] % 3 > 0)
+    found = np.empty((5, maturity.size))
+    found[:, order] = roll_back_all(terms, maturity.ravel()[order], *carry.arrays, refinement)
+    value, slope, curvature, coarse, fine = found.reshape(5, *maturity.shape)
+    return Premium(value, slope, curvature, fine >= 2, coarse % 3 > 0)
+
+
+@kernel
+def roll_back_all(
+    terms: Floats,
+    maturity: Floats,
+    curves: Floats,
+    ex_times: Floats,
+    dividends: Floats,
+    refinement: int,
+) -> Floats:
+    """`lattice_premium` for other kernels, with no checks. Options of one maturity are adjacent.
+
+    `terms` has the rows forward, strike, vol and sign, and `Carry.arrays` gives the next three.
+    Returns rows of value, slope and curvature, then of exercise on the coarse and fine lattices.
+    """
+    coarse = _premiums(refinement, terms, maturity, curves, ex_times, dividends)
+    fine = _premiums(2 * refinement, terms, maturity, curves, ex_times, dividends)
+    found = np.empty((5, len(maturity)))
+    for i in range(len(maturity)):
+        for row in range(3):
+            found[row, i] = 2 * fine[row, i] - coarse[row, i]
+        found[0, i], found[3, i], found[4, i] = max(found[0, i], 0.0), coarse[3, i], fine[3, i]
+    return found
 
 
 @inlined

@@ -6,6 +6,7 @@ With G(t) the growth between dividends (funding less borrow fee) and Dᵢ going 
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,6 +51,12 @@ class Carry:
         paid = np.array(ex_times, dtype=np.float64), np.array(dividends, dtype=np.float64)
         return Carry(spot, t, -rate * t, (rate - borrow) * t, 0 * t, t, *paid)
 
+    @cached_property
+    def arrays(self) -> tuple[Floats, Floats, Floats]:
+        """For kernels: rows of time, variance, log discount and log growth; ex-times; dividends."""
+        curves = np.array([self.times, self.variance, self.log_discount, self.log_growth], float)
+        return curves, np.array(self.ex_times, float), np.array(self.dividends, float)
+
     def discount(self, maturity: ArrayLike) -> Floats:
         """Today's value of one unit of cash at `maturity`."""
         return np.exp(extend(maturity, self.times, self.log_discount))
@@ -61,6 +68,6 @@ class Carry:
     def forward(self, maturity: ArrayLike) -> Floats:
         """The forward price. At a quoted expiry it is the one that the quotes gave."""
         maturity = np.asarray(maturity, dtype=np.float64)
-        paid = np.append(0.0, np.cumsum(self.dividends / self.growth(self.ex_times)))
+        paid = np.concatenate([[0.0], (self.dividends / self.growth(self.ex_times)).cumsum()])
         kept = self.spot - paid[np.searchsorted(self.ex_times, maturity)]
         return kept * self.growth(maturity) * np.exp(np.interp(maturity, self.times, self.basis))
