@@ -1,6 +1,6 @@
 """How closely an American chain gives the at-the-money vols of a European one, and how fast.
 
-python benchmarks/early_exercise.py SPY_CHAIN SPX_CHAIN FRED_RATES
+python -m benchmarks.early_exercise SPY_CHAIN SPX_CHAIN FRED_RATES
 """
 
 import argparse
@@ -42,9 +42,9 @@ def main() -> None:
     if found is None:
         parser.error(f"{paths.rates} has no rate for {american.trade_date}")
 
-    reference = build_surface(european, found.rate)
-    as_european = build_surface(american, found.rate, CleaningConfig(exercise="european"))
-    surface = build_surface(american, found.rate)
+    reference = build_surface(european, found)
+    as_european = build_surface(american, found, CleaningConfig(exercise="european"))
+    surface = build_surface(american, found)
     gaps = pd.DataFrame(
         {
             "read as European": atm_gaps_bp(as_european, reference),
@@ -57,7 +57,7 @@ def main() -> None:
 
     start = time.process_time()
     for _ in range(REPEATS):
-        build_surface(american, found.rate)
+        build_surface(american, found)
     cpu_ms = 1e3 * (time.process_time() - start) / REPEATS
     print(f"{len(american.quotes)} quotes to {len(surface.quotes)} in {cpu_ms:.0f} ms of CPU")
 

@@ -17,14 +17,16 @@ MARKET = AMERICAN_MARKETS["no dividend"]
         ("no dividend", 100.3, False),
         ("no dividend", 99.1, True),
         ("no dividend", 101.5, True),
-        ("crash", 98.6, False),  # at 80% vol, a quarter of an hour's move
+        ("crash", 98.6, False),  # at 80% vol, a quarter of an hour's move; its dividend goes unseen
         ("eve of a large dividend", 100.0, False),
         ("eve of a large dividend", 98.5, True),
     ],
 )
 def test_a_stated_spot_is_judged_by_how_fast_the_share_moves(name, spot, contradicted):
     found = inspect_chain(replace(AMERICAN_MARKETS[name].chain, spot=spot))
-    assert found == Inspection(None, pytest.approx(100, abs=0.1), contradicted, None)
+    assert found == Inspection(
+        None, pytest.approx(100, abs=0.6 if name == "crash" else 0.1), contradicted, None
+    )
 
 
 def test_one_far_expiry_gives_no_spot_and_contradicts_none():

@@ -14,14 +14,17 @@ from vol_assets.market.american_rates import read_american_rates
 from vol_assets.market.chain import Chain
 from vol_assets.market.discounts import RateReadings, market_curve
 from vol_assets.market.dividend_search import with_dividends
+from vol_assets.market.dividends import FALL, SPAN
 from vol_assets.market.forwards import Forwards
 from vol_assets.market.parity import Pairs
 from vol_assets.market.rates import Curve
+from vol_assets.market.robust import weighted_median
 
 _STRIKES = (-1.5, 1.0)  # in standard deviations from the forward
 _RATE_SERIES = 5  # read the rate from this many series, each 1.7 times as long as the last
 _LEAST_YEARS = 0.04
 _BUMP = 0.005
+_DIVIDEND_DOUBT = 0.5  # of a discount factor, as a share of one dividend's yield
 _RATE_ROUNDS = 4
 # The dividends are sought again after a larger correction than these. A wrong rate can pass for a
 # dividend, and one that is a little low can hide a small dividend.
@@ -72,12 +75,16 @@ def _read_rates(solved: AmericanForwards) -> tuple[float, RateReadings] | None:
     bumped = np.array([wide.copy().misses(bump) for bump in bumps])
     misses = wide.misses(carry)
     responses = (misses - bumped) / np.array([[_BUMP], [_BUMP], [-0.5]])
-    return read_american_rates(wide.pairs, misses, responses, carry)
+    # A dividend's size and date are in some doubt, found or not, and they move the same calls.
+    fall, span = solved.curve().steps[[FALL, SPAN]]
+    lump = (fall - weighted_median(fall / span, span) * span)[span < 0.3].max(initial=0.0)
+    dividend = max(lump, carry.dividends.max(initial=0.0) / carry.spot)
+    return read_american_rates(wide.pairs, misses, responses, carry, _DIVIDEND_DOUBT * dividend)
 
 
 def unresolved_series(solved: AmericanForwards) -> Ints:
-    """The series past a large dividend whose pairs the carry cannot price."""
-    exposed = solved.past_a_large_dividend()
+    """The series past a large dividend that is not found, or whose pairs the carry cannot price."""
+    exposed = solved.maturities > solved.large_dividends().min(initial=np.inf)
     failed = exposed.copy()
     if exposed.any() and (wide := solved.wide_pairs(exposed, _STRIKES)) is not None:
         pairs, at = wide.pairs, solved.position(wide.pairs)
@@ -85,4 +92,5 @@ def unresolved_series(solved: AmericanForwards) -> Ints:
         outside = np.add.reduceat(np.abs(wide.misses(solved.carry, 5)) > allowed, pairs.first)
         failed[at] = (outside > _FAILED_SHARE * np.diff(pairs.bounds)) | solved.moving[at]
     # The series share the dividend, so where many fail, the rest pass by chance.
-    return solved.series[exposed if failed.sum() > _FAILED_SHARE * exposed.sum() else failed]
+    failed = exposed if failed.sum() > _FAILED_SHARE * exposed.sum() else failed
+    return solved.series[failed | (solved.maturities > solved.unexplained_fall())]

@@ -7,8 +7,15 @@ import numpy as np
 
 from vol_assets.arrays import Bools, Floats, Ints
 from vol_assets.market.carry_curves import fit_carry
-from vol_assets.market.dividends import LARGE_DIVIDEND, NO_DIVIDENDS, ExTimes, ForwardCurve
-from vol_assets.market.forwards import Forwards
+from vol_assets.market.dividends import (
+    LARGE_DIVIDEND,
+    NO_DIVIDENDS,
+    SPAN,
+    ExTimes,
+    ForwardCurve,
+    is_isolated,
+)
+from vol_assets.market.forwards import DEEP_CALL, Forwards
 from vol_assets.market.parity import Pairs
 from vol_assets.market.premiums import PairPremiums
 from vol_assets.market.rates import Curve
@@ -17,6 +24,8 @@ from vol_assets.pricing.carry import Carry
 LEAST_SERIES = 3  # with fewer forwards, a dividend, a fee and a wrong rate all look alike
 _MAX_PASSES = 40  # a few do, but for a dividend that is as large as the share's deviation
 _TOLERANCE = 4e-4  # in standard deviations of the forward: the next pass would move a vol 0.3 bp
+_HIGH_YIELD = 0.06  # a year
+_STRAY = 0.5  # in standard deviations: no premium moves a pair this far, but an old split does
 _SPACING = 0.25  # between priced strikes, in standard deviations
 
 
@@ -25,7 +34,10 @@ class AmericanForwards:
 
     def __init__(self, forwards: Forwards, pairs: Pairs, rates: Curve) -> None:
         """`pairs` are all of the chain's, and `forwards` has those near the money."""
-        near = self._near = forwards.pairs.discounted(rates)
+        near = forwards.pairs.discounted(rates)
+        stray = np.abs(near.forwards() - near.forward[near.run]) > _STRAY * near.deviation[near.run]
+        stray &= ~np.logical_and.reduceat(stray, near.first)[near.run]
+        near = self._near = near.take(~stray) if stray.any() else near
         self._all, self._cum_spot, self._errors = pairs, forwards.cum_spot, forwards.errors
         self.series, self.maturities = near.series[near.first], near.maturity[near.first]
         self.forward, self.deviation = near.forward, near.deviation
@@ -56,8 +68,15 @@ class AmericanForwards:
         forward = self.forward if forward is None else forward
         points = np.array([self.maturities, forward, self._errors])[:, chosen].copy()
         if self._cum_spot is not None:
-            points = np.hstack([[[0.0], [self._cum_spot], [self._errors[0]]], points])
+            points = np.hstack([[[0.0], [self._spot()], [self._errors[0]]], points])
         return ForwardCurve(points[0], points[1], points[2], self.rates)
+
+    def _spot(self) -> float:
+        """Deep calls are worth the spot less the strike, which is not paid until the ex-date."""
+        ex_time = min([*self.ex_times.regular[:1], *self.ex_times.special[:1], np.inf])
+        wait = ex_time if ex_time < self.maturities[0] else 0.0
+        strike = max(self.forward[0] - DEEP_CALL * self.deviation[0], 0.0)
+        return float((self._cum_spot or 0.0) - strike * (1 - self.rates.discount(wait)))
 
     def with_call_premium(self) -> Floats:
         """The forwards with only the puts' premium taken out."""
@@ -102,8 +121,9 @@ class AmericanForwards:
         forward, deviation = self.forward[at], self.deviation[at]
         distance = np.log(pairs.strike / forward) * forward / deviation
         within = (distance > reach[0]) & (distance < reach[1])
-        # No premium takes a pair this far off, but a contract from before a split is.
-        within &= np.abs(pairs.forwards() - forward) < 0.5 * deviation + self.carry.dividends.sum()
+        within &= (
+            np.abs(pairs.forwards() - forward) < _STRAY * deviation + self.carry.dividends.sum()
+        )
         if not within.any():
             return None
         pairs = pairs.take(within)
@@ -113,12 +133,14 @@ class AmericanForwards:
         """Where each of these pairs' series stands among the forwards."""
         return np.searchsorted(self.series, pairs.series[pairs.first])
 
-    def past_a_large_dividend(self) -> Bools:
-        """Whether one goes ex before each series, or the forwards fall as if one did."""
+    def large_dividends(self) -> Floats:
+        """Their ex-times."""
+        return self.carry.ex_times[self.carry.dividends > LARGE_DIVIDEND * self.carry.spot]
+
+    def unexplained_fall(self) -> float:
+        """The maturity after which the forwards first drop steeply with no dividend to match."""
         curve, carry = self.curve(), self.carry
-        # A fall over several expiries in turn is a borrow fee, however steep. One fall may not be.
-        highest_fee = 1.0 if len(self.forward) >= LEAST_SERIES else 0.05
-        steep = -np.diff(curve.levels) > LARGE_DIVIDEND + highest_fee * np.diff(curve.maturities)
-        large = carry.dividends > LARGE_DIVIDEND * carry.spot
-        starts = np.concatenate([curve.maturities[:-1][steep], carry.ex_times[large]])
-        return self.maturities > starts.min(initial=np.inf)
+        span = curve.steps[SPAN]
+        fall = -np.diff(np.log(carry.growth(curve.maturities) * carry.discount(curve.maturities)))
+        steep = (fall > LARGE_DIVIDEND + _HIGH_YIELD * span) & is_isolated(fall / span)
+        return float(curve.maturities[:-1][steep].min(initial=np.inf))

@@ -21,7 +21,6 @@ _PAIRS_THAT_COUNT = 6  # so a series weighs no more than this many independent p
 # Standard deviations before the quotes are seen: the rate, its change in a year, and the weight.
 _PRIOR = np.array([0.01, 0.005, 0.5])
 _MODEL_ERROR = 0.001  # of a rate
-_DIVIDEND_ERROR = 0.5  # of a discount factor, as a share of one dividend's yield
 
 
 def independent_share(pairs: Pairs) -> Floats:
@@ -30,12 +29,12 @@ def independent_share(pairs: Pairs) -> Floats:
 
 
 def read_american_rates(
-    pairs: Pairs, misses: Floats, responses: Floats, carry: Carry
+    pairs: Pairs, misses: Floats, responses: Floats, carry: Carry, doubt: float
 ) -> tuple[float, RateReadings]:
     """The term weight and rates that would remove the `misses` of the model's call less put.
 
     The carry has a weight of 1. `responses` has three rows: how the model's call less put rises
-    with the share's growth, the rate and the weight.
+    with the share's growth, the rate and the weight. `doubt` is added to each discount's error.
     """
     growth, rate, weight = responses
     new_weight = min(max(1 + _weight_step(pairs, misses, responses), 0.0), 1.0)
@@ -47,9 +46,7 @@ def read_american_rates(
     step, error = slopes_and_errors(scaled, rate / scale, misses / scale - level, MID_NOISE)
     maturities = pairs.maturity[pairs.first]
     found = step - np.log(carry.discount(maturities)) / maturities
-    # A dividend's size and date are in some doubt, and they move the same calls.
-    doubt = _DIVIDEND_ERROR * carry.dividends.max(initial=0.0) / carry.spot / maturities
-    errors = np.sqrt(error**2 + doubt**2 + _MODEL_ERROR**2)
+    errors = np.sqrt(error**2 + (doubt / maturities) ** 2 + _MODEL_ERROR**2)
     return new_weight, readings(maturities, found, errors)
 
 

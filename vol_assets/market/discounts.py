@@ -21,7 +21,8 @@ _MID_BIAS = 0.03  # in half-spreads: the tilt in a series' mids, which more stri
 _POSSIBLE_RATES = (-0.1, 0.3)  # a slope that says otherwise is not a discount factor
 
 # Standard deviations of the gap: its level, and its changes with maturity.
-_SIZES = np.array([(0.0, 0.0), *product([0.005, 0.05], [0.001, 0.004, 0.015])])
+_WRONG_RATE = 0.05  # which is rare, and takes twice the evidence
+_SIZES = np.array([(0.0, 0.0), *product([0.005, _WRONG_RATE], [0.001, 0.004, 0.015])])
 _MEMORY_YEARS = 2.0
 _EVIDENCE = 2.5  # the log-likelihood by which the slopes must beat the given curve
 _LEAST_BELIEF = 0.15
@@ -77,6 +78,7 @@ def market_curve(given: Curve, found: RateReadings) -> Curve:
     whitened = np.linalg.solve(factors, gaps[None, :, None])
     cost = 0.5 * (whitened**2).sum(axis=(1, 2)) + np.log(factors.diagonal(0, 1, 2)).sum(axis=1)
     cost[0] -= _EVIDENCE
+    cost[_SIZES[:, 0] == _WRONG_RATE] += _EVIDENCE
     best = 1 + cost[1:].argmin()
     # The gap comes in by degrees, so that marks do not jump on a day when the evidence is even.
     belief = 0.5 + 0.5 * np.tanh(0.5 * (cost[0] - cost[best]))

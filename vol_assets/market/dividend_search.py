@@ -15,6 +15,7 @@ from vol_assets.market.american_rates import MID_NOISE, independent_share
 from vol_assets.market.carry_curves import HORIZON, fit_carry
 from vol_assets.market.chain import Chain
 from vol_assets.market.dividends import NOISE, ExTimes, fit_steps, schedule_costs, unscheduled_fall
+from vol_assets.market.forwards import HIDDEN_DIVIDEND
 from vol_assets.market.premiums import PairPremiums
 from vol_assets.pricing.carry import Carry
 
@@ -25,6 +26,7 @@ _PASSES_FOR_SIZE = 6  # a large dividend's size hangs on its date, so each date 
 _CLEAR_EVIDENCE = 2.0  # a difference in log-likelihood
 _SMALL_DIVIDEND = 0.0015  # as a yield: unless clearly there, a smaller one is left to the fee
 _HIGH_FEE = 0.1  # a year: past this, calls are exercised for the fee, which bends the forwards
+_SEEN_FOR_SURE = 2 * HIDDEN_DIVIDEND
 _SIZE_DOUBT = 0.05  # of a regular dividend, as a share of it
 
 
@@ -50,6 +52,11 @@ def _with_regular(chain: Chain, without: AmericanForwards) -> AmericanForwards:
     times, rarity = ex_dates.ex_times(chain, tried.days), ex_dates.rarity(chain.ticker, tried)
     curve = without.curve(None if len(special) else without.with_call_premium())
     costs, yields, counts = schedule_costs(curve, times, tried.period == 3, special)
+    # Deep calls would have shown a sizeable dividend before the first expiry.
+    first = without.maturities[0]
+    unseen = _SEEN_FOR_SURE * without.deviation[0] / without.forward[0] + _SMALL_DIVIDEND
+    unseen += max(float(without.rates.rate(first)), 0.0) * first
+    costs[(counts[:, 0] > 0) & (yields > unseen)] += 3 * _CLEAR_EVIDENCE
     best = (costs := costs + rarity).argmin()
     fee = (curve.levels[0] - curve.levels[-1]) / curve.maturities[-1]
     doubtful = costs[best] > -_CLEAR_EVIDENCE or fee > _HIGH_FEE
@@ -82,7 +89,7 @@ def _with_special(chain: Chain, without: AmericanForwards) -> AmericanForwards |
     following = _following(without, times[:1])
     choices = [ExTimes(regular, np.sort(np.append(special, time))) for time in times]
     solved = _likeliest(without, choices, np.zeros(len(times)), following)
-    if len(without.forward) < LEAST_SERIES:
+    if len(without.forward) < LEAST_SERIES or without.unexplained_fall() < window[1]:
         return solved
     without.settle(_PASSES_FOR_SIZE)
     return None if _gain(solved, without, following) < -_CLEAR_EVIDENCE else solved
@@ -104,7 +111,7 @@ def _likeliest(
     solved = start.copy()
     solved.set_ex_times(choices[len(choices) // 2])
     solved.settle(1)
-    if large := solved.past_a_large_dividend().any():
+    if large := len(solved.large_dividends()) > 0 or solved.unexplained_fall() < np.inf:
         solved.settle()
     strikes = _STRIKES_IF_LARGE if large else _STRIKES
     if len(choices) == 1 or (wide := solved.wide_pairs(following, strikes, _SPACING)) is None:
@@ -116,7 +123,7 @@ def _likeliest(
         trial = solved.copy()
         trial.set_ex_times(choices[n])
         trial.moving = trial.moving & (following | large)
-        trial.settle(_PASSES_FOR_SIZE if large else 2)
+        trial.settle(_PASSES_FOR_SIZE if large else 1)
         if large:
             off_curve = fit_steps(trial.curve(), trial.ex_times).cost
         else:

@@ -88,13 +88,18 @@ def schedule_costs(
     The forwards must still hold the calls' early-exercise premium, which a wrong schedule would
     bend its own way. A call at the money captures over half of a dividend paid on the eve of its
     expiry, so such a forward shows only the rest of the step. The capture fades as exercising
-    gives up more of the option's life, and more interest on the strike.
+    gives up more of the option's life, and more interest on the strike. It fades more slowly
+    for a larger dividend, so the fit is made again if it finds one.
     """
     pace = 1 / _CAPTURE_YEARS + max(float(curve.rates.rate(0.0)), 0.0) / _USUAL_YIELD
-    counts, shown = _passed(ex_times, curve.maturities, pace)
-    shown, steps = np.diff(np.vstack([shown, np.zeros(len(curve.maturities))])), curve.steps.copy()
+    steps, size = curve.steps.copy(), _USUAL_YIELD
     steps[NOISE, curve.steps_with(special) > 0] = np.inf
-    yields, costs = _fit_steps(steps, shown).T[2:]
+    for _ in range(2):
+        counts, shown = _passed(ex_times, curve.maturities, pace * _USUAL_YIELD / size)
+        shown = np.diff(np.vstack([shown, np.zeros(len(curve.maturities))]))
+        yields, costs = _fit_steps(steps, shown).T[2:]
+        if (size := yields[costs.argmin()]) < 2 * _USUAL_YIELD:
+            break
     costs, yields = costs[:-1] - costs[-1] + _EVIDENCE, yields[:-1]
     # A large or infrequent dividend is regular only if it is seen twice, and whenever it is due.
     large = np.flatnonzero(yields > LARGE_DIVIDEND * quarterly)
@@ -104,15 +109,18 @@ def schedule_costs(
     return costs, yields, counts
 
 
-def unscheduled_fall(curve: ForwardCurve, ex_times: ExTimes) -> tuple[float, float] | None:
-    """The two maturities between which the forwards fall by a dividend that is not yet known.
+def is_isolated(pace: Floats) -> Bools:
+    """Whether each step falls far faster than its neighbours. A borrow fee lowers all in turn."""
+    padded = np.concatenate([[0.0], pace, [0.0]])
+    return pace > 2 * np.maximum(padded[:-2], padded[2:])
 
-    A borrow fee lowers every forward in turn, so the fall must be far steeper than the next ones.
-    """
+
+def unscheduled_fall(curve: ForwardCurve, ex_times: ExTimes) -> tuple[float, float] | None:
+    """The two maturities between which the forwards fall by a dividend that is not yet known."""
     regular, special = (curve.steps_with(times) for times in ex_times)
     falls = curve.steps[FALL] * (special == 0) - fit_steps(curve, ex_times).regular_yield * regular
-    pace = np.concatenate([[0.0], falls / curve.steps[SPAN], [0.0]])
-    steep = (pace[1:-1] > 2 * np.maximum(pace[:-2], pace[2:])) & (pace[1:-1] > _USUAL_FEE)
+    pace = falls / curve.steps[SPAN]
+    steep = is_isolated(pace) & (pace > _USUAL_FEE)
     falls *= steep & (falls > np.maximum(ODD_STEP * curve.steps[NOISE], _LEAST_SPECIAL))
     # A regular dividend may be somewhat larger than the others without being a special one.
     falls *= (regular == 0) | (falls > LARGE_DIVIDEND)

@@ -13,7 +13,7 @@ from vol_assets.pricing.carry import Carry
 _MAX_PASSES = 16
 _SHARE_TOLERANCE = 3e-4  # of the price
 _SMOOTH_SHARE = 0.7  # below this, immediate exercise is near
-_NODES = chebyshev.chebpts2(6)
+_NODES = chebyshev.chebpts2(7)
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1))
 
 

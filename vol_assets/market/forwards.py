@@ -20,6 +20,7 @@ _MID_ERROR = 0.15  # of a forward read from several pairs, in half-spreads
 _LARGE_FALL = 0.02  # of a forward below the spot: calls near it may be priced for exercise
 _DEEP_TIME_VALUE = 0.02  # as a share of the intrinsic value: 1.5 standard deviations deep
 _DEEP_STRIKE = 0.05  # as a share of the forward
+DEEP_CALL = 2.0  # in standard deviations below the forward
 _DEEP_CALLS = 9
 HIDDEN_DIVIDEND = 0.08  # in standard deviations to the first expiry: a smaller one goes unseen
 
@@ -167,7 +168,7 @@ def _cum_dividend_spot(live: LiveQuotes, pairs: Pairs, nearest: Pairs) -> float 
     """
     forward, deviation, series = nearest.forward[0], nearest.deviation[0], nearest.series[0]
     front = live.is_call & (live.series == series)
-    deep = np.flatnonzero(front & (live.strike < forward - 2 * deviation))[-_DEEP_CALLS:]
+    deep = np.flatnonzero(front & (live.strike < forward - DEEP_CALL * deviation))[-_DEEP_CALLS:]
     if len(deep) >= 2:
         spot = at_least = np.median(0.5 * (live.bid[deep] + live.ask[deep]) + live.strike[deep])
         half_spread = 0.5 * np.median(live.ask[deep] - live.bid[deep])

@@ -1,6 +1,6 @@
 """The forwards, discounts, dividends and borrow fee that a chain implies, and what casts doubt."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from vol_assets.market.forwards import find_forwards
 from vol_assets.market.parity import parity_pairs
 from vol_assets.market.quotes import LiveQuotes
 from vol_assets.market.rates import Curve
+from vol_assets.pricing.carry import Carry
 
 # Options are funded up to a point above Treasuries, and one bill rate misses a steep curve by two.
 _WRONG_RATE = 0.03
@@ -55,6 +56,12 @@ def imply_carry(chain: Chain, live: LiveQuotes, given: Curve, american: bool) ->
         solved, found = american_carry(chain, forwards, pairs, given)
         carry, rates = solved.carry, solved.rates
         unresolved[unresolved_series(solved)] = True
+        if 0 < unresolved.sum() < has_forward.sum():  # they must not bend the others' carry
+            kept = replace(forwards, pairs=near.take(~unresolved[near.series]))
+            solved, found = american_carry(chain, kept, pairs, given)
+            unresolved[unresolved_series(solved)] = True
+            last = solved.maturities[-1]
+            carry, rates = _with_later_dividend(solved.carry, carry, last), solved.rates
     else:
         maturities = near.maturity[near.first]
         spot = forwards.spot() or float(near.forward[0] * near.discount[0])
@@ -63,8 +70,9 @@ def imply_carry(chain: Chain, live: LiveQuotes, given: Curve, american: bool) ->
     dated = DatedCarry(
         **numbers, ticker=chain.ticker, trade_date=chain.trade_date, quote_time=quote_time
     )
+    longest = float(live.maturities[has_forward & ~unresolved].max(initial=near.maturity[0]))
     doubts = (
-        _doubt_of_rate(dated, given, rates, found, float(near.maturity[-1])),
+        _doubt_of_rate(dated, given, rates, found, longest),
         _doubt_of_dividends(dated, len(near.first), int(unresolved.sum())) if american else None,
     )
     return ImpliedCarry(
@@ -76,6 +84,17 @@ def imply_carry(chain: Chain, live: LiveQuotes, given: Curve, american: bool) ->
         rates_are_implied=rates is not given,
         warnings=tuple(doubt for doubt in doubts if doubt),
     )
+
+
+def _with_later_dividend(carry: Carry, rough: Carry, last: float) -> Carry:
+    """Forwards past the `last` sound expiry are still nearer the truth with the rough dividend."""
+    later = np.where(rough.ex_times > last, rough.dividends, 0.0)
+    if not later.any():
+        return carry
+    at, before = later.argmax(), carry.ex_times < last
+    ex_times = np.append(carry.ex_times[before], rough.ex_times[at])
+    amount = min(later[at], 0.9 * float(carry.forward(last)))
+    return replace(carry, ex_times=ex_times, dividends=np.append(carry.dividends[before], amount))
 
 
 def _doubt_of_rate(

@@ -115,7 +115,7 @@ def _every_row(chain: Chain) -> tuple[LiveQuotes, Bools]:
         if isinstance(expiry, date) and FIRST_DAY < expiry < LAST_DAY:
             settlement[i] = terms.days_to_settlement(chain.ticker, chain.trade_date, root, expiry)
     days, series = np.unique(settlement, return_inverse=True)
-    traded = quotes["last_trade"].values.astype("datetime64[D]")
+    traded = quotes["last_trade"].array.tz_localize(None).to_numpy("datetime64[D]")
     to_close = terms.days_to_close(chain.trade_date, terms.time_of_quotes(chain))
     live = LiveQuotes(
         days=days,
