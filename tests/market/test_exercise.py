@@ -83,7 +83,7 @@ def test_dividends_come_back_with_their_dates(name):
     surface = build_surface(market.chain, market.rate)
     days, amounts = np.array(market.dividends[:3]).T
     found = surface.dividends.iloc[:3]
-    assert (found["ex_date"].dt.dayofweek < 5).all()
+    assert (found["ex_date"].dt.day_of_week < 5).all()
     found_days = [(day - TODAY).days for day in found["ex_date"].dt.date]
     np.testing.assert_allclose(found_days, days, atol=3)
     np.testing.assert_allclose(found["amount"], amounts, rtol=0.05)
@@ -125,7 +125,7 @@ def test_a_large_dividend_gives_nearly_right_vols_with_a_warning_or_none(amount,
     try:
         surface = build_surface(market.chain, market.rate)
     except ChainError as error:
-        assert "large dividend" in str(error)  # noqa: PT017 (either outcome is sound)
+        assert "large dividend" in str(error)
         return
     assert any("dividend" in warning for warning in surface.warnings)
     assert np.abs(market.errors_bp(surface)[0]).max() < 150

@@ -25,8 +25,8 @@ TOLERANCES = {"near": (0.003, (0.02, 0.003)), "far": (0.006, (0.03, 0.007))}
 NAMELESS = "chains/long_spy"  # these files hold no ticker
 
 
-# This expiry is itself SPY's ex-dividend day. expected.csv spreads the dividend evenly, and so counts
-# what calls gain by exercising for it as vol. `test_an_expiry_on_the_ex_date...` covers it instead.
+# This expiry is itself SPY's ex-dividend day. expected.csv spreads the dividend evenly, and so
+# counts what calls gain by exercising for it as vol. A test below checks it another way.
 ON_THE_EX_DATE = ("chains/long_spy_2017-01-03.csv.gz", "near")
 
 

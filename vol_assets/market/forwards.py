@@ -158,7 +158,7 @@ def _calls_deny_a_dividend(live: LiveQuotes, pairs: Pairs, earlier: int) -> bool
     forward, discount = pairs.forward[earlier], pairs.discount[pairs.first[earlier]]
     later = live.is_call & (live.series == pairs.series[pairs.first[earlier + 1]])
     floor = discount * (forward * (1 - 0.5 * _SPIKE) - live.strike[later])
-    return np.count_nonzero(live.ask[later] < floor) > 1
+    return bool(np.count_nonzero(live.ask[later] < floor) > 1)
 
 
 def _cum_dividend_spot(live: LiveQuotes, pairs: Pairs, nearest: Pairs) -> float | None:
