@@ -20,11 +20,12 @@ from vol_assets.fair.equations import WIDTH, NormalEquations
 from vol_assets.fair.spline import CENTRES, KNOTS, PIECES, SIZE
 
 # Weights, against quotes' errors in half-spreads.
-_DENSITY_WEIGHT = 0.1
-_LOCAL_VOL_WEIGHT = 0.03
+_DENSITY_WEIGHT = 0.05
+_LOCAL_VOL_WEIGHT = 0.02
 _TAIL_WEIGHT = 3000.0
 _LEAST_HOLD = 0.03
 
+_MIDDLE_STIFFNESS = 40.0  # so that the small step from puts to calls adds no peak to the density
 _WING = 3.5  # past this z, a slope is penalised far more than a bend, so that the wings level off
 _LOW_PRICE = 0.03  # below this share of the forward, g tends to fall as 1/|z| and not as e^z
 _LEAST_PRICE = 1e-3  # of the forward: nearer to zero, the splines lose their precision
@@ -51,12 +52,13 @@ _LOCAL_TAIL_RISE = _local(spline.TAIL_EXCESS, _PIECE[_EDGES]) / spline.MILLS_RAT
 
 
 def _roughness(z: Floats) -> Floats:
-    """R such that u·R·u approximates ∫ u″² + (1 + (z / _WING)⁸)·u′² dz, for values u at `z`."""
+    """R such that u·R·u is about ∫ stiffness·u″² + tension·u′² dz, for values u at `z`."""
     gaps, middles = np.diff(z), (z[1:] + z[:-1]) / 2
     first = np.diff(np.eye(len(z)), axis=0) / gaps[:, None]
     second = np.diff(first, axis=0) / np.diff(middles)[:, None]
     tension = gaps * (1 + (middles / _WING) ** 8)
-    return np.asarray(first.T * tension @ first + second.T * np.diff(middles) @ second)
+    stiffness = np.diff(middles) * (1 + _MIDDLE_STIFFNESS * np.exp(-(z[1:-1] ** 2)))
+    return np.asarray(first.T * tension @ first + second.T * stiffness @ second)
 
 
 _DENSITY_ROUGHNESS, _STEP_ROUGHNESS = _roughness(POINTS), _roughness(CENTRES)

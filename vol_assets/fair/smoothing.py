@@ -19,7 +19,9 @@ _FIRST_PULL = 3  # the step from which quotes near or past their bid or ask are 
 _FIRST_SMOOTHING, _FIRST_TOLERANCE, _EASING = 60.0, 30.0, 3.0
 
 # Errors are in half-spreads.
-_NEAR_EDGE = 0.8
+_NEAR_EDGE = 0.82
+_CLEAN = 0.07  # an expiry with errors of about this size counts for up to _MOST_TRUST more
+_MOST_TRUST = 10.0
 _MOST_PULL = 50.0
 _OUTLIER = 3.0
 _SETTLED = 0.03  # the prices' last move, as a root mean square
@@ -84,9 +86,12 @@ def smooth(quotes: Quotes, maturities: Floats) -> SmoothFit:
         last, squared = found, (found - quotes.price) ** 2 * precision
         if step >= _FIRST_PULL:
             pull = _pull_harder(pull, squared)
-        squared /= (_OUTLIER * max(1.0, _FIRST_TOLERANCE / _EASING**step)) ** 2
-        trust = np.exp(-by_expiry(np.log1p(squared)))  # of an expiry as a whole
-        weight = precision * _robust(pull, squared) * trust[expiry]
+        relative = squared / (_OUTLIER * max(1.0, _FIRST_TOLERANCE / _EASING**step)) ** 2
+        # An expiry counts for less if most of it is missed, and for more if its mids lie on a
+        # smile much more closely than their spreads suggest.
+        trust = np.exp(-by_expiry(np.log1p(relative)))
+        trust *= 1 + _MOST_TRUST / (1 + by_expiry(squared) / _CLEAN**2)
+        weight = precision * _robust(pull, relative) * trust[expiry]
     return SmoothFit(coefficients, shape, prices, weight, bounds)
 
 
