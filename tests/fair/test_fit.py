@@ -117,17 +117,28 @@ def test_tick_noise_leaves_one_peak_in_the_density():
         assert np.abs(np.diff(density)).sum() < 2.02 * density.max()
 
 
+any_params = st.builds(
+    HestonParams,
+    kappa=st.floats(0.5, 10),
+    theta=st.floats(0.01, 0.8),
+    xi=st.floats(0.1, 3),
+    rho=st.floats(-0.95, 0.5),
+    v0=st.floats(0.005, 1.2),
+)
+any_days = st.lists(st.integers(1, 1100), min_size=1, max_size=8, unique=True)
+
+
+@settings(max_examples=40)
+@given(params=any_params, days=any_days, strikes=st.integers(5, 40))
+def test_quotes_that_are_free_of_arbitrage_are_fitted(params, days, strikes):
+    quotes = on_ticks(quotes_from(heston(params), days, strikes, (-2.5, 1.5), 10), 2e-5)
+    assert score(fit_distribution(quotes), quotes)[1].mean() >= 0.95
+
+
 @settings(max_examples=40)
 @given(
-    params=st.builds(
-        HestonParams,
-        kappa=st.floats(0.5, 10),
-        theta=st.floats(0.01, 0.8),
-        xi=st.floats(0.1, 3),
-        rho=st.floats(-0.95, 0.5),
-        v0=st.floats(0.005, 1.2),
-    ),
-    days=st.lists(st.integers(1, 1100), min_size=1, max_size=8, unique=True),
+    params=any_params,
+    days=any_days,
     strikes=st.integers(2, 40),
     half_spread_bp=st.sampled_from([0, 3, 100]),
     noise=st.sampled_from([0.001, 0.02, 0.2]),

@@ -100,7 +100,10 @@ class Shape:
         step = np.maximum(step, 0.3 * self._flat_step)
         g = np.maximum(np.exp(vol * POINTS - 0.5 * vol**2), _LEAST_PRICE)
         self.g, self.rises = Positive.of(g), Positive.of(vol * _damped(g))
-        self.steps = Positive.of(step * _damped(g)[:, _NEAREST_POINT])
+        # In Black's model ∂s/∂σ is g, which is averaged here over each step in σ.
+        along = vol[..., None] - step[..., None] * np.linspace(0.05, 0.95, 10)
+        mean_g = np.exp(along * CENTRES[:, None] - 0.5 * along**2).mean(axis=2)
+        self.steps = Positive.of(step * mean_g)
         self._start = SIZE * np.arange(len(maturities))[:, None] + _PIECE
 
     @property
@@ -129,10 +132,10 @@ class Shape:
             weight * _DENSITY_WEIGHT * _DENSITY_ROUGHNESS,
         )
 
-        # ln g at each B-spline's centre, halfway through the step.
+        # ln g at each B-spline's centre, averaged with the expiry before.
         beyond = CENTRES - POINTS[_NEAREST_POINT]
-        log_g = 0.5 * (log_g[:, _NEAREST_POINT] + (rises * per_g)[:, _NEAREST_POINT] * beyond)
-        log_g[1:] = log_g[1:] + log_g[:-1]
+        log_g = log_g[:, _NEAREST_POINT] + (rises * per_g)[:, _NEAREST_POINT] * beyond
+        log_g = np.logaddexp(log_g, np.vstack([np.zeros(SIZE), log_g[:-1]]))
         roughness = weight * _LOCAL_VOL_WEIGHT * _STEP_ROUGHNESS
         equations.add_steps(steps, np.log(steps) - log_g, roughness, self.steps.hold)
         self._join_tails(equations)
