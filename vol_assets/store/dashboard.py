@@ -1,6 +1,7 @@
 """What the dashboard reads. Every query is bounded by a number of rows or a list of surfaces."""
 
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 import pyarrow as pa
@@ -47,7 +48,7 @@ WITH events AS (
         {{'after': after_date::VARCHAR, 'expiry': by_expiry::VARCHAR, 'move': implied_move}}
         ORDER BY rank
     ) AS events
-    FROM implied_events GROUP BY ALL
+    FROM implied_events WHERE trade_date >= ? GROUP BY ALL
 ), heston_pp AS (
     SELECT surface_id, maturities, displacement
     FROM heston_pp_calibrations SEMI JOIN ({_NEWEST_HESTON_PP}) USING (calibration_id)
@@ -105,9 +106,9 @@ def read_quotes(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> pa.Table:
     return _table(db, _QUOTES.format(among(surface_ids)))
 
 
-def read_surface_notes(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> pa.Table:
-    """For each surface: what cleaning reported, Heston++'s displacement and its events."""
-    return _table(db, f"{_SURFACES} WHERE {among(surface_ids)}")
+def read_surface_notes(db: DuckDBPyConnection, surface_ids: Sequence[int], first: date) -> pa.Table:
+    """Cleaning's counts, and Heston++'s displacement and events, of surfaces from `first` on."""
+    return _table(db, f"{_SURFACES} WHERE {among(surface_ids)}", first)
 
 
 def read_book_tables(db: DuckDBPyConnection, most_positions: int) -> dict[str, pa.Table] | None:

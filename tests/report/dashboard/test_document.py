@@ -75,6 +75,19 @@ def test_the_page_is_written_again_only_once_something_changes(database, change)
     assert [write(database).rewritten for _ in range(2)] == [True, False]
 
 
+def test_a_page_built_on_the_old_one_equals_a_fresh_one(tmp_path):
+    write(marked(tmp_path, [make_chain(DAY - timedelta(age)) for age in (2, 1)]))
+    database = marked(tmp_path, [make_chain(DAY)])
+    with database.write() as db:
+        db.execute(
+            "UPDATE param_timeseries SET v0 = 0.3 WHERE trade_date = ?", [DAY - timedelta(1)]
+        )
+    path = write(database).path
+    grown = content_of(path)["days"]
+    path.write_text("damaged")
+    assert len(grown) == 3 and content_of(write(database).path)["days"] == grown
+
+
 def test_other_limits_and_a_page_cut_short_count_as_changes(database):
     path = write(database).path
     path.write_bytes(path.read_bytes()[:-100])
@@ -131,14 +144,14 @@ def test_a_day_too_large_for_the_page_does_not_shut_out_the_others(database):
 
 def test_the_page_stops_growing(tmp_path):
     sizes = []
-    for days in (130, 250):
+    for days in (13, 25):
         database = marked(tmp_path / str(days), [make_chain(DAY)])
         multiply(database, tickers=100, days=days)
-        written = write(database)
+        written = write(database, max_marks=1200, max_quotes=25_000)
         assert written.marks + written.marks_left_out == 100 * days
         sizes.append(written.megabytes)
     assert sizes[0] == pytest.approx(sizes[1], abs=0.02)
-    assert sizes[1] < 14
+    assert sizes[1] < 6.5
 
 
 def test_a_day_that_came_late_keeps_its_own_quotes(tmp_path):

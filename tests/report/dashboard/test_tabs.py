@@ -54,6 +54,13 @@ def visit(opened):
     assert opened.problems == []
 
 
+@pytest.fixture
+def flat(browser, database):
+    """A visit of its own, without WebGL, for a test that loads the page again and again."""
+    with visiting(browser, write(database).path) as visit:
+        yield visit
+
+
 def stored_quotes(database, mark):
     with database.read() as db:
         return read_implied_vols(db, mark.ticker, mark.trade_date)
@@ -195,8 +202,8 @@ def test_each_models_history_has_its_bands(visit, database, marks):
         assert tops == pytest.approx(list(fits.xi + 2 * fits.xi_se))
 
 
-def test_back_forward_and_reload_keep_pickers_and_numbers_together(visit, database, marks):
-    page = visit.page
+def test_back_forward_and_reload_keep_pickers_and_numbers_together(flat, database, marks):
+    visit, page = flat, flat.page
 
     def assert_at(mark):
         visit.settle()
@@ -219,13 +226,11 @@ def test_back_forward_and_reload_keep_pickers_and_numbers_together(visit, databa
     visit.select("#day", label=str(DAYS[3]))
     assert page.url.endswith(f"#/market?ticker=XSP&day={DAYS[3]}")
     visit.select("#ticker", label="SPX")
-    for move, mark in (
-        (page.go_back, marks.iloc[3]),
-        (page.go_forward, spx),
-        (leave_and_return, spx),
-    ):
+    for move, mark in (page.go_back, marks.iloc[3]), (page.go_forward, spx):
         move()
         assert_at(mark)
+    leave_and_return()
+    assert_at(spx)
     page.go_back()
     page.reload()
     assert_at(marks.iloc[3])

@@ -36,10 +36,8 @@ def stored_content(selection: Selection) -> dict[str, Any]:
     }
 
 
-def derived_content(
-    selection: Selection, days: Sequence[QuotedDay], weights: Weights
-) -> dict[str, Any]:
-    """The part that takes computing."""
+def derived_content(selection: Selection, weights: Weights) -> dict[str, Any]:
+    """The part that follows from the latest days and the network."""
     marks = selection.marks
     latest = marks.filter(marks["age"].to_numpy() == 1).select(["ticker", "trade_date"]).to_pylist()
     return {
@@ -47,7 +45,6 @@ def derived_content(
         "weights": weights.model_dump(mode="json", include={"fingerprint", "domain", "layers"}),
         "strike_range": [Z_LOW, Z_HIGH],
         "next_close": {m["ticker"]: _next_close(m["trade_date"]).isoformat() for m in latest},
-        "days": {f"{day.mark['trade_date']} {day.mark['ticker']}": _day(day) for day in days},
         "regimes": [{**asdict(day.params), "regime": day.regime} for day in simulate_market()],
     }
 
@@ -71,7 +68,8 @@ def _problems(reasons: Sequence[str]) -> dict[str, Any]:
     return {"total": len(reasons), "listed": [shorten(why) for why in reasons[:_LISTED_PROBLEMS]]}
 
 
-def _day(day: QuotedDay) -> dict[str, Any]:
+def day_content(day: QuotedDay) -> dict[str, Any]:
+    """What only a day that brings its quotes has."""
     mark = day.mark
     return {
         "dropped": json.loads(mark["dropped"]),

@@ -1,4 +1,4 @@
-"""Putting the page together, and writing it unless it would show the same again."""
+"""Putting the page together. Only what has changed since the old page is computed again."""
 
 import base64
 import hashlib
@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock
 
 from vol_assets.atomic import atomic_path
-from vol_assets.report.dashboard.content import derived_content, stored_content
+from vol_assets.report.dashboard.content import day_content, derived_content, stored_content
 from vol_assets.report.dashboard.selection import Limits, Selection, read_days, select
 from vol_assets.report.page import CONTENT_POLICY, CSS_VARIABLES, plotly_script, script_json
 from vol_assets.store.database import Database
@@ -21,7 +21,9 @@ from vol_assets.surrogate.weights import Weights
 DASHBOARD_FILE = "dashboard.html"
 
 _SOURCES = Path(__file__).parent
+_SOURCE_SUFFIXES = ".py", ".sql", ".js", ".css", ".html"
 _HEAD_BYTES, _END = 1000, b"</html>\n"
+_CONTENT = b'<script type="application/json" id="content">'
 
 
 @dataclass(frozen=True)
@@ -51,31 +53,51 @@ def write_dashboard(
     with FileLock(path.with_name(f".{path.name}.lock")):
         for leftover in path.parent.glob(f".{path.name}.*.tmp"):  # of a killed run
             leftover.unlink()
+        code = _code_digest()
         with database.read() as db:
             selection = select(db, limits)
+            marks = selection.quoted.drop_columns("age").to_pylist()
+            # A stored surface's quotes never change, and a new fit changes its mark's row.
+            digests = {mark["surface_id"]: _digest(code, mark) for mark in marks}
             content = stored_content(selection)
-            stamp = _stamp(selection, content, weights)
+            stamp = _digest(code, content, digests, weights.fingerprint)
             if _is_whole_with(path, stamp):
                 return _summary(path, selection, rewritten=False)
-            days = read_days(db, selection)
-        content |= derived_content(selection, days, weights)
+            days = _days_in(path)
+            fresh = read_days(db, [m for m in marks if digests[m["surface_id"]] not in days])
+        for day in fresh:
+            digest = digests[day.mark["surface_id"]]
+            days[digest] = day_content(day) | {"digest": digest}
+        content["days"] = {
+            f"{mark['trade_date']} {mark['ticker']}": days[digests[mark["surface_id"]]]
+            for mark in marks
+        }
+        content |= derived_content(selection, weights)
         content["built_at"] = datetime.now(UTC).isoformat(timespec="seconds")
         with atomic_path(path) as scratch:
             scratch.write_bytes(_render(content, stamp))
         return _summary(path, selection, rewritten=True)
 
 
-def _stamp(selection: Selection, content: dict[str, Any], weights: Weights) -> str:
-    """A tag with a hash of the page's data and code. A stored surface's quotes never change."""
-    quoted = selection.quoted.select(["snapshot_id", "surface_id"]).to_pydict()
-    plotly_size = plotly_script().stat().st_size
-    digest = hashlib.sha256(
-        json.dumps([content, quoted, weights.fingerprint, plotly_size]).encode()
-    )
-    for source in sorted(_SOURCES.parent.rglob("*")):
-        if source.suffix in (".py", ".js", ".css", ".html"):
-            digest.update(source.read_bytes())
-    return f'<meta name="digest" content="{digest.hexdigest()}">'
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def _code_digest() -> str:
+    """Changes with any source file of the package, since the pricers too shape the page."""
+    package = _SOURCES.parents[1]
+    sources = [path for path in package.rglob("*.*") if path.suffix in _SOURCE_SUFFIXES]
+    files = (path.stat() for path in [*sorted(sources), plotly_script()])
+    return _digest([(status.st_size, status.st_mtime_ns) for status in files])
+
+
+def _days_in(path: Path) -> dict[str, dict[str, Any]]:
+    """An old page's days by digest. Empty if the page is absent, damaged or of another layout."""
+    try:
+        text = path.read_bytes().partition(_CONTENT)[2].partition(b"</script>")[0]
+        return {day["digest"]: day for day in json.loads(text)["days"].values()}
+    except (OSError, ValueError, KeyError):
+        return {}
 
 
 def _is_whole_with(path: Path, stamp: str) -> bool:

@@ -80,14 +80,16 @@ def select(db: DuckDBPyConnection, limits: Limits) -> Selection:
     )
 
 
-def read_days(db: DuckDBPyConnection, selection: Selection) -> list[QuotedDay]:
-    marks = {mark["surface_id"]: mark for mark in selection.quoted.to_pylist()}
+def read_days(db: DuckDBPyConnection, rows: list[dict[str, Any]]) -> list[QuotedDay]:
+    """The quotes and fair surfaces behind some rows of the marks."""
+    marks = {mark["surface_id"]: mark for mark in rows}
     if not marks:
         return []
     quotes, fair = dashboard.read_quotes(db, list(marks)), read_fair_surfaces(db, list(marks))
     owners = quotes["surface_id"].to_numpy()
     days = []
-    for notes in dashboard.read_surface_notes(db, list(marks)).to_pylist():
+    first = min(mark["trade_date"] for mark in rows)
+    for notes in dashboard.read_surface_notes(db, list(marks), first).to_pylist():
         mark = marks[notes["surface_id"]]
         start, end = np.searchsorted(owners, [mark["surface_id"], mark["surface_id"] + 1])
         days.append(QuotedDay(mark | notes, quotes[start:end], fair.get(mark["surface_id"])))

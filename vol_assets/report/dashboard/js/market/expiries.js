@@ -52,7 +52,9 @@ export function assignExpiries(pickers) {
   const rules = [
     ({ chosen }) => smilesOf(chosenMark).find((smile) => smile.key === chosen),
     ({ smile: last, days }) =>
-      [...free].find((smile) => smile.key === last?.key && distance(smile, days) < FARTHEST_DRIFT),
+      smilesOf(chosenMark).find(
+        (smile) => smile.key === last?.key && distance(smile, days) < FARTHEST_DRIFT,
+      ),
     ({ days }) => {
       const cost = (smile) => distance(smile, days) + (dayBefore(smile) ? 0 : NEW_LISTING_COST);
       return [...free].sort((a, b) => cost(a) - cost(b))[0];

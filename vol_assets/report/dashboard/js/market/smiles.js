@@ -10,7 +10,7 @@ import { PERCENT_AXIS, STRIKE_AXIS, band, colour, curve, dots, draw, rule } from
 const VIEWS = { vol: "Vol", misfit: "Less the mid, bp" };
 
 let view = "vol";
-let opened; // the expiry and strike that the reader came from, in the heatmap
+let opened; // the plot, expiry and strike that the reader came from, in the heatmap
 
 const panels = [14, 30, 91, 182, 365, 730].map((days, i) => {
   const picker = new ExpiryPicker(`Expiry of smile ${i + 1}`, days, () => drawSmile(panels[i]));
@@ -68,10 +68,11 @@ function drawSmile({ picker: { smile }, note, plot }) {
   for (const [name, { label, tone }] of Object.entries(MODELS).reverse())
     if (smile[name] && keys[name].isOn()) traces.push(curve(label, x, scaled(smile[name]), tone));
 
-  const marked = opened?.key === smile.key && opened.strike;
+  const isOpened = opened?.plot === plot && opened.key === smile.key;
+  const marked = isOpened && opened.strike;
   const shapes = [rule(smile.forward), ...(marked ? [rule(marked, "yellow", 1)] : [])];
   note.textContent = marked ? `strike ${strikeText(marked)}` : `forward ${fixed(smile.forward, 2)}`;
-  plot.parentElement.classList.toggle("opened", opened?.key === smile.key);
+  plot.parentElement.classList.toggle("opened", isOpened);
   draw(plot, `The smile of ${smile.expiry}: bid and ask vols against the fits`, traces, {
     hovermode: "x",
     xaxis: STRIKE_AXIS,
@@ -92,7 +93,7 @@ export function openSmile(smile, strike) {
   const gap = ({ picker }) =>
     picker.smile === smile ? -1 : distance(picker.smile, 365 * smile.maturity);
   const [panel] = panels.filter(({ picker }) => picker.smile).sort((a, b) => gap(a) - gap(b));
-  opened = { key: smile.key, strike };
+  opened = { plot: panel.plot, key: smile.key, strike };
   panel.picker.choose(smile);
   drawAll();
   panel.picker.node.focus({ preventScroll: true });
