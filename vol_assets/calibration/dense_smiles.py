@@ -76,10 +76,11 @@ def _read(
             store(terms, (j, 0), term)
             before, term = term, 2.0 * position * term - before
         for row in range(len(values)):
-            value = splat(0.0)
-            for j in range(n):
-                value += load(terms, (j, 0)) * series[row, j]
-            store(out, (row, i), value)
+            even = odd = splat(0.0)  # two sums keep the processor busier than one
+            for j in range(0, n, 2):
+                even += load(terms, (j, 0)) * series[row, np.uint64(j)]
+                odd += load(terms, (j + 1, 0)) * series[row, np.uint64(j + 1)]
+            store(out, (row, i), even + odd)
     return True
 
 

@@ -90,12 +90,12 @@ def promised_gain(cost: float, change: float) -> float:
 
 
 @kernel
-def _joins(point: Point, known: Floats) -> bool:
+def _joins(x: Floats, cost: float, known: Floats) -> bool:
     for other in range(len(known)):
         distance = 0.0
         for a in range(N_PARAMS):
-            distance = max(distance, abs(point.x[a] - known[other, a]))
-        if distance < _SAME_PLACE and point.cost >= known[other, N_PARAMS]:
+            distance = max(distance, abs(x[a] - known[other, a]))
+        if distance < _SAME_PLACE and cost >= known[other, N_PARAMS]:
             return True
     return False
 
@@ -112,7 +112,7 @@ def minimise(
 ) -> Solution:
     """Stop when the promised gain is under `tolerance` of the cost, or at `limit` evaluations.
 
-    Also stop on coming near, and doing no better than, a row of `known`: a minimum's x and cost.
+    Also stop before a step to near a row of `known`, a minimum's x and cost, that does no better.
     `curvature` is updated in place.
     """
     derivatives = limit > 0  # not a literal, for which numba would compile `evaluate` again
@@ -124,15 +124,12 @@ def minimise(
                 stop = NO_PROGRESS
                 break
             earlier = point.cost
-        if _joins(point, known):
-            stop = JOINED
-            break
         hessian = _hessian(point.gram, curvature)
         step, length, change = best_step(problem, point.x, point.gradient, hessian, MAX_RADIUS)
         promised = promised_gain(point.cost, change)
         enough = tolerance * point.cost + problem.resolution
         if promised <= enough:
-            stop = CONVERGED
+            stop = JOINED if _joins(point.x, point.cost, known) else CONVERGED
             break
         last = promised <= _LAST_GAIN * enough and length <= min(radius, _LAST_LENGTH)
         if length > radius:
@@ -141,16 +138,20 @@ def minimise(
         if radius < _MIN_RADIUS or promised <= 0.01 * problem.resolution:
             stop = NO_PROGRESS
             break
-        trial = evaluate(problem, quotes, _moved(problem, point.x, step), not last)
+        x = _moved(problem, point.x, step)
+        if _joins(x, point.cost - promised, known):
+            stop = JOINED
+            break
+        trial = evaluate(problem, quotes, x, not last)
         gain, evaluations = point.cost - trial.cost, evaluations + 1
         # The parabola through what was promised and what was gained shows how much is left.
         if last and gain > 0 and (gain - promised) ** 2 <= enough * (2 * promised - gain):
-            x, rmse, cost, _, _, rows, in_range = trial
+            _, rmse, cost, _, _, rows, in_range = trial
             point = Point(x, rmse, cost, point.gradient, point.gram, rows, in_range)
             stop = CONVERGED
             break
         if last:
-            trial, evaluations = evaluate(problem, quotes, trial.x, derivatives), evaluations + 1
+            trial, evaluations = evaluate(problem, quotes, x, derivatives), evaluations + 1
             gain = point.cost - trial.cost
         _learn(curvature, point, trial)
         if gain > 0:
