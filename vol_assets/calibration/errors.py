@@ -56,10 +56,8 @@ def _jacobian(problem: Problem, quotes: Quotes, point: Point) -> Floats:
     before = np.append(0, problem.knots)[:-1]
     way = np.clip((quotes.maturities[:, None] - before) / (problem.knots - before), 0, 1)
     slopes = np.hstack([np.tile(to_params(point.x)[1], (len(way), 1)), way * problem.variances])
-    jacobian, rows = (
-        np.repeat(slopes, np.diff(quotes.starts), 0),
-        point.rows * np.sqrt(quotes.weight),
-    )
+    jacobian = np.repeat(slopes, np.diff(quotes.starts), axis=0)
+    rows = point.rows * np.sqrt(quotes.weight)
     jacobian[:, :N_PARAMS] *= rows[1 : 1 + N_PARAMS].T
     jacobian[:, N_PARAMS:] *= rows[-1][:, None]
     return jacobian
