@@ -3,6 +3,8 @@
 import os
 from itertools import count
 
+import pytest
+
 from tests.daily.synthetic import LOG, write_chain
 from vol_assets.daily.folder import capture_folder
 from vol_assets.daily.load import load_archive
@@ -57,4 +59,8 @@ class Inbox:
     def assert_the_archive_gives_the_same(self):
         with Database.in_folder(self.data.parent / "rebuilt").write() as db:
             load_archive(db, self.archive, LOG)
-            assert db.execute(BEST).fetchall() == self.sql(BEST)
+            rebuilt = db.execute(BEST).fetchall()
+        # A released database keeps the implied spots that the release found.
+        assert rebuilt == [
+            (*row, spot and pytest.approx(spot, rel=1e-3)) for *row, spot in self.sql(BEST)
+        ]

@@ -30,6 +30,15 @@ def test_a_chain_that_repeats_an_earlier_day_is_that_day(inbox, step):
     assert inbox.warnings == ""
 
 
+def test_a_repeat_that_is_restored_is_its_own_day(inbox):
+    inbox.save("a.csv", relabelled(make_chain(TUE), MON))
+    inbox.take("b.csv", make_chain(TUE))
+    ids = [inbox.best()[MON], make_chain(TUE).snapshot_id]
+    rows = pd.DataFrame({"snapshot_id": ids, "withdrawn": [True, False], "reason": ""})
+    inbox.archive.append("withdrawals", rows)
+    assert (inbox.run().best(), inbox.warnings) == ({TUE: ids[1]}, "")
+
+
 def test_a_quiet_day_on_which_few_quotes_moved_is_a_day(inbox):
     chain = make_chain(MON)
     moved = chain.quotes.assign(ask=chain.quotes["ask"] + 0.01 * (chain.quotes.index % 20 == 0))

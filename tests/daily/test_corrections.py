@@ -63,6 +63,19 @@ def test_a_corrected_date_moves_the_day(inbox, labels):
     inbox.assert_the_archive_gives_the_same()
 
 
+def test_a_corrected_date_gives_back_the_day_that_the_wrong_one_took(inbox):
+    tuesday = make_chain(TUE)
+    for chain in GOOD, relabelled(tuesday, MON), tuesday:
+        inbox.take("latest.csv", chain)
+    assert inbox.best() == {MON: GOOD.snapshot_id, TUE: tuesday.snapshot_id}
+    for chain in (
+        expiries_of(tuesday, 0, 1, 2, 4),
+        relabelled(expiries_of(tuesday, 0, 1, 2, 4), WED),
+    ):
+        inbox.take("latest.csv", chain)
+    assert list(inbox.best()) == [MON, WED]
+
+
 def test_a_stale_download_over_the_last_one_is_no_corrected_date(inbox):
     for chain in GOOD, make_chain(TUE), relabelled(make_chain(TUE), WED):
         inbox.take("latest.csv", chain)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from logging import Logger
 
 from vol_assets.daily.progress import BAD_DATA, reason
@@ -9,6 +10,8 @@ from vol_assets.market.symbols import bare_ticker, parse_root
 from vol_assets.sources.files import printable
 from vol_assets.sources.protocol import Source
 from vol_assets.store.archive import Archive
+
+RECENT = timedelta(days=30)  # how long a warning stays in view
 
 
 @dataclass

@@ -4,10 +4,12 @@ The decisions go to the journal `replacements`. Nothing leaves the archive.
 """
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import pandas as pd
@@ -39,6 +41,36 @@ class _Statement(NamedTuple):
         return cls(chain.spot, chain.quote_time, chain.is_close)
 
 
+class _History:
+    """What a file gave, indexed once, since one file can hold years of many tickers."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self.file = file
+        self.stood = set(file.snapshots.values())  # before this run
+        self.gave = dict.fromkeys(file.gave)
+        self.by_day: dict[tuple[str, date], list[str]] = defaultdict(list)
+        for name in file.gave:
+            self.by_day[ChainName.parse(name)[:2]].append(name)
+
+    @cached_property
+    def standing(self) -> set[str]:
+        """Read this, and `left`, only once every part has been placed."""
+        return {name for part, name in self.file.snapshots.items() if part in self.file.parts}
+
+    @cached_property
+    def left(self) -> dict[str, list[str]]:
+        """By ticker, the snapshots of its last version on days that it no longer gives."""
+        days, left = {ChainName.parse(name)[:2] for name in self.standing}, defaultdict(list)
+        for name in sorted(self.stood):
+            if (old := ChainName.parse(name))[:2] not in days:
+                left[old.ticker].append(name)
+        return left
+
+    def add(self, name: str) -> None:
+        self.gave.pop(name, None)
+        self.gave[name] = None
+
+
 def settle(
     files: list[SourceFile], joined: dict[str, list[str]], archive: Archive, capture: Capture
 ) -> bool:
@@ -53,19 +85,16 @@ def settle(
                 placed.append((settlement.place(members, group), members))
     for name, members in placed:
         with suppress(StoreError):
-            settlement.replace_earlier(name, [file for file, _ in members])
+            settlement.replace_earlier(name, [settlement.history(file) for file, _ in members])
     if settlement.rows:
         rows = [(id_, *row) for id_, row in settlement.rows.items()]
         archive.append("replacements", pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS))
-    for name, members in placed:
-        for file, _ in members:
-            file.gave = [*(earlier for earlier in file.gave if earlier != name), name]
-    changed = [file for file in files if file.changed]
-    for file in changed:
-        file.rolls_over |= any(snapshot_id_in(n) not in settlement.rows for n in _left(file))
+    for history in settlement.histories.values():
+        file, left = history.file, [name for names in history.left.values() for name in names]
+        file.rolls_over |= any(snapshot_id_in(name) not in settlement.rows for name in left)
         file.snapshots = {part: n for part, n in file.snapshots.items() if part in file.parts}
-        file.changed = []
-    return bool(changed or placed)
+        file.gave, file.changed = list(history.gave), []
+    return bool(settlement.histories)
 
 
 def _groups(files: list[SourceFile]) -> Iterator[tuple[Group, list[_Member]]]:
@@ -90,34 +119,32 @@ def _groups(files: list[SourceFile]) -> Iterator[tuple[Group, list[_Member]]]:
             yield group, own_members
 
 
-def _left(file: SourceFile) -> list[str]:
-    """The snapshots of the file's last version, on days that it no longer gives."""
-    dropped = [name for part, name in file.snapshots.items() if part not in file.parts]
-    kept = (name for part, name in file.snapshots.items() if part in file.parts)
-    days = {ChainName.parse(name)[:2] for name in kept} if dropped else set()
-    return [name for name in dropped if ChainName.parse(name)[:2] not in days]
-
-
 @dataclass
 class _Settlement:
     joined: dict[str, list[str]]
     archive: Archive
     capture: Capture
     rows: dict[str, tuple[_Reason | None, str | None, int | None]] = field(default_factory=dict)
+    histories: dict[int, _History] = field(default_factory=dict)
     _hashes: dict[str, Hashes] = field(default_factory=dict)
+
+    def history(self, file: SourceFile) -> _History:
+        if id(file) not in self.histories:
+            self.histories[id(file)] = _History(file)
+        return self.histories[id(file)]
 
     def refuse(self, members: list[_Member], why: str) -> None:
         for file, name in members:
             file.unplaced[name] = why
-            if name not in file.gave:
+            if name not in self.history(file).gave:
                 self.rows[snapshot_id_in(name)] = "undated", None, None
-                file.gave.append(name)
+                self.history(file).add(name)
 
     def place(self, members: list[_Member], group: Group) -> str:
         """Archive the snapshot that the members make, if need be, and give its name."""
         parts = [name for _, name in members]
         day = ChainName.parse(parts[0]).ticker, group.trade_date
-        has_past = any(_of_day(file.gave, *day) for file, _ in members)
+        has_past = any(day in self.history(file).by_day for file, _ in members)
         name, (outline, spot) = parts[0], members[0][0].parts[parts[0]]
         statement = _Statement(spot, outline.quote_time, outline.is_close)
         if len(members) > 1 or (has_past and _is_restated(name, statement, self.archive)):
@@ -130,63 +157,71 @@ class _Settlement:
         for file, part in members:
             if snapshot_id_in(part) != snapshot_id_in(name):
                 self._replace(part, name, "piece" if len(members) > 1 else "re-saved")
-            if name in file.gave and name not in file.snapshots.values():
+            history = self.history(file)
+            if name in history.gave and name not in history.stood:
                 self._reinstate(name)
-            if (before := file.snapshots.get(part, name)) != name:
-                file.snapshots[before] = before  # for `replace_earlier` to find
+            history.add(name)
             file.snapshots[part] = name
             file.unplaced.pop(part, None)
         return name
 
-    def replace_earlier(self, name: str, files: list[SourceFile]) -> None:
+    def replace_earlier(self, name: str, histories: list[_History]) -> None:
         """Let a snapshot replace what its files gave for its day, or gave under another date."""
-        new, parts = ChainName.parse(name), set(self.joined.get(name, [name]))
-        standing = {n for f in files for part, n in f.snapshots.items() if part in f.parts}
-        same_day = [n for f in files for n in _of_day(f.gave, *new[:2]) if n not in standing]
-        left = {n: file for file in files for n in _left(file) if n not in standing}
-        left = {n: file for n, file in left.items() if ChainName.parse(n).ticker == new.ticker}
-        if not (same_day or left):
+        new = ChainName.parse(name)
+        earlier = [old for history in histories for old in history.by_day.get(new[:2], [])]
+        earlier = [old for old in earlier if not any(old in h.standing for h in histories)]
+        left = {old: history for history in histories for old in history.left.get(new.ticker, [])}
+        if not (earlier or left) or refusal(chain := self.archive.read_chain(name)):
             return
-        chain = self.archive.read_chain(name)
-        if refusal(chain):
-            return
-        is_overnight = (
-            not chain.is_close
-            and chain.quote_time is not None
-            and chain.quote_time > session_close(chain.trade_date)
-        )
-        replaced = []
-        for back, old in enumerate(reversed(dict.fromkeys(same_day)), 1):
-            is_whole_against_piece = old in self.joined and name not in self.joined
-            if not is_whole_against_piece and not (is_overnight and ChainName.parse(old).is_close):
-                self._replace(old, name, "re-saved", back)
-                replaced.append(old)
-        del replaced[1:]  # the versions before the last were told of in their time
-        for old, file in left.items():
+        if name not in self.joined:  # one piece is no correction of the whole
+            earlier = [old for old in earlier if old not in self.joined]
+        if (
+            not new.is_close
+            and chain.quote_time
+            and chain.quote_time > session_close(new.trade_date)
+        ):
+            earlier = [old for old in earlier if not ChainName.parse(old).is_close]
+        for back, old in enumerate(reversed(dict.fromkeys(earlier)), 1):
+            self._replace(old, name, "re-saved", back)
+        replaced, parts = earlier[-1:], set(self.joined.get(name, [name]))
+        hashes = quote_hashes(chain)
+        for old, history in left.items():
             has_grown = parts.issuperset(self.joined.get(old, [old]))
-            if has_grown or self._is_redated(old, chain, file):
+            if has_grown or self._is_redated(old, chain, hashes, history.file):
                 self._replace(old, name, "redated")
+                if not has_grown:
+                    self._free_the_day(old, hashes, history)
                 replaced.append(old)
         for old in replaced:
             self._reinstate(name)
             self.capture.notes.append(_note(chain, name, ChainName.parse(old)))
 
-    def _is_redated(self, name: str, new: Chain, file: SourceFile) -> bool:
+    def _is_redated(self, name: str, new: Chain, hashes: Hashes, file: SourceFile) -> bool:
         """Whether the file's date was corrected, and this is no stale chain with a new label."""
-        if name not in self._hashes:
-            self._hashes[name] = quote_hashes(self.archive.read_chain(name))
-        before, now = self._hashes[name], quote_hashes(new)
-        if not same_prices(before, now):
+        if not same_prices(before := self._hashes_of(name), hashes):
             return False
         old = self.archive.read_header(name)
         if new.trade_date < old.trade_date:
             return True
+        quoted = session_close if new.is_close else session_open
         return (
             not file.rolls_over
-            and old.captured_at > session_open(new.trade_date)
+            and old.captured_at > quoted(new.trade_date)
             and self.archive.read_chain(name).quotes["expiry"].min() == new.quotes["expiry"].min()
-            and set(contracts(now).tolist()) <= set(contracts(before).tolist())
+            and set(contracts(hashes).tolist()) <= set(contracts(before).tolist())
         )
+
+    def _free_the_day(self, name: str, hashes: Hashes, history: _History) -> None:
+        """A misdated chain may have replaced the day's own, whose prices are unlike its."""
+        for old in reversed(history.by_day.get(ChainName.parse(name)[:2], [])):
+            if not same_prices(self._hashes_of(old), hashes, share=0.5):
+                self._reinstate(old)
+                return
+
+    def _hashes_of(self, name: str) -> Hashes:
+        if name not in self._hashes:
+            self._hashes[name] = quote_hashes(self.archive.read_chain(name))
+        return self._hashes[name]
 
     def _as_stated(self, file: SourceFile, name: str) -> Chain:
         """The archive has the quotes, but keeps what was stated with them the first time."""
@@ -206,10 +241,6 @@ class _Settlement:
 
     def _reinstate(self, name: str) -> None:
         self.rows[snapshot_id_in(name)] = None, None, None
-
-
-def _of_day(names: list[str], ticker: str, day: date) -> list[str]:
-    return [n for n in names if f"/{day}_" in n and ChainName.parse(n).ticker == ticker]
 
 
 def _is_restated(name: str, statement: _Statement, archive: Archive) -> bool:

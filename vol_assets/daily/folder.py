@@ -13,7 +13,7 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from filelock import FileLock
 
-from vol_assets.daily.capture import Capture, cause
+from vol_assets.daily.capture import RECENT, Capture, cause
 from vol_assets.daily.corrections import settle
 from vol_assets.daily.ledger import Ledger, Part, SourceFile, recover_history
 from vol_assets.daily.progress import BAD_DATA, with_progress
@@ -23,8 +23,6 @@ from vol_assets.sources.folder import Folder
 from vol_assets.store.archive import CHAINS, Archive, chain_name, encode_chain, snapshot_id_in
 from vol_assets.store.database import StoreError
 from vol_assets.workers import map_tasks
-
-RECENT = timedelta(days=30)  # how long a warning stays in view
 
 _SECONDS_BETWEEN_SAVES = 20  # the most reading that a killed run does again
 _LARGE_FILE_BYTES = 16_000_000  # may hold more days than should wait in memory
@@ -185,32 +183,32 @@ def _read_small(task: _Task) -> tuple[_Task, _Reading]:
     return task, reading
 
 
-def _chains(task: _Task, errors: list[str]) -> Iterator[tuple[Chain, _Task]]:
+def _chains(task: _Task, errors: list[str]) -> Iterator[tuple[Chain, datetime | None]]:
+    """Each chain of a file, with its time of capture unless it is archived already."""
     try:
         for chain in task.folder.chains(task.subject):
-            yield chain, task
+            is_known = task.archived and chain_name(chain) in task.archived
+            yield chain, None if is_known else task.captured_at
     except BAD_DATA as error:
         errors.append(cause(error, task.subject))
 
 
-def _encode(item: tuple[Chain, _Task]) -> _Encoded:
-    chain, task = item
-    name = chain_name(chain)
-    data = None if name in task.archived else encode_chain(chain, task.captured_at)
-    return name, Part.of(chain), data
+def _encode(item: tuple[Chain, datetime | None]) -> _Encoded:
+    chain, captured_at = item
+    return chain_name(chain), Part.of(chain), captured_at and encode_chain(chain, captured_at)
 
 
 def _archive(
     task: _Task, reading: _Reading, file: SourceFile, archive: Archive, capture: Capture
 ) -> None:
-    parts = {}
+    parts, gave = {}, set(file.gave)
     for name, part, data in reading.chains:
         parts[name] = part
         if data is None:
             continue
         if archive.add_encoded(name, data):
             capture.new += 1
-        elif name not in file.gave and not part.outline.is_piece and _is_copy(name, file, archive):
+        elif name not in gave and not part.outline.is_piece and _is_copy(name, file, archive):
             ticker, day = part.outline.ticker, part.outline.trade_date
             capture.notes.append(
                 f"{file.name} repeats {ticker} on {day}, snapshot {snapshot_id_in(name)}, "

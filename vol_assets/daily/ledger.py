@@ -95,7 +95,8 @@ def recover_history(files: list[SourceFile], archive: Archive) -> None:
         own = [name for _, name in named if name in file.parts or name not in held]
         file.gave = list(dict.fromkeys(own + file.gave))
         earlier = [name for name in file.gave if name not in file.parts]
-        file.snapshots = {name: name for name in [*earlier[-1:], *file.parts] if name in file.gave}
+        last = {*earlier[-1:], *file.parts}
+        file.snapshots = {name: name for name in file.gave if name in last}
         file.rolls_over = len({ChainName.parse(name).trade_date for name in earlier}) > 1
 
 

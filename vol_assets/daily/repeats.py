@@ -37,12 +37,12 @@ def contracts(hashes: Hashes) -> Hashes:
     return hashes >> _HALF
 
 
-def same_prices(one: Hashes, other: Hashes) -> bool:
+def same_prices(one: Hashes, other: Hashes, share: float = _SAME_SHARE) -> bool:
     """Whether most of the smaller chain's contracts are in the other, at the same bid and ask."""
     smaller, larger = sorted((one, other), key=len)
     shared = int(np.isin(contracts(smaller), contracts(larger)).sum())
     same = int(np.isin(smaller, larger).sum())
-    return 2 * shared > len(smaller) and same >= _SAME_SHARE * shared
+    return 2 * shared > len(smaller) and same >= share * shared
 
 
 def _hash(first: np.ndarray, second: np.ndarray) -> Hashes:

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily.capture import Capture
-from vol_assets.daily.folder import RECENT
+from vol_assets.daily.capture import RECENT, Capture
 from vol_assets.daily.inputs import STAND_IN, Update
 from vol_assets.daily.load import Load
 from vol_assets.daily.rates import RateUpdate
@@ -103,6 +102,7 @@ def _told(flaw: Flaw) -> str:
         "partial": f"{subject} is partial: {flaw.detail}. Its mark is flagged is_partial until "
         "the whole chain arrives, or you withdraw the snapshot",
         "repeat": f"{subject} repeats the prices of {flaw.detail}, so it is that day's chain and "
-        "gives no mark. Supply the day's own quotes, or correct the earlier file's date",
+        "gives no mark. Supply the day's own quotes. If these are, withdraw the earlier "
+        "snapshot and restore this one",
     }
     return printable(sentences[flaw.kind])

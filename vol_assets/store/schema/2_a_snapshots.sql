@@ -26,11 +26,13 @@ CREATE TABLE treasury_curve (
 );
 INSERT INTO treasury_curve SELECT rate_date, 0.25, rate, NULL FROM rates;
 
+-- Restoring a repeat says that it is its own day's chain after all.
 CREATE VIEW repeats AS
 SELECT snapshot_id, arg_min(original_id, (original_date, original_id)) AS original_id,
        min(original_date) AS original_date
 FROM same_prices
 WHERE original_id NOT IN (SELECT snapshot_id FROM replacements WHERE reason IS NOT NULL)
+  AND snapshot_id NOT IN (SELECT snapshot_id FROM withdrawals WHERE NOT withdrawn)
 GROUP BY snapshot_id;
 
 -- An older version of a file serves again only while the newer one can give no mark.
