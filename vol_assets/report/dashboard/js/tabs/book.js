@@ -97,6 +97,7 @@ function drawCauses(total) {
     connector: { line: { color: colour("muted", 0.5), width: 1 } },
   };
   draw(byId("causes"), "The P&L by cause", [steps], {
+    xaxis: { showgrid: false },
     yaxis: DOLLAR_AXIS,
     margin: { l: 48, r: 8, t: 22, b: 22 },
   });

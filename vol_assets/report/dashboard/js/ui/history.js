@@ -58,6 +58,15 @@ export function errorBand(rows, low, high, tone) {
   );
 }
 
+/** Plotly would give a lone value a range of ±1, which is ±100% on an axis of vols. */
+function loneRange(traces) {
+  const values = new Set(traces.flatMap(({ y }) => y).filter(Number.isFinite));
+  const [value] = values;
+  const margin = 0.1 * Math.abs(value);
+  const isLone = values.size === 1 && margin && traces[0].type !== "bar";
+  return isLone ? [value - margin, value + margin] : undefined;
+}
+
 /**
  * Fill the grid `id` with panels of { key, title, traces(rows), yaxis }, and `${id}-spans` with
  * buttons. Gives the function that draws rows, ascending by trade_date, with one day chosen.
@@ -94,6 +103,7 @@ export function addHistory(id, panels, openDay) {
       stressShade(iso(time(run[0]) - DAY_MS / 2), iso(time(run.at(-1)) + DAY_MS / 2)),
     );
     panels.forEach(({ title, traces, yaxis }, i) => {
+      const drawn = traces(shown).filter((trace) => trace.x.length);
       const layout = {
         hovermode: "x unified",
         dragmode: CAN_ZOOM && "zoom",
@@ -106,11 +116,10 @@ export function addHistory(id, panels, openDay) {
           hoverformat: "%Y-%m-%d",
           showgrid: false,
         },
-        yaxis: { hoverformat: ".4~g", ...yaxis },
+        yaxis: { hoverformat: ".4~g", ...yaxis, range: loneRange(drawn) },
         margin: { l: 42, r: 8, t: 8, b: 36 },
         shapes: [...spells, rule(day)],
       };
-      const drawn = traces(shown).filter((trace) => trace.x.length);
       draw(plots[i], `${title} over time`, drawn, layout, events);
     });
   }

@@ -2,6 +2,7 @@
 
 import { largest, sizes } from "model/numbers";
 import { content } from "ui/content";
+import { byId, element } from "ui/dom";
 
 const rootStyle = getComputedStyle(document.documentElement);
 
@@ -77,7 +78,7 @@ function drawNext() {
  * drawing stay: `onTap` gets the point, and `onZoom` the two ends of the horizontal axis.
  */
 export function draw(plot, label, traces, layout = {}, events = {}) {
-  if (!waiting.size) setTimeout(drawNext);
+  if (!waiting.size) requestAnimationFrame(() => setTimeout(drawNext));
   document.body.setAttribute("aria-busy", true);
   waiting.set(plot, [label, traces, layout, events]);
 }
@@ -111,6 +112,8 @@ function drawNow(plot, label, traces, { xaxis, yaxis, ...layout }, events) {
     yaxis: { ...AXIS, ...yaxis },
     ...layout,
   };
+  // Plotly takes long to start, so it waits until the page's numbers are on the screen.
+  if (!window.Plotly) document.head.append(element("script", {}, byId("plotly").textContent));
   const isNew = !plot.data;
   Plotly.react(plot, traces, full, CONFIG);
   if (isNew) listen(plot, events);
