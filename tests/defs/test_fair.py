@@ -105,7 +105,6 @@ def test_a_correction_a_withdrawal_and_a_rebuild_carry_through(marked):
     (marked.data / "vol.duckdb").unlink()
     result = marked.rebuild()
     assert result.success, error_text(result)
-    refresh(marked)
     check()
 
 

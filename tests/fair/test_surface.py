@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.integrate import simpson
 from scipy.optimize import brentq
+from scipy.stats import norm
 
 from tests.fair.quotes import quotes_from
 from vol_assets import (
@@ -16,6 +17,8 @@ from vol_assets import (
     heston_implied_vol,
     local_vol,
 )
+from vol_assets.fair import spline
+from vol_assets.fair.distribution import Distribution
 from vol_assets.fair.fit import fit_distribution, fit_fair_surface
 from vol_assets.fair.metrics import METRICS, TENOR_DAYS, constant_maturity_metrics
 from vol_assets.market.demo import DEMO_RATE, simulate_market
@@ -130,3 +133,13 @@ def test_the_metrics_are_hestons_own_and_missing_outside_the_expiries(fair):
             "variance_swap_vol": np.sqrt(PARAMS.theta + (PARAMS.v0 - PARAMS.theta) * decay),
         }
         assert found == pytest.approx(expected, abs=3e-4)
+
+
+def test_stored_coefficients_keep_their_meaning():
+    """Stored surfaces hold only coefficients, so changing the knots needs a migration."""
+    assert (spline.SIZE, spline.EDGE) == (41, 4.5)
+    z = 4.5 * np.sinh(1.3 * np.linspace(-1, 1, 37)) / np.sinh(1.3)
+    assert pytest.approx(z) == spline.KNOTS
+    bachelier = Distribution(np.ones(1), np.full((1, spline.SIZE), 0.1))
+    put = np.exp(bachelier.at(np.log([0.9]), np.ones(1)).log_price)
+    assert put == pytest.approx(0.1 * (norm.pdf(-1) - norm.cdf(-1)))

@@ -83,5 +83,5 @@ def vol_metrics(database: DatabaseResource) -> dg.MaterializeResult:
     if len(latest):
         metadata["latest"] = rows_table(latest.round(4).round({"forward": 2}))
     for row in latest[latest["tenor_days"] == 30].dropna().itertuples():
-        metadata[f"{row.ticker}/atm_vol_30d"] = round(float(row.atm_vol), 4)  # type: ignore[arg-type]
+        metadata[f"{row.ticker}/atm_vol_30d"] = round(float(row.atm_vol), 4)
     return dg.MaterializeResult(metadata=metadata)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Floats, Ints
 from vol_assets.fair import spline
 from vol_assets.fair.equations import WIDTH, NormalEquations
 from vol_assets.fair.spline import CENTRES, KNOTS, PIECES, SIZE
@@ -42,7 +42,7 @@ _NEAREST_POINT = np.abs(CENTRES[:, None] - POINTS).argmin(axis=1)
 _EDGES, _NEAR_EDGES = [0, -1], [3, -4]
 
 
-def _local(matrix: Floats, pieces: Floats) -> Floats:
+def _local(matrix: Floats, pieces: Ints) -> Floats:
     return np.take_along_axis(matrix, pieces[:, None] + np.arange(WIDTH), axis=1)
 
 

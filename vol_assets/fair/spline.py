@@ -43,7 +43,7 @@ MILLS_RATIO = TAIL_PROBABILITY * math.sqrt(2 * math.pi) * math.exp(0.5 * EDGE**2
 SIDES = np.array([-1.0, 1.0])  # the left tail and the right
 
 BASIS = BSpline(_ALL_KNOTS, np.eye(SIZE), DEGREE)
-_POWERS = np.arange(DEGREE + 2)
+_POWERS = range(DEGREE + 2)
 
 # The piece in which each cell of an even grid starts. No cell holds two knots.
 _CELLS_PER_UNIT = 16
@@ -74,7 +74,7 @@ TAIL_EXCESS = SIDES[:, None] * (TAIL_GAIN - GAIN_AT_KNOTS[[0, -1]])
 
 def _bernstein_rise() -> Floats:
     """To g′ in each piece's Bernstein basis. A polynomial is above its least such coefficient."""
-    n = _POWERS[:-1]
+    n = np.arange(DEGREE + 1)
     scaled = GAIN_PIECES[:, 1:] * ((n + 1) * np.diff(KNOTS)[:, None] ** n)[:, :, None]
     return (comb(n[:, None], n) / comb(DEGREE, n)) @ scaled
 
