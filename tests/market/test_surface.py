@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -107,6 +108,21 @@ def test_a_butterfly_for_a_credit_loses_its_stale_leg_alone(quotes):
     at = row(quotes, 96)
     quotes.loc[at, ["bid", "ask"]] *= 1.07
     assert clean(quotes).dropped["not_convex"] == 1
+
+
+def test_no_butterfly_of_any_width_is_left_that_pays_a_credit():
+    market = Market(
+        ticker="XSP", american=False, spot=5e3, days=(77,), strike_step=0.02, spread=0.0
+    )
+    quotes = market.chain.quotes.copy()
+    quotes[["bid", "ask"]] *= 1 + 5e-4 * np.random.default_rng(0).standard_normal((len(quotes), 1))
+    surface = build_surface(market.with_quotes(quotes), RATE)
+    puts = surface.all_quotes.query("~is_call").merge(quotes)
+    strike, bid, ask = puts[["strike", "bid", "ask"]].to_numpy().T
+    left, body, right = np.array(list(combinations(range(len(puts)), 3))).T
+    share = (strike[right] - strike[body]) / (strike[right] - strike[left])
+    assert (bid[body] - share * ask[left] - (1 - share) * ask[right]).max() < 0.005
+    assert 0 < surface.dropped["not_convex"] < 0.2 * len(surface.all_quotes)
 
 
 def test_of_duplicates_the_tightest_is_kept_whatever_the_order(quotes):

@@ -12,7 +12,7 @@ from vol_assets.arrays import Ints
 from vol_assets.market.american_forwards import LEAST_SERIES, AmericanForwards
 from vol_assets.market.american_rates import read_american_rates
 from vol_assets.market.chain import Chain
-from vol_assets.market.discounts import RateReadings, market_curve
+from vol_assets.market.discounts import RateReadings, market_curve, readings
 from vol_assets.market.dividend_search import with_dividends
 from vol_assets.market.dividends import FALL, SPAN
 from vol_assets.market.forwards import Forwards
@@ -25,6 +25,8 @@ _RATE_SERIES = 5  # read the rate from this many series, each 1.7 times as long 
 _LEAST_YEARS = 0.04
 _BUMP = 0.005
 _DIVIDEND_DOUBT = 0.5  # of a discount factor, as a share of one dividend's yield
+_SHARE_FUNDING = 0.003  # a year: shares are financed at about this much over the rate
+_FORWARD_DOUBT = 0.002  # in ln F, from the dividends
 _RATE_ROUNDS = 4
 # The dividends are sought again after a larger correction than these. A wrong rate can pass for a
 # dividend, and one that is a little low can hide a small dividend.
@@ -43,8 +45,9 @@ def american_carry(
     for _ in range(_RATE_ROUNDS if len(solved.forward) >= LEAST_SERIES else 0):
         if (reading := _read_rates(solved)) is None:
             break
-        term_weight, found = reading
-        rates = market_curve(given, found)
+        term_weight, found = reading[0], _with_growth(reading[1], solved, given)
+        # These errors already allow for much, so a gap is asked for no more evidence than none is.
+        rates = market_curve(given, found, evidence=0.0)
         correction = np.abs(rates.rate(solved.maturities) - solved.rates.rate(solved.maturities))
         if correction.max() < (_WRONG_RATE if len(solved.ex_times.regular) else _HIDING_RATE):
             solved.set_rates(rates, term_weight)
@@ -80,6 +83,19 @@ def _read_rates(solved: AmericanForwards) -> tuple[float, RateReadings] | None:
     lump = (fall - weighted_median(fall / span, span) * span)[span < 0.3].max(initial=0.0)
     dividend = max(lump, carry.dividends.max(initial=0.0) / carry.spot)
     return read_american_rates(wide.pairs, misses, responses, carry, _DIVIDEND_DOUBT * dividend)
+
+
+def _with_growth(found: RateReadings, solved: AmericanForwards, given: Curve) -> RateReadings:
+    """Forwards can grow little faster than the rate, so growth above the given one is a reading."""
+    longest = solved.maturities[-1]
+    rate = np.log(solved.carry.growth(longest)) / longest - _SHARE_FUNDING
+    if rate <= given.rate(longest):
+        return found
+    error = np.hypot(_SHARE_FUNDING, _FORWARD_DOUBT / longest)
+    points = np.append(
+        [found.maturities, found.rates, found.errors], [[longest], [rate], [error]], 1
+    )
+    return readings(*points)
 
 
 def unresolved_series(solved: AmericanForwards) -> Ints:

@@ -24,8 +24,9 @@ _POSSIBLE_RATES = (-0.1, 0.3)  # a slope that says otherwise is not a discount f
 _WRONG_RATE = 0.05  # which is rare, and takes twice the evidence
 _SIZES = np.array([(0.0, 0.0), *product([0.005, _WRONG_RATE], [0.001, 0.004, 0.015])])
 _MEMORY_YEARS = 2.0
-_EVIDENCE = 2.5  # the log-likelihood by which the slopes must beat the given curve
+_EVIDENCE = 2.5
 _LEAST_BELIEF = 0.15
+_LEAST_GAP = 0.5  # in standard errors of the best reading
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,6 @@ class RateReadings:
     maturities: Floats
     rates: Floats
     errors: Floats
-
-    def mean_gap(self, given: Curve) -> tuple[float, float]:
-        """How far the rates are above the given curve, and the error of that. Infinite if none."""
-        if not len(self.rates):
-            return 0.0, np.inf
-        gaps = self.rates - given.rate(self.maturities)
-        return float(np.average(gaps, weights=self.errors**-2)), float(self.errors.min())
 
 
 def slopes_and_errors(pairs: Pairs, x: Floats, y: Floats, bias: float) -> tuple[Floats, Floats]:
@@ -68,8 +62,11 @@ def european_rates(pairs: Pairs) -> RateReadings:
     return readings(maturities, -np.log(discount) / maturities, error / (discount * maturities))
 
 
-def market_curve(given: Curve, found: RateReadings) -> Curve:
-    """The curve that the quotes trade on: `given` itself, unless the readings reject it."""
+def market_curve(given: Curve, found: RateReadings, evidence: float = _EVIDENCE) -> Curve:
+    """The curve that the quotes trade on: `given` itself, unless the readings reject it.
+
+    `evidence` is the log-likelihood by which a gap must beat none to be half believed.
+    """
     times, gaps = found.maturities, found.rates - given.rate(found.maturities)
     if not len(times):
         return given
@@ -77,8 +74,7 @@ def market_curve(given: Curve, found: RateReadings) -> Curve:
     factors = np.linalg.cholesky(shared + np.diag(found.errors**2))
     whitened = np.linalg.solve(factors, gaps[None, :, None])
     cost = 0.5 * (whitened**2).sum(axis=(1, 2)) + np.log(factors.diagonal(0, 1, 2)).sum(axis=1)
-    cost[0] -= _EVIDENCE
-    cost[_SIZES[:, 0] == _WRONG_RATE] += _EVIDENCE
+    cost[1:] += np.where(_SIZES[1:, 0] == _WRONG_RATE, 2 * _EVIDENCE, evidence)
     best = 1 + cost[1:].argmin()
     # The gap comes in by degrees, so that marks do not jump on a day when the evidence is even.
     belief = 0.5 + 0.5 * np.tanh(0.5 * (cost[0] - cost[best]))
@@ -92,6 +88,8 @@ def market_curve(given: Curve, found: RateReadings) -> Curve:
     weights = np.linalg.solve(shared[best] + np.diag(noise), gaps)
     tenors, (level, change) = np.union1d(given.tenors, times), _SIZES[best]
     gap = belief * (level**2 + change**2 * _likeness(tenors, times)) @ weights
+    if np.abs(gap).max() < _LEAST_GAP * found.errors.min():
+        return given
     return Curve(tuple(tenors), tuple(given.rate(tenors) + gap))
 
 

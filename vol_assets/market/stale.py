@@ -6,10 +6,11 @@ Each test takes quotes sorted by strike within runs, and `bounds` marks off the 
 import numpy as np
 
 from vol_assets.arrays import Bools, Floats, Ints
-from vol_assets.compiled import kernel
+from vol_assets.compiled import inlined, kernel
 
 _NEIGHBOURS = 6
 _MIN_NEIGHBOURS = 4
+_ROUNDING = 1e-6  # of the strike: a smaller credit is none
 
 
 @kernel
@@ -124,30 +125,48 @@ def off_smile(
 def not_convex(
     bounds: Ints, strike: Floats, bid: Floats, ask: Floats, x: Floats, vol: Floats
 ) -> Bools:
-    """From each butterfly that could be bought for a credit, the leg furthest from the smile."""
+    """From each butterfly that could be bought for a credit, the leg furthest from the smile.
+
+    The prices of a run are of one kind. The cheapest wings for any body are corners of the asks'
+    lower convex hull. The largest credit goes first, and the hull is then drawn again.
+    """
     faulty = np.zeros(len(x), np.bool_)
     near, lines = np.empty(_NEIGHBOURS, np.int64), np.empty(_NEIGHBOURS**2)
-    kept = np.empty(len(x), np.int64)
+    hull, legs = np.empty(len(x), np.int64), np.empty(3, np.int64)
     for run in range(len(bounds) - 1):
-        start, end, n = bounds[run], bounds[run + 1], 0
-        for i in range(start, end):
-            kept[n] = i
-            n += 1
-            while n >= 3:
-                a, b, c = kept[n - 3], kept[n - 2], kept[n - 1]
-                share = (strike[c] - strike[b]) / (strike[c] - strike[a])
-                wings = share * ask[a] + (1 - share) * ask[c]
-                # A credit under the body's own spread is no more than quotes a moment apart.
-                if bid[b] - wings <= ask[b] - bid[b] + 1e-5 * strike[b]:
-                    break
-                culprit, furthest = n - 2, 0.0
-                for leg in range(n - 3, n):
-                    low, high = _neighbours_band(kept[leg], start, end, x, vol, faulty, near, lines)
-                    distance = abs(vol[kept[leg]] - 0.5 * (low + high))
-                    if distance > furthest:
-                        culprit, furthest = leg, distance
-                faulty[kept[culprit]] = True
-                n -= 1
-                for leg in range(culprit, n):
-                    kept[leg] = kept[leg + 1]
+        start, end = bounds[run], bounds[run + 1]
+        while True:
+            n = 0
+            for i in range(start, end):
+                if not faulty[i]:
+                    while n > 1 and ask[hull[n - 1]] >= _chord(
+                        strike, ask, hull[n - 2], hull[n - 1], i
+                    ):
+                        n -= 1
+                    hull[n], n = i, n + 1
+            largest = 0.0
+            for corner in range(n - 1):
+                left, right = hull[corner], hull[corner + 1]
+                for body in range(left + 1, right):
+                    credit = (
+                        bid[body]
+                        - _chord(strike, ask, left, body, right)
+                        - _ROUNDING * strike[body]
+                    )
+                    if credit > largest and not faulty[body]:
+                        largest, legs[0], legs[1], legs[2] = credit, left, body, right
+            if largest == 0:
+                break
+            culprit, furthest = legs[1], 0.0
+            for leg in legs:
+                low, high = _neighbours_band(leg, start, end, x, vol, faulty, near, lines)
+                if abs(vol[leg] - 0.5 * (low + high)) > furthest:
+                    culprit, furthest = leg, abs(vol[leg] - 0.5 * (low + high))
+            faulty[culprit] = True
     return faulty
+
+
+@inlined
+def _chord(strike: Floats, price: Floats, left: int, body: int, right: int) -> float:
+    share = (strike[right] - strike[body]) / (strike[right] - strike[left])
+    return share * price[left] + (1 - share) * price[right]
