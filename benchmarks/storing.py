@@ -52,6 +52,8 @@ def report(title: str, source: Path, scratch: Path) -> None:
     folder = Folder.at(source, None)
     subjects = folder.subjects()
     store(replace(folder, only=subjects[0]), scratch / "warm-up")
+    with Database.in_folder(scratch / "data").write():
+        pass  # making the tables is no part of a day's cost
     sample = subjects[:: max(len(subjects) // 200, 1)]
     reading = cpu_ms(lambda: [list(folder.chains(name)) for name in sample]) / len(sample)
     first = cpu_ms(lambda: store(folder, scratch / "data")) / len(subjects)
