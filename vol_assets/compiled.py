@@ -14,6 +14,7 @@ import numba
 import platformdirs
 from filelock import FileLock
 from numba.core import caching
+from numba.core.types import unliteral
 
 # Reordering sums lets loops vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
@@ -71,7 +72,11 @@ class _Cache(caching.FunctionCache):
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(**options)(function)
+    # numba would compile a function again for each constant that a kernel passes to it.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda args, kws: template([*map(unliteral, args)], kws)
     compiled._cache = _Cache(function)
     return compiled
 
