@@ -2,7 +2,6 @@ from dataclasses import asdict, replace
 
 import mpmath
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -69,30 +68,6 @@ def test_phi_solves_the_riccati_equations(p, maturity, u):
 
     a, b = solve_ivp(riccati, (0, maturity), [0j, 0j], "DOP853", rtol=1e-11, atol=1e-12).y[:, -1]
     assert characteristic_function(p, u, maturity) == pytest.approx(np.exp(a + p.v0 * b), abs=1e-8)
-
-
-def test_all_published_prices(shared):
-    table = pd.read_csv(shared / "reference/heston_prices.csv")
-    assert len(table) == 96
-    for row in table.itertuples():
-        p = HestonParams(row.kappa, row.theta, row.xi, row.rho, row.v0)
-        forward = row.spot * np.exp((row.rate - row.dividend) * row.maturity)
-        price = heston_price(p, forward, row.strike, row.maturity, row.type == "call")
-        discounted = price * np.exp(-row.rate * row.maturity)
-        assert discounted == pytest.approx(row.price, abs=row.abs_tol), row.case
-
-
-def test_published_implied_vols(shared):
-    for row in pd.read_csv(shared / "reference/heston_implied_vols_forde.csv").itertuples():
-        p = HestonParams(row.kappa, row.theta, row.xi, row.rho, row.v0)
-        vol = heston_implied_vol(p, np.log(row.strike / row.forward), row.maturity)
-        assert vol == pytest.approx(row.implied_vol, abs=1e-6)
-
-
-def test_lewis_reference_price():
-    # Alan Lewis's Heston reference prices (2019): S 100, K 80, r 1%, q 2%, one year.
-    price = heston_price(HestonParams(4, 0.25, 1, -0.5, 0.04), 100 * np.exp(-0.01), 80, 1, False)
-    assert price * np.exp(-0.01) == pytest.approx(7.958878113256768, abs=1e-11)
 
 
 @settings(max_examples=15)

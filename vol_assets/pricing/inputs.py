@@ -34,6 +34,15 @@ def as_floats(name: str, values: ArrayLike) -> Floats:
         raise ValueError(f"{name} must be numbers: {error}") from None
 
 
+def one_number(name: str, value: ArrayLike) -> float:
+    if type(value) is float:
+        return value
+    array = as_floats(name, value)
+    if array.size != 1:
+        raise ValueError(f"{name} must be one number, got {array.size}")
+    return array.item()
+
+
 def finite(name: str, values: ArrayLike) -> Floats:
     array = as_floats(name, values)
     return _refuse(name, array, np.isfinite(array), "finite")
@@ -87,4 +96,6 @@ def call_flags(is_call: ArrayLike) -> NDArray[np.bool_]:
 
 def flat(values: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """A fresh one-dimensional copy, broadcast to `shape`: the one array type that kernels take."""
-    return np.array(np.broadcast_to(values, shape), dtype=np.float64, order="C").reshape(-1)
+    copy = np.empty(shape)
+    copy[...] = values
+    return copy.reshape(-1)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vol_assets.arrays import Floats
-from vol_assets.pricing.inputs import as_floats
+from vol_assets.pricing.inputs import as_floats, one_number
 
 Model = Literal["heston", "heston++"]
 MODELS: tuple[Model, ...] = get_args(Model)
@@ -52,12 +52,7 @@ class HestonParams:
 
     def __post_init__(self) -> None:
         for name, _, transform, _ in PARAMETERS:
-            value = getattr(self, name)
-            if type(value) is not float:
-                number = as_floats(name, value)
-                if number.size != 1:
-                    raise ValueError(f"{name} must be one number, got {number.size}")
-                object.__setattr__(self, name, value := number.item())
+            object.__setattr__(self, name, value := one_number(name, getattr(self, name)))
             if transform == "log" and not 0 <= value < math.inf:
                 raise ValueError(f"{name} must be finite and >= 0, got {value}")
             if transform == "atanh" and not -1 <= value <= 1:
@@ -92,7 +87,7 @@ def _by_name(values: Any) -> Any:
         return values
     if missing := [name for name in PARAM_NAMES if name not in labels]:
         raise ValueError(f"params lacks {', '.join(missing)}: it needs {', '.join(PARAM_NAMES)}")
-    named = values._asdict() if isinstance(values, tuple) else values
+    named = values if hasattr(values, "keys") else values._asdict()
     return np.transpose([as_floats(name, named[name]) for name in PARAM_NAMES])
 
 

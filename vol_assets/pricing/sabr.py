@@ -8,13 +8,13 @@ With L = ln(F/K), m = (F·K)^((1 − β)/2) and z = ν·m·L/α,
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vol_assets.arrays import Floats
-from vol_assets.pricing.inputs import non_negative, positive
+from vol_assets.pricing.inputs import non_negative, one_number, positive
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,8 @@ class SabrParams:
     rho: float
 
     def __post_init__(self) -> None:
+        for field in fields(self):
+            object.__setattr__(self, field.name, one_number(field.name, getattr(self, field.name)))
         if not 0 < self.alpha < math.inf:
             raise ValueError(f"alpha must be finite and above 0, got {self.alpha}")
         if not 0 <= self.beta <= 1:

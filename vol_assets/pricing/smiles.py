@@ -7,7 +7,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from vol_assets.arrays import Floats
 from vol_assets.compiled import kernel
-from vol_assets.pricing.inputs import Displacement, displacement_at, finite, flat, positive
+from vol_assets.pricing.inputs import (
+    Displacement,
+    as_floats,
+    displacement_at,
+    finite,
+    flat,
+    positive,
+)
 from vol_assets.pricing.params import N_PARAMS
 
 Indices = NDArray[np.int64]
@@ -77,9 +84,13 @@ class Smiles(NamedTuple):
 
 @kernel
 def _find_starts(k: Floats, maturity: Floats, displacement: Floats) -> Indices:
-    """Where each smile begins, and the end. Empty if the quotes are out of order."""
-    starts = np.zeros(len(k) + 1, dtype=np.int64)
-    n = 0
+    """Where each smile begins, and the end. Empty if a quote is out of order, or unsound."""
+    starts = np.empty(len(k) + 1, dtype=np.int64)
+    starts[0] = n = unsound = 0
+    for i in range(len(k)):
+        unsound += not (abs(k[i]) < np.inf) & (maturity[i] > 0) & (maturity[i] < np.inf)
+    if unsound:
+        return starts[:0]
     for i in range(1, len(k)):
         step = maturity[i] - maturity[i - 1]
         if step == 0:
@@ -98,13 +109,15 @@ def group_smiles(
     log_moneyness: ArrayLike, maturity: ArrayLike, displacement: Displacement = None
 ) -> Smiles:
     """Check, broadcast and sort. Quotes of one smile share a maturity and a displacement."""
-    k, t = finite("log_moneyness", log_moneyness), positive("maturity", maturity)
-    phi = t if displacement is None else displacement_at(displacement, t)
-    shape = np.broadcast_shapes(k.shape, t.shape, phi.shape)
+    k, t = as_floats("log_moneyness", log_moneyness), as_floats("maturity", maturity)
+    phi = t if displacement is None else displacement_at(displacement, positive("maturity", t))
+    shape = np.broadcast(k, t, phi).shape
     k, t = flat(k, shape), flat(t, shape)
     phi = t if displacement is None else flat(phi, shape)
     order, starts = np.arange(len(k)), _find_starts(k, t, phi)
     if not len(starts):
+        finite("log_moneyness", log_moneyness)
+        positive("maturity", maturity)
         order = np.lexsort((k, t) if displacement is None else (k, phi, t))
         k, t, phi = k[order], t[order], phi[order]
         starts = _find_starts(k, t, phi)
