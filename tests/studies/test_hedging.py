@@ -42,6 +42,23 @@ def test_the_paths_price_the_smile():
     assert_mean(payoff.T, heston_price(SPY, 100, strike, 21 / 252, strike >= 100))
 
 
+def test_paths_with_a_displacement_price_the_smile_of_heston_pp():
+    def phi(t):  # earnings after the tenth day
+        return 0.005 * t + 0.004 * (t > 10 / 252)
+
+    spot, strike = simulate_paths(SPY, 60_000, 21, displacement=phi).spot, np.array([90, 100, 106])
+    for day in 10, 11, 21:
+        payoff = np.maximum(np.where(strike < 100, -1, 1) * (spot[day, :, None] - strike), 0)
+        exact = heston_price(SPY, 100, strike, day / 252, strike >= 100, displacement=phi)
+        assert_mean(payoff.T, exact)
+
+
+@pytest.mark.parametrize(("phi", "cause"), [(0.01, "each of 2 days"), ([0.02, 0.01], "never fall")])
+def test_a_displacement_that_is_no_term_structure_is_refused(phi, cause):
+    with pytest.raises(ValueError, match=cause):
+        simulate_paths(SPY, 10, 2, displacement=phi)
+
+
 def test_the_seed_decides_the_run():
     specs = (HedgingSpec(n_paths=50, n_days=5, seed=seed) for seed in (3, 3, 4))
     first, again, other = (hedging_study(SPY, spec) for spec in specs)

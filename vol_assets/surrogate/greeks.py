@@ -26,7 +26,7 @@ from vol_assets.pricing.inputs import (
 from vol_assets.pricing.params import N_PARAMS, PARAM_NAMES, V0, HestonParams, ParamsLike, as_params
 from vol_assets.pricing.smiles import Batch, Indices
 from vol_assets.surrogate.forward import POSITION, VOL
-from vol_assets.surrogate.model import Surrogate, weights_path
+from vol_assets.surrogate.model import Surrogate
 from vol_assets.surrogate.options import MANY, Options, network_rows
 
 _PRICE, _DELTA, _GAMMA, _ROWS = 0, -2, -1, N_PARAMS + 4  # between: by the parameters, and by φ
@@ -40,7 +40,7 @@ class Greeks:
     delta: Floats  # ∂price/∂F at fixed variance: the naive smile delta
     gamma: Floats
     sensitivities: dict[str, Floats]  # ∂price/∂parameter, by name, "displacement" too
-    min_variance_delta: Floats  # delta + (ρξ/F)·vega, as the variance moves with F
+    min_variance_delta: Floats  # for Heston delta + (ρξ/F)·vega, as the variance moves with F
     from_network: NDArray[np.bool_]  # False where the exact pricer answered, or none had to
 
     @property
@@ -68,6 +68,10 @@ def heston_greeks(
     exact pricer answers for the network outside its domain or strike range, as in the last two
     days. At expiry an option is worth its payoff, and at the money its delta is ±½.
 
+    In Heston++ the variance follows only Heston's part of a move in F, so the vega term of
+    `min_variance_delta` takes a factor v/(v + φ′). The rate φ′ is that of the coming day if
+    `displacement` is a function, and otherwise φ/T.
+
     For Greeks on a spot S, with the discount factor D: price and sensitivities take a factor D,
     both deltas D·F/S, and gamma D·(F/S)².
     """
@@ -94,14 +98,22 @@ def heston_greeks(
     delta = rows[_DELTA] + in_the_money - ~is_call
     names = PARAM_NAMES if displacement is None else (*PARAM_NAMES, "displacement")
     sensitivities = {name: rows[row] * forward for row, name in enumerate(names, 1)}
+    follows = 1.0 if displacement is None else _heston_share(variance, displacement, maturity)
     return Greeks(
         price=rows[_PRICE] * forward + intrinsic_value(forward, strike, is_call),
         delta=delta,
         gamma=rows[_GAMMA] / forward,
         sensitivities=sensitivities,
-        min_variance_delta=delta + params.rho * params.xi * rows[1 + V0],
+        min_variance_delta=delta + params.rho * params.xi * follows * rows[1 + V0],
         from_network=from_network.reshape(shape)[()],
     )
+
+
+def _heston_share(variance: Floats, displacement: Displacement, maturity: Floats) -> Floats:
+    """Of the forward's variance just now."""
+    span = np.minimum(maturity, 1 / 365) if callable(displacement) else maturity
+    added = displacement_at(displacement, span)
+    return np.where(added > 0, variance * span / np.maximum(variance * span + added, 1e-300), 1.0)
 
 
 def _networks(
@@ -115,7 +127,7 @@ def _networks(
     if displacement is None:
         yield Surrogate.load()
     # Heston is Heston++ with φ = 0, whose network reaches the zero variance of many paths.
-    if displacement is not None or (n_options >= MANY and weights_path(model="heston++").exists()):
+    if displacement is not None or n_options >= MANY:
         yield Surrogate.load(model="heston++")
 
 

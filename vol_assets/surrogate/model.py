@@ -39,9 +39,15 @@ _WORTH_A_GPU = 2**22  # vols; fewer are done before torch has loaded
 
 def weights_path(models_dir: str | Path | None = None, model: Model = "heston") -> Path:
     """The weights in `models_dir` (by default `VOL_MODELS_DIR`), or else the shipped ones."""
-    folder = Path(models_dir or os.environ.get("VOL_MODELS_DIR") or "models").expanduser()
-    own = model_folder(folder, check_model(model)) / WEIGHTS_FILE
-    return own if own.exists() else model_folder(SHIPPED_MODELS, model) / WEIGHTS_FILE
+    folder = models_dir or os.environ.get("VOL_MODELS_DIR") or "models"
+    own, shipped = _places(folder, check_model(model))
+    return own if own.exists() else shipped
+
+
+@lru_cache(maxsize=8)  # joining paths would cost a twentieth of a fit
+def _places(folder: str | Path, model: Model) -> list[Path]:
+    roots = Path(folder).expanduser(), SHIPPED_MODELS
+    return [model_folder(root, model) / WEIGHTS_FILE for root in roots]
 
 
 class Surrogate:

@@ -32,7 +32,7 @@ def write_hedging_report(result: HedgingResult, path: Path | str, subject: str) 
     spec = result.spec
     engine = (
         f"The network gave {result.network_share:.0%} of the Greeks. The exact pricer gave the "
-        "rest: at very low variance, in the last two days and far from the money."
+        "rest, such as those in the last two days and far from the money."
         if spec.engine == "surrogate"
         else "The exact pricer gave the Greeks."
     )

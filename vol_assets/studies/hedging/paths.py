@@ -1,13 +1,12 @@
-"""Heston paths by the full-truncation Euler scheme (Lord, Koekkoek and van Dijk, 2010)."""
+"""Heston and Heston++ paths, by full-truncation Euler (Lord, Koekkoek and van Dijk, 2010)."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from vol_assets.arrays import Floats
-from vol_assets.pricing.inputs import finite, positive
-from vol_assets.pricing.params import HestonParams
+from vol_assets.pricing.inputs import Displacement, displacement_at, finite, positive
+from vol_assets.pricing.params import ParamsLike, as_params
 
 TRADING_DAYS = 252  # in a year
 MAX_PATH_DAYS = 20_000_000  # 320 MB of paths
@@ -25,8 +24,20 @@ def check_size(n_paths: int, n_days: int) -> None:
         raise ValueError(f"n_paths times n_days may be {MAX_PATH_DAYS:,} at most")
 
 
+def _daily_steps(displacement: Displacement, n_days: int) -> Floats:
+    if displacement is None:
+        return np.zeros(n_days)
+    phi = np.atleast_1d(displacement_at(displacement, np.arange(1, n_days + 1) / TRADING_DAYS))
+    if phi.shape != (n_days,):
+        raise ValueError(f"displacement must be a function of years, or φ on each of {n_days} days")
+    steps = np.diff(phi, prepend=0.0)
+    if steps.min() < -1e-12:
+        raise ValueError("displacement is a total variance, so it must never fall")
+    return steps.clip(0)
+
+
 def simulate_paths(
-    params: HestonParams,
+    params: ParamsLike,
     n_paths: int,
     n_days: int,
     *,
@@ -34,17 +45,22 @@ def simulate_paths(
     spot: float = 100.0,
     rate: float = 0.0,
     seed: int = 0,
+    displacement: Displacement = None,
 ) -> Paths:
     """Simulate under the pricing measure, with no dividends.
 
     The scheme's variance may dip below zero, and counts as zero while it is there. The spot steps
     in logs, so that its discounted value is a martingale at any step size.
+
+    `displacement` makes the model Heston++: φ as a function of years, such as a fit's
+    `displacement`, or its value at each day's close. `variance` stays Heston's part alone.
     """
     if min(n_paths, n_days, steps_per_day) < 1:
         raise ValueError("n_paths, n_days and steps_per_day must each be at least 1")
     check_size(n_paths, n_days)
-    rng, p = np.random.default_rng(seed), params
-    dt, independent = 1 / (TRADING_DAYS * steps_per_day), math.sqrt(1 - p.rho**2)
+    rng, p = np.random.default_rng(seed), as_params(params)
+    added = _daily_steps(displacement, n_days)
+    dt = 1 / (TRADING_DAYS * steps_per_day)
     paths = Paths(np.empty((n_days + 1, n_paths)), np.empty((n_days + 1, n_paths)))
     paths.spot[0], paths.variance[0] = positive("spot", spot), p.v0
     growth, v = finite("rate", rate) / TRADING_DAYS, np.full(n_paths, float(p.v0))
@@ -57,7 +73,7 @@ def simulate_paths(
             integrated += step
             shared += shock
         # Given the variance's path, the spot's own shocks of a day sum to a single normal.
-        own = np.sqrt(integrated) * rng.standard_normal(n_paths)
-        move = growth - integrated / 2 + p.rho * shared + independent * own
+        own = np.sqrt((1 - p.rho**2) * integrated + added[day - 1]) * rng.standard_normal(n_paths)
+        move = growth - (integrated + added[day - 1]) / 2 + p.rho * shared + own
         paths.spot[day], paths.variance[day] = paths.spot[day - 1] * np.exp(move), v.clip(0)
     return paths

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from vol_assets.arrays import Floats
 from vol_assets.pricing.black import black_delta, black_vega
 from vol_assets.pricing.heston import heston_implied_vol, heston_price
-from vol_assets.pricing.params import HestonParams
+from vol_assets.pricing.params import HestonParams, ParamsLike, as_params
 from vol_assets.studies.hedging.paths import (
     MAX_PATH_DAYS,
     TRADING_DAYS,
@@ -88,7 +88,7 @@ class HedgingResult:
 
 
 def hedging_study(
-    params: HestonParams,
+    params: ParamsLike,
     spec: HedgingSpec = HedgingSpec(),  # noqa: B008 (frozen)
     *,
     surrogate: Surrogate | None = None,
@@ -98,7 +98,7 @@ def hedging_study(
     They are Black-Scholes at the first day's implied vol, the naive smile delta ∂C/∂S at fixed
     variance, and the minimum-variance delta ∂C/∂S + (ρξ/S)·∂C/∂v.
     """
-    maturity = spec.n_days / TRADING_DAYS
+    params, maturity = as_params(params), spec.n_days / TRADING_DAYS
     premium = float(heston_price(params, STRIKE, STRIKE, maturity, True))
     vol = float(heston_implied_vol(params, 0.0, maturity))
     paths = _simulate(params, spec, spec.n_paths, spec.steps_per_day)
