@@ -3,7 +3,9 @@ import pytest
 from scipy.spatial import ConvexHull
 
 from vol_assets import Surrogate, black_delta, black_price
-from vol_assets.surrogate.domain import DOMAIN
+from vol_assets.surrogate.domain import DOMAIN, MATURITY
+from vol_assets.surrogate.features import N_DISPLACED_FEATURES, N_FEATURES
+from vol_assets.training import measure
 from vol_assets.training.labels import exact_smiles
 from vol_assets.training.measure import (
     calendar_violations,
@@ -64,3 +66,15 @@ def test_a_rippled_network_is_found_out():
     layers[-1, -1, 31] += 0.01
     assert measure_errors(layers, 100).mean > 5
     assert all(worst.value > 1e-5 for worst in measure_arbitrage(layers, 5).values())
+
+
+def test_a_price_that_falls_as_phi_rises_is_found_out():
+    network = Surrogate.load(model="heston++")
+    draw = np.array([4.7, 0.055, 2.2, -0.74, 0.007, 0.5, 0.01])
+    by_maturity, by_phi = measure._term_structures(draw, 48, network.domain)
+    for run in by_maturity, by_phi:
+        assert (np.diff(run[:, MATURITY:], axis=0) >= 0).all()
+    layers = network.layers.copy()
+    layers[0, N_FEATURES:N_DISPLACED_FEATURES] *= -1  # it now reads φ backwards
+    for tried, clean in (network.layers, True), (layers, False):
+        assert (measure._run_violations(tried, by_phi, 1)["calendar"].value < 1e-5) == clean

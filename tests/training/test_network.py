@@ -3,11 +3,15 @@ import pytest
 import torch
 
 from vol_assets import HestonParams, Surrogate, black_price, heston_implied_vol
+from vol_assets.pricing.params import RHO
 from vol_assets.pricing.smiles import Batch
+from vol_assets.surrogate.domain import DISPLACED_DOMAIN, DOMAIN, MATURITY
 from vol_assets.surrogate.features import smile_frame
-from vol_assets.surrogate.forward import BY_PARAMS, BY_STRIKE, BY_STRIKE_TWICE, VOL, network_vols
+from vol_assets.surrogate.forward import BY_STRIKE, BY_STRIKE_TWICE, VOL, network_vols
 from vol_assets.surrogate.layers import pack_layers
 from vol_assets.surrogate.model import SHIPPED_MODELS
+from vol_assets.surrogate.weights import model_folder
+from vol_assets.training import loop, suspects
 from vol_assets.training.checkpoint import CHECKPOINT_FILE, Checkpoint
 from vol_assets.training.config import TrainingSpec
 from vol_assets.training.labels import label_shard
@@ -22,31 +26,41 @@ T = np.array([[0.25], [0.3], [1.0]])
 
 
 def shipped():
-    return Checkpoint.load(SHIPPED_MODELS / CHECKPOINT_FILE).network, Surrogate.load().layers
+    return (
+        Checkpoint.load(SHIPPED_MODELS / CHECKPOINT_FILE).network,
+        Surrogate.load().layers,
+        DOMAIN,
+    )
+
+
+def shipped_heston_pp():
+    network = Checkpoint.load(model_folder(SHIPPED_MODELS, "heston++") / CHECKPOINT_FILE).network
+    return network, Surrogate.load(model="heston++").layers, DISPLACED_DOMAIN
 
 
 def odd_sized():
     torch.manual_seed(0)
     network = SmileNetwork(width=37, depth=1)
-    return network, pack_layers(network.matrices())
+    return network, pack_layers(network.matrices()), DOMAIN
 
 
-@pytest.mark.parametrize("make", [shipped, odd_sized])
+@pytest.mark.parametrize("make", [shipped, shipped_heston_pp, odd_sized])
 def test_the_compiled_pass_matches_torch_and_autograd(make):
-    network, layers = make()
-    draws = even_draws(300, np.random.default_rng(0))
+    network, layers, domain = make()
+    draws = even_draws(300, np.random.default_rng(0), domain)
     k = smile_frame(draws).log_moneyness(np.random.default_rng(1).uniform(-1, 1, (300, 1)))
     x, strike = (torch.tensor(a, requires_grad=True) for a in (draws, k))
-    vol = network.double().total_vol(x, strike) / x[:, 5:].sqrt()
+    vol = network.double().total_vol(x, strike) / x[:, [MATURITY]].sqrt()
     by_x, by_k = torch.autograd.grad(vol.sum(), (x, strike), create_graph=True)
     (by_k_twice,) = torch.autograd.grad(by_k.sum(), strike)
     vol, by_x, by_k, by_k_twice = (a.detach().numpy().T for a in (vol, by_x, by_k, by_k_twice))
 
-    out = network_vols(layers, *Batch.of_draws(draws, k), 8)
+    out = network_vols(layers, *Batch.of_draws(draws, k), domain.size + 2)
     values = network_vols(layers, *Batch.of_draws(draws, k), 1)
     np.testing.assert_allclose([out[VOL], values[VOL]], [vol[0], vol[0]], rtol=1e-5)
-    scale = np.where(np.arange(5) == 3, 0.1, draws[:, :5]).T / vol
-    np.testing.assert_allclose(out[BY_PARAMS] * scale, by_x[:5] * scale, rtol=1e-3, atol=5e-5)
+    scale = np.delete(np.where(np.arange(domain.size) == RHO, 0.1, draws), MATURITY, 1).T / vol
+    expected = np.delete(by_x, MATURITY, 0) * scale
+    np.testing.assert_allclose(out[1:BY_STRIKE] * scale, expected, rtol=1e-3, atol=5e-5)
     np.testing.assert_allclose(out[BY_STRIKE], by_k[0], rtol=2e-3, atol=1e-4)
     np.testing.assert_allclose(out[BY_STRIKE_TWICE], by_k_twice[0], rtol=2e-2, atol=2e-3)
 
@@ -121,3 +135,17 @@ def test_training_stops_early_when_validation_stalls():
     spec = TrainingSpec(width=8, depth=1, epochs=50, patience=2, learning_rate=1e-30)
     assert len(train_network(label_shard(0, 0, 200), spec, log.append)[1]) == 3
     assert "stopping early" in log[-1]
+
+
+def test_a_repair_works_off_arbitrage(monkeypatch):
+    monkeypatch.setattr(loop, "_REPAIR_ROUNDS", 2)
+    monkeypatch.setattr(loop, "_REPAIR_STEPS", 60)
+    monkeypatch.setattr(loop, "_REPAIR_SMILES", 2)
+    monkeypatch.setattr(loop, "_WARM_UP_STEPS", 10)
+    monkeypatch.setattr(suspects, "_SEARCHED", 256)
+    network = shipped()[0]
+    network.head.bias.data[31] += 0.1  # a ripple across every smile
+    search = suspects.Suspects(network, DOMAIN, np.random.default_rng(1))
+    before, spec = search.search(), TrainingSpec(learning_rate=0.02, batch_size=64)
+    loop.repair(network, label_shard(0, 0, 2000), spec, lambda message: None, DOMAIN, 0)
+    assert search.search() < before / 3

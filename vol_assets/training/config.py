@@ -69,6 +69,6 @@ _Spec = TypeVar("_Spec", SampleSpec, TrainingSpec)
 
 def spec_for(kind: type[_Spec], model: Model, /, **given: Any) -> _Spec:
     """The configuration of `model`'s shipped network, but for the fields given and not None."""
-    values = {"model": model, **(_LARGER if model == "heston++" else {})}
+    values: dict[str, Any] = {"model": model, **(_LARGER if model == "heston++" else {})}
     values |= {name: value for name, value in given.items() if value is not None}
     return kind(**{name: values[name] for name in kind.model_fields if name in values})

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,27 +11,27 @@ import torch
 from torch import Tensor
 
 from vol_assets.arrays import Floats
-from vol_assets.surrogate.domain import DOMAIN, MATURITY, PHI, DisplacedDomain, Domain
+from vol_assets.surrogate.domain import DOMAIN, MATURITY, Domain
 from vol_assets.surrogate.features import N_COEFFICIENTS, smile_frame
 from vol_assets.surrogate.layers import Singles
 from vol_assets.training.config import TrainingSpec
 from vol_assets.training.labels import POSITIONS, Shard
-from vol_assets.training.losses import arbitrage_penalties, smooth_absolute
+from vol_assets.training.losses import smooth_absolute
 from vol_assets.training.network import SmileNetwork
-from vol_assets.training.sampling import climb, outer_draws
 from vol_assets.training.soap import Soap
+from vol_assets.training.suspects import EVEN_STRIKES, Suspects
 
 _VALIDATION_SHARE = 0.03
 _WARM_UP_STEPS = 200
 _CORNER = 3e-5  # of the weighted relative error: the loss is quadratic below it
 
-# Few surfaces hold any arbitrage, so the penalties work on the worst of many, found each epoch.
-_SEARCHED, _SUSPECTS, _PENALISED = 8192, 128, 16
-_CLIMB_ROUNDS = 48
-_RARE = 1e-5  # the suspects climb only once some hold less arbitrage than this
-_PENALTY_EVERY = 4  # steps
-_PROBE_STRIKES = 96
-_PROBE_STEPS = (0.0, 1 / 3, 2 / 3, 1.0)  # from a draw towards a longer maturity or a larger φ
+_PENALISED, _PENALTY_EVERY = 16, 4  # suspects in a step, and steps
+
+_ACCURATE_BP, _CLEAN = 1.0, 2e-6  # a repair follows under this error, and over this arbitrage
+_REPAIR_ROUNDS, _REPAIR_STEPS, _REPAIR_SMILES = 60, 100, 10
+# For each stage. A Chebyshev series ripples fastest at its ends, where the second set is dense.
+_REPAIR_STRIKES = EVEN_STRIKES, tuple(np.polynomial.chebyshev.chebpts2(128))
+_REPAIR_RATE = 0.015  # of the configured learning rate
 
 
 class Epoch(NamedTuple):
@@ -38,6 +39,12 @@ class Epoch(NamedTuple):
     validation_loss: float
     validation_bp: float  # mean absolute error over all labels, far wings included
     arbitrage: float  # the worst found, as a price over the forward
+
+    def __str__(self) -> str:
+        return (
+            f"loss {self.training_loss:.2e}, validation {self.validation_loss:.2e} "
+            f"({self.validation_bp:.3f} bp), worst arbitrage {self.arbitrage:.1e}"
+        )
 
 
 class _Examples(NamedTuple):
@@ -61,49 +68,61 @@ def _fit_loss(error: Tensor) -> Tensor:
     return smooth_absolute(error, _CORNER).mean()
 
 
-def _places(n: int, rng: np.random.Generator, domain: Domain) -> Floats:
-    """Points of the unit cube: a draw, and how far past its T and φ to look for a calendar."""
-    draws = domain.to_unit(outer_draws(n, rng, domain))
-    return np.column_stack([draws, rng.random((n, domain.size - MATURITY))])
+class _Trainer:
+    """A network with its data, its optimiser and the current suspects."""
 
+    def __init__(
+        self, network: SmileNetwork | None, shard: Shard, spec: TrainingSpec, domain: Domain
+    ) -> None:
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        torch.manual_seed(spec.seed)
+        self.rng, self.spec = np.random.default_rng(spec.seed), spec
+        draws, vols = shard
+        split = math.ceil(len(draws) * _VALIDATION_SHARE)
+        self.held_out = _examples(draws[:split], vols[:split], device)
+        self.data = _examples(draws[split:], vols[split:], device)
+        basis = np.polynomial.chebyshev.chebvander(POSITIONS, N_COEFFICIENTS - 1).T
+        self.readout = torch.as_tensor(basis).to(self.data.target)
+        if network is None:
+            network = SmileNetwork(spec.width, spec.depth, self.data.features.shape[1])
+            network.standardise(self.data.features)
+        self.network = network.to(device)
+        self.optimiser = Soap(network.parameters(), spec.learning_rate)
+        self.suspects, self.steps = Suspects(self.network, domain, self.rng), 0
 
-def _probes(places: Floats, domain: Domain, device: torch.device) -> Tensor:
-    """Surfaces shaped (place, maturity, draw), which need no labels."""
-    unit, reach = places[:, : domain.size], places[:, domain.size :]
-    draws = np.repeat(domain.from_unit(unit)[:, None], len(_PROBE_STEPS), axis=1)
-    if isinstance(domain, DisplacedDomain):  # a third move T alone, and a third φ alone
-        reach = np.clip(3 * reach[:, 1:] * (1, -1) + (-1, 2), 0.0, 1.0)[:, ::-1] * reach[:, :1]
-        for column, step in enumerate(_PROBE_STEPS[1:], 1):
-            further = unit.copy()
-            further[:, PHI] += (1 - unit[:, PHI]) * reach[:, 1] * step
-            draws[:, column, PHI] = domain.from_unit(further)[:, PHI]
-    longer = np.minimum(domain.maturity[1] / draws[:, :, MATURITY], 4.0) ** reach[:, :1]
-    draws[:, :, MATURITY] *= longer ** np.array(_PROBE_STEPS)
-    return torch.as_tensor(draws, device=device)
+    def batches(self) -> tuple[Tensor, ...]:
+        order = self.rng.permutation(len(self.data.target))
+        return torch.as_tensor(order, device=self.readout.device).split(self.spec.batch_size)
 
+    def step(self, rows: Tensor, steps: int, places: Floats | None) -> Tensor:
+        """The learning rate rises to the configured one, and falls to 0 at the last of `steps`."""
+        rate = min((self.steps + 1) / _WARM_UP_STEPS, 1 - self.steps / steps)
+        self.optimiser.param_groups[0]["lr"] = self.spec.learning_rate * rate
+        error = self.network(self.data.features[rows]) @ self.readout - self.data.target[rows]
+        loss = fit = _fit_loss(error * self.data.weight[rows])
+        if places is not None:
+            penalty = self.suspects.arbitrage(places).mean()
+            loss = fit + self.spec.penalty_weight * penalty
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step()
+        self.steps += 1
+        return fit.detach()
 
-def _arbitrage(network: SmileNetwork, probes: Tensor) -> Tensor:
-    """The first maturity's strikes lie in the range of every later one."""
-    positions = torch.linspace(-1, 1, _PROBE_STRIKES).to(probes)
-    k = smile_frame(probes[:, :1], torch).log_moneyness(positions, torch)
-    return torch.stack(arbitrage_penalties(k, network.total_vol(probes, k))).sum(0)
+    def pick(self, places: Floats) -> Floats:
+        return places[self.rng.integers(len(places), size=_PENALISED)]
 
-
-@torch.no_grad()
-def _search(
-    network: SmileNetwork, suspects: Floats, rng: np.random.Generator, domain: Domain
-) -> tuple[Floats, float]:
-    """The next suspects, from these and from fresh places, and the worst arbitrage among them."""
-
-    def score(places: Floats) -> Floats:
-        parts = _probes(places, domain, network.mean.device).split(_SUSPECTS)  # to stay in cache
-        return torch.cat([_arbitrage(network, part) for part in parts]).cpu().numpy()
-
-    places = np.vstack([suspects, _places(_SEARCHED, rng, domain)])
-    suspects = places[np.argsort(-score(places))[:_SUSPECTS]]
-    if score(suspects).min() < _RARE:
-        suspects = climb(suspects, score, _CLIMB_ROUNDS, rng)
-    return suspects, float(score(suspects).max())
+    @torch.no_grad()
+    def review(self, losses: list[Tensor], near: Floats | None = None) -> Epoch:
+        """Search for the next suspects, and measure the network."""
+        worst = self.suspects.search(near)
+        error = self.network(self.held_out.features) @ self.readout - self.held_out.target
+        return Epoch(
+            float(torch.stack(losses).mean()),
+            float(_fit_loss(error * self.held_out.weight)),
+            float((error * self.held_out.vols).abs().mean()) * 1e4,
+            worst,
+        )
 
 
 def train_network(
@@ -112,59 +131,62 @@ def train_network(
     progress: Callable[[str], None] = lambda message: None,
     domain: Domain = DOMAIN,
 ) -> tuple[SmileNetwork, list[Epoch]]:
-    """Train on CUDA where torch has it. Gives the epoch with the best validation loss."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    torch.manual_seed(spec.seed)
-    rng = np.random.default_rng(spec.seed)
-    draws, vols = shard
-    split = math.ceil(len(draws) * _VALIDATION_SHARE)
-    held_out, data = (_examples(draws[s], vols[s], device) for s in (np.s_[:split], np.s_[split:]))
-    basis = np.polynomial.chebyshev.chebvander(POSITIONS, N_COEFFICIENTS - 1).T
-    readout = torch.as_tensor(basis).to(data.target)
+    """Train on CUDA where torch has it, and keep the epoch with the best validation loss.
 
-    network = SmileNetwork(spec.width, spec.depth, data.features.shape[1]).to(device)
-    network.standardise(data.features)
-    optimiser = Soap(network.parameters(), spec.learning_rate)
-    n = len(data.target)
-    steps, step = spec.epochs * math.ceil(n / spec.batch_size), 0
-    suspects = _places(_SUSPECTS, rng, domain)
+    If that network is accurate but still holds arbitrage, repairs follow.
+    """
+    trainer = _Trainer(None, shard, spec, domain)
+    steps = spec.epochs * math.ceil(len(trainer.data.target) / spec.batch_size)
     history: list[Epoch] = []
-    best, best_epoch, best_loss = copy.deepcopy(network), 0, math.inf
+    best, best_epoch, best_loss = copy.deepcopy(trainer.network), 0, math.inf
     for epoch in range(1, spec.epochs + 1):
-        batches = torch.as_tensor(rng.permutation(n), device=device).split(spec.batch_size)
-        running = torch.zeros((), device=device)
-        for rows in batches:
-            rate = min((step + 1) / _WARM_UP_STEPS, 1 - step / steps)
-            optimiser.param_groups[0]["lr"] = spec.learning_rate * rate
-            error = network(data.features[rows]) @ readout - data.target[rows]
-            loss = _fit_loss(error * data.weight[rows])
-            running += loss.detach()
-            if spec.penalty_weight and step % _PENALTY_EVERY == 0:
-                probes = _probes(suspects[rng.integers(_SUSPECTS, size=_PENALISED)], domain, device)
-                loss = loss + spec.penalty_weight * _arbitrage(network, probes).mean()
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
-            step += 1
-
-        suspects, worst = _search(network, suspects, rng, domain)
-        with torch.no_grad():
-            error = network(held_out.features) @ readout - held_out.target
-            last = Epoch(
-                float(running) / len(batches),
-                float(_fit_loss(error * held_out.weight)),
-                float((error * held_out.vols).abs().mean()) * 1e4,
-                worst,
-            )
-        history.append(last)
-        progress(
-            f"epoch {epoch}/{spec.epochs}: loss {last.training_loss:.2e}, validation "
-            f"{last.validation_loss:.2e} ({last.validation_bp:.3f} bp), "
-            f"worst arbitrage {last.arbitrage:.1e}"
-        )
+        losses = []
+        for rows in trainer.batches():
+            penalised = spec.penalty_weight and trainer.steps % _PENALTY_EVERY == 0
+            places = trainer.pick(trainer.suspects.places) if penalised else None
+            losses.append(trainer.step(rows, steps, places))
+        history.append(last := trainer.review(losses))
+        progress(f"epoch {epoch}/{spec.epochs}: {last}")
         if last.validation_loss < best_loss:
-            best, best_epoch, best_loss = copy.deepcopy(network), epoch, last.validation_loss
+            best, best_epoch = copy.deepcopy(trainer.network), epoch
+            best_loss = last.validation_loss
         elif epoch - best_epoch >= spec.patience:
             progress(f"stopping early: no better validation loss since epoch {best_epoch}")
             break
+    kept = history[best_epoch - 1]
+    if spec.penalty_weight and kept.validation_bp < _ACCURATE_BP and kept.arbitrage > _CLEAN:
+        for stage in range(len(_REPAIR_STRIKES)):
+            repair(best, shard, spec, progress, domain, stage)
     return best.cpu(), history
+
+
+def repair(
+    network: SmileNetwork,
+    shard: Shard,
+    spec: TrainingSpec,
+    progress: Callable[[str], None],
+    domain: Domain,
+    stage: int,
+) -> None:
+    """Work off the last arbitrage, in short rounds at a low learning rate.
+
+    Every step is penalised, on the latest suspects and on those of all earlier rounds, and the
+    search takes finer surfaces. A later `stage` has a lower rate and a heavier penalty.
+    """
+    changes = {
+        "seed": spec.seed + stage,
+        "learning_rate": spec.learning_rate * _REPAIR_RATE / 2**stage,
+        "penalty_weight": spec.penalty_weight * 4**stage,
+    }
+    trainer = _Trainer(network, shard, spec.model_copy(update=changes), domain)
+    trainer.suspects.smiles, trainer.suspects.strikes = _REPAIR_SMILES, _REPAIR_STRIKES[stage]
+    trainer.suspects.search()
+    earlier = trainer.suspects.places
+    batches = chain.from_iterable(iter(trainer.batches, None))
+    for done in range(1, _REPAIR_ROUNDS + 1):
+        losses = []
+        for rows in islice(batches, _REPAIR_STEPS):
+            places = np.vstack([trainer.pick(trainer.suspects.places), trainer.pick(earlier)])
+            losses.append(trainer.step(rows, _REPAIR_ROUNDS * _REPAIR_STEPS, places))
+        progress(f"repair {done}/{_REPAIR_ROUNDS}: {trainer.review(losses, earlier)}")
+        earlier = np.vstack([earlier, trainer.suspects.places])
