@@ -33,6 +33,9 @@ from .sources.rates import read_rates as read_rates
 from .store.fair_files import load_fair_surface as load_fair_surface
 from .studies.architectures.study import ArchitectureSpec as ArchitectureSpec
 from .studies.architectures.study import architecture_study as architecture_study
+from .studies.hedge_backtest.stored import stored_days as stored_days
+from .studies.hedge_backtest.study import BacktestSpec as BacktestSpec
+from .studies.hedge_backtest.study import hedge_backtest as hedge_backtest
 from .studies.hedging.paths import simulate_paths as simulate_paths
 from .studies.hedging.study import HedgingSpec as HedgingSpec
 from .studies.hedging.study import hedging_study as hedging_study

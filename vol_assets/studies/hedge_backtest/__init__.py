@@ -1,0 +1,1 @@
+"""Delta hedges of real price changes, over the stored days."""
