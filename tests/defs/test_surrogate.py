@@ -70,6 +70,18 @@ def test_a_good_candidate_is_promoted_whole(models, monkeypatch):
     assert shown(run("weights_json"), "weights_json", "status") == "already in use"
 
 
+def test_heston_pp_is_made_by_the_same_assets_and_leaves_heston_alone(models, monkeypatch):
+    good = Checkpoint.load(models / "heston_pp" / CHECKPOINT_FILE)
+    monkeypatch.setattr(loop, "train_network", lambda *args: (good.network, good.history))
+    monkeypatch.setattr(export, "promote", partial(export.promote, draws=200))
+    ops = {"training_surfaces": {"config": {"draws": 300, "model": "heston++"}}}
+    result = run("training_surfaces", "mlp_checkpoint", "weights_json", ops=ops)
+    fingerprint = shown(result, "weights_json", "fingerprint")
+    assert Surrogate.load(model="heston++").fingerprint == fingerprint != good.fingerprint
+    changed = dict(contents(models).items() - contents(SHIPPED_MODELS).items())
+    assert [path.parent.name for path in changed] == ["heston_pp"] * 3
+
+
 def test_a_diverged_network_fails_the_gate(models):
     broken = replace(Checkpoint.load(models / CHECKPOINT_FILE), fingerprint="broken")
     broken.network.head.bias.data[0] = float("nan")

@@ -87,6 +87,19 @@ def test_a_batch_over_paths_equals_each_path_alone(engine):
     np.testing.assert_allclose(table(batch), np.transpose(alone), rtol=1e-6, atol=1e-9)
 
 
+@pytest.mark.parametrize("rho", [-0.66, -0.98])
+def test_interpolation_in_the_variance_adds_less_than_the_networks_own_error(rho, monkeypatch):
+    rng, p = np.random.default_rng(0), replace(SPY, rho=rho)
+    forward, variance = rng.uniform(90, 110, 20_000), np.geomspace(0.002, 2, 20_000)
+    options = p, forward, 100, rng.choice([0.1, 1.0], 20_000), True
+    shared = table(heston_greeks(*options, variance=variance))
+    monkeypatch.setattr("vol_assets.surrogate.options.MANY", np.inf)
+    alone = table(heston_greeks(*options, variance=variance))
+    exact = table(heston_greeks(*options, variance=variance, engine="exact"))
+    assert (shared != alone).any()
+    assert (np.abs(shared - alone).mean(axis=1) < 0.3 * np.abs(alone - exact).mean(axis=1)).all()
+
+
 def test_the_exact_pricer_takes_over_where_the_network_ends():
     options = SPY, 100, [100, 100, 100, 100, 20], [0.5, 0.5, 1 / 365, 5, 0.05], True
     variance = [0.02, 0, 0.02, 0.02, 0.02]

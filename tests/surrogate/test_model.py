@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from tests.strategies import domain_maturities, domain_params, expected_total_variance
 from vol_assets import HestonParams, Surrogate, WeightsError, heston_implied_vol
-from vol_assets.pricing.params import PARAM_NAMES
+from vol_assets.pricing.params import MODELS, PARAM_NAMES
 from vol_assets.surrogate.model import SHIPPED_MODELS
-from vol_assets.training.config import SampleSpec, TrainingSpec
+from vol_assets.surrogate.weights import model_folder
+from vol_assets.training.config import SampleSpec, TrainingSpec, spec_for
 from vol_assets.training.export import GATE
 from vol_assets.training.measure import measure_network
 from vol_assets.training.sampling import even_draws
@@ -28,13 +29,21 @@ def surrogate():
     return Surrogate.load()
 
 
-def test_the_shipped_model_is_that_of_the_default_configuration(surrogate):
-    assert surrogate.fingerprint == TrainingSpec().fingerprint(SampleSpec())
-    assert surrogate.fingerprint in (SHIPPED_MODELS / "MODEL_CARD.md").read_text(encoding="utf-8")
+def test_hestons_shipped_model_is_that_of_release_0_1(surrogate):
+    assert surrogate.fingerprint == TrainingSpec().fingerprint(SampleSpec()) == "3447675f5256"
 
 
-def test_the_shipped_model_passes_the_gate(surrogate):
-    figures = measure_network(surrogate.layers, 3000).figures
+@pytest.mark.parametrize("model", MODELS)
+def test_the_shipped_model_is_that_of_the_default_configuration(model):
+    fingerprint = spec_for(TrainingSpec, model).fingerprint(spec_for(SampleSpec, model))
+    assert Surrogate.load(model=model).fingerprint == fingerprint
+    assert fingerprint in (model_folder(SHIPPED_MODELS, model) / "MODEL_CARD.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_shipped_model_passes_the_gate(model):
+    surrogate = Surrogate.load(model=model)
+    figures = measure_network(surrogate.layers, 3000, surrogate.domain).figures
     assert all(figures[name] <= limit for name, limit in GATE.items()), figures
     assert figures["mean_bp"] == pytest.approx(surrogate.weights.errors["mean_bp"], rel=0.1)
 

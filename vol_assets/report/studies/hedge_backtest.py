@@ -63,7 +63,7 @@ def findings(result: BacktestResult) -> dict[str, str]:
             f"narrow, and with under {FEWEST_FOR_INTERVALS} there are none."
         )
     if result.left_out:
-        sample += f" Steps left out for a missing day, a split or no contract in common: {result.left_out}."
+        sample += f" Steps left out for a gap, a split or no common contract: {result.left_out}."
     verdicts = {NAMES[hedger]: _verdict(result, hedger) for hedger in list(NAMES)[1:]}
     return {**verdicts, "Sample": sample}
 
