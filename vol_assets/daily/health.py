@@ -14,6 +14,7 @@ import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from vol_assets.calibration.fit import AUDIT_TOLERANCE_BP
+from vol_assets.daily.capture import RECENT
 from vol_assets.daily.progress import Finding
 from vol_assets.market.calendar import (
     previous_trading_day,
@@ -28,7 +29,6 @@ ENGINE_GAP_BP = 0.5
 HISTORY_MARKS = 20
 RMSE_FACTOR = 2.0
 RMSE_MARGIN_BP = 25.0
-RECENT = timedelta(days=30)
 _FEWEST_MARKS = 5
 _FIRST_TRY = timedelta(hours=1)  # after the bell
 

@@ -116,9 +116,9 @@ def snapshots_between(
 
 
 def is_withdrawn(db: DuckDBPyConnection, snapshot_ids: Collection[str]) -> dict[str, bool]:
-    """Whether each of these snapshots is withdrawn. An unknown id is left out."""
+    """Whether each snapshot is withdrawn, or out as a repeat. An unknown id is left out."""
     sql = """
-        SELECT snapshot_id, withdrawn IS true
+        SELECT snapshot_id, withdrawn IS true OR snapshot_id IN (SELECT snapshot_id FROM repeats)
         FROM snapshots LEFT JOIN withdrawals USING (snapshot_id) WHERE snapshot_id IN ?
     """
     return dict(db.execute(sql, [list(snapshot_ids)]).fetchall()) if snapshot_ids else {}

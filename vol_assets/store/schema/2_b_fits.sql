@@ -63,7 +63,8 @@ FROM (
 ) JOIN calibration_errors e USING (model, calibration_id);
 
 -- A long gap between expiries gathers a large step with no event in it. So a step counts by how
--- far it exceeds what the day's median rate of growth in φ would give over the same gap.
+-- far it exceeds what the day's median rate of growth in φ would give over the same gap. A
+-- sharply dated step outranks one as large that is spread over months.
 CREATE VIEW implied_events AS
 WITH knots AS (
     SELECT ticker, trade_date, calibration_id,
@@ -81,7 +82,9 @@ WITH knots AS (
     FROM steps
 )
 SELECT ticker, trade_date,
-       row_number() OVER (PARTITION BY ticker, trade_date ORDER BY excess DESC, by_expiry) AS rank,
+       row_number() OVER (
+           PARTITION BY ticker, trade_date ORDER BY excess / sqrt(years) DESC, by_expiry
+       ) AS rank,
        after_date, by_expiry, step, sqrt(excess) AS implied_move
 FROM events WHERE excess > 1e-6
 QUALIFY rank <= 5;
