@@ -36,7 +36,8 @@ def database(tmp_path_factory):
             "kappa_se = NULL, v0_se = NULL, audit_gap_bp = NULL WHERE ticker = 'RUT'",
             [MARKUP],
         )
-        db.execute("DELETE FROM heston_pp_calibrations WHERE ticker = 'RUT'")
+        for table in "heston_pp_calibrations", "fair_surfaces", "vol_metrics":
+            db.execute(f"DELETE FROM {table} WHERE ticker = 'RUT'")
         db.execute("INSERT INTO unread_sources VALUES (?)", [MARKUP])
         db.execute("UPDATE failures SET reason = reason || ?", [MARKUP])
         db.execute("UPDATE surface_quotes SET root = ? WHERE maturity > 1", [MARKUP])

@@ -259,7 +259,7 @@ def test_stepping_a_day_keeps_the_chosen_expiries(visit):
     )
     chosen = expiries()
     visit.press("#earlier", "Enter")
-    assert expiries() == chosen
+    assert expiries()[: len(chosen)] == chosen  # that day lists one more
     visit.press("#day", "End")
     visit.press("#day", "Home")
     assert expiries()[0] == chosen[0]
@@ -386,6 +386,7 @@ def test_the_surface_moves_during_a_drag_and_keeps_its_camera(visit):
 
 def test_residuals_are_the_surrogate_less_the_exact_pricer(visit, marks):
     visit.tab("Residuals")
+    visit.press("#residuals-reset", "Enter")
     visit.press("#residuals-rho", "Home")
     params = dataclasses.replace(mark_params(marks.iloc[-1]), rho=DOMAIN.rho[0])
     trace = visit.trace("residuals-map")
