@@ -28,7 +28,11 @@ BLUE, ORANGE, GREEN, PINK, YELLOW, VIOLET = COLOURS = (
     "#a992f5",
 )
 _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
-_AXIS = {"gridcolor": GRID, "zerolinecolor": GRID, "linecolor": GRID, "automargin": True}
+_AXIS = {
+    **dict.fromkeys(("gridcolor", "zerolinecolor", "linecolor"), GRID),
+    "automargin": True,
+    "title": {"font": {"size": 13}},
+}
 _SCENE_AXIS = {"gridcolor": GRID, "zerolinecolor": GRID, "showbackground": False}
 
 THEME = {
