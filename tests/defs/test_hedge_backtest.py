@@ -38,6 +38,8 @@ def test_on_the_recorded_history_blacks_delta_beats_hestons(job, shared):
         days = stored_days(db, "SPY")
     result = hedge_backtest(days)
     assert len(result.nights) == 9 and result.too_few
-    hedged = result.nights["n_contracts"] / [len(day.quotes) for day in days[:-1]]
+    hedged = result.nights["n_contracts"] / [
+        len(day.quotes) for day in days[1:-1]
+    ]  # 07-23 is missing
     assert hedged.min() > 0.95
     assert result.overall.at["heston", "ratio"] == pytest.approx(2.04, abs=0.1)

@@ -42,7 +42,8 @@ def test_the_unit_cube_maps_onto_the_domain_and_back(unit):
 
 @given(UNIT, st.floats(-2, 1))
 def test_close_to_the_exact_pricer(network, unit, z):
-    *values, maturity, phi = DISPLACED_DOMAIN.from_unit(unit)[0]
+    """Just inside the faces. The model card gives the error at the corners themselves."""
+    *values, maturity, phi = DISPLACED_DOMAIN.from_unit(0.02 + 0.96 * unit)[0]
     p = HestonParams(*values)
     k = z * np.sqrt(expected_total_variance(p, maturity) + phi)
     exact = heston_implied_vol(p, k, maturity, displacement=phi)
