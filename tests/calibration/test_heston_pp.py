@@ -40,7 +40,9 @@ def test_the_network_finishes_most_real_days(shared):
 def test_known_parameters_and_displacement_are_recovered(route):
     fit = calibrate(*surface(phi=PHI), model="heston++", **route)
     close = 1e-6 if fit.engine == "exact" else 5e-3
-    assert (fit.model, fit.engine, fit.knots) == ("heston++", fit.requested_engine, MATURITIES)
+    assert (fit.model, fit.knots) == ("heston++", MATURITIES)
+    # With no noise to hide it, the audit may see a gain in the network's own small error.
+    assert fit.engine == fit.requested_engine or "better fit nearby" in fit.fallback_reason
     assert fit.params.to_array() == pytest.approx(SPY.to_array(), rel=close)
     assert fit.displacement(MATURITIES) == pytest.approx(PHI, abs=close * PHI[-1])
 

@@ -74,7 +74,7 @@ class Fit:
     n_quotes: int
     converged: bool
     stop_reason: str
-    evaluations: int  # of every quote, by either engine
+    evaluations: int  # of every quote, by either engine, after the rough trials
     active_bounds: tuple[str, ...]  # parameters that ended on a bound, and "feller" if that binds
     std_errors: dict[str, float] = _on_first_use(_std_errors)  # noqa: RUF009 (a field)
     unidentified: tuple[str, ...] = _on_first_use(_unidentified)  # not pinned down by the quotes

@@ -115,8 +115,7 @@ def minimise(
     Also stop before a step to near a row of `known`, a minimum's x and cost, that does no better.
     `curvature` is updated in place.
     """
-    derivatives = limit > 0  # not a literal, for which numba would compile `evaluate` again
-    point = evaluate(problem, quotes, _moved(problem, x, np.zeros(len(x))), derivatives)
+    point = evaluate(problem, quotes, _moved(problem, x, np.zeros(len(x))), True)
     radius, earlier, evaluations, stop = MAX_RADIUS, math.inf, 1, OUT_OF_EVALUATIONS
     for iteration in range(limit - 1):
         if iteration % _STALL_EVALUATIONS == 0:
@@ -151,7 +150,7 @@ def minimise(
             stop = CONVERGED
             break
         if last:
-            trial, evaluations = evaluate(problem, quotes, x, derivatives), evaluations + 1
+            trial, evaluations = evaluate(problem, quotes, x, True), evaluations + 1
             gain = point.cost - trial.cost
         _learn(curvature, point, trial)
         if gain > 0:

@@ -56,12 +56,12 @@ def is_definite(gram: Floats, scale: float, other: Floats, sign: float) -> bool:
         for b in range(a + 1):
             system[a, b] = scale * gram[a, b] + sign * other[a, b]
         system[a, a] += damping
-    return _solve(system, n, np.int64(0))
+    return _solve(system, n, 0)
 
 
 @kernel
 def inverse_diagonal(problem: Problem, gram: Floats) -> Floats:
-    """Of the leading block `gram`, for Heston's parameters. 0 for one that is fixed."""
+    """Of the inverse of `gram`, for Heston's parameters. 0 for one that is fixed."""
     n, damping = len(gram), _damping(gram)
     system, diagonal = np.zeros((n + N_PARAMS, n)), np.empty(N_PARAMS)
     for a in range(n):
@@ -71,7 +71,7 @@ def inverse_diagonal(problem: Problem, gram: Floats) -> Floats:
         system[a, a] += damping
     for a in range(N_PARAMS):
         system[n + a, a] = problem.low[a] < problem.high[a]
-    _solve(system, n, np.int64(N_PARAMS))
+    _solve(system, n, N_PARAMS)
     for a in range(N_PARAMS):
         diagonal[a] = system[n + a, a]
     return diagonal
