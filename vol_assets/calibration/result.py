@@ -36,10 +36,11 @@ class Residuals:
     market: Market
     problem: Problem
     x: Floats
+    priced: Point | None = None  # exactly and with derivatives, if the fit has already done so
 
     @cached_property
     def point(self) -> Point:
-        return evaluate(self.problem, self.market.quotes, self.x, True)
+        return self.priced or evaluate(self.problem, self.market.quotes, self.x, True)
 
     @property
     def inside(self) -> Bools | None:
@@ -154,6 +155,8 @@ def describe_fit(
         )
     )
     displaced = len(problem.knots) > 0
+    audited = outcome.engine == "exact" or outcome.audit_gap_bp is not None
+    priced = point if audited and len(point.rows) > 1 else None
     return Fit(
         params=HestonParams(*params),
         rmse_bp=point.rmse * 1e4,
@@ -164,11 +167,11 @@ def describe_fit(
         stop_reason=_STOP_REASONS[stop],
         evaluations=evaluations,
         active_bounds=tuple(active),
-        audited=outcome.engine == "exact" or outcome.audit_gap_bp is not None,
+        audited=audited,
         audit_gap_bp=outcome.audit_gap_bp,
         fallback_reason=outcome.fallback_reason,
         model="heston++" if displaced else "heston",
         knots=tuple(problem.knots.tolist()),
         phi=tuple(problem.phi(point.x).tolist()) if displaced else (),
-        details=Residuals(market, problem, point.x),
+        details=Residuals(market, problem, point.x, priced),
     )
