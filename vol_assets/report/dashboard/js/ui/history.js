@@ -104,6 +104,8 @@ export function addHistory(id, panels, openDay) {
     );
     panels.forEach(({ title, traces, yaxis }, i) => {
       const drawn = traces(shown).filter((trace) => trace.x.length);
+      plots[i].parentElement.hidden = !drawn.length;
+      if (!drawn.length) return;
       const layout = {
         hovermode: "x unified",
         dragmode: CAN_ZOOM && "zoom",
