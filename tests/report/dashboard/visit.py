@@ -45,16 +45,16 @@ class Visit:
         self.settle()
 
     def swipe_up(self, selector):
-        """Scroll with a finger that comes down on the middle of an element."""
+        """Scroll a little, with a finger that comes down on the middle of an element."""
         target = self.page.locator(selector)
         target.evaluate("(node) => node.scrollIntoView({block: 'center'})")
         box, before = target.bounding_box(), self.page.evaluate("scrollY")
         x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
         touch = self.page.context.new_cdp_session(self.page)
-        for kind, rise in ("touchStart", 0), *(("touchMove", 30 * i) for i in range(1, 5)):
+        for kind, rise in ("touchStart", 0), *(("touchMove", 12 * i) for i in range(1, 5)):
             points = [{"x": x, "y": y - rise}]
             touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-        self.page.wait_for_function("(before) => scrollY > before + 50", arg=before)
+        self.page.wait_for_function("(before) => scrollY > before + 15", arg=before)
         touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
         self.settle()
 
