@@ -12,7 +12,9 @@ from vol_assets import (
     heston_greeks,
     heston_implied_vol,
     heston_price,
+    simulate_paths,
 )
+from vol_assets.pricing import contour
 from vol_assets.pricing.params import PARAM_NAMES
 from vol_assets.surrogate.domain import DOMAIN
 
@@ -107,6 +109,60 @@ def test_the_exact_pricer_takes_over_where_the_network_ends():
     exact = heston_greeks(*options, variance=variance, engine="exact")
     assert mixed.from_network.tolist() == [True, False, False, False, False]
     np.testing.assert_array_equal(table(mixed)[:, 1:], table(exact)[:, 1:])
+
+
+def assert_all_but_exact(found, exact):
+    """Prices to a share of their own size, and the Greeks to one of their largest."""
+    np.testing.assert_allclose(found[0], exact[0], rtol=1e-7, atol=1e-300)
+    assert (np.abs(found - exact) <= 1e-7 * np.abs(exact).max(axis=1, keepdims=True)).all()
+
+
+@pytest.mark.parametrize("rho", [-0.66, -0.98])
+@pytest.mark.parametrize("displacement", [None, 1e-5])
+def test_many_paths_outside_the_networks_domain_keep_the_exact_pricers_values(rho, displacement):
+    p, maturity = replace(SPY, rho=rho), np.array([[1 / 252], [0.02], [0.25], [4.0]])
+    spot, variance = (values[-1] for values in simulate_paths(p, 6000, 10, steps_per_day=2))
+    options, more = (p, spot, 100, maturity, True), {"displacement": displacement}
+    mixed = heston_greeks(*options, variance=variance, **more)
+    exact = table(heston_greeks(*options, variance=variance, engine="exact", **more))
+    assert not mixed.from_network[[0, -1]].any()
+    if displacement is None:
+        assert not mixed.from_network[:, variance < DOMAIN.v0[0]].any()
+    for row, outside in enumerate(~mixed.from_network):
+        if outside.any():
+            assert_all_but_exact(table(mixed)[:, row, outside], exact[:, row, outside])
+
+
+@settings(max_examples=25)
+@given(
+    st.sampled_from([0, 0.01, 3, 40]),
+    st.sampled_from([0, 0.3, 2, 8]),
+    st.sampled_from([-1, -0.99, -0.5, 0, 0.9]),
+    st.sampled_from([1e-3, 0.05, 1]),
+    st.sampled_from([0, 1e-3, 0.1]),
+    st.sampled_from([0, 1e-6, 0.0019]),
+)
+def test_low_variance_keeps_the_exact_pricers_values_at_any_parameters(
+    kappa, xi, rho, maturity, spread, most
+):
+    rng, p = np.random.default_rng(0), replace(SPY, kappa=kappa, xi=xi, rho=rho)
+    options = p, np.exp(spread * rng.standard_normal(6000)), 1, maturity, True
+    variance = most * rng.uniform(-0.5, 1, 6000).clip(0)
+    mixed, exact = (
+        table(heston_greeks(*options, variance=variance, engine=e)) for e in ("surrogate", "exact")
+    )
+    priced = np.isfinite(exact).all(axis=0)
+    assert_all_but_exact(mixed[:, priced], exact[:, priced])
+
+
+def test_paths_at_low_variance_share_their_integrals(monkeypatch):
+    spot, variance = (values[-1] for values in simulate_paths(SPY, 20_000, 10, steps_per_day=2))
+    strikes, price_smiles = [], contour.price_smiles
+    monkeypatch.setattr(
+        contour, "price_smiles", lambda *args: strikes.append(len(args[3])) or price_smiles(*args)
+    )
+    greeks = heston_greeks(SPY, spot, 100, 0.25, True, variance=variance)
+    assert 0 < sum(strikes) < 0.4 * np.count_nonzero(~greeks.from_network)
 
 
 @engines

@@ -19,7 +19,7 @@ from vol_assets import (
     simulate_paths,
 )
 from vol_assets.pricing.params import N_PARAMS, PARAM_NAMES
-from vol_assets.surrogate.domain import DISPLACED_DOMAIN
+from vol_assets.surrogate.domain import DISPLACED_DOMAIN, DOMAIN
 from vol_assets.surrogate.model import SHIPPED_MODELS
 
 SPY = HestonParams(4.67, 0.055, 2.23, -0.744, 0.007)
@@ -146,7 +146,9 @@ def test_many_paths_share_passes_of_the_networks_at_no_loss(displacement, rho):
         )
         for e in ("surrogate", "exact")
     )
-    assert network.from_network.mean() > 0.95 and not network.from_network[:, :3].any()
+    covered = variance >= (DOMAIN.v0[0] if displacement is None else 0)
+    assert network.from_network[:, covered].mean() > 0.95
+    assert not network.from_network[:, ~covered].any() and not network.from_network[:, :3].any()
     np.testing.assert_allclose(network.price, exact.price, atol=5e-3)
     np.testing.assert_allclose(network.delta, exact.delta, atol=2e-3)
     np.testing.assert_allclose(network.min_variance_delta, exact.min_variance_delta, atol=1e-2)

@@ -5,7 +5,6 @@ is F·c(k) at k = ln(strike / F). So its delta is c − c′ and its gamma (c″
 """
 
 import math
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -24,10 +23,11 @@ from vol_assets.pricing.inputs import (
     positive,
 )
 from vol_assets.pricing.params import N_PARAMS, PARAM_NAMES, V0, HestonParams, ParamsLike, as_params
-from vol_assets.pricing.smiles import Batch, Indices
+from vol_assets.pricing.smiles import Indices
 from vol_assets.surrogate.forward import POSITION, VOL
 from vol_assets.surrogate.model import Surrogate
-from vol_assets.surrogate.options import MANY, Options, network_rows
+from vol_assets.surrogate.options import Options, network_rows
+from vol_assets.surrogate.tables import exact_rows, tabled_rows
 
 _PRICE, _DELTA, _GAMMA, _ROWS = 0, -2, -1, N_PARAMS + 4  # between: by the parameters, and by φ
 
@@ -89,8 +89,8 @@ def heston_greeks(
     shape, k = forward.shape, np.log(strike / forward)
     moving = (maturity > 0) & (variance + params.kappa * params.theta + phi > 0)
     options = Options(*(values.ravel() for values in (variance, maturity, phi, k)))
-    networks = _networks(surrogate, displacement, k.size) if engine == "surrogate" else ()
-    rows, from_network = _evaluate(networks, params, options, moving.ravel(), displacement)
+    network = _network(surrogate, displacement) if engine == "surrogate" else None
+    rows, from_network = _evaluate(network, params, options, moving.ravel())
     rows = rows.reshape(_ROWS, *shape)
 
     # The call is the out-of-the-money option from k = 0 up, and parity gives the other.
@@ -116,42 +116,29 @@ def _heston_share(variance: Floats, displacement: Displacement, maturity: Floats
     return np.where(added > 0, variance * span / np.maximum(variance * span + added, 1e-300), 1.0)
 
 
-def _networks(
-    surrogate: Surrogate | None, displacement: Displacement, n_options: int
-) -> Iterator[Surrogate]:
-    """The networks to try, in turn. Each is loaded only if the one before leaves options over."""
-    if surrogate is not None:
-        surrogate.check_displacement(displacement)
-        yield surrogate
-        return
-    if displacement is None:
-        yield Surrogate.load()
-    # Heston is Heston++ with φ = 0, whose network reaches the zero variance of many paths.
-    if displacement is not None or n_options >= MANY:
-        yield Surrogate.load(model="heston++")
+def _network(surrogate: Surrogate | None, displacement: Displacement) -> Surrogate:
+    if surrogate is None:
+        return Surrogate.load(model="heston" if displacement is None else "heston++")
+    surrogate.check_displacement(displacement)
+    return surrogate
 
 
 def _evaluate(
-    networks: Iterable[Surrogate],
-    params: HestonParams,
-    options: Options,
-    wanted: NDArray[np.bool_],
-    displacement: Displacement,
+    network: Surrogate | None, params: HestonParams, options: Options, wanted: NDArray[np.bool_]
 ) -> tuple[Floats, NDArray[np.bool_]]:
-    """The rows, which are 0 where they are not `wanted`, and where a network gave them."""
+    """The rows, which are 0 where they are not `wanted`, and where the network gave them."""
     rows, left = np.zeros((_ROWS, len(wanted))), wanted.copy()
-    for network in networks:
-        at = np.flatnonzero(left)
-        tried = options.take(at)
-        inside = network.domain.contains(tried.rows(params, True), tried.maturity)
-        vols, order = network_rows(network, params, tried.take(inside))
-        at = at[inside][order]
+    if network is not None:
+        inside = network.domain.contains(options.rows(params, True), options.maturity)
+        at = np.flatnonzero(wanted & inside)
+        vols, order = network_rows(network, params, options.take(at))
+        at = at[order]
         _fill(rows, at, _from_vols(options.k[at], options.maturity[at], vols[:POSITION]))
         left[at] = ~(np.abs(vols[POSITION]) <= 1)
-        if not left.any():
-            break
-    batch, order = options.take(left).as_smiles(params, displacement is not None)
-    _fill(rows, np.flatnonzero(left)[order], _from_exact_prices(batch))
+    at = np.flatnonzero(left)
+    rest = params, options.take(at)
+    for order, out in [exact_rows(*rest)] if network is None else tabled_rows(*rest):
+        _fill(rows, at[order], _from_exact_prices(out))
     return rows, wanted & ~left
 
 
@@ -174,8 +161,7 @@ def _from_vols(k: Floats, maturity: Floats, vols: Floats) -> Floats:
     return rows
 
 
-def _from_exact_prices(batch: Batch) -> Floats:
-    out = contour.price_smiles(*batch, contour.BY_STRIKE_TWICE + 1)
+def _from_exact_prices(out: Floats) -> Floats:
     price = np.exp(out[contour.LOG_PRICE])
     out = np.where(price == 0, 0.0, out) * price
     slope, bend = out[contour.BY_STRIKE], out[contour.BY_STRIKE_TWICE]

@@ -17,7 +17,7 @@ from vol_assets.pricing.smiles import Batch, Indices
 from vol_assets.surrogate.forward import POSITION, network_vols
 from vol_assets.surrogate.model import Surrogate
 
-MANY = 1000  # options; fewer take a pass each
+MANY = 1000  # options; fewer gain nothing by interpolation
 _NODES = np.polynomial.chebyshev.chebpts1(3)
 # The width of a cell in ln(v0 + κθT/2), over √(1 − ρ²). The parabola's error is then about 1e-6
 # of the vol, which is under a tenth of the network's.
@@ -43,6 +43,13 @@ class Options(NamedTuple):
         if displaced:
             rows[:, -1] = self.displacement
         return rows
+
+    def with_expiry(self, key: Indices) -> Indices:
+        """A key that is equal where the given one, the maturity and φ all are."""
+        for values in self.maturity, self.displacement:
+            if np.ptp(values) > 0:
+                key = key + (key.max() + 1) * np.unique(values, return_inverse=True)[1]
+        return key
 
     def as_smiles(self, params: HestonParams, displaced: bool) -> tuple[Batch, Indices]:
         """The options grouped into smiles, and where each of them stood."""
@@ -75,10 +82,7 @@ def _from_cells(
     shift, width = params.kappa * params.theta / 2, _CELL * math.sqrt(1 - params.rho**2)
     origin = network.domain.v0[0] + shift * options.maturity
     place = np.log((options.variance + shift * options.maturity) / origin) / width
-    key = place.astype(np.int64)
-    for values in options.maturity, options.displacement:
-        if np.ptp(values) > 0:
-            key += (key.max() + 1) * np.unique(values, return_inverse=True)[1]
+    key = options.with_expiry(place.astype(np.int64))
     order = np.argsort(key)
     first = np.flatnonzero(np.diff(key[order], prepend=-1))
     if 2 * len(_NODES) * len(first) > len(order):
