@@ -9,6 +9,7 @@ from tests.daily.synthetic import (
     expiries_of,
     make_chain,
     rates_text,
+    relabelled,
     true_params,
     true_spot,
     unpaired,
@@ -36,8 +37,9 @@ def test_files_become_marks_and_a_rerun_adds_nothing(job, monkeypatch):
     assert job.sql("SELECT DISTINCT source FROM spot_prices") == [("implied",)]
     counts = metadata(result, "market_surface")
     dropped = sum(count for name, count in counts.items() if name.startswith("dropped/"))
-    assert job.column("SELECT count(*) FROM implied_vols") == [counts["quotes_kept"]]
-    assert job.column("SELECT count(*) FROM option_quotes") == [counts["quotes_kept"] + dropped]
+    for table, count in ("implied_vols", 0), ("option_quotes", dropped):
+        latest = f"SELECT count(*) FROM {table} WHERE trade_date = '{TUE}'"
+        assert job.column(latest) == [counts["quotes_kept"] + count]
     assert pd.read_parquet(job.data / "param_timeseries.parquet")["trade_date"].tolist() == [
         MON,
         TUE,
@@ -53,7 +55,11 @@ def test_files_become_marks_and_a_rerun_adds_nothing(job, monkeypatch):
 def test_recorded_history(job, shared):
     job.set(source=shared / "market/history", rates=shared / "market/fred/DTB3.csv")
     result = job.succeed()
-    assert failed_checks(result) == {"no_missing_days": "SPY on 2026-07-23 has no mark"}
+    ((check, problem),) = failed_checks(result).items()
+    assert (check, problem.split(".")[0]) == ("no_missing_days", "SPY on 2026-07-23 has no mark")
+    assert (
+        "2026-07-23.csv.gz repeats SPY on 2026-07-22" in metadata(result, "spy_chain")["notes"][0]
+    )
     assert job.sql("SELECT count(DISTINCT trade_date), count(*) FROM calibrations") == [(11, 22)]
     assert job.marked_days()[-1] == date(2026, 8, 6)
     with (shared / "market/expected.csv").open() as file:
@@ -132,6 +138,16 @@ def test_corrections_reach_the_marks_and_survive_a_rebuild(job):
     assert job.sql(marks) == expected
     assert error_text(job.rebuild()) == ""
     assert job.sql(marks) == expected
+
+
+def test_a_repeat_can_be_restored_where_the_earlier_label_is_the_wrong_one(job):
+    true = make_chain(TUE)
+    write_chain(job.source / "a.csv", misdated := relabelled(true, MON))
+    write_chain(job.source / "b.csv", true)
+    assert "restore this one" in failed_checks(job.succeed())["chain_quality"]
+    assert job.marked_days() == [MON]
+    job.succeed(market_surface={"withdraw": [misdated.snapshot_id], "restore": [true.snapshot_id]})
+    assert job.marked_days() == [TUE]
 
 
 def test_a_number_serves_as_the_rate_unless_it_looks_like_a_percentage(job):

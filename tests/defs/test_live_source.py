@@ -25,6 +25,7 @@ def test_a_live_chain_reaches_the_marks(job, servers):
     assert {path.parent.name for path in job.data.glob("raw/*/*.parquet")} == {
         "chains",
         "closes",
+        "day_settings",
         "rates",
     }
 
