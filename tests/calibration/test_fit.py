@@ -117,6 +117,7 @@ from numba.core.dispatcher import Dispatcher
 from tests.calibration.surfaces import CALM, ROUTES, surface
 from vol_assets.calibration.fit import calibrate, load_kernels
 quotes = surface(noise_bp=20, strikes=50)
+quotes[2][:50] += 0.02  # a misfit, for the jackknife
 load_kernels()
 Dispatcher._compile_for_args = None
 for route in ROUTES.values():

@@ -16,6 +16,7 @@ from vol_assets.calibration.controls import to_params
 from vol_assets.calibration.engines import Point, Problem, normal_equations
 from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes, knot_smiles
 from vol_assets.calibration.step import best_step, inverse_diagonal
+from vol_assets.compiled import kernel
 from vol_assets.pricing.params import IS_LOG, KAPPA, N_PARAMS, PARAM_NAMES, RHO, THETA, XI
 
 _SIGNIFICANCE = 0.01  # of the test for correlation
@@ -26,7 +27,6 @@ _REACH = 3.0  # factors of e: the linearised fit means nothing farther out
 def standard_errors(problem: Problem, quotes: Quotes, point: Point) -> dict[str, float]:
     """By name: 0 for a fixed parameter, and infinite for one that the quotes leave open."""
     gram = normal_equations(problem, quotes, point.x, point.rows)[1:, 1:].copy()
-    jacobian = _jacobian(problem, quotes, point)
     residual = (point.rows[0] - quotes.vol) * np.sqrt(quotes.weight)
     moving = (point.x > 0) | (np.arange(len(point.x)) < N_PARAMS)
     n, fitted = len(residual), np.count_nonzero(moving & (problem.low < problem.high))
@@ -40,37 +40,38 @@ def standard_errors(problem: Problem, quotes: Quotes, point: Point) -> dict[str,
         loose[[KAPPA, THETA]] = True
     loose[RHO] |= loose[XI]  # ρ acts only through ξ, which may then be near zero
 
-    variance = _independent(held, jacobian, residual, gram)
+    variance = _independent(held, quotes, point, residual, gram)
     edges = _runs(quotes)
     if _correlated(quotes.k, quotes.weight, residual, edges):
         low, high, reach = problem.low.copy(), problem.high.copy(), _REACH * unit * free
         low[:N_PARAMS], high[:N_PARAMS] = point.x[:N_PARAMS] - reach, point.x[:N_PARAMS] + reach
         near = problem._replace(low=low, high=high, feller=False)
-        variance = np.maximum(variance, _jackknife(near, point, jacobian, residual, gram, edges))
+        moves = _jackknife(near, quotes, point, gram, edges)
+        variance = np.maximum(variance, (len(moves) - 1) * moves.var(axis=0))
     errors = np.where(loose & free, math.inf, np.sqrt(variance) * slope)
     return dict(zip(PARAM_NAMES, errors.tolist(), strict=True))
 
 
-def _jacobian(problem: Problem, quotes: Quotes, point: Point) -> Floats:
-    """Weighted, with a row for each quote."""
-    before = np.append(0, problem.knots)[:-1]
-    way = np.clip((quotes.maturities[:, None] - before) / (problem.knots - before), 0, 1)
-    slopes = np.hstack([np.tile(to_params(point.x)[1], (len(way), 1)), way * problem.variances])
-    jacobian = np.repeat(slopes, np.diff(quotes.starts), axis=0)
-    rows = point.rows * np.sqrt(quotes.weight)
-    jacobian[:, :N_PARAMS] *= rows[1 : 1 + N_PARAMS].T
-    jacobian[:, N_PARAMS:] *= rows[-1][:, None]
-    return jacobian
-
-
-def _independent(problem: Problem, jacobian: Floats, residual: Floats, gram: Floats) -> Floats:
+def _independent(
+    problem: Problem, quotes: Quotes, point: Point, residual: Floats, gram: Floats
+) -> Floats:
     """White's variance of x, with each squared residual scaled up for its leverage (HC3)."""
-    free = problem.low < problem.high
-    jacobian, variance = jacobian[:, free], np.zeros(len(free))
-    influence = jacobian @ np.linalg.pinv(gram[np.ix_(free, free)], 1e-14, hermitian=True)
-    leverage = np.einsum("ia,ia->i", influence, jacobian)
-    variance[free] = (residual / np.maximum(1 - leverage, 0.1)) ** 2 @ influence**2
-    return variance[:N_PARAMS]
+    free, inverse = np.ix_(*[problem.low < problem.high] * 2), np.zeros(gram.shape)
+    inverse[free] = np.linalg.pinv(gram[free], 1e-14, hermitian=True)
+    root = np.sqrt(quotes.weight)
+    by_params = point.rows[1 : 1 + N_PARAMS] * root * to_params(point.x)[1][:, None]
+    influence = inverse[:N_PARAMS, :N_PARAMS] @ by_params
+    leverage = np.einsum("ai,ai->i", influence, by_params)
+    if len(problem.knots):  # the steps of φ reach a quote only through φ at its maturity
+        before, sizes = np.append(0, problem.knots[:-1]), np.diff(quotes.starts)
+        way = np.clip((quotes.maturities[:, None] - before) / (problem.knots - before), 0, 1)
+        steps, by_phi = way * problem.variances, point.rows[-1] * root
+        with_phi = inverse[:, N_PARAMS:] @ steps.T
+        through_phi = np.repeat(with_phi[:N_PARAMS], sizes, axis=1) * by_phi
+        influence += through_phi
+        leverage += 2 * np.einsum("ai,ai->i", through_phi, by_params)
+        leverage += np.repeat(np.einsum("aj,ja->j", with_phi[N_PARAMS:], steps), sizes) * by_phi**2
+    return influence**2 @ (residual / np.maximum(1 - leverage, 0.1)) ** 2
 
 
 def _runs(quotes: Quotes) -> Ints:
@@ -99,18 +100,33 @@ def _correlated(k: Floats, weight: Floats, residual: Floats, edges: Ints) -> boo
     return bool(fdtrc(extra, spare, explained * spare / max(extra * rest, 1e-300)) < _SIGNIFICANCE)
 
 
-def _jackknife(
-    problem: Problem,
-    point: Point,
-    jacobian: Floats,
-    residual: Floats,
-    gram: Floats,
-    edges: Ints,
-) -> Floats:
-    """Each refit is one step of the solver, in which φ still cannot fall."""
-    moves, pull = [], np.where(np.arange(len(gram)) < N_PARAMS, 0.0, point.gradient)
-    for run in map(slice, edges[:-1], edges[1:]):
-        part = jacobian[run]
-        gradient, rest = pull - part.T @ residual[run], gram - part.T @ part
-        moves.append(best_step(problem, point.x, gradient, rest, math.inf)[0][:N_PARAMS])
-    return (len(moves) - 1) * np.var(moves, axis=0)
+@kernel
+def _jackknife(problem: Problem, quotes: Quotes, point: Point, gram: Floats, edges: Ints) -> Floats:
+    """A row of moves for each refit, which is one step of the solver, where φ still cannot fall."""
+    n, moves, low = len(gram), np.empty((len(edges) - 1, N_PARAMS)), 0
+    gradient, rest = np.empty(n), np.empty((n, n))
+    for run in range(len(moves)):
+        first, stop = edges[run], edges[run + 1]
+        while quotes.starts[low + 1] <= first:
+            low += 1
+        high = low
+        while quotes.starts[high] < stop:
+            high += 1
+        starts = np.empty(high + 1 - low, dtype=np.int64)
+        for j in range(len(starts)):
+            starts[j] = min(max(quotes.starts[low + j], first), stop) - first
+        rows = np.empty((len(point.rows), stop - first))
+        for row in range(len(rows)):
+            for i in range(stop - first):
+                rows[row, i] = point.rows[row, first + i]
+        k, vol, weight = quotes.k[first:stop], quotes.vol[first:stop], quotes.weight[first:stop]
+        left_out = Quotes(quotes.maturities[low:high], starts, k, vol, weight, 0.0)
+        sums = normal_equations(problem, left_out, point.x, rows)
+        for a in range(n):
+            gradient[a] = (0.0 if a < N_PARAMS else point.gradient[a]) - sums[0, a + 1]
+            for b in range(n):
+                rest[a, b] = gram[a, b] - sums[a + 1, b + 1]
+        step = best_step(problem, point.x, gradient, rest, math.inf)[0]
+        for a in range(N_PARAMS):
+            moves[run, a] = step[a]
+    return moves

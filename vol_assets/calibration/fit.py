@@ -106,7 +106,8 @@ def calibrate(
 def load_kernels() -> None:
     """Load or compile all the machine code of a fit, for either model and engine."""
     k, maturity = np.meshgrid(np.linspace(-0.1, 0.1, 3), np.linspace(0.1, 1, 10))
-    fit = calibrate(k, maturity, 0.2 - 0.1 * k + 0.3 * k * k, feller=True, weights="vega")
+    misfit = 0.01 * np.sin(30 * maturity)  # whole smiles are off, so the errors take the jackknife
+    fit = calibrate(k, maturity, 0.2 - 0.1 * k + 0.3 * k * k + misfit, feller=True, weights="vega")
     _ = fit.std_errors
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from vol_assets.arrays import Bools, Floats
 from vol_assets.calibration.audit import Outcome, on_bounds
@@ -42,13 +42,29 @@ class Residuals:
     def point(self) -> Point:
         return self.priced or evaluate(self.problem, self.market.quotes, self.x, True)
 
-    @property
+    @cached_property
     def inside(self) -> Bools | None:
         """Whether each model vol is within its bid and ask. A side with no vol sets no limit."""
         columns, vol = self.market.columns, self.point.rows[0]
         if "bid_vol" not in columns:
             return None
         return ~((vol < columns["bid_vol"]) | (vol > columns["ask_vol"]))
+
+    @cached_property
+    def by_expiry(self) -> dict[str, NDArray[Any]]:
+        """The columns of `Fit.expiry_errors`."""
+        quotes, columns = self.market
+        error = (self.point.rows[0] - quotes.vol) * 1e4
+        inside = np.full(len(error), np.nan) if self.inside is None else self.inside * 1.0
+        firsts, sizes = quotes.starts[:-1], np.diff(quotes.starts)
+        expiry = {"expiry": columns["expiry"][firsts]} if "expiry" in columns else {}
+        return expiry | {
+            "maturity": quotes.maturities,
+            "n_quotes": sizes,
+            "rmse_bp": np.sqrt(np.add.reduceat(error**2, firsts) / sizes),
+            "bias_bp": np.add.reduceat(error, firsts) / sizes,
+            "inside_spread": np.add.reduceat(inside, firsts) / sizes,
+        }
 
 
 def _on_first_use(function: Any) -> Any:
@@ -115,22 +131,7 @@ class Fit:
         """A row for each maturity, of unweighted errors. The bias is the model less the market."""
         import pandas as pd
 
-        (quotes, columns), inside = self.residuals.market, self.residuals.inside
-        error = (self.residuals.point.rows[0] - quotes.vol) * 1e4
-        firsts, sizes = quotes.starts[:-1], np.diff(quotes.starts)
-        expiry = {"expiry": columns["expiry"][firsts]} if "expiry" in columns else {}
-        return pd.DataFrame(
-            expiry
-            | {
-                "maturity": quotes.maturities,
-                "n_quotes": sizes,
-                "rmse_bp": np.sqrt(np.add.reduceat(error**2, firsts) / sizes),
-                "bias_bp": np.add.reduceat(error, firsts) / sizes,
-                "inside_spread": (
-                    np.nan if inside is None else np.add.reduceat(inside * 1.0, firsts) / sizes
-                ),
-            }
-        )
+        return pd.DataFrame(self.residuals.by_expiry)
 
 
 def describe_fit(
