@@ -67,7 +67,7 @@ def capture_folder(
         files, is_dirty = _entries(ledger, folder, subjects)
         tasks = _tasks(folder, files, archive, capture, reread)
         saved = time.monotonic()
-        for task, reading in _read_all(with_progress(tasks, "Files read", log), scheduler):
+        for task, reading in _read_all(tasks, log, scheduler):
             _archive(task, reading, files[task.subject], archive, capture)
             if time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
                 ledger.save(archive)
@@ -144,18 +144,18 @@ def _circumstances(folder: Folder, status: os.stat_result) -> tuple[str | None, 
     return folder.default_ticker, status.st_ctime_ns
 
 
-def _read_all(tasks: Iterable[_Task], scheduler: str | None) -> Iterator[tuple[_Task, _Reading]]:
+def _read_all(tasks: list[_Task], log: Logger, scheduler: str | None) -> Iterator[tuple[_Task, _Reading]]:
     """Workers read the small files. A large one is read here, and they encode its chains."""
     large = []
 
     def small() -> Iterator[_Task]:
-        for task in tasks:
+        for task in with_progress(tasks, "Files read", log):
             if task.status.st_size > _LARGE_FILE_BYTES:
                 large.append(task)
             else:
                 yield _with_contents(task) if scheduler else task
 
-    yield from map_tasks(_read_small, small(), scheduler)
+    yield from map_tasks(_read_small, small(), scheduler, len(tasks))
     for task in large:
         reading = _Reading()
         reading.chains = map_tasks(_encode, _chains(task, reading.errors), scheduler)
