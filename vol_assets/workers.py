@@ -18,7 +18,7 @@ _Result = TypeVar("_Result")
 _TASKS_FOR_EACH_WORKER = 4  # in flight at once, which bounds the memory
 _TIMED_TASKS = 8
 # Processes take about a second to start, and save a third of the time that threads would take.
-_SECONDS_WORTH_PROCESSES = 1.0
+_SECONDS_WORTH_PROCESSES = 3.0
 _IDLE_SECONDS = 10  # after which a process ends, so none outlives a killed run for long
 
 

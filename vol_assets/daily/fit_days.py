@@ -117,7 +117,7 @@ def _rows(day: Day, fit: Fit, network: Surrogate, fit_ms: float) -> FitRows:
         "displacement": fit.phi,
     }
     values |= {name: getattr(fit, name) for name in kind.model_fields.keys() - values.keys()}
-    errors = {name: fit.expiry_errors[name].to_numpy() for name in _ERRORS}
+    errors = {name: fit.residuals.by_expiry[name] for name in _ERRORS}
     firsts = np.searchsorted(day.quotes["maturity"].to_numpy(), errors["maturity"])
     labels = {"model": [fit.model] * len(firsts), "expiry": day.quotes["expiry"].take(firsts)}
     return FitRows(fit.model, kind(**values), pa.table(labels | errors))

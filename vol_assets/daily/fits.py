@@ -48,7 +48,7 @@ def load_networks(models_dir: Path) -> tuple[Networks, list[str]]:
     networks = {HESTON: Surrogate.load(models_dir)}
     try:
         return networks | {HESTON_PP: Surrogate.load(models_dir, model=HESTON_PP)}, []
-    except (WeightsError, OSError) as error:
+    except WeightsError as error:
         return networks, [str(error)]
 
 
