@@ -144,7 +144,9 @@ def _circumstances(folder: Folder, status: os.stat_result) -> tuple[str | None, 
     return folder.default_ticker, status.st_ctime_ns
 
 
-def _read_all(tasks: list[_Task], log: Logger, scheduler: str | None) -> Iterator[tuple[_Task, _Reading]]:
+def _read_all(
+    tasks: list[_Task], log: Logger, scheduler: str | None
+) -> Iterator[tuple[_Task, _Reading]]:
     """Workers read the small files. A large one is read here, and they encode its chains."""
     large = []
 
