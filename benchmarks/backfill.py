@@ -1,6 +1,6 @@
 """Time and peak memory of the daily job from the command line, beside those of a release.
 
-    python -m benchmarks.backfill FOLDER [--release CHECKOUT] [--parts days tickers year demo]
+    python -m benchmarks.backfill FOLDER [--release CHECKOUT] [--parts days tickers year demo dask]
 
 FOLDER holds full closing chains with contract symbols, one day a file, as CSV or gzipped CSV with
 ISO dates. They are moved by whole weeks to fill a year, and keep all their columns.
@@ -20,6 +20,7 @@ from vol_assets.sources.files import chain_files
 
 Measure = Callable[[Path, Path], dict[str, float]]  # of a checkout, with a new data folder
 _IDLE_RUNS = 3
+_DAYS_ON_DASK = 100
 
 
 def _idle_seconds(source: Path, data: Path, marks: int, checkout: Path) -> float:
@@ -84,6 +85,24 @@ def year(work: Path, count: int, n_days: int) -> Measure:
     return measure
 
 
+def dask(originals: Path, work: Path, count: int) -> None:
+    """The writer's own processor time bounds the rate that any number of workers can reach."""
+    from distributed import LocalCluster
+
+    source, options = work / "on_dask", {"host": "127.0.0.1", "dashboard_address": None}
+    jobs.write_days(originals, source, count)
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        backfill, idle = (
+            run_job(source, work / "dask", count, VOL_SCHEDULER=cluster.scheduler_address)
+            for _ in range(2)
+        )
+    each = (backfill.cpu_seconds - idle.cpu_seconds) / count
+    print(
+        f"{count} days on a local Dask cluster: {backfill.seconds:.0f} s. The writer takes "
+        f"{1e3 * each:.0f} ms of CPU a chain, so its limit is {1 / each:.0f} chains a second.\n"
+    )
+
+
 def demo(checkout: Path, data: Path) -> dict[str, float]:
     module = "demo" if (checkout / "vol_assets/demo.py").exists() else "defs.demo"
     data.mkdir()
@@ -96,9 +115,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--release", type=Path, help="a checkout of the release to compare with")
-    parser.add_argument("--parts", nargs="+", default=["days", "tickers", "year", "demo"])
+    parser.add_argument("--parts", nargs="+", default=["days", "tickers", "year", "demo", "dask"])
     parser.add_argument("--days", type=int, nargs="+", default=[25, 250])
     parser.add_argument("--tickers", type=int, default=100)
+    parser.add_argument("--year-days", type=int, default=250)
     args = parser.parse_args(arguments)
     checkouts = {"now": jobs.HERE} | ({"release": args.release} if args.release else {})
     with tempfile.TemporaryDirectory() as scratch:
@@ -106,13 +126,16 @@ def main(arguments: list[str] | None = None) -> None:
         parts: dict[str, Callable[[], Measure]] = {
             "days": lambda: days(args.folder, work, args.days),
             "tickers": lambda: tickers(args.folder, work, args.tickers),
-            "year": lambda: year(work, args.tickers, max(args.days)),
+            "year": lambda: year(work, args.tickers, args.year_days),
             "demo": lambda: demo,
         }
         jobs.write_days(args.folder, work / "first", 2)
         for name, checkout in checkouts.items():  # compiles the kernels, if need be
             run_job(work / "first", work / f"first_{name}", 2, checkout)
         for part in args.parts:
+            if part == "dask":
+                dask(args.folder, work, _DAYS_ON_DASK)
+                continue
             measure = parts[part]()
             table = pd.DataFrame(
                 {name: measure(path, work / f"{part}_{name}") for name, path in checkouts.items()}

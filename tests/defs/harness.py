@@ -18,6 +18,7 @@ ASSETS = [
     "daily_calibration",
     "param_timeseries",
 ]
+EVERYTHING = [*ASSETS, "fair_surface", "vol_metrics"]
 _UNREPEATABLE = ("fit_ms", "fitted_at", "captured_at")
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 

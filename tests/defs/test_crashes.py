@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.defs.harness import error_text, table_digests
+from tests.defs.harness import EVERYTHING, error_text, table_digests
 from vol_assets.store.database import Database
 from vol_assets.store.marks import read_marks
 
@@ -41,7 +41,7 @@ def undisturbed(job, tmp_path):
     """The tables that one clean run makes of three days."""
     job.add(*DAYS)
     job.set(data_dir=tmp_path / "clean")
-    job.succeed()
+    job.succeed(EVERYTHING)
     job.set(data_dir=job.data)
     return table_digests(tmp_path / "clean")
 
@@ -62,7 +62,7 @@ def test_kills_in_the_middle_of_each_transaction(job, undisturbed):
         [sys.executable, "-c", KILLER, "param_timeseries"], check=True, capture_output=True
     )
     assert job.marked_days() == []
-    job.succeed()
+    job.succeed(EVERYTHING)
     assert table_digests(job.data) == undisturbed
 
 
@@ -76,7 +76,7 @@ def test_a_full_disk_is_not_blamed_on_the_day(job, undisturbed, monkeypatch):
         patch.setattr(Path, "write_bytes", half_write)
         assert "No space left" in error_text(job.run())
     assert not list(job.data.glob("raw/chains/*"))
-    job.succeed()
+    job.succeed(EVERYTHING)
     assert table_digests(job.data) == undisturbed
 
 

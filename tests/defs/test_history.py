@@ -9,7 +9,14 @@ import pandas as pd
 import pytest
 
 from tests.daily.synthetic import make_chain, rates_text, write_chain
-from tests.defs.harness import ASSETS, error_text, failed_checks, metadata, table_digests
+from tests.defs.harness import (
+    ASSETS,
+    EVERYTHING,
+    error_text,
+    failed_checks,
+    metadata,
+    table_digests,
+)
 from vol_assets.daily import rebuild
 from vol_assets.definitions import defs
 from vol_assets.defs.config import SurfaceConfig
@@ -146,7 +153,7 @@ def test_a_withdrawal_deletes_nothing_and_survives_a_rebuild(job):
 
 def test_a_rebuild_needs_only_the_archive_and_keeps_the_old_file(job):
     job.add(MON, TUE)
-    job.succeed([*ASSETS, "fair_surface", "vol_metrics"])
+    job.succeed(EVERYTHING)
     before = table_digests(job.data)
     shutil.rmtree(job.source)
     job.rates.unlink()

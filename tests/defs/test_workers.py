@@ -7,13 +7,12 @@ import distributed
 import psutil
 
 from tests.daily.synthetic import make_chain, write_chain
-from tests.defs.harness import ASSETS, table_digests
+from tests.defs.harness import EVERYTHING, table_digests
 from vol_assets import workers
 from vol_assets.daily import surfaces
 from vol_assets.market.calendar import trading_days
 
 DAYS = trading_days(date(2025, 2, 25), date(2025, 3, 5))
-EVERYTHING = [*ASSETS, "fair_surface", "vol_metrics"]
 
 
 def test_no_table_depends_on_the_workers_or_on_one_dying(job, tmp_path, monkeypatch):

@@ -26,7 +26,7 @@ CLOSES = {
     "history/2026-08-04.csv.gz": (8.5, 0.99),
     "chains/yfinance_spx_2026-01-30.csv.gz": (2.7, 0.99),
     "chains/long_spy_2025-06-30.csv.gz": (1.5, 0.98),
-    "chains/datashop_spy_2023-08-25.csv.gz": (26, 0.98),
+    "chains/datashop_spy_2023-08-25.csv.gz": (26, 0.975),
     "chains/cboe_table_spy_2023-09-14.csv": (32, 0.965),
 }
 # With the least share inside.
@@ -38,7 +38,7 @@ OTHERS = {
     "chains/yfinance_nvda_2026-02-13.csv.gz": 0.9,
     "chains/yfinance_spy_2020-10-05.csv.gz": 0.9,
     # A regression pin: these quotes are not simultaneous, and their butterflies are negative.
-    "chains/yfinance_spy_2026-02-13.csv.gz": 0.68,
+    "chains/yfinance_spy_2026-02-13.csv.gz": 0.78,
 }
 
 

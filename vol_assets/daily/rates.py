@@ -20,7 +20,7 @@ from vol_assets.sources.files import printable
 from vol_assets.sources.rates import RatesError, read_rates
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
-from vol_assets.store.inputs import RATES, Published, StoredDay, stored_days
+from vol_assets.store.inputs import RATES, Published, StoredDay, read_published, stored_days
 
 _FRED, _NUMBER = "FRED", "a number"
 _NUMBER_RANGE = (-0.05, 0.2)  # the bill's record is 17%, in December 1980
@@ -51,19 +51,23 @@ class RateUpdate:
             return cls(database, log, stored_days(db), rates, rates)
 
     def apply(self, changes: _Changes) -> None:
-        rows = [
-            (day, tenor, rate, new and new.source)
-            for day, new in sorted(changes.items())
-            for tenor, rate in (zip(new.tenors, new.rates, strict=True) if new else [_NO_RATE])
-        ]
-        if rows:
-            archive = Archive.in_folder(self.database.folder)
-            frame = pd.DataFrame(rows, columns=["rate_date", "tenor", "rate", "source"])
-            with self.database.write() as db:
+        if not changes:
+            return
+        archive = Archive.in_folder(self.database.folder)
+        with self.database.write() as db:
+            stored = read_published(db)  # a rival run may have made the same changes meanwhile
+            changes = {day: new for day, new in changes.items() if new != stored.get(day)}
+            rows = [
+                (day, tenor, rate, new and new.source)
+                for day, new in sorted(changes.items())
+                for tenor, rate in (zip(new.tenors, new.rates, strict=True) if new else [_NO_RATE])
+            ]
+            if rows:
+                frame = pd.DataFrame(rows, columns=["rate_date", "tenor", "rate", "source"])
                 archive.append(RATES, frame.astype({"source": "str"}))
                 load_journal(db, archive, RATES, self.log)
-                self.rates = stored_rates(db)
-            self.changed += len(changes)
+            self.rates = stored_rates(db)
+        self.changed += len(changes)
 
     def short(self) -> list[StoredDay]:
         """The days that lack their due rate, oldest first."""

@@ -84,7 +84,7 @@ def read_demo_summary(db: DuckDBPyConnection) -> pd.DataFrame:
                value AS book_value
         FROM param_timeseries
         LEFT JOIN (FROM vol_metrics WHERE tenor_days = 30) USING (ticker, trade_date)
-        LEFT JOIN book_totals USING (trade_date)
+        LEFT JOIN (SELECT trade_date, value FROM book_totals) USING (trade_date)
         WHERE source = 'demo' ORDER BY trade_date
     """
     return query(db, sql)
