@@ -31,7 +31,7 @@ def days(originals: Path, work: Path, counts: list[int]) -> Measure:
     files = jobs.write_days(originals, work / "all", max(counts) + 1)
 
     def measure(checkout: Path, data: Path) -> dict[str, float]:
-        figures = {}
+        figures: dict[str, float] = {}
         for count in counts:
             source, own = (data.with_name(f"{data.name}_{end}{count}") for end in ("chains", ""))
             source.mkdir()
@@ -108,7 +108,7 @@ def demo(checkout: Path, data: Path) -> dict[str, float]:
     data.mkdir()
     nothing_compiled = {"NUMBA_CACHE_DIR": str(data / "kernels"), "VOL_SOURCE": "demo"}
     process = jobs.start(["-m", f"vol_assets.{module}"], data / "log", checkout, **nothing_compiled)
-    return {"the first demo, s": jobs.cost_of(process).seconds}
+    return {"the first demo, s": jobs.cost_of(process, data / "log").seconds}
 
 
 def main(arguments: list[str] | None = None) -> None:

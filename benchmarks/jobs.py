@@ -121,7 +121,7 @@ def start_job(source: Path, data_dir: Path, checkout: Path = HERE, **more: str) 
     return start(_DAILY, data_dir.with_suffix(".log"), checkout, **folders, **more)
 
 
-def cost_of(process: psutil.Popen) -> Cost:
+def cost_of(process: psutil.Popen, log: Path) -> Cost:
     """Wait for a process that has just started. Memory is sampled four times a second."""
     began, before, peak = time.perf_counter(), os.times(), 0
     while process.poll() is None:
@@ -131,13 +131,13 @@ def cost_of(process: psutil.Popen) -> Cost:
             process.wait(0.25)
     seconds, after = time.perf_counter() - began, os.times()
     if process.returncode:
-        sys.exit(f"{process.args} failed")
+        sys.exit(f"{process.args} failed:\n{log.read_text()[-3000:]}")
     return Cost(seconds, sum(after[2:4]) - sum(before[2:4]), peak / 1e6)
 
 
 def run_job(source: Path, data_dir: Path, marks: int, checkout: Path = HERE, **more: str) -> Cost:
     """Run the job to its end, and insist on that many marks."""
-    cost = cost_of(start_job(source, data_dir, checkout, **more))
+    cost = cost_of(start_job(source, data_dir, checkout, **more), data_dir.with_suffix(".log"))
     found = len(pd.read_parquet(data_dir / "param_timeseries.parquet"))
     if found != marks:
         sys.exit(f"{found} marks, not {marks}:\n{data_dir.with_suffix('.log').read_text()[-3000:]}")

@@ -30,7 +30,9 @@ def _repeats(db: DuckDBPyConnection) -> Iterator[Pair]:
         pairs = list(group)
         days = {day.snapshot_id: day for pair in pairs for day in pair}
         hashes = dict(zip(days, map(quote_hashes, read_snapshots(db, days.values())), strict=True))
-        yield from (p for p in pairs if same_prices(*(hashes[day.snapshot_id] for day in p)))
+        for one, other in pairs:
+            if same_prices(hashes[one.snapshot_id], hashes[other.snapshot_id]):
+                yield one, other
 
 
 def _refresh_splits(db: DuckDBPyConnection) -> None:

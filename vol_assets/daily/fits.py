@@ -45,7 +45,7 @@ class Fits:
 
 def load_networks(models_dir: Path) -> tuple[Networks, list[str]]:
     """Both models' networks. Unsound Heston++ weights are reported, and only its fits wait."""
-    networks = {HESTON: Surrogate.load(models_dir)}
+    networks: dict[str, Surrogate] = {HESTON: Surrogate.load(models_dir)}
     try:
         return networks | {HESTON_PP: Surrogate.load(models_dir, model=HESTON_PP)}, []
     except WeightsError as error:

@@ -197,7 +197,8 @@ def _chains(task: _Task, errors: list[str]) -> Iterator[tuple[Chain, datetime | 
 
 def _encode(item: tuple[Chain, datetime | None]) -> _Encoded:
     chain, captured_at = item
-    return chain_name(chain), Part.of(chain), captured_at and encode_chain(chain, captured_at)
+    data = None if captured_at is None else encode_chain(chain, captured_at)
+    return chain_name(chain), Part.of(chain), data
 
 
 def _archive(

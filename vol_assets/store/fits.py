@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, NamedTuple
+from typing import Annotated, Final, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -15,7 +15,8 @@ from vol_assets.store.backlog import Candidate
 from vol_assets.store.database import query
 from vol_assets.store.records import DayRecord, Utc, add_details, add_numbered, add_row
 
-HESTON, HESTON_PP = "heston", "heston++"
+HESTON: Final = "heston"
+HESTON_PP: Final = "heston++"
 _TABLES = {HESTON: "calibrations", HESTON_PP: "heston_pp_calibrations"}
 _Names = Annotated[tuple[str, ...], PlainSerializer(lambda names: ",".join(names))]
 
