@@ -2,7 +2,8 @@
 
     python -m benchmarks SHARED --release CHECKOUT
 
-SHARED is the folder of recorded quotes. `git worktree add CHECKOUT 9afccd9` gives release 0.1.0.
+SHARED is the folder of recorded quotes. `git worktree add CHECKOUT 9afccd9` gives release 0.1.0,
+which also needs matplotlib.
 """
 
 import argparse
@@ -19,7 +20,7 @@ def main() -> None:
     market, release = args.shared.absolute() / "market", ["--release", args.release.absolute()]
     spy, rates = market / "history/2026-08-03.csv.gz", market / "fred/DTB3.csv"
     for name, *arguments in [
-        ["speed", args.shared / "reference/surfaces/spy_2026-08-03.csv", *release],
+        ["speed", args.shared / "reference/surfaces/spy_2026-08-03.csv", *release, "--rounds", 3],
         ["greeks"],
         ["fair", spy, "--rates", rates],
         ["book"],

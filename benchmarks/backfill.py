@@ -1,6 +1,6 @@
 """Time and peak memory of the daily job from the command line, beside those of a release.
 
-    python -m benchmarks.backfill FOLDER [--release CHECKOUT] [--parts days tickers year demo dask]
+    python -m benchmarks.backfill FOLDER [--release CHECKOUT] [--parts days tickers small demo dask]
 
 FOLDER holds full closing chains with contract symbols, one day a file, as CSV or gzipped CSV with
 ISO dates. They are moved by whole weeks to fill a year, and keep all their columns.
@@ -19,7 +19,7 @@ from vol_assets.market.demo import simulate_market
 from vol_assets.sources.files import chain_files
 
 Measure = Callable[[Path, Path], dict[str, float]]  # of a checkout, with a new data folder
-_IDLE_RUNS = 3
+_IDLE_RUNS = 2
 _DAYS_ON_DASK = 100
 
 
@@ -63,9 +63,9 @@ def tickers(originals: Path, work: Path, count: int) -> Measure:
     return measure
 
 
-def year(work: Path, count: int, n_days: int) -> Measure:
-    """Small synthetic chains, in a file for each ticker, since only the idle run is timed."""
-    source, frames = work / "year", []
+def small(work: Path, count: int, n_days: int) -> Measure:
+    """Small synthetic chains, in a file for each ticker."""
+    source, frames = work / "small", []
     for day in simulate_market(seed=1, n_days=n_days, break_day=n_days // 2):
         quotes = day.chain().quotes[["expiry", "strike", "is_call", "bid", "ask"]]
         kept = quotes["expiry"].isin(quotes["expiry"].unique()[2::3])
@@ -115,10 +115,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--release", type=Path, help="a checkout of the release to compare with")
-    parser.add_argument("--parts", nargs="+", default=["days", "tickers", "year", "demo", "dask"])
+    parser.add_argument("--parts", nargs="+", default=["days", "tickers", "small", "demo", "dask"])
     parser.add_argument("--days", type=int, nargs="+", default=[25, 250])
     parser.add_argument("--tickers", type=int, default=100)
-    parser.add_argument("--year-days", type=int, default=250)
+    parser.add_argument("--small-days", type=int, default=10, help="250 takes most of an hour")
     args = parser.parse_args(arguments)
     checkouts = {"now": jobs.HERE} | ({"release": args.release} if args.release else {})
     with tempfile.TemporaryDirectory() as scratch:
@@ -126,7 +126,7 @@ def main(arguments: list[str] | None = None) -> None:
         parts: dict[str, Callable[[], Measure]] = {
             "days": lambda: days(args.folder, work, args.days),
             "tickers": lambda: tickers(args.folder, work, args.tickers),
-            "year": lambda: year(work, args.tickers, args.year_days),
+            "small": lambda: small(work, args.tickers, args.small_days),
             "demo": lambda: demo,
         }
         jobs.write_days(args.folder, work / "first", 2)

@@ -1,6 +1,11 @@
 """The Dagster entry point. Assets and checks are found anywhere in the package `defs`."""
 
+# ruff: noqa: E402
 import gc
+
+# What is loaded here lives as long as the process. The collector would scan it again and again,
+# and once more at exit, which is a fifth of a short run. So it waits, and then passes over it.
+gc.disable()
 
 import dagster as dg
 
@@ -26,6 +31,5 @@ defs = dg.Definitions(
     executor=dg.in_process_executor,  # a process for each step would cost more than the steps
 )
 
-# What is loaded by now lives as long as the process. Left in the collector's view, it would be
-# scanned again and again, and once more at exit: about a sixth of a short run.
 gc.freeze()
+gc.enable()

@@ -306,8 +306,10 @@ def test_fit_settings_apply_by_ticker_and_each_fit_records_its_own(job):
 
 def test_a_run_with_nothing_new_shows_the_latest_figures(job):
     job.add(MON, TUE)
-    first, idle = job.succeed(), job.succeed()
+    instance = dg.DagsterInstance.ephemeral()
+    first, idle = job.succeed(instance=instance), job.succeed(instance=instance)
     for asset, names in {
+        "param_timeseries": ["latest_fit", "history", "XSP/v0"],
         "market_surface": ["latest_day", "quotes_kept", "quotes_dropped"],
         "daily_calibration": ["surrogate/median_fit_ms", "heston++/median_rmse_bp"],
     }.items():

@@ -70,17 +70,27 @@ def param_timeseries(
         numbers = mark[[*PARAM_NAMES, "sqrt_v0", "realised_vol", "rmse_bp"]].dropna()
         metadata |= {f"{mark.ticker}/{name}": float(value) for name, value in numbers.items()}
     if shown:
-        metadata |= _pictures(marks[marks["ticker"] == shown[0].ticker], quotes)
+        history = marks[marks["ticker"] == shown[0].ticker]
+        span = f"{history['trade_date'].iloc[0]} to {shown[0].trade_date}; stressed days shaded"
+        picture = history_picture(history, f"{mark_name(shown[0])}, {span}")
+        metadata["history"] = dg.MetadataValue.md(picture)
+        metadata |= _fit_picture(context, shown[0], quotes, is_news=len(changes) > 0)
     checks = _CHECKS.results(health.Marks(marks, failed, window, live))
     return dg.MaterializeResult(metadata=metadata, check_results=checks)
 
 
-def _pictures(history: pd.DataFrame, quotes: pd.DataFrame) -> dict[str, Any]:
-    mark = history.iloc[-1]
-    name = mark_name(mark)
-    title = f"{name} on {mark.trade_date}: RMSE {mark.rmse_bp:.1f} bp over {mark.n_quotes:,} quotes"
-    span = f"{name}, {history['trade_date'].iloc[0]} to {mark.trade_date}; stressed days shaded"
-    return {
-        "latest_fit": dg.MetadataValue.md(fit_picture(quotes, mark_params(mark), title)),
-        "history": dg.MetadataValue.md(history_picture(history, span)),
-    }
+def _fit_picture(
+    context: dg.AssetExecutionContext, mark: Any, quotes: pd.DataFrame, *, is_news: bool
+) -> dict[str, Any]:
+    """A run with nothing new shows the last run's picture again, and so loads no pricer."""
+    if not is_news:
+        event = context.instance.get_latest_materialization_event(context.asset_key)
+        if event is None or event.asset_materialization is None:
+            return {}
+        last = event.asset_materialization.metadata
+        same = last.get(f"{mark.ticker}/rmse_bp") == dg.MetadataValue.float(float(mark.rmse_bp))
+        if same and "latest_fit" in last:
+            return {"latest_fit": last["latest_fit"]}
+    day = f"{mark_name(mark)} on {mark.trade_date}"
+    title = f"{day}: RMSE {mark.rmse_bp:.1f} bp over {mark.n_quotes:,} quotes"
+    return {"latest_fit": dg.MetadataValue.md(fit_picture(quotes, mark_params(mark), title))}
