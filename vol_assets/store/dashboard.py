@@ -20,18 +20,23 @@ WITH marks AS (
     SELECT *, list_position($1, ticker) AS place,
            row_number() OVER (PARTITION BY ticker ORDER BY trade_date DESC) AS age
     FROM param_timeseries WHERE ticker IN $1 ORDER BY age, place LIMIT $2
+), shares AS (  -- what one share has become by each split
+    SELECT ticker, trade_date,
+           product(split_ratio) OVER (PARTITION BY ticker ORDER BY trade_date) AS shares
+    FROM spot_prices WHERE split_ratio <> 1
 ), heston_pp AS (
     FROM heston_pp_calibrations SEMI JOIN ({_NEWEST_HESTON_PP}) USING (calibration_id)
 )
 SELECT m.ticker, m.age, m.surface_id, m.snapshot_id, m.source, m.model_fingerprint, m.trade_date,
        {", ".join(f"m.{name}, pp.{name} AS pp_{name}" for name in _FIT)},
        m.n_quotes, m.spot, m.rate, m.realised_vol, m.realised_from_implied, m.regime,
-       m.is_intraday, m.is_partial, m.rate_is_stale,
+       coalesce(s.shares, 1) AS shares, m.is_intraday, m.is_partial, m.rate_is_stale,
        m.active_bounds, m.audit_gap_bp, m.fallback_reason,
        f.rmse_bp AS fair_rmse_bp, f.inside_spread AS fair_inside_spread,
        near.atm_vol AS vol_30, near.risk_reversal_25 AS skew_30,
        near.variance_swap_vol AS swap_30, near.forward AS forward_30, far.atm_vol AS vol_365
 FROM marks m
+ASOF LEFT JOIN shares s ON s.ticker = m.ticker AND s.trade_date <= m.trade_date
 LEFT JOIN fair_surfaces f USING (surface_id)
 LEFT JOIN (FROM vol_metrics WHERE tenor_days = 30) near USING (surface_id)
 LEFT JOIN (FROM vol_metrics WHERE tenor_days = 365) far USING (surface_id)

@@ -188,3 +188,14 @@ def test_a_failed_write_keeps_the_old_page_and_leaves_no_scraps(database, monkey
         write(database, max_quotes=0)
     assert path.read_bytes() == before
     assert list(path.parent.glob("*.tmp")) == []
+
+
+def test_a_split_is_counted_from_its_day_on(tmp_path):
+    days = [date(2025, 3, n) for n in (10, 12, 13)]
+    database = marked(tmp_path, map(make_chain, days))
+    with database.write() as db:
+        db.execute(
+            "INSERT INTO closes VALUES ('XSP', '2025-03-11', 250, 2), ('XSP', '2025-03-13', 167, 1.5)"
+        )
+    write(database)
+    assert marks_in(tmp_path / "dashboard.html")["XSP"]["shares"].tolist() == [1, 2, 3]

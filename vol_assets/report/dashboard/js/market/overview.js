@@ -25,7 +25,8 @@ const PANELS = [
   {
     key: "spot",
     title: "Spot",
-    traces: (marks) => series("spot", marks, (mark) => mark.spot, "blue"),
+    traces: (marks) =>
+      series("spot", marks, (mark) => (mark.spot * mark.shares) / marks.at(-1).shares, "blue"),
     yaxis: { hoverformat: ",.2f", tickformat: ",~f" },
   },
 ];
@@ -43,7 +44,7 @@ function realisedNote(mark) {
 
 export function showOverview(mark) {
   const before = previousMark(mark) ?? {};
-  const move = mark.spot / before.spot - 1;
+  const move = (mark.spot * mark.shares) / (before.spot * before.shares) - 1;
   const vol = (key, label, note) => ({
     key,
     label,
