@@ -1,13 +1,11 @@
 """One route to more cores, for training labels and backfills: this machine's, or Dask's."""
 
 import os
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache
 from itertools import chain, islice
-from statistics import median
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -16,17 +14,10 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _TASKS_FOR_EACH_WORKER = 4  # in flight at once, which bounds the memory
-_TIMED_TASKS = 8
-# Processes take about a second to start, and save a third of the time that threads would take.
-_SECONDS_WORTH_PROCESSES = 3.0
-_IDLE_SECONDS = 10  # after which a process ends, so none outlives a killed run for long
 
 
 def map_tasks(
-    function: Callable[[_Item], _Result],
-    items: Iterable[_Item],
-    scheduler: str | None = None,
-    count: int = 0,
+    function: Callable[[_Item], _Result], items: Iterable[_Item], scheduler: str | None = None
 ) -> Iterator[_Result]:
     """Yield `function` of each item, in order, from this machine's cores or from Dask's workers.
 
@@ -34,29 +25,23 @@ def map_tasks(
     the database that the caller writes to. Workers need no disk in common with the caller, so the
     function, the items and the results must pickle. Dask repeats the tasks of a worker that dies.
 
-    Threads start at once but share Python's lock. Given the `count` of items, processes take over
-    from them if the first tasks show that enough work is left.
+    The local workers are threads, since the kernels and pyarrow release Python's lock. Processes
+    would take twice the memory on two cores, and save about a tenth of the time.
     """
     items = iter(items)
     first = list(islice(items, 2))
     if not first:
         return
+    items, cores = chain(first, items), _cores()
     if scheduler:
-        yield from _on_dask(function, chain(first, items), scheduler)
+        yield from _on_dask(function, items, scheduler)
         return
-    cores = _cores()
     with _libraries().limit(limits=1, user_api="blas"):  # its own threads would only spin
         if len(first) == 1 or cores == 1:
-            yield from map(function, chain(first, items))
-            return
-        items, seconds = chain(first, items), []
-        with ThreadPoolExecutor(cores) as threads:
-            timed = partial(_timed, function)
-            for took, result in _in_order(threads, cores, timed, islice(items, _TIMED_TASKS)):
-                seconds.append(took)
-                yield result
-            is_long = median(seconds) * (count - len(seconds)) > _SECONDS_WORTH_PROCESSES
-            yield from _in_order(_processes(cores) if is_long else threads, cores, function, items)
+            yield from map(function, items)
+        else:
+            with ThreadPoolExecutor(cores) as threads:
+                yield from _in_order(threads, cores, function, items)
 
 
 def batches(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
@@ -82,12 +67,6 @@ def _in_order(
             abandoned.cancel()
 
 
-def _timed(function: Callable[[_Item], _Result], item: _Item) -> tuple[float, _Result]:
-    began = time.thread_time()
-    result = function(item)
-    return time.thread_time() - began, result
-
-
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -95,14 +74,6 @@ def _cores() -> int:
 @cache
 def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
-
-
-def _processes(cores: int) -> Executor:
-    """They stay for the run's next step. loky, unlike multiprocessing, runs no script again."""
-    from loky import get_reusable_executor
-
-    one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    return get_reusable_executor(cores, timeout=_IDLE_SECONDS, env=one_thread)
 
 
 def _on_dask(

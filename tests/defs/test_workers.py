@@ -1,4 +1,4 @@
-"""A backfill gives the same tables on one core, on threads, on processes and on Dask."""
+"""A backfill gives the same tables on one core, on several and on Dask."""
 
 import os
 from datetime import date
@@ -8,7 +8,6 @@ import psutil
 
 from tests.daily.synthetic import make_chain, write_chain
 from tests.defs.harness import EVERYTHING, table_digests
-from vol_assets import workers
 from vol_assets.daily import surfaces
 from vol_assets.market.calendar import trading_days
 
@@ -31,10 +30,6 @@ def test_no_table_depends_on_the_workers_or_on_one_dying(job, tmp_path, monkeypa
         one_core = backfill("one")
     assert one_core["heston_pp_timeseries"][0] == one_core["fair_surfaces"][0] == 2 * len(DAYS)
     assert backfill("threads") == one_core
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
-        patch.setattr(workers, "_SECONDS_WORTH_PROCESSES", 0)
-        assert backfill("processes") == one_core
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:

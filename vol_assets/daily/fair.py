@@ -46,7 +46,7 @@ def refresh_fair_surfaces(
     """
     tables.drop_outdated(db)
     marks, failed = tables.marks_to_fit(db), []
-    made = map_tasks(_fit, _inputs(db, marks), scheduler, len(marks))
+    made = map_tasks(_fit, _inputs(db, marks), scheduler)
     outcomes = zip(with_progress(marks, "Fair surfaces", log), made, strict=True)
     for batch in batches(outcomes, _DAYS_IN_A_WRITE):
         tables.add_outcomes(db, batch)

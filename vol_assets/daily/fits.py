@@ -104,12 +104,11 @@ def _outcomes(
                 chosen = FitSettings.model_validate_json(text) if text else settings_for(day)
                 yield Day(day, own, chosen, {m: s[id_] for m, s in stored.items() if id_ in s})
 
-    n_runs = len({(day.ticker, day.trade_date.replace(day=1)) for day in days})
     for _, month in groupby(days, lambda day: day.trade_date.replace(day=1)):
         by_ticker = loaded(sorted(month, key=lambda day: day.ticker))
         tickers = groupby(by_ticker, lambda day: day.candidate.ticker)
         runs = (Run(list(own), starts[ticker]) for ticker, own in tickers)
-        for outcomes, last in map_tasks(partial(fit_days, networks), runs, scheduler, n_runs):
+        for outcomes, last in map_tasks(partial(fit_days, networks), runs, scheduler):
             starts[outcomes[0].candidate.ticker] = last
             yield from outcomes
 

@@ -157,7 +157,7 @@ def _read_all(
             else:
                 yield _with_contents(task) if scheduler else task
 
-    yield from map_tasks(_read_small, small(), scheduler, len(tasks))
+    yield from map_tasks(_read_small, small(), scheduler)
     for task in large:
         reading = _Reading()
         reading.chains = map_tasks(_encode, _chains(task, reading.errors), scheduler)

@@ -44,7 +44,7 @@ def load_archive(
     _inspect_old_snapshots(db, log, scheduler)
     chains = [name for name in names if name.startswith(f"{CHAINS}/")]
     files = _contents(archive, with_progress(chains, "Snapshots stored", log), load)
-    for batch in _batches(map_tasks(_decode_and_inspect, files, scheduler, len(chains)), load):
+    for batch in _batches(map_tasks(_decode_and_inspect, files, scheduler), load):
         with transaction(db):
             load.quotes += snapshots.add_snapshots(db, list(batch.values()))
             mark_loaded(db, list(batch))

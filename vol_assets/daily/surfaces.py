@@ -131,7 +131,7 @@ def _build(
             yield from zip(batch, read_snapshots(db, [task.day for task in batch]), strict=True)
 
     failures = []
-    made = map_tasks(_clean, with_chains(), scheduler, len(tasks))
+    made = map_tasks(_clean, with_chains(), scheduler)
     outcomes = zip(with_progress(tasks, "Surfaces", log), made, strict=True)
     for batch in batches(outcomes, _DAYS_IN_A_WRITE):
         with transaction(db):
