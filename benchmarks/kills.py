@@ -18,7 +18,7 @@ from benchmarks.jobs import run_job, start_job, write_days
 from vol_assets.store.database import Database
 
 _TIMINGS = ["fit_ms", "fitted_at", "captured_at"]
-_PROGRESS = ["snapshots", "surfaces", "calibrations", "param_timeseries"]
+_PROGRESS = ["snapshots", "surfaces", "calibrations", "param_timeseries", "fair_surfaces"]
 
 
 def contents(data_dir: Path) -> dict[str, tuple[int, int]]:
@@ -55,12 +55,14 @@ def main() -> None:
     # How many kills fall in each stage, and within how long of its start. Moments drawn over the
     # whole run would mostly fall before the first step or after the last.
     plan = [
-        ("spy_chain - STEP_START", 4, 0.08 * args.days),
-        (f"Files checked: {args.days} of", 4, 0.03 * args.days),
+        ("spy_chain - STEP_START", 3, 0.03 * args.days),
+        (f"Files read: {args.days} of", 3, 0.02 * args.days),
         ("tbill_rate - STEP_START", 1, 0.3),
-        ("market_surface - STEP_START", 4, 0.04 * args.days),
-        ("daily_calibration - STEP_START", 5, 0.03 * args.days),
-        ("param_timeseries - STEP_START", 2, 1.0),
+        ("market_surface - STEP_START", 3, 0.04 * args.days),
+        ("daily_calibration - STEP_START", 3, 0.03 * args.days),
+        ("param_timeseries - STEP_START", 2, 0.3),
+        ("fair_surface - STEP_START", 3, 0.04 * args.days),
+        ("vol_metrics - STEP_START", 2, 0.3),
     ]
     with tempfile.TemporaryDirectory() as scratch:
         source, clean, killed = (Path(scratch) / name for name in ("chains", "clean", "killed"))
