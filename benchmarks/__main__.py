@@ -19,13 +19,14 @@ def main() -> None:
     args = parser.parse_args()
     market, release = args.shared.absolute() / "market", ["--release", args.release.absolute()]
     spy, rates = market / "history/2026-08-03.csv.gz", market / "fred/DTB3.csv"
-    for name, *arguments in [
+    runs: list[list[object]] = [
         ["speed", args.shared / "reference/surfaces/spy_2026-08-03.csv", *release, "--rounds", 3],
         ["greeks"],
         ["fair", spy, "--rates", rates],
         ["book"],
         ["backfill", market / "history", *release],
-    ]:
+    ]
+    for name, *arguments in runs:
         print(f"\n== {name}", flush=True)
         command = [sys.executable, "-m", f"benchmarks.{name}", *map(str, arguments)]
         subprocess.run(command, check=True)

@@ -40,7 +40,8 @@ def kill_once(source: Path, data_dir: Path, cue: str, delay: float) -> bool:
         time.sleep(0.005)
     time.sleep(delay)
     running = process.poll() is None
-    process.kill()
+    if running:
+        process.kill()
     process.wait()
     return running
 
@@ -55,8 +56,7 @@ def main() -> None:
     # How many kills fall in each stage, and within how long of its start. Moments drawn over the
     # whole run would mostly fall before the first step or after the last.
     plan = [
-        ("spy_chain - STEP_START", 3, 0.03 * args.days),
-        (f"Files read: {args.days} of", 3, 0.02 * args.days),
+        ("spy_chain - STEP_START", 6, 0.08 * args.days),
         ("tbill_rate - STEP_START", 1, 0.3),
         ("market_surface - STEP_START", 3, 0.04 * args.days),
         ("daily_calibration - STEP_START", 3, 0.03 * args.days),
