@@ -90,6 +90,16 @@ def study() -> None:
     pass
 
 
+def bytes_in_use(path):
+    """SQLite reuses the pages that it frees, but keeps them in the file."""
+    if path.suffix != ".db":
+        return path.stat().st_size
+    sql = """SELECT (page_count - freelist_count) * page_size
+        FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute(sql).fetchone()[0]
+
+
 def test_old_daily_runs_leave_nothing_behind_and_other_runs_stay(tmp_path, monkeypatch):
     monkeypatch.setattr(retention, "KEPT_RUNS", 2)
     shutil.copy(ROOT / "dagster_home/dagster.yaml", tmp_path)
@@ -101,7 +111,8 @@ def test_old_daily_runs_leave_nothing_behind_and_other_runs_stay(tmp_path, monke
             retention.prune(instance, start)  # no daily run is that old
             assert len(instance.get_runs()) == 1 + len(daily[-3:])
             retention.prune(instance, datetime.now(UTC))
-            sizes.append(sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file()))
+            files = [path for path in tmp_path.rglob("*") if path.is_file()]
+            sizes.append(sum(map(bytes_in_use, files)))
         assert {run.run_id for run in instance.get_runs()} == {other, *daily[-2:]}
     assert sizes[-1] - sizes[2] < 50_000  # one run alone stores over 200,000 bytes
     assert not list(tmp_path.rglob(f"{daily[0]}*"))

@@ -192,7 +192,7 @@ def test_a_failed_write_keeps_the_old_page_and_leaves_no_scraps(database, monkey
 
 def test_a_split_is_counted_from_its_day_on(tmp_path):
     days = [date(2025, 3, n) for n in (10, 12, 13)]
-    database = marked(tmp_path, map(make_chain, days))
+    database = marked(tmp_path, [make_chain(day) for day in days])
     with database.write() as db:
         db.execute(
             "INSERT INTO closes VALUES ('XSP', '2025-03-11', 250, 2), "
