@@ -23,7 +23,7 @@ from vol_assets.store.archive import Archive
 from vol_assets.store.backlog import failed_days
 from vol_assets.store.database import Database
 from vol_assets.store.marks import read_dropped, read_implied_vols
-from vol_assets.store.surfaces import read_surface
+from vol_assets.store.surfaces import as_surface, read_rows
 from vol_assets.store.timeseries import marks_for_checks
 
 DAY = date(2025, 3, 12)
@@ -191,7 +191,8 @@ def test_a_step_in_the_variance_is_shown_as_an_event_between_its_expiries(db, ma
 def test_a_stored_surface_reads_back_whole(db, mark):
     chain = make_chain(DAY, "XYZ")
     (row,) = mark(chain).itertuples()
-    stored, built = read_surface(db, row.surface_id), build_surface(chain, row.rate)
+    (stored,) = map(as_surface, read_rows(db, [row.surface_id]))
+    built = build_surface(chain, row.rate)
     for name in ("quotes", "all_quotes", "expiries"):
         pd.testing.assert_frame_equal(
             getattr(stored, name), getattr(built, name), check_dtype=False

@@ -23,8 +23,6 @@ from vol_assets.store.surfaces import (
     SurfaceRows,
     add_surfaces,
     curve_text,
-    read_records,
-    read_surface,
 )
 from vol_assets.workers import batches, map_tasks
 
@@ -108,16 +106,8 @@ def build_surfaces(
         todo = {}
 
 
-def whole_surface(db: DuckDBPyConnection, surface_id: int) -> Surface:
-    """A stored surface. One from release 0.1.0 kept no carry, so its snapshot is cleaned again."""
-    if surface := read_surface(db, surface_id):
-        return surface
-    (record,) = read_records(db, [surface_id])
-    (chain,) = read_snapshots(db, [record])
-    return clean_again(record, chain)
-
-
 def clean_again(record: SurfaceRecord, chain: Chain) -> Surface:
+    """The whole of a surface from release 0.1.0, which kept no carry or wings."""
     return build_surface(chain, record.rate, CleaningConfig.model_validate_json(record.cleaning))
 
 

@@ -95,15 +95,6 @@ def has_marks(db: DuckDBPyConnection) -> bool:
     return bool(db.execute("FROM calibrations LIMIT 1").fetchall())
 
 
-def read_spots(db: DuckDBPyConnection, ticker: str) -> pd.DataFrame:
-    """A ticker's trade_date, spot, source and split_ratio (NaN where unknown), by date."""
-    sql = """
-        SELECT trade_date, spot, source, split_ratio FROM spot_prices WHERE ticker = ?
-        ORDER BY trade_date
-    """
-    return query(db, sql, ticker)
-
-
 def _marked_surface(db: DuckDBPyConnection, ticker: str, trade_date: date) -> int:
     sql = "SELECT surface_id FROM param_timeseries WHERE ticker = ? AND trade_date = ?"
     found = db.execute(sql, [ticker, as_date(trade_date)]).fetchone()

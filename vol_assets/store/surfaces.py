@@ -141,11 +141,6 @@ def as_surface(rows: SurfaceRows) -> Surface | None:
     )
 
 
-def read_surface(db: DuckDBPyConnection, surface_id: int) -> Surface | None:
-    """One stored surface, as `as_surface` gives it."""
-    return as_surface(read_rows(db, [surface_id])[0])
-
-
 def latest_dropped(db: DuckDBPyConnection) -> tuple[date | None, int, Counter[str]]:
     """The newest day with a surface, and its quotes kept and dropped by reason, of all tickers."""
     sql = f"""
