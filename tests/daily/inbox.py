@@ -6,9 +6,9 @@ from itertools import count
 import pytest
 
 from tests.daily.synthetic import LOG, write_chain
-from vol_assets.daily.folder import capture_folder
-from vol_assets.daily.load import load_archive
-from vol_assets.daily.source_checks import Intake, chain_quality
+from vol_assets.ingest.checks import Intake, chain_quality
+from vol_assets.ingest.folder import capture_folder
+from vol_assets.ingest.load import load_archive
 from vol_assets.sources.folder import Folder
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.daily.synthetic import expiries_of, make_chain, relabelled, true_spot, with_quotes
-from vol_assets.daily.splits import split_ratio
+from vol_assets.ingest.splits import split_ratio
 from vol_assets.market.calendar import trading_days
 
 DAYS = trading_days(date(2025, 3, 3), date(2025, 4, 30))

@@ -18,10 +18,11 @@ from tests.daily.synthetic import (
     with_quotes,
     zeroed,
 )
-from vol_assets.daily import corrections, folder
-from vol_assets.daily.ledger import LEDGER_NAME
+from vol_assets.ingest import folder
+from vol_assets.ingest import versions as corrections
 from vol_assets.store.archive import chain_name
 from vol_assets.store.database import Database
+from vol_assets.store.ledger import LEDGER_NAME
 from vol_assets.store.records import add_failure
 
 MON, TUE, WED = (date(2025, 3, n) for n in (10, 11, 12))

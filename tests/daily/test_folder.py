@@ -8,9 +8,9 @@ import pytest
 
 from tests.daily.inbox import Inbox
 from tests.daily.synthetic import expiries_of, make_chain, true_spot, zeroed
-from vol_assets.daily import folder
-from vol_assets.daily.ledger import LEDGER_NAME
+from vol_assets.ingest import folder
 from vol_assets.market.calendar import trading_days
+from vol_assets.store.ledger import LEDGER_NAME
 
 DAYS = trading_days(date(2025, 3, 10), date(2025, 3, 13))
 STORED = "SELECT * EXCLUDE (captured_at) FROM snapshots ORDER BY ALL"

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from tests.daily.servers import new_york
-from vol_assets.daily import health
 from vol_assets.market.calendar import trading_days
+from vol_assets.pipeline import checks as health
 
 DAY = date(2025, 3, 12)
 DAYS = trading_days(date(2025, 1, 2), DAY)

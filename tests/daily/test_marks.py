@@ -11,12 +11,12 @@ from tests.daily.servers import new_york
 from tests.daily.synthetic import LOG, make_chain, rates_text, true_params, unpaired, zeroed
 from vol_assets import heston_price
 from vol_assets.calibration.settings import FitSettings
-from vol_assets.daily import fit_days, fits
-from vol_assets.daily.load import load_archive, store_changes
-from vol_assets.daily.surfaces import DaySettings, build_surfaces
-from vol_assets.daily.timeseries import refresh_marks
+from vol_assets.ingest.load import load_archive, store_changes
 from vol_assets.market.calendar import trading_days
 from vol_assets.market.surface import CleaningConfig, build_surface
+from vol_assets.pipeline import fit_days, fits
+from vol_assets.pipeline.marks import refresh_marks
+from vol_assets.pipeline.surfaces import DaySettings, build_surfaces
 from vol_assets.pricing.params import HestonParams
 from vol_assets.sources.rates import parse_rates
 from vol_assets.store.archive import Archive

@@ -5,10 +5,10 @@ from datetime import date
 import pytest
 
 from tests.daily.synthetic import LOG, make_chain, rates_text
-from vol_assets.daily import rates
-from vol_assets.daily.inputs import stored_rates
-from vol_assets.daily.load import load_archive
-from vol_assets.daily.source_checks import rate_is_current
+from vol_assets.ingest import rates
+from vol_assets.ingest.checks import rate_is_current
+from vol_assets.ingest.inputs import stored_rates
+from vol_assets.ingest.load import load_archive
 from vol_assets.market.rates import rate_on
 from vol_assets.sources.fred import SERIES
 from vol_assets.sources.rates import RatesError, parse_rates

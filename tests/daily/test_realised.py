@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from vol_assets.daily.realised import realised_from
 from vol_assets.market.calendar import trading_days
+from vol_assets.pipeline.realised import realised_from
 
 DAYS = trading_days(date(2023, 1, 3), date(2025, 12, 31))
 

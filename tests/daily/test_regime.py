@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad
 
-from vol_assets.daily.regime import HELD_MARKS, one_month_vol, regime_indicator
+from vol_assets.pipeline.regime import HELD_MARKS, one_month_vol, regime_indicator
 
 
 def marks_at(vols):

@@ -8,8 +8,8 @@ import pytest
 from tests.daily.servers import new_york
 from tests.daily.synthetic import make_chain, write_chain, zeroed
 from tests.defs.simulation import evaluate, sense
-from vol_assets.daily.alerts import WebhookError
 from vol_assets.defs.schedule import LAST_TRY_TAG, TICK_TAG
+from vol_assets.pipeline.alerts import WebhookError
 
 MONDAY, TUESDAY, DAY, THURSDAY = (date(2025, 3, n) for n in range(10, 14))
 SECRET = "https://chat.invalid/hook/s3cret"

@@ -14,8 +14,8 @@ from vol_assets.book.pnl import explain_pnl
 from vol_assets.book.reader import read_book
 from vol_assets.book.scenarios import shock_book
 from vol_assets.book.values import value_book
-from vol_assets.daily.book import refresh_book
-from vol_assets.daily.load import store_changes
+from vol_assets.ingest.load import store_changes
+from vol_assets.pipeline.book import refresh_book
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
 from vol_assets.store.fair_files import load_fair_surface

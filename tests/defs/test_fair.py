@@ -15,8 +15,8 @@ import pytest
 from tests.daily.synthetic import make_chain, true_params, true_spot, write_chain
 from tests.defs.harness import ASSETS, error_text, failed_checks, metadata
 from vol_assets import heston_implied_vol, load_fair_surface
-from vol_assets.daily import fair as daily
 from vol_assets.fair import fit
+from vol_assets.pipeline import fair as daily
 from vol_assets.store import fair_files
 from vol_assets.store.database import Database, StoreError
 

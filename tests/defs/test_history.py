@@ -17,9 +17,9 @@ from tests.defs.harness import (
     metadata,
     table_digests,
 )
-from vol_assets.daily import rebuild
 from vol_assets.definitions import defs
 from vol_assets.defs.config import SurfaceConfig
+from vol_assets.pipeline import rebuild
 from vol_assets.surrogate.model import Surrogate
 
 MON, TUE = date(2025, 3, 10), date(2025, 3, 11)

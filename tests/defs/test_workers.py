@@ -8,8 +8,8 @@ import psutil
 
 from tests.daily.synthetic import make_chain, write_chain
 from tests.defs.harness import EVERYTHING, table_digests
-from vol_assets.daily import surfaces
 from vol_assets.market.calendar import trading_days
+from vol_assets.pipeline import surfaces
 
 DAYS = trading_days(date(2025, 2, 25), date(2025, 3, 5))
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.daily.synthetic import LOG, make_chain
-from vol_assets.daily.load import load_archive
+from vol_assets.ingest.load import load_archive
 from vol_assets.store import archive as archive_module
 from vol_assets.store import schema, snapshots
 from vol_assets.store.archive import Archive

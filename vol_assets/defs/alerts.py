@@ -11,10 +11,10 @@ from typing import Final, cast
 
 import dagster as dg
 
-from vol_assets.daily.alerts import Outbox, post
-from vol_assets.daily.capture import bare_tickers
 from vol_assets.defs.schedule import LAST_TRY_TAG, TICK_TAG, unfinished
+from vol_assets.ingest.capture import bare_tickers
 from vol_assets.market.calendar import previous_trading_day, session_close, trading_day_at
+from vol_assets.pipeline.alerts import Outbox, post
 from vol_assets.settings import DEMO, Settings
 from vol_assets.sources.vendors import is_live
 

@@ -8,11 +8,11 @@ import pandas as pd
 from pydantic import Field, field_validator
 
 from vol_assets.book.reader import read_book
-from vol_assets.daily.book import record_book, refresh_book, saved_at
 from vol_assets.defs.dashboard import rewrite_dashboard
 from vol_assets.defs.metadata import Checks, failure, rows_table, table_metadata
 from vol_assets.defs.resources import DatabaseResource
 from vol_assets.market.calendar import FIRST_DAY
+from vol_assets.pipeline.book import record_book, refresh_book, saved_at
 from vol_assets.settings import Settings
 from vol_assets.store.book import latest_day
 

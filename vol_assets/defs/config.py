@@ -8,10 +8,10 @@ from pydantic import Field, create_model, model_validator
 from pydantic.fields import FieldInfo
 
 from vol_assets.calibration.settings import FitSettings
-from vol_assets.daily.history import Correction
-from vol_assets.daily.options import FitChoice, cleaning_config
 from vol_assets.market.surface import CleaningConfig
 from vol_assets.market.symbols import bare_ticker
+from vol_assets.pipeline.choices import FitChoice, cleaning_config
+from vol_assets.pipeline.corrections import Correction
 from vol_assets.settings import Settings
 
 _FIT = (

@@ -2,9 +2,9 @@
 
 import dagster as dg
 
-from vol_assets.daily import fair
 from vol_assets.defs.metadata import Checks, rows_table, table_metadata
 from vol_assets.defs.resources import DatabaseResource
+from vol_assets.pipeline import fair
 from vol_assets.settings import Settings
 from vol_assets.store.fair import latest_figures, latest_metrics
 from vol_assets.store.fair_files import METRICS_FILE, SURFACES_FOLDER

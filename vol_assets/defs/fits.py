@@ -5,16 +5,16 @@ from typing import Any
 import dagster as dg
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily import health
-from vol_assets.daily.exported import export_marks
-from vol_assets.daily.fits import fit_surfaces, load_networks
 from vol_assets.defs.config import FitConfig
 from vol_assets.defs.dashboard import rewrite_dashboard
 from vol_assets.defs.metadata import Checks, failure, rows_table, table_metadata
 from vol_assets.defs.resources import DatabaseResource
 from vol_assets.defs.surfaces import lost_days, nothing_to_do
+from vol_assets.pipeline import checks as health
+from vol_assets.pipeline.fits import fit_surfaces, load_networks
 from vol_assets.settings import Settings
 from vol_assets.store import backlog
+from vol_assets.store.exports import export_marks
 from vol_assets.store.fits import HESTON, heston_pp_failures, latest_events, latest_fits
 
 _CHECKS = Checks("daily_calibration", health.heston_pp_fitted)

@@ -4,12 +4,12 @@ from functools import cache
 
 import dagster as dg
 
-from vol_assets.daily.fits import load_networks
-from vol_assets.daily.rebuild import rebuild
 from vol_assets.defs.config import RebuildConfig
 from vol_assets.defs.dashboard import rewrite_dashboard
 from vol_assets.defs.metadata import change_rows, changes_table, failure
 from vol_assets.defs.resources import DatabaseResource
+from vol_assets.pipeline.fits import load_networks
+from vol_assets.pipeline.rebuild import rebuild
 from vol_assets.settings import Settings
 from vol_assets.store.database import StoreError
 

@@ -6,17 +6,17 @@ from typing import Any
 import dagster as dg
 import pandas as pd
 
-from vol_assets.daily import health
-from vol_assets.daily.capture import bare_tickers
-from vol_assets.daily.exported import export_marks
-from vol_assets.daily.timeseries import archive_settings, refresh_marks
 from vol_assets.defs.metadata import Checks, changes_table, table_metadata
 from vol_assets.defs.resources import DatabaseResource
+from vol_assets.ingest.capture import bare_tickers
+from vol_assets.pipeline import checks as health
+from vol_assets.pipeline.marks import archive_settings, refresh_marks
 from vol_assets.pricing.params import PARAM_NAMES
 from vol_assets.report.pictures import fit_picture, history_picture
 from vol_assets.settings import Settings
 from vol_assets.sources import vendors
 from vol_assets.store import backlog
+from vol_assets.store.exports import export_marks
 from vol_assets.store.marks import mark_name, mark_params, marked_tickers, read_surface_quotes
 from vol_assets.store.timeseries import marks_for_checks
 

@@ -8,8 +8,8 @@ import dagster as dg
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily.progress import Finding
 from vol_assets.pricing.params import PARAM_NAMES
+from vol_assets.runner import Finding
 from vol_assets.store.database import column_types, count_rows
 
 _LISTED = 50

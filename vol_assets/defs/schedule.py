@@ -5,12 +5,12 @@ from datetime import date, datetime
 import dagster as dg
 from croniter import croniter
 
-from vol_assets.daily.capture import bare_tickers
-from vol_assets.daily.exported import closing_marks
 from vol_assets.defs.jobs import daily_job
+from vol_assets.ingest.capture import bare_tickers
 from vol_assets.market.calendar import NEW_YORK, is_trading_day, trading_day_at
 from vol_assets.settings import Settings
 from vol_assets.sources.vendors import is_live
+from vol_assets.store.exports import closing_marks
 
 TICK_TAG = "vol_assets/tick"
 LAST_TRY_TAG = "vol_assets/last_try"

@@ -7,15 +7,16 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from vol_assets.daily import inputs, rates, source_checks
-from vol_assets.daily.capture import Capture, capture_source
-from vol_assets.daily.folder import capture_folder
-from vol_assets.daily.load import load_archive
-from vol_assets.daily.source_checks import Intake
 from vol_assets.defs.dashboard import rewrite_dashboard
 from vol_assets.defs.metadata import Checks, failure, table_metadata
 from vol_assets.defs.resources import DatabaseResource, FredResource, YahooResource
 from vol_assets.defs.retention import prune_old_runs
+from vol_assets.ingest import checks as source_checks
+from vol_assets.ingest import inputs, rates
+from vol_assets.ingest.capture import Capture, capture_source
+from vol_assets.ingest.checks import Intake
+from vol_assets.ingest.folder import capture_folder
+from vol_assets.ingest.load import load_archive
 from vol_assets.market.chain import ChainError
 from vol_assets.market.demo import DEMO_RATE
 from vol_assets.market.rates import THREE_MONTHS

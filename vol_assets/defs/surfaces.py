@@ -5,15 +5,15 @@ from typing import Any
 import dagster as dg
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily import health
-from vol_assets.daily.load import load_archive
-from vol_assets.daily.options import cleaning_config
-from vol_assets.daily.surfaces import DaySettings, build_surfaces
 from vol_assets.defs.config import FitConfig, SurfaceConfig
 from vol_assets.defs.dashboard import rewrite_dashboard
 from vol_assets.defs.metadata import Checks, failure, table_metadata
 from vol_assets.defs.preflight import step_config
 from vol_assets.defs.resources import DatabaseResource
+from vol_assets.ingest.load import load_archive
+from vol_assets.pipeline import checks as health
+from vol_assets.pipeline.choices import cleaning_config
+from vol_assets.pipeline.surfaces import DaySettings, build_surfaces
 from vol_assets.settings import Settings
 from vol_assets.store import backlog
 from vol_assets.store.marks import has_marks

@@ -10,14 +10,14 @@ import pandas as pd
 from tests.daily.synthetic import LOG, rates_text
 from vol_assets.book.reader import read_book
 from vol_assets.calibration.settings import FitSettings
-from vol_assets.daily.book import record_book, refresh_book, saved_at
-from vol_assets.daily.fair import refresh_fair_surfaces, refresh_metrics
-from vol_assets.daily.fits import fit_surfaces, load_networks
-from vol_assets.daily.load import load_archive
-from vol_assets.daily.rates import store_rates
-from vol_assets.daily.surfaces import build_surfaces
-from vol_assets.daily.timeseries import refresh_marks
+from vol_assets.ingest.load import load_archive
+from vol_assets.ingest.rates import store_rates
 from vol_assets.market.surface import CleaningConfig
+from vol_assets.pipeline.book import record_book, refresh_book, saved_at
+from vol_assets.pipeline.fair import refresh_fair_surfaces, refresh_metrics
+from vol_assets.pipeline.fits import fit_surfaces, load_networks
+from vol_assets.pipeline.marks import refresh_marks
+from vol_assets.pipeline.surfaces import build_surfaces
 from vol_assets.report.dashboard import Limits, write_dashboard
 from vol_assets.settings import Settings
 from vol_assets.sources.rates import parse_rates

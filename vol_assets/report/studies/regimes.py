@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from vol_assets.daily.regime import ENTER, LEAVE
+from vol_assets.pipeline.regime import ENTER, LEAVE
 from vol_assets.report.page import (
     BLUE,
     GREEN,

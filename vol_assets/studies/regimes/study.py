@@ -9,9 +9,9 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from vol_assets.calibration.fit import calibrate
-from vol_assets.daily.regime import MIN_PAST_MARKS, regime_indicator, stress_ratio
 from vol_assets.market.demo import DEMO_RATE, MAX_DAYS, MarketDay, simulate_market
 from vol_assets.market.surface import build_surface
+from vol_assets.pipeline.regime import MIN_PAST_MARKS, regime_indicator, stress_ratio
 from vol_assets.pricing.params import PARAM_NAMES
 from vol_assets.surrogate.model import Surrogate
 

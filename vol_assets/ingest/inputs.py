@@ -10,11 +10,11 @@ from typing import Protocol
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily.capture import bare_tickers, cause
-from vol_assets.daily.load import store_changes
-from vol_assets.daily.progress import BAD_DATA
+from vol_assets.ingest.capture import bare_tickers, cause
+from vol_assets.ingest.load import store_changes
 from vol_assets.market.demo import DEMO_RATE
 from vol_assets.market.rates import MAX_AGE_DAYS, THREE_MONTHS, DayRate, rate_on
+from vol_assets.runner import BAD_DATA
 from vol_assets.sources.protocol import Source
 from vol_assets.store import backlog
 from vol_assets.store.archive import Archive

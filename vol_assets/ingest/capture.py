@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from logging import Logger
 
-from vol_assets.daily.progress import BAD_DATA, reason
 from vol_assets.market.symbols import bare_ticker, parse_root
+from vol_assets.runner import BAD_DATA, reason
 from vol_assets.sources.files import printable
 from vol_assets.sources.protocol import Source
 from vol_assets.store.archive import Archive

@@ -13,15 +13,15 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from filelock import FileLock
 
-from vol_assets.daily.capture import RECENT, Capture, cause
-from vol_assets.daily.corrections import settle
-from vol_assets.daily.ledger import Ledger, Part, SourceFile, recover_history
-from vol_assets.daily.progress import BAD_DATA, with_progress
+from vol_assets.ingest.capture import RECENT, Capture, cause
+from vol_assets.ingest.versions import settle
 from vol_assets.market.chain import Chain, ChainError
+from vol_assets.runner import BAD_DATA, with_progress
 from vol_assets.sources.files import printable
 from vol_assets.sources.folder import Folder
 from vol_assets.store.archive import CHAINS, Archive, chain_name, encode_chain, snapshot_id_in
 from vol_assets.store.database import StoreError
+from vol_assets.store.ledger import Ledger, Part, SourceFile, recover_history
 from vol_assets.workers import map_tasks
 
 _SECONDS_BETWEEN_SAVES = 20  # the most reading that a killed run does again

@@ -5,8 +5,8 @@ from itertools import groupby
 
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily.repeats import quote_hashes, same_prices
-from vol_assets.daily.splits import LEAST_JUMP, split_ratio
+from vol_assets.ingest.repeats import quote_hashes, same_prices
+from vol_assets.ingest.splits import LEAST_JUMP, split_ratio
 from vol_assets.store import comparisons
 from vol_assets.store.comparisons import Pair
 from vol_assets.store.database import transaction

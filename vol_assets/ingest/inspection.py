@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from vol_assets.daily.progress import BAD_DATA, reason
-from vol_assets.daily.repeats import price_sample
+from vol_assets.ingest.repeats import price_sample
 from vol_assets.market.chain import Chain
 from vol_assets.market.cleaning import describe
 from vol_assets.market.inspection import Inspection, inspect_chain
+from vol_assets.runner import BAD_DATA, reason
 from vol_assets.store.archive import ArchivedChain
 from vol_assets.store.snapshots import Facts, NewSnapshot, SnapshotRecord
 

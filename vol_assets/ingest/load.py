@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily.comparison import compare_snapshots
-from vol_assets.daily.inspection import inspect_archived, inspect_stored
-from vol_assets.daily.progress import with_progress
+from vol_assets.ingest.comparison import compare_snapshots
+from vol_assets.ingest.inspection import inspect_archived, inspect_stored
+from vol_assets.runner import with_progress
 from vol_assets.store import snapshots
 from vol_assets.store.archive import CHAINS, Archive, decode_chain
 from vol_assets.store.database import StoreError, transaction

@@ -7,7 +7,7 @@ from logging import Logger
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily.load import store_changes
+from vol_assets.ingest.load import store_changes
 from vol_assets.store import backlog
 from vol_assets.store.archive import Archive
 from vol_assets.store.backlog import Candidate

@@ -8,8 +8,8 @@ from pathlib import Path
 import requests
 from pydantic import BaseModel, SecretStr
 
-from vol_assets.daily.exported import closing_marks
 from vol_assets.market.calendar import trading_days
+from vol_assets.store.exports import closing_marks
 
 FOLLOWED_DAYS = 5  # trading days after its last mark for which a ticker from files is expected
 _LONGEST_TEXT = 1500

@@ -12,9 +12,9 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from vol_assets.calibration.settings import FitSettings
-from vol_assets.daily.fit_days import Day, Networks, Outcome, Run, fit_days
-from vol_assets.daily.progress import with_progress
-from vol_assets.daily.surfaces import DaySettings, build_surfaces
+from vol_assets.pipeline.fit_days import Day, Networks, Outcome, Run, fit_days
+from vol_assets.pipeline.surfaces import DaySettings, build_surfaces
+from vol_assets.runner import with_progress
 from vol_assets.store import backlog
 from vol_assets.store.backlog import Candidate
 from vol_assets.store.database import transaction

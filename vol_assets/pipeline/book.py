@@ -17,9 +17,9 @@ from vol_assets.book.pnl import holding_pnl, position_pnl
 from vol_assets.book.positions import Book, Columns
 from vol_assets.book.scenarios import scenario_rows
 from vol_assets.book.values import Holding, position_values
-from vol_assets.daily.load import load_journal
-from vol_assets.daily.progress import with_progress
+from vol_assets.ingest.load import load_journal
 from vol_assets.market.calendar import FIRST_DAY, previous_trading_day, trading_day_at
+from vol_assets.runner import with_progress
 from vol_assets.store import book as tables
 from vol_assets.store.archive import Archive
 from vol_assets.store.book import BOOKS, Version

@@ -14,14 +14,14 @@ import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from vol_assets.calibration.fit import AUDIT_TOLERANCE_BP
-from vol_assets.daily.capture import RECENT
-from vol_assets.daily.progress import Finding
+from vol_assets.ingest.capture import RECENT
 from vol_assets.market.calendar import (
     previous_trading_day,
     session_close,
     trading_day_at,
     trading_days,
 )
+from vol_assets.runner import Finding
 from vol_assets.store.backlog import newest_day
 from vol_assets.store.timeseries import last_marked_at
 

@@ -12,10 +12,10 @@ import pandas as pd
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily.health import Window
-from vol_assets.daily.progress import reason, with_progress
-from vol_assets.daily.surfaces import clean_again
 from vol_assets.market.chain import Chain
+from vol_assets.pipeline.checks import Window
+from vol_assets.pipeline.surfaces import clean_again
+from vol_assets.runner import reason, with_progress
 from vol_assets.store import fair as tables
 from vol_assets.store.database import insert
 from vol_assets.store.fair import Mark

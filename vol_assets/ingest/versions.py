@@ -14,15 +14,15 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from vol_assets.daily.capture import Capture
-from vol_assets.daily.inspection import refusal
-from vol_assets.daily.ledger import SourceFile
-from vol_assets.daily.repeats import Hashes, contracts, quote_hashes, same_prices
+from vol_assets.ingest.capture import Capture
+from vol_assets.ingest.inspection import refusal
+from vol_assets.ingest.repeats import Hashes, contracts, quote_hashes, same_prices
 from vol_assets.market.calendar import session_close, session_open
 from vol_assets.market.chain import Chain
 from vol_assets.sources.files import Group, group_pieces, join_pieces
 from vol_assets.store.archive import Archive, ChainHeader, ChainName, chain_name, snapshot_id_in
 from vol_assets.store.database import StoreError
+from vol_assets.store.ledger import SourceFile
 
 _Reason = Literal["re-saved", "redated", "piece", "undated"]
 _Member = tuple[SourceFile, str]  # a file, and the name of one of its parts

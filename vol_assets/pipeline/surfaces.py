@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily.inputs import bill_rate_for, rate_for, stored_rates
-from vol_assets.daily.progress import BAD_DATA, reason, with_progress
+from vol_assets.ingest.inputs import bill_rate_for, rate_for, stored_rates
 from vol_assets.market.chain import Chain
 from vol_assets.market.cleaning import describe
 from vol_assets.market.rates import DayRate
 from vol_assets.market.surface import CleaningConfig, Surface, build_surface
+from vol_assets.runner import BAD_DATA, reason, with_progress
 from vol_assets.store import backlog
 from vol_assets.store.backlog import Candidate
 from vol_assets.store.database import transaction

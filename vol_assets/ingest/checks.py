@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily.capture import RECENT, Capture
-from vol_assets.daily.inputs import STAND_IN, Update
-from vol_assets.daily.load import Load
-from vol_assets.daily.rates import RateUpdate
+from vol_assets.ingest.capture import RECENT, Capture
+from vol_assets.ingest.inputs import STAND_IN, Update
+from vol_assets.ingest.load import Load
+from vol_assets.ingest.rates import RateUpdate
 from vol_assets.market.rates import MAX_AGE_DAYS
 from vol_assets.sources.files import printable
 from vol_assets.store.flaws import Flaw, contradicted_spots, flaws, refused_ids

@@ -11,11 +11,11 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from vol_assets.daily.inputs import OVERLAP, STAND_IN, RateHistory, stored_rates
-from vol_assets.daily.load import load_journal
-from vol_assets.daily.progress import BAD_DATA
+from vol_assets.ingest.inputs import OVERLAP, STAND_IN, RateHistory, stored_rates
+from vol_assets.ingest.load import load_journal
 from vol_assets.market.calendar import FIRST_DAY, trading_days
 from vol_assets.market.rates import MAX_AGE_DAYS, THREE_MONTHS, rate_on
+from vol_assets.runner import BAD_DATA
 from vol_assets.sources.files import printable
 from vol_assets.sources.rates import RatesError, read_rates
 from vol_assets.store.archive import Archive

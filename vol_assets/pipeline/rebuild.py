@@ -13,19 +13,19 @@ from duckdb import DuckDBPyConnection
 
 from vol_assets.atomic import atomic_path
 from vol_assets.calibration.settings import FitSettings
-from vol_assets.daily.book import refresh_book
-from vol_assets.daily.exported import export_marks, exported_marks
-from vol_assets.daily.fair import refresh_fair_surfaces, refresh_metrics
-from vol_assets.daily.fit_days import Networks
-from vol_assets.daily.fits import fit_surfaces
-from vol_assets.daily.load import load_archive
-from vol_assets.daily.surfaces import DaySettings, build_surfaces
-from vol_assets.daily.timeseries import archive_settings, changed_marks, refresh_marks
+from vol_assets.ingest.load import load_archive
 from vol_assets.market.surface import CleaningConfig
+from vol_assets.pipeline.book import refresh_book
+from vol_assets.pipeline.fair import refresh_fair_surfaces, refresh_metrics
+from vol_assets.pipeline.fit_days import Networks
+from vol_assets.pipeline.fits import fit_surfaces
+from vol_assets.pipeline.marks import archive_settings, changed_marks, refresh_marks
+from vol_assets.pipeline.surfaces import DaySettings, build_surfaces
 from vol_assets.pricing.params import PARAM_NAMES
 from vol_assets.store import backlog, schema, timeseries
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database, DatabaseDamagedError, StoreError, checkpoint
+from vol_assets.store.exports import export_marks, exported_marks
 from vol_assets.store.journals import loaded_names
 from vol_assets.store.records import DayRecord
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.daily.load import store_changes
-from vol_assets.daily.realised import realised_vols
-from vol_assets.daily.regime import regime_indicator
+from vol_assets.ingest.load import store_changes
+from vol_assets.pipeline.realised import realised_vols
+from vol_assets.pipeline.regime import regime_indicator
 from vol_assets.store import timeseries
 from vol_assets.store.archive import Archive
 

@@ -14,7 +14,7 @@ from vol_assets.calibration import fit as calibration
 from vol_assets.calibration.fit import calibrate
 from vol_assets.calibration.result import Fit
 from vol_assets.calibration.settings import FitSettings
-from vol_assets.daily.progress import BAD_DATA, reason
+from vol_assets.runner import BAD_DATA, reason
 from vol_assets.store.backlog import Candidate
 from vol_assets.store.fits import (
     HESTON,

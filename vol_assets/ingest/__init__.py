@@ -1,0 +1,1 @@
+"""From a source to archived, ranked snapshots, with the rates and closes that go with them."""

@@ -1,0 +1,1 @@
+"""The stages that follow the ranked snapshots, with their checks and indicators."""
