@@ -17,7 +17,7 @@ import pandas as pd
 from benchmarks.jobs import run_job, start_job, write_days
 from vol_assets.store.database import Database
 
-_TIMINGS = ["fit_ms", "fitted_at", "captured_at"]
+_TIMINGS = ["fit_ms", "fitted_at", "captured_at", "finished_at"]
 _PROGRESS = ["snapshots", "surfaces", "calibrations", "param_timeseries", "fair_surfaces"]
 
 

@@ -7,7 +7,6 @@ from .book.values import value_book as value_book
 from .calibration.fit import calibrate as calibrate
 from .calibration.result import Fit as Fit
 from .calibration.settings import FitSettings as FitSettings
-from .daily.regime import regime_indicator as regime_indicator
 from .fair.fit import fit_fair_surface as fit_fair_surface
 from .fair.surface import FairSurface as FairSurface
 from .market.chain import Chain as Chain
@@ -17,6 +16,7 @@ from .market.rates import rate_on as rate_on
 from .market.surface import CleaningConfig as CleaningConfig
 from .market.surface import Surface as Surface
 from .market.surface import build_surface as build_surface
+from .pipeline.regime import regime_indicator as regime_indicator
 from .pricing.black import black_delta as black_delta
 from .pricing.black import black_implied_vol as black_implied_vol
 from .pricing.black import black_price as black_price
@@ -30,7 +30,7 @@ from .pricing.sabr import sabr_implied_vol as sabr_implied_vol
 from .sources.files import iter_chains as iter_chains
 from .sources.files import read_chain as read_chain
 from .sources.rates import read_rates as read_rates
-from .store.fair_files import load_fair_surface as load_fair_surface
+from .store.exports import load_fair_surface as load_fair_surface
 from .studies.architectures.study import ArchitectureSpec as ArchitectureSpec
 from .studies.architectures.study import architecture_study as architecture_study
 from .studies.hedge_backtest.stored import stored_days as stored_days

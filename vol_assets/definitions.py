@@ -11,10 +11,11 @@ import dagster as dg
 
 import vol_assets.defs
 from vol_assets.defs.alerts import alerts
+from vol_assets.defs.dashboard import step_errors
 from vol_assets.defs.jobs import correct_history, daily_job, rebuild_database
-from vol_assets.defs.preflight import checked_run
 from vol_assets.defs.resources import DatabaseResource, FredResource, YahooResource
 from vol_assets.defs.schedule import daily_schedule
+from vol_assets.defs.settings import SettingsResource
 
 defs = dg.Definitions(
     assets=dg.load_assets_from_package_module(vol_assets.defs),
@@ -23,10 +24,12 @@ defs = dg.Definitions(
     schedules=[daily_schedule],
     sensors=[alerts],
     resources={
-        "database": DatabaseResource(),
+        "settings": (settings := SettingsResource.configure_at_launch()),
+        "database": DatabaseResource(settings=settings),
         "yahoo": YahooResource(),
         "fred": FredResource(),
-        "io_manager": checked_run,
+        "step_errors": step_errors,
+        "io_manager": dg.InMemoryIOManager(),  # the assets store their own results
     },
     executor=dg.in_process_executor,  # a process for each step would cost more than the steps
 )

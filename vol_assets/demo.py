@@ -7,11 +7,18 @@ from pathlib import Path
 from vol_assets.book.demo import write_demo_book
 from vol_assets.pricing.params import PARAM_NAMES
 from vol_assets.settings import DEMO
-from vol_assets.store.database import Database
-from vol_assets.store.marks import read_demo_summary
+from vol_assets.store.database import Database, query
 
 DATA_DIR = Path("data/demo")
 _ROWS = 8
+_SUMMARY = f"""
+    SELECT trade_date, {", ".join(PARAM_NAMES)}, rmse_bp, regime, atm_vol AS vol_30d,
+           value AS book_value
+    FROM param_timeseries
+    LEFT JOIN (FROM vol_metrics WHERE tenor_days = 30) USING (ticker, trade_date)
+    LEFT JOIN (SELECT trade_date, value FROM book_totals) USING (trade_date)
+    WHERE source = 'demo' ORDER BY trade_date
+"""
 
 
 def main() -> None:
@@ -29,7 +36,7 @@ def main() -> None:
         sys.exit("The demo failed: the cause is above.")
 
     with Database.in_folder(DATA_DIR).read() as db:
-        days = read_demo_summary(db)
+        days = query(db, _SUMMARY)
     rows = sorted({round(i * (len(days) - 1) / (_ROWS - 1)) for i in range(_ROWS)})
     digits = dict.fromkeys([*PARAM_NAMES, "vol_30d"], 3) | {"rmse_bp": 1, "book_value": 0}
     print(f"\n{len(rows)} of {len(days)} days of DEMO, a synthetic ticker:\n")

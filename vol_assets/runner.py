@@ -1,39 +1,194 @@
-"""What the daily steps have in common: progress in the log, and which errors cost only a day."""
+"""The daily job's one engine: it finds what is due, hands it out, and records how it ended.
 
+A stage names its subjects, such as raw files, snapshots or days, each with a key that changes when
+its inputs do. The table `work` holds the key of each subject's latest attempt. A subject is due
+when its key is new, or when that attempt is not settled. So any run can finish another's work.
+"""
+
+import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from logging import Logger
-from typing import TypeVar
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
-# What bad quotes can raise. A full disk or a broken database is none of these, and stops the run.
-BAD_DATA = (ValueError, ArithmeticError, LookupError)
+from duckdb import DuckDBPyConnection
 
+from vol_assets.errors import Refusal, StoreError
+from vol_assets.sources.files import printable
+from vol_assets.store.archive import Archive
+from vol_assets.store.database import Rows, arrow, insert, registered, transaction, utc_now
+from vol_assets.workers import batches, map_tasks
+
+Task = dict[str, Any]  # a row of a stage's `inputs`
 _Item = TypeVar("_Item")
+
+_TASKS_IN_A_READ = 32
+_SECONDS_BETWEEN_WRITES = 0.5  # which bounds both the memory and what a kill loses
 _SECONDS_BETWEEN_LINES = 5.0
+_log = logging.getLogger(__name__)
+
+
+class Problem(NamedTuple):
+    """Why a piece of work gave no result. This is the one policy on exceptions."""
+
+    reason: str  # one line that names its subject, and is safe to store and to print
+    is_final: bool  # only a refusal is: anything else is tried again by the next run
+
+    @classmethod
+    def of(cls, error: Exception, subject: str) -> "Problem":
+        text, subject = " ".join(str(error).split()), printable(subject)
+        if not isinstance(error, Refusal | StoreError):
+            _log.warning("Unexpected error in %s", subject, exc_info=error)
+            text = (
+                f"{type(error).__name__}: {text.rstrip('.')}. This is a fault in vol_assets or on "
+                "this machine, not in the data, and the next run tries again"
+            )
+        reason = printable(text if subject in text else f"{subject}: {text}")
+        return cls(reason, isinstance(error, Refusal))
+
+
+def attempt(subject: str, function: Callable[..., _Item], *arguments: Any) -> _Item | Problem:
+    """A function's result, or its `Problem`. Never write in it: a full disk must stop the run."""
+    try:
+        return function(*arguments)
+    except Exception as error:  # noqa: BLE001 (no fault in one subject may cost the others)
+        return Problem.of(error, subject)
 
 
 @dataclass(frozen=True)
-class Finding:
-    """What a check found."""
+class Stage:
+    """One step from inputs to stored results.
 
-    problems: list[str]  # oldest first
-    figures: dict[str, float] = field(default_factory=dict)
+    `inputs` is a query, which may read `tables`. It gives a row for each task, with the columns
+    `subject` and `key`, and `label` to name it in errors. Tasks are done in the order of their
+    columns. If the first is `wave`, a wave is written before the next is read.
+
+    `read` gives each task's item, and `compute` makes its result on a worker. `write` stores the
+    results of some tasks, and may give a number for each, which becomes its `result_id`. A stage
+    that needs no workers has only `write`, which then gets all the tasks at once. Where results are
+    replaced and not appended, `clear` first deletes the old ones, of the tasks that failed too.
+    """
+
+    name: str
+    inputs: str
+    write: Callable[[DuckDBPyConnection, list[Task], list[Any]], Sequence[int] | None]
+    read: Callable[[DuckDBPyConnection, list[Task]], Iterable[Any]] = lambda _, tasks: tasks
+    compute: Callable[[Any], Any] | None = None
+    tables: Mapping[str, Rows] = field(default_factory=dict)
+    clear: Callable[[DuckDBPyConnection, list[Task]], None] = lambda *_: None
 
 
-def with_progress(items: Sequence[_Item], what: str, log: Logger) -> Iterator[_Item]:
+@dataclass
+class Outcome:
+    """What one run of a stage did."""
+
+    done: list[Task] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    old_errors: set[str] = field(default_factory=set)  # that its tasks had before this run
+
+
+@dataclass(frozen=True)
+class Runner:
+    db: DuckDBPyConnection
+    archive: Archive
+    log: logging.Logger
+    scheduler: str | None = None  # Dask's
+
+    @property
+    def folder(self) -> Path:
+        """The data folder."""
+        return self.archive.root.parent
+
+    def due(self, stage: Stage) -> list[Task]:
+        """The tasks that are due. `kept_id` is the result that stands if one fails."""
+        sql = f"""
+            SELECT task.*, if(work.key = task.key, result_id, NULL) AS kept_id, asked,
+                   error AS last_error
+            FROM ({stage.inputs}) task LEFT JOIN (FROM work WHERE stage = ?) work USING (subject)
+            WHERE work.key IS DISTINCT FROM task.key OR NOT is_settled ORDER BY ALL
+        """
+        with registered(self.db, **stage.tables):
+            return arrow(self.db, sql, stage.name).to_pylist()
+
+    def run(self, stage: Stage) -> Outcome:
+        """Do what is due, each once. A failure can make more due, such as a day's next best."""
+        outcome, tried = Outcome(), set()
+        while tasks := [t for t in self.due(stage) if (t["subject"], t["key"]) not in tried]:
+            if stage.compute is None:
+                self._write(stage, [(task, None) for task in tasks], outcome)
+                break
+            tried |= {(task["subject"], task["key"]) for task in tasks}
+            self._compute(stage, stage.compute, tasks, outcome)
+        for reason in outcome.errors:
+            self.log.warning(reason)
+        return outcome
+
+    def _compute(
+        self, stage: Stage, compute: Callable[[Any], Any], tasks: list[Task], outcome: Outcome
+    ) -> None:
+        counted = with_progress(tasks, stage.name, self.log)
+        for _, wave in groupby(tasks, lambda task: task.get("wave")):
+            items = (
+                (task["label"], item)
+                for batch in batches(wave, _TASKS_IN_A_READ)
+                for task, item in zip(batch, stage.read(self.db, batch), strict=True)
+            )
+            results = map_tasks(partial(_on_worker, compute), items, self.scheduler)
+            finished, written = [], time.monotonic()
+            for result in results:
+                finished.append((next(counted), result))
+                if time.monotonic() - written > _SECONDS_BETWEEN_WRITES:
+                    self._write(stage, finished, outcome)
+                    finished, written = [], time.monotonic()
+            self._write(stage, finished, outcome)
+
+    def _write(self, stage: Stage, finished: list[tuple[Task, Any]], outcome: Outcome) -> None:
+        """Store results together with their record, so that a kill leaves both or neither."""
+        if not finished:
+            return
+        tasks = [task for task, result in finished if not isinstance(result, Problem)]
+        results = [result for _, result in finished if not isinstance(result, Problem)]
+        with transaction(self.db):
+            stage.clear(self.db, [task for task, _ in finished])
+            ids = iter((stage.write(self.db, tasks, results) if tasks else None) or ())
+            records = [_record(stage, task, result, ids) for task, result in finished]
+            subjects = [task["subject"] for task, _ in finished]
+            sql = "DELETE FROM work WHERE stage = ? AND subject IN (SELECT unnest(?::VARCHAR[]))"
+            self.db.execute(sql, [stage.name, subjects])
+            insert(self.db, "work", records)
+        outcome.done += tasks
+        outcome.old_errors |= {task["last_error"] for task, _ in finished}
+        outcome.errors += [record["error"] for record in records if record["error"]]
+
+
+def _on_worker(compute: Callable[[Any], Any], labelled: tuple[str, Any]) -> Any:
+    label, item = labelled
+    return item if isinstance(item, Problem) else attempt(label, compute, item)
+
+
+def _record(stage: Stage, task: Task, result: Any, ids: Iterator[int]) -> dict[str, Any]:
+    failed = isinstance(result, Problem)
+    is_settled = not failed or result.is_final
+    return {
+        "stage": stage.name,
+        "subject": task["subject"],
+        "key": task["key"],
+        "result_id": task["kept_id"] if failed else next(ids, None),
+        "error": result.reason if failed else None,
+        "is_settled": is_settled,
+        "asked": None if is_settled else task["asked"],
+        "finished_at": utc_now(),
+    }
+
+
+def with_progress(items: Sequence[_Item], what: str, log: logging.Logger) -> Iterator[_Item]:
     """Yield the items, logging the count every few seconds and at the end."""
     logged = time.monotonic()
     for done, item in enumerate(items, 1):
-        yield item
         if done == len(items) or time.monotonic() - logged >= _SECONDS_BETWEEN_LINES:
             log.info("%s: %d of %d", what, done, len(items))
             logged = time.monotonic()
-
-
-def reason(error: Exception, subject: str) -> str:
-    """An error as one line for the user, which names its subject."""
-    text = " ".join(str(error).split())
-    if not isinstance(error, ValueError):
-        text = f"{type(error).__name__}: {text}"
-    return text if subject in text else f"{subject}: {text}"
+        yield item

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
+from dotenv import dotenv_values
 from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -17,7 +18,7 @@ DEFAULT_CRON = "0 17-21 * * 1-5"
 class Settings(BaseSettings):
     """Where data comes from and where it goes. `.env.example` describes each variable."""
 
-    model_config = SettingsConfigDict(frozen=True, env_prefix="VOL_")
+    model_config = SettingsConfigDict(frozen=True, env_prefix="VOL_", populate_by_name=True)
 
     source: Path | str = YAHOO  # a source's name, or a file or folder
     rates: Path | str | float = FRED  # FRED, a file, or one rate for every day and maturity
@@ -33,11 +34,6 @@ class Settings(BaseSettings):
     scheduler: str | None = None  # the address of a Dask scheduler
     cron: str = DEFAULT_CRON
     webhook_url: SecretStr | None = None
-
-    @classmethod
-    def from_env(cls) -> "Settings":
-        """Read the environment as it is now."""
-        return cls()
 
     @property
     def tickers(self) -> tuple[str, ...]:
@@ -80,6 +76,12 @@ class Settings(BaseSettings):
         with suppress(ValueError):
             return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
         return FRED if text.lower() == FRED else _path(text)
+
+
+def default_data_dir() -> Path:
+    """The folder that a run started here would use: Dagster lets a line of `.env` override."""
+    named = dotenv_values(".env").get("VOL_DATA_DIR")
+    return _path(named) if named else Settings().data_dir
 
 
 def _path(text: Path | str) -> Path:

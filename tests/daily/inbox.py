@@ -1,6 +1,7 @@
 """A folder of files, captured and loaded without Dagster and without fitting."""
 
 import os
+from contextlib import contextmanager
 from itertools import count
 
 import pytest
@@ -9,6 +10,7 @@ from tests.daily.synthetic import LOG, write_chain
 from vol_assets.ingest.checks import Intake, chain_quality
 from vol_assets.ingest.folder import capture_folder
 from vol_assets.ingest.load import load_archive
+from vol_assets.runner import Runner
 from vol_assets.sources.folder import Folder
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
@@ -17,6 +19,12 @@ BEST = """
     SELECT trade_date, snapshot_id, is_partial, spot FROM ranked_snapshots
     LEFT JOIN spot_prices USING (ticker, trade_date) WHERE rank = 1 ORDER BY ticker, trade_date
 """
+
+
+@contextmanager
+def runner_in(folder, scheduler=None):
+    with Database.in_folder(folder).write() as db:
+        yield Runner(db, Archive.in_folder(folder), LOG, scheduler)
 
 
 class Inbox:
@@ -31,9 +39,8 @@ class Inbox:
 
     def run(self, **options):
         capture = capture_folder(Folder.at(self.source, None), self.archive, LOG, **options)
-        with Database.in_folder(self.data).write() as db:
-            load = load_archive(db, self.archive, LOG, options.get("scheduler"))
-            self.intake = Intake.review(db, capture, load)
+        with runner_in(self.data, options.get("scheduler")) as runner:
+            self.intake = Intake.review(runner.db, capture, load_archive(runner))
         self.warnings = " | ".join(self.intake.unread + chain_quality(self.intake))
         self.notes = " | ".join(self.intake.notes)
         return self
@@ -58,7 +65,7 @@ class Inbox:
 
     def assert_the_archive_gives_the_same(self):
         with Database.in_folder(self.data.parent / "rebuilt").write() as db:
-            load_archive(db, self.archive, LOG)
+            load_archive(Runner(db, self.archive, LOG))
             rebuilt = db.execute(BEST).fetchall()
         # A released database keeps the implied spots that the release found.
         assert rebuilt == [

@@ -9,21 +9,22 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.daily.inbox import Inbox
+from tests.daily.inbox import Inbox, runner_in
 from tests.daily.synthetic import (
     expiries_of,
     make_chain,
     relabelled,
     true_spot,
+    unpaired,
     with_quotes,
     zeroed,
 )
-from vol_assets.ingest import folder
-from vol_assets.ingest import versions as corrections
+from vol_assets.ingest import folder, rates
+from vol_assets.ingest import versions as settling
+from vol_assets.pipeline.choices import Choice
+from vol_assets.pipeline.surfaces import clean_days
 from vol_assets.store.archive import chain_name
-from vol_assets.store.database import Database
 from vol_assets.store.ledger import LEDGER_NAME
-from vol_assets.store.records import add_failure
 
 MON, TUE, WED = (date(2025, 3, n) for n in (10, 11, 12))
 GOOD, BAD = make_chain(MON), make_chain(MON, seed=1)
@@ -112,12 +113,14 @@ def test_a_file_that_moves_on_keeps_its_day(inbox, fate):
 
 
 def test_the_last_sound_version_serves_while_the_new_one_fails(inbox):
-    for version in BAD, BAD_ROWS_DELETED, GOOD:
+    for version in (versions := [BAD, BAD_ROWS_DELETED, unpaired(GOOD)]):
         inbox.take("xsp.csv", version)
-    with Database.in_folder(inbox.data).write() as db:
-        add_failure(db, GOOD.snapshot_id, "surface", "no forward")
+    rates.take_number(rates.RateUpdate(lambda: runner_in(inbox.data)), 0.04)
+    with runner_in(inbox.data) as runner:
+        clean_days(runner, Choice())
     ranked = inbox.sql("SELECT snapshot_id FROM ranked_snapshots ORDER BY rank")
-    assert ranked == [(chain.snapshot_id,) for chain in (GOOD, BAD_ROWS_DELETED, BAD)]
+    assert ranked == [(chain.snapshot_id,) for chain in versions[::-1]]
+    assert inbox.sql("SELECT snapshot_id FROM day_surfaces") == [(BAD_ROWS_DELETED.snapshot_id,)]
 
 
 def test_only_the_changed_day_of_a_file_of_many_is_replaced(inbox):
@@ -196,7 +199,7 @@ def test_a_run_killed_before_it_records_a_correction_loses_none(inbox, monkeypat
     inbox.take("xsp.csv", BAD)
     with monkeypatch.context() as patch:
         patch.setattr(folder, "_SECONDS_BETWEEN_SAVES", -1)
-        patch.setattr(corrections, "group_pieces", lambda _: 1 / 0)
+        patch.setattr(settling, "group_pieces", lambda _: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             inbox.take("xsp.csv", BAD_ROWS_DELETED)
     assert inbox.run().best() == {MON: BAD_ROWS_DELETED.snapshot_id}

@@ -7,7 +7,7 @@ import pytest
 
 from tests.daily.servers import new_york
 from vol_assets.market.calendar import trading_days
-from vol_assets.pipeline import checks as health
+from vol_assets.pipeline import checks
 
 DAY = date(2025, 3, 12)
 DAYS = trading_days(date(2025, 1, 2), DAY)
@@ -17,21 +17,22 @@ EVENING = new_york(DAY, 18)
 def marks(days, *, now=EVENING, new=False, live=(), failed=(), **columns):
     """Marks that were all fitted at noon on DAY: by this run if `new`, or else earlier."""
     noon = pd.Timestamp(new_york(DAY, 12)).tz_convert("UTC")
-    stored = {"ticker": "SPY", "snapshot_id": "abc", "fitted_at": noon.tz_localize(None)}
+    stored = {"ticker": "SPY", "snapshot_id": "abc", "finished_at": noon.tz_localize(None)}
     rows = pd.DataFrame({"trade_date": pd.Series(days, dtype=object), **stored, **columns})
     lost = pd.DataFrame({"trade_date": pd.Series(failed, dtype=object), **stored, "reason": "bad"})
-    window = health.Window(now.astimezone(noon.tz), max(days, default=DAY), noon - timedelta(new))
-    return health.Marks(rows, lost.rename(columns={"fitted_at": "captured_at"}), window, live)
+    lost = lost.assign(stage="surface", is_settled=True, is_lost=True)
+    window = checks.Window(now.astimezone(noon.tz), max(days, default=DAY), noon - timedelta(new))
+    return checks.Marks(rows, lost, window, live)
 
 
 def test_a_fit_on_a_bound_or_far_from_the_exact_one_names_its_snapshot():
     sound = {"rmse_bp": 80.0, "exact_bp": 80.0, "audit_gap_bp": 0.1, "active_bounds": ""}
-    assert not health.parameters_off_bounds(marks([DAY], **sound))
-    assert not health.surrogate_matches_exact(marks([DAY], **sound)).problems
+    assert not checks.parameters_off_bounds(marks([DAY], **sound))
+    assert not checks.surrogate_matches_exact(marks([DAY], **sound)).problems
     for change, cause in ({"rmse_bp": 81.0}, "above the exact"), ({"audit_gap_bp": 2.0}, "bp off"):
-        (problem,) = health.surrogate_matches_exact(marks([DAY], **sound | change)).problems
+        (problem,) = checks.surrogate_matches_exact(marks([DAY], **sound | change)).problems
         assert cause in problem and "snapshot abc" in problem
-    (problem,) = health.parameters_off_bounds(marks([DAY], active_bounds="rho"))
+    (problem,) = checks.parameters_off_bounds(marks([DAY], active_bounds="rho"))
     assert problem.startswith(f"SPY on {DAY} (snapshot abc): rho on a bound. Withdraw")
 
 
@@ -47,15 +48,15 @@ def test_a_fit_on_a_bound_or_far_from_the_exact_one_names_its_snapshot():
 )
 def test_a_problem_is_shown_while_it_is_news_or_recent(days, run, shown):
     rmse = [200.0 if day == DAYS[10] else 80.0 for day in days]
-    problems = health.fit_error_is_usual(marks(days, rmse_bp=rmse, **run))
+    problems = checks.fit_error_is_usual(marks(days, rmse_bp=rmse, **run))
     jump = f"SPY on {DAYS[10]} (snapshot abc): RMSE 200 bp, against a recent 80"
     assert [problem.partition(". ")[0] for problem in problems] == [jump] * shown
-    assert len(health.no_failed_days(marks(days, failed=[DAYS[10]], **run)).problems) == shown
+    assert len(checks.no_failed_days(marks(days, failed=[DAYS[10]], **run)).problems) == shown
 
 
 def test_missing_days_are_trading_days_that_were_due():
     def missing(days, **run):
-        return [problem[:17] for problem in health.no_missing_days(marks(days, **run)).problems]
+        return [problem[:17] for problem in checks.no_missing_days(marks(days, **run)).problems]
 
     assert not missing(DAYS[:-1], live=["SPY"], now=new_york(DAY, 13))
     assert missing(DAYS[:-1], live=["SPY"]) == missing([], live=["SPY"]) == [f"SPY on {DAY}"]
@@ -63,6 +64,6 @@ def test_missing_days_are_trading_days_that_were_due():
     assert not missing(DAYS[:-1]) and not missing([])
     old_gap = DAYS[:3] + DAYS[4:]
     assert missing(old_gap, new=True) == [f"SPY on {DAYS[3]}"]
-    assert health.no_missing_days(marks(old_gap)) == health.Finding(
+    assert checks.no_missing_days(marks(old_gap)) == checks.Finding(
         [], {"missing_in_all_history": 1}
     )

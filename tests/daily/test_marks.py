@@ -1,58 +1,62 @@
 """Which snapshot gives a day's mark, and what the checks make of the marks."""
 
 import dataclasses
+import json
 from datetime import date
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from tests.daily.inbox import runner_in
 from tests.daily.servers import new_york
-from tests.daily.synthetic import LOG, make_chain, rates_text, true_params, unpaired, zeroed
+from tests.daily.synthetic import make_chain, rates_text, true_params, unpaired, zeroed
 from vol_assets import heston_price
-from vol_assets.calibration.settings import FitSettings
-from vol_assets.ingest.load import load_archive, store_changes
+from vol_assets.errors import Refusal
+from vol_assets.ingest.load import append_journal, load_archive
 from vol_assets.market.calendar import trading_days
-from vol_assets.market.surface import CleaningConfig, build_surface
-from vol_assets.pipeline import fit_days, fits
+from vol_assets.market.surface import build_surface
+from vol_assets.pipeline import fits
+from vol_assets.pipeline.choices import Choice, DaySettings
 from vol_assets.pipeline.marks import refresh_marks
-from vol_assets.pipeline.surfaces import DaySettings, build_surfaces
+from vol_assets.pipeline.surfaces import clean_days
 from vol_assets.pricing.params import HestonParams
 from vol_assets.sources.rates import parse_rates
-from vol_assets.store.archive import Archive
-from vol_assets.store.backlog import failed_days
-from vol_assets.store.database import Database
-from vol_assets.store.marks import read_dropped, read_implied_vols
-from vol_assets.store.surfaces import as_surface, read_rows
-from vol_assets.store.timeseries import marks_for_checks
+from vol_assets.store.dashboard import read_failures
+from vol_assets.store.database import scalar
+from vol_assets.store.marks import read_implied_vols, read_marks
+from vol_assets.store.surfaces import read_surfaces
 
 DAY = date(2025, 3, 12)
 DAYS = trading_days(date(2025, 1, 2), DAY)
 
 
 @pytest.fixture
-def db(tmp_path):
-    with Database.in_folder(tmp_path).write() as db:
-        yield db
+def runner(tmp_path):
+    with runner_in(tmp_path) as runner:
+        yield runner
 
 
 @pytest.fixture
-def mark(db, tmp_path):
-    """A function that stores chains, runs the steps, and returns the marks."""
-    archive, (networks, _) = Archive.in_folder(tmp_path), fits.load_networks(tmp_path)
-    rates = (
-        parse_rates(rates_text(DAY), "rates").rename("rate").rename_axis("rate_date").reset_index()
-    )
-    store_changes(db, archive, "rates", rates, LOG)
+def db(runner):
+    return runner.db
 
-    def mark(*chains):
+
+@pytest.fixture
+def mark(runner, tmp_path):
+    """A function that stores chains, runs the stages, and returns the marks."""
+    networks, _ = fits.load_networks(tmp_path)
+    rates = parse_rates(rates_text(DAY), "rates").rename("rate").rename_axis("rate_date")
+    append_journal(runner, "rates", rates.reset_index())
+
+    def mark(*chains, fit="{}"):
         for chain in chains:
-            archive.add_chain(chain)
-        load_archive(db, archive, LOG)
-        build_surfaces(db, lambda _: DaySettings(CleaningConfig()), LOG)
-        fits.fit_surfaces(db, networks, lambda _: FitSettings(), LOG)
-        refresh_marks(db)
-        return marks_for_checks(db)
+            runner.archive.add_chain(chain)
+        load_archive(runner)
+        clean_days(runner, choice := Choice(DaySettings(fit=fit)))
+        fits.fit_days(runner, networks, choice)
+        refresh_marks(runner)
+        return read_marks(runner.db)
 
     return mark
 
@@ -103,9 +107,10 @@ def test_the_better_snapshot_is_the_mark_and_both_are_kept(db, mark, better, wor
     assert row.snapshot_id == chain.snapshot_id
     assert (row.is_intraday, row.is_partial) == (not chain.is_close, better == "partial")
     kept = len(read_implied_vols(db, "XSP", DAY))
-    assert kept == row.n_quotes == len(chain.quotes) - sum(read_dropped(db, "XSP", DAY).values())
+    dropped = scalar(db, "SELECT dropped FROM surfaces WHERE surface_id = ?", row.surface_id)
+    assert kept == row.n_quotes == len(chain.quotes) - sum(json.loads(dropped).values())
     assert db.execute("SELECT count(DISTINCT snapshot_id) FROM option_quotes").fetchone() == (2,)
-    assert bool(failed_days(db)) == (worse == "unfittable")
+    assert bool(read_failures(db)) == (worse == "unfittable")
 
 
 def test_the_same_quotes_seen_again_after_the_bell_become_the_close(db, mark):
@@ -117,33 +122,38 @@ def test_the_same_quotes_seen_again_after_the_bell_become_the_close(db, mark):
 
 
 def test_a_failed_fit_falls_back_to_the_next_best_in_the_same_run(db, mark, monkeypatch):
-    calibrate, errors = fit_days.calibrate, [ValueError("no fit")]
+    calibrate, errors = fits.calibrate, [Refusal("no fit")]
 
     def fail_once(*args, **kwargs):
         if errors:
             raise errors.pop()
         return calibrate(*args, **kwargs)
 
-    monkeypatch.setattr(fit_days, "calibrate", fail_once)
+    monkeypatch.setattr(fits, "calibrate", fail_once)
     marks = mark(snapshot("close"), snapshot("morning"))
     assert marks["snapshot_id"].tolist() == [snapshot("morning").snapshot_id]
-    assert failed_days(db) == [("XSP", DAY, "XSP on 2025-03-12: no fit")]
+    assert read_failures(db) == [("XSP", DAY, "XSP on 2025-03-12: no fit")]
     fitted = db.execute("SELECT snapshot_id FROM heston_pp_timeseries").fetchall()
-    assert fitted == [(snapshot("close").snapshot_id,)]
+    assert fitted == [(snapshot("morning").snapshot_id,)]
+    assert scalar(db, "SELECT snapshot_id FROM day_surfaces") == snapshot("close").snapshot_id
 
 
-def test_each_fit_starts_from_the_day_before(mark, monkeypatch):
-    calibrate, starts = fit_days.calibrate, []
-    monkeypatch.setattr(
-        fit_days, "calibrate", lambda *a, **k: starts.append(k["start"]) or calibrate(*a, **k)
-    )
+def test_with_a_penalty_each_fit_starts_from_the_last_whole_day(mark, monkeypatch):
+    calibrate, starts, penalty = fits.calibrate, [], '{"penalty": 0.1}'
+
+    def recording(*args, **options):
+        if options["engine"] == "exact":
+            starts.append(options["start"])
+        return calibrate(*args, **options)
+
+    monkeypatch.setattr(fits, "calibrate", recording)
     scrap = first_expiries(make_chain(DAYS[1]), 4, coverage=0.8)
-    marks = mark(make_chain(DAYS[0]), scrap, make_chain(DAYS[2]))
-    mark(first_expiries(make_chain(DAYS[3]), 4, coverage=0.8))
-    mark(make_chain(DAYS[4]))
-    assert starts[:3] == [None] * 3
+    marks = mark(make_chain(DAYS[0]), scrap, make_chain(DAYS[2]), fit=penalty)
+    mark(first_expiries(make_chain(DAYS[3]), 4, coverage=0.8), fit=penalty)
+    mark(make_chain(DAYS[4]), fit=penalty)
+    mark(make_chain(DAYS[5]))
     first, _, third = marks["v0"]
-    assert [start.v0 for start in starts[3::3]] == [first, first, third, third]
+    assert [start and start.v0 for start in starts] == [None, first, first, third, third, None]
 
 
 def test_a_partial_day_does_not_feed_the_regime(mark):
@@ -154,14 +164,14 @@ def test_a_partial_day_does_not_feed_the_regime(mark):
 
 
 def test_a_failure_of_heston_pp_never_costs_the_mark(db, mark, monkeypatch):
-    calibrate = fit_days.calibrate
+    calibrate = fits.calibrate
 
     def fail(*args, **kwargs):
         if kwargs["model"] == "heston++":
-            raise RuntimeError("no fit")
+            raise Refusal("no fit")
         return calibrate(*args, **kwargs)
 
-    monkeypatch.setattr(fit_days, "calibrate", fail)
+    monkeypatch.setattr(fits, "calibrate", fail)
     assert mark(make_chain(DAY))["trade_date"].tolist() == [DAY]
     assert "no fit" in db.execute("SELECT reason FROM heston_pp_failures").fetchone()[0]
 
@@ -191,7 +201,7 @@ def test_a_step_in_the_variance_is_shown_as_an_event_between_its_expiries(db, ma
 def test_a_stored_surface_reads_back_whole(db, mark):
     chain = make_chain(DAY, "XYZ")
     (row,) = mark(chain).itertuples()
-    (stored,) = map(as_surface, read_rows(db, [row.surface_id]))
+    stored = read_surfaces(db, [row.surface_id])[0].to_surface()
     built = build_surface(chain, row.rate)
     for name in ("quotes", "all_quotes", "expiries"):
         pd.testing.assert_frame_equal(

@@ -4,15 +4,17 @@ from datetime import date
 
 import pytest
 
+from tests.daily.inbox import runner_in
 from tests.daily.synthetic import LOG, make_chain, rates_text
 from vol_assets.ingest import rates
 from vol_assets.ingest.checks import rate_is_current
-from vol_assets.ingest.inputs import stored_rates
 from vol_assets.ingest.load import load_archive
 from vol_assets.market.rates import rate_on
+from vol_assets.runner import Runner
 from vol_assets.sources.fred import SERIES
 from vol_assets.sources.rates import RatesError, parse_rates
 from vol_assets.store.database import Database
+from vol_assets.store.rates import RateHistory
 
 FRI, MON, TUE, WED = (date(2025, 3, n) for n in (7, 10, 11, 12))
 
@@ -20,7 +22,7 @@ FRI, MON, TUE, WED = (date(2025, 3, n) for n in (7, 10, 11, 12))
 @pytest.fixture
 def begin(inbox):
     inbox.take("xsp.csv", make_chain(WED))
-    return lambda: rates.RateUpdate.begin(Database.in_folder(inbox.data), LOG)
+    return lambda: rates.RateUpdate(lambda: runner_in(inbox.data))
 
 
 @pytest.fixture
@@ -48,8 +50,8 @@ def test_a_changed_or_deleted_row_takes_effect_and_lasts(inbox, save, tmp_path, 
     assert "takes the stale rate of 2025-03-10" in rate_is_current(update)[0]
     assert inbox.sql(f"FROM rates WHERE rate_date = '{TUE}'") == []
     with Database.in_folder(tmp_path / "rebuilt").write() as db:
-        load_archive(db, inbox.archive, LOG)
-        assert stored_rates(db).published == update.rates.published
+        load_archive(Runner(db, inbox.archive, LOG))
+        assert RateHistory.read(db).published == update.rates.published
     assert save(text).rates.on(WED) == first
 
 
@@ -69,13 +71,12 @@ def test_a_download_of_another_span_deletes_nothing(save, name, start, end):
 
 
 def test_a_file_of_several_series_gives_the_curve_that_python_gets(inbox, save):
-    bills = save(rates_text(TUE)).rates.on(WED)
+    save(rates_text(TUE))
     before = inbox.sql("FROM rates ORDER BY 1")
     text = rates_text(TUE, series=SERIES)
     history = save(text).rates
     assert history.on(WED) == rate_on(parse_rates(text, "the file"), WED)
     assert len(history.on(WED).rate.tenors) == len(SERIES)
-    assert history.on(WED, bill_only=True) == bills
     assert inbox.sql("FROM rates ORDER BY 1") == before
 
 

@@ -6,8 +6,10 @@ import dagster as dg
 import duckdb
 
 from tests.daily.synthetic import make_chain, rates_text, write_chain
+from vol_assets import calibrate
 from vol_assets.definitions import defs
 from vol_assets.defs import resources
+from vol_assets.pipeline import fits
 from vol_assets.sources.vendors.yahoo.client import YahooClient
 
 ASSETS = [
@@ -19,7 +21,7 @@ ASSETS = [
     "param_timeseries",
 ]
 EVERYTHING = [*ASSETS, "fair_surface", "vol_metrics"]
-_UNREPEATABLE = ("fit_ms", "fitted_at", "captured_at")
+_UNREPEATABLE = ("fit_ms", "fitted_at", "captured_at", "finished_at")
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -28,6 +30,7 @@ class Job:
         self.source, self.data, self.rates = folder / "chains", folder / "data", folder / "DTB3.csv"
         self.monkeypatch = monkeypatch
         self.source.mkdir()
+        monkeypatch.chdir(folder)  # away from any .env in the checkout
         self.rates.write_text(rates_text(date(2025, 12, 31)))
         self.set(source=self.source, rates=self.rates, data_dir=self.data)
         self._job = defs.resolve_job_def("daily")
@@ -66,10 +69,24 @@ class Job:
         assert result.success, error_text(result)
         return result
 
-    def rebuild(self):
-        job = defs.resolve_job_def("rebuild_database")
-        config = _QUIET | {"resources": {"database": {"config": {"busy_wait_seconds": 0.3}}}}
-        return job.execute_in_process(config, raise_on_error=False)
+    def rebuild(self, instance=None, **config):
+        patience = {"database": {"config": {"busy_wait_seconds": 0.3}}}
+        return defs.resolve_job_def("rebuild_database").execute_in_process(
+            {**_QUIET, "resources": patience, "ops": {"rebuild_from_archive": {"config": config}}},
+            instance=instance,
+            raise_on_error=False,
+        )
+
+    def break_fits(self, error, when=lambda options: True):
+        """Make `calibrate` raise for some options. Returns a function that mends it."""
+
+        def broken(*args, **options):
+            if when(options):
+                raise error
+            return calibrate(*args, **options)
+
+        self.monkeypatch.setattr(fits, "calibrate", broken)
+        return lambda: self.monkeypatch.setattr(fits, "calibrate", calibrate)
 
     def sql(self, text):
         with duckdb.connect(self.data / "vol.duckdb", read_only=True) as db:
@@ -94,11 +111,17 @@ def table_digests(data_dir):
         }
 
 
+def listed_changes(shown):
+    """The rows of the table of changed marks in an asset's metadata."""
+    return [row.data for row in shown["changed_marks"].records] if "changed_marks" in shown else []
+
+
 def error_text(result):
     texts = []
-    for event in result.get_step_failure_events():
-        error = event.step_failure_data.error
-        texts.append((error.cause or error).message)
+    for event in result.all_events:
+        if event.is_step_failure or event.is_resource_init_failure:
+            error = event.event_specific_data.error
+            texts.append((error.cause or error).message)
     return "".join(texts)
 
 
@@ -109,5 +132,6 @@ def failed_checks(result):
 
 
 def metadata(result, asset):
-    (made,) = result.asset_materializations_for_node(asset)
+    events = result.get_asset_materialization_events()
+    (made,) = (e.materialization for e in events if e.asset_key == dg.AssetKey(asset))
     return {name: entry.value for name, entry in made.metadata.items()}

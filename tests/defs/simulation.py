@@ -11,6 +11,7 @@ from tests.daily.servers import new_york
 from tests.daily.synthetic import make_chain, rates_text, true_params
 from vol_assets.defs.alerts import alerts
 from vol_assets.defs.schedule import daily_schedule
+from vol_assets.defs.settings import SettingsResource
 from vol_assets.market.calendar import is_trading_day, trading_days
 from vol_assets.market.rates import rate_on
 from vol_assets.sources.rates import parse_rates
@@ -32,13 +33,15 @@ _RESTARTS = {"down_until_night": 2.5, "down_until_dawn": 11, "down_until_noon": 
 
 def evaluate(tick):
     """The schedule's run request at a tick, or None."""
-    made = daily_schedule(dg.build_schedule_context(scheduled_execution_time=tick))
+    made = daily_schedule(
+        dg.build_schedule_context(scheduled_execution_time=tick), settings=SettingsResource()
+    )
     return made if isinstance(made, dg.RunRequest) else None
 
 
 def sense(instance):
     """One tick of the alert sensor."""
-    alerts(dg.build_sensor_context(instance=instance))
+    alerts(dg.build_sensor_context(instance=instance), settings=SettingsResource())
 
 
 def _fault(trouble, day, hour):

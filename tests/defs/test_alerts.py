@@ -149,3 +149,24 @@ def test_a_file_that_gives_no_mark_alerts_once_with_its_cause(job, servers, inst
 def test_a_folder_of_old_history_expects_no_new_day(job, servers, instance, files):
     try_at(job, instance, date(2025, 6, 2), 21)
     assert not servers.posts
+
+
+@pytest.mark.parametrize("forget", ["delete_run", "wipe"])
+def test_alerts_go_on_after_runs_are_deleted(job, servers, tmp_path, forget):
+    job.set(webhook_url=SECRET)
+    (tmp_path / "dagster.yaml").write_text("telemetry: {enabled: false}")
+    with dg.DagsterInstance.from_config(str(tmp_path)) as instance:
+        sense(instance)
+        runs = [run(instance, error).run_id for error in ("", "first")]
+        sense(instance)
+        instance.wipe() if forget == "wipe" else [*map(instance.delete_run, runs)]
+        run(instance, "second")
+        sense(instance), sense(instance)
+    assert [post.split()[-1] for post in servers.posts] == ["first", "second"]
+
+
+def test_an_alert_names_the_cause_of_a_refused_configuration(job, servers, instance):
+    job.run(instance=instance, market_surface={"recalibrate_from": "Monday"})
+    sense(instance)
+    (post,) = servers.posts
+    assert post.endswith("failed. 'Monday' is not a date of the form YYYY-MM-DD")

@@ -7,18 +7,17 @@ import pandas as pd
 import pytest
 
 from tests.book.market import FRIDAY, JUNE, MONDAY, THURSDAY, WEDNESDAY, symbol
+from tests.daily.inbox import runner_in
 from tests.daily.servers import new_york
-from tests.daily.synthetic import LOG, make_chain, true_spot, write_chain
+from tests.daily.synthetic import make_chain, true_spot, write_chain
 from tests.defs.harness import ASSETS, error_text, failed_checks, metadata
+from vol_assets import load_fair_surface
 from vol_assets.book.pnl import explain_pnl
 from vol_assets.book.reader import read_book
 from vol_assets.book.scenarios import shock_book
 from vol_assets.book.values import value_book
 from vol_assets.ingest.load import store_changes
-from vol_assets.pipeline.book import refresh_book
-from vol_assets.store.archive import Archive
-from vol_assets.store.database import Database
-from vol_assets.store.fair_files import load_fair_surface
+from vol_assets.pipeline.book import value_days
 
 EVERYTHING = [*ASSETS, "fair_surface", "book_value"]
 CALL, WEEKLY = symbol("XSP", JUNE, True, 520), symbol("XSP", FRIDAY, True, 495)
@@ -124,10 +123,13 @@ def test_the_book_follows_missing_days_late_closes_corrections_and_splits(job):
     assert spanning[1:3] == (WEDNESDAY, pytest.approx(10 * move, abs=0.5))
 
     closes = {"ticker": ["XSP", "XND"], "trade_date": [FRIDAY, MONDAY], "close": [505.0, 250.0]}
-    with Database.in_folder(job.data).write() as db:
+    with runner_in(job.data) as runner:
         rows = pd.DataFrame(closes).assign(split_ratio=[1.0, 2.0])
-        store_changes(db, Archive.in_folder(job.data), "closes", rows, LOG)
-        assert refresh_book(db, job.data, LOG) == [WEDNESDAY, MONDAY]
+        store_changes(runner, "closes", rows)
+        assert [task["subject"] for task in value_days(runner).done] == [
+            str(WEDNESDAY),
+            str(MONDAY),
+        ]
     (cost,) = job.column(
         f"SELECT value FROM book_values WHERE trade_date = '{THURSDAY}' AND line = 1"
     )
@@ -148,3 +150,18 @@ def test_a_book_that_cannot_be_read_fails_the_step_and_keeps_the_rest(job):
     assert "VOL_BOOK" in (error := error_text(job.run(EVERYTHING))) and "line 2" in error
     assert job.marked_days() == [WEDNESDAY] and (job.data / "dashboard.html").exists()
     assert not job.sql("FROM books")
+
+
+@pytest.mark.parametrize("day", ["2025-03-17", "2999-01-01"])
+def test_positions_from_a_day_yet_to_come_are_refused_with_the_rest_of_a_correction(job, day):
+    job.add(WEDNESDAY, THURSDAY)
+    hold(job, {"XSP": 100})
+    job.succeed(EVERYTHING)
+    hold(job, {"XSP": 40})
+    stored, withdraw = everything(job), {"withdraw": [make_chain(WEDNESDAY).snapshot_id]}
+    for assets, more in (["book_value"], {}), (EVERYTHING, {"market_surface": withdraw}):
+        refused = job.run(assets, book_value={"positions_from": day}, **more)
+        assert f"positions_from is {day}" in error_text(refused)
+        assert everything(job) == stored and not job.sql("FROM withdrawals")
+    value(job)
+    assert job.sql(HELD)[-1] == (THURSDAY, "XSP", 40)

@@ -15,21 +15,20 @@ from vol_assets.store.marks import read_marks
 
 DAYS = [date(2025, 3, n) for n in (10, 11, 12)]
 
-# Runs the job in a fork for each named table, and kills it in the transaction that writes it.
+# Runs the job in a fork for each named stage, and kills it in the transaction that writes it.
 KILLER = """
 import os, signal, sys
 from vol_assets.definitions import defs
-from vol_assets.store import records, snapshots, timeseries
+from vol_assets import runner
 
-insert = records.insert
+insert = runner.insert
 for victim in sys.argv[1:]:
     if os.fork() == 0:
-        def insert_then_die(db, table, *rows, **options):
-            insert(db, table, *rows, **options)
-            if table == victim:
+        def insert_then_die(db, table, records):
+            insert(db, table, records)
+            if records[0]["stage"] == victim:
                 os.kill(os.getpid(), signal.SIGKILL)
-        for module in (records, snapshots, timeseries):
-            module.insert = insert_then_die
+        runner.insert = insert_then_die
         defs.resolve_job_def("daily").execute_in_process()
         os._exit(0)
     assert os.WTERMSIG(os.wait()[1]) == signal.SIGKILL
@@ -48,19 +47,9 @@ def undisturbed(job, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 def test_kills_in_the_middle_of_each_transaction(job, undisturbed):
-    command = [
-        sys.executable,
-        "-c",
-        KILLER,
-        "snapshots",
-        "surface_quotes",
-        "heston_pp_calibrations",
-    ]
-    subprocess.run(command, check=True, capture_output=True)
-    assert job.sql("FROM calibrations") == []
-    subprocess.run(
-        [sys.executable, "-c", KILLER, "param_timeseries"], check=True, capture_output=True
-    )
+    stages = "load", "surface", "heston++", "marks"
+    subprocess.run([sys.executable, "-c", KILLER, *stages], check=True, capture_output=True)
+    assert job.sql("SELECT count(*) FROM fits") == [(3 * len(DAYS),)]
     assert job.marked_days() == []
     job.succeed(EVERYTHING)
     assert table_digests(job.data) == undisturbed

@@ -1,6 +1,5 @@
 """The assets fair_surface and vol_metrics, and their files."""
 
-import logging
 import os
 import shutil
 from dataclasses import replace
@@ -12,13 +11,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.daily.inbox import runner_in
 from tests.daily.synthetic import make_chain, true_params, true_spot, write_chain
 from tests.defs.harness import ASSETS, error_text, failed_checks, metadata
 from vol_assets import heston_implied_vol, load_fair_surface
+from vol_assets.errors import Refusal, StoreError
 from vol_assets.fair import fit
-from vol_assets.pipeline import fair as daily
-from vol_assets.store import fair_files
-from vol_assets.store.database import Database, StoreError
+from vol_assets.pipeline import checks
+from vol_assets.pipeline.fair import FAIR as FAIR_STAGE
+from vol_assets.pipeline.metrics import METRICS
+from vol_assets.store import fair as fair_rows
+from vol_assets.store.database import Database
+from vol_assets.store.exports import export
 
 DAYS = [date(2025, 3, n) for n in (10, 11, 12)]
 FAIR = ["fair_surface", "vol_metrics"]
@@ -39,10 +43,13 @@ def exported(job):
     return pd.read_parquet(job.data / "vol_metrics.parquet")
 
 
-def refresh(job):
-    with Database.in_folder(job.data).write() as db:
-        fits = daily.refresh_fair_surfaces(db, job.data, logging.getLogger())
-        return fits, daily.refresh_metrics(db, job.data)
+def refresh(job, exports=("fair_surfaces", "vol_metrics")):
+    """Run the two stages, and count the days that each tried."""
+    with runner_in(job.data) as runner:
+        outcomes = [runner.run(stage) for stage in (FAIR_STAGE, METRICS)]
+        for table in exports:
+            export(runner.db, job.data, table)
+    return [len(outcome.done + outcome.errors) for outcome in outcomes]
 
 
 @pytest.fixture
@@ -67,7 +74,9 @@ def test_every_mark_gets_a_surface_and_metrics_that_are_read_without_the_databas
     assert month["atm_vol"].to_numpy() == pytest.approx(truth, abs=2e-3)  # between expiries
     assert month["atm_vol"].iloc[0] == pytest.approx(first.implied_vol(0, 30 / 365))
     outside = (exported(marked)["tenor_days"] / 365 < first.maturities[0]).iloc[0]
-    assert marked.column("SELECT atm_vol IS NULL FROM vol_metrics LIMIT 1") == [outside]
+    assert marked.column(
+        "SELECT atm_vol IS NULL FROM vol_metrics ORDER BY trade_date, tenor_days LIMIT 1"
+    ) == [outside]
 
     for arguments, cause in [
         (("QQQ",), "no fair surface of QQQ. There are some of XSP"),
@@ -111,14 +120,14 @@ def test_a_correction_a_withdrawal_and_a_rebuild_carry_through(marked):
 def test_a_failure_is_recorded_and_costs_nothing_else(marked, monkeypatch):
     def failing(surface, fit_fair_surface=fit.fit_fair_surface):
         if surface.trade_date == DAYS[1]:
-            raise RuntimeError("the solver broke")
+            raise Refusal("too far from the forward")
         return fit_fair_surface(surface)
 
     monkeypatch.setattr(fit, "fit_fair_surface", failing)
     warning = failed_checks(marked.succeed(FAIR))["every_mark_has_a_fair_surface"]
-    assert "XSP on 2025-03-11: RuntimeError: the solver broke" in warning
+    assert "XSP on 2025-03-11: too far from the forward" in warning
     assert marked.sql(FOLLOWS) == [(3, 2, 2)]
-    assert refresh(marked) == (daily.FairFits(0, []), 0)
+    assert refresh(marked) == [0, 0]
 
     monkeypatch.setattr(fit, "fit_fair_surface", failing.__defaults__[0])
     again = marked.succeed(CORRECT, market_surface={"recalibrate_from": str(DAYS[1])})
@@ -131,10 +140,10 @@ def test_the_check_warns_when_the_share_inside_falls(marked):
 
     def problems(usual, last):
         with Database.in_folder(marked.data).write() as db:
-            update = "UPDATE fair_surfaces SET inside_spread = if(trade_date = ?, ?, ?)"
+            update = "UPDATE fair_fits SET inside_spread = if(trade_date = ?, ?, ?)"
             db.execute(update, [DAYS[2], last, usual])
-            window = daily.FairHealth.window_before_fitting(db)
-            return daily.fair_surface_inside_spread(daily.FairHealth.read(db, window))
+            window = checks.Window.before(db, "fair")
+            return checks.fair_surface_inside_spread(db, window)
 
     assert problems(1.0, 0.96) == problems(0.93, 0.91) == []
     (fall,) = problems(1.0, 0.93)
@@ -142,12 +151,9 @@ def test_the_check_warns_when_the_share_inside_falls(marked):
     assert len(problems(0.85, 0.85)) == 3
 
 
-def test_the_next_run_mends_the_files_whatever_became_of_them(marked, monkeypatch):
-    with monkeypatch.context() as killed:  # after the rows are committed, and before their files
-        killed.setattr(daily, "mirror_surfaces", lambda *_: None)
-        killed.setattr(daily, "mirror_metrics", lambda *_: None)
-        refresh(marked)
-    assert refresh(marked) == (daily.FairFits(0, []), 0)
+def test_the_next_run_mends_the_files_whatever_became_of_them(marked):
+    refresh(marked, exports=())  # as if killed after the rows are committed
+    assert refresh(marked) == [0, 0]
     whole, metrics = files(marked), exported(marked)
     assert len(whole) == 3
 
@@ -165,12 +171,20 @@ def test_the_next_run_mends_the_files_whatever_became_of_them(marked, monkeypatc
     assert files(marked) == whole and exported(marked).equals(metrics)
 
 
+def test_a_file_of_a_later_format_is_refused_and_not_misread(marked, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(fair_rows, "FORMAT", fair_rows.FORMAT + 1)
+        refresh(marked)
+    with pytest.raises(StoreError, match="written by a newer vol_assets"):
+        load_fair_surface("XSP")
+
+
 def test_any_ticker_stays_inside_the_folder(marked):
     refresh(marked)
     for ticker in "..", "A/B", "BRK.B":
         with duckdb.connect(marked.data / "vol.duckdb") as db:
-            db.execute("UPDATE fair_surfaces SET ticker = ?", [ticker])
-            fair_files.mirror_surfaces(db, marked.data)
+            db.execute("UPDATE fair_fits SET ticker = ?", [ticker])
+            export(db, marked.data, "fair_surfaces")
         (folder,) = {path.parent for path in files(marked)}
         assert len(files(marked)) == 3 and not set(folder.name) & set("./")
 
@@ -179,7 +193,7 @@ def test_a_database_of_release_0_1_catches_up(job, tmp_path):
     archive = Path(__file__).parents[1] / "released/version_1.tar.xz"
     shutil.unpack_archive(archive, tmp_path / "released")
     shutil.copytree(tmp_path / "released/data", job.data)
-    assert refresh(job) == (daily.FairFits(4, []), 4)
+    assert refresh(job) == [4, 4]
     assert job.sql(FOLLOWS) == [(4, 4, 4)]
     quotes = "SELECT log_moneyness, maturity, implied_vol FROM implied_vols WHERE ticker = 'XYZ'"
     k, t, vol = np.transpose(job.sql(quotes))

@@ -14,10 +14,10 @@ from tests.defs.harness import (
     EVERYTHING,
     error_text,
     failed_checks,
+    listed_changes,
     metadata,
     table_digests,
 )
-from vol_assets.definitions import defs
 from vol_assets.defs.config import SurfaceConfig
 from vol_assets.pipeline import rebuild
 from vol_assets.surrogate.model import Surrogate
@@ -25,19 +25,13 @@ from vol_assets.surrogate.model import Surrogate
 MON, TUE = date(2025, 3, 10), date(2025, 3, 11)
 FITTING = ASSETS[3:]
 NARROW = {"cleaning": {"min_delta": 0.2}}
+FITS = "FROM calibrations ORDER BY calibration_id"
 MARKED = "SELECT snapshot_id FROM param_timeseries ORDER BY trade_date"
 
 
-def rebuilt(job, **config):
-    return defs.resolve_job_def("rebuild_database").execute_in_process(
-        {"ops": {"rebuild_from_archive": {"config": config}}}, raise_on_error=False
-    )
-
-
-def listed_changes(result):
-    (event,) = (e for e in result.all_events if e.is_successful_output)
-    table = event.step_output_data.metadata.get("changed_marks")
-    return [(row.data["change"], row.data["day"]) for row in table.records] if table else []
+def changed_days(result):
+    rows = listed_changes(metadata(result, "param_timeseries"))
+    return [(row["change"], row["day"]) for row in rows]
 
 
 def refusal(job, *args, **config):
@@ -50,14 +44,14 @@ def refusal(job, *args, **config):
 def test_new_settings_apply_only_to_a_range_that_is_asked_for(job):
     job.add(MON, TUE)
     job.succeed()
-    before, fits = table_digests(job.data), job.sql("FROM calibrations")
+    before, fits = table_digests(job.data), job.sql(FITS)
     sizes = job.column("SELECT n_quotes FROM param_timeseries ORDER BY trade_date")
     assert "would do nothing" in error_text(job.run(FITTING, market_surface=NARROW))
     assert table_digests(job.data) == before
 
     job.succeed(FITTING, market_surface=NARROW | {"recalibrate_from": str(TUE)})
-    assert job.sql("FROM calibrations")[:4] == fits
-    assert job.column("SELECT trade_date FROM calibrations")[4:] == [TUE, TUE]
+    assert job.sql(FITS)[:4] == fits
+    assert [fit[4] for fit in job.sql(FITS)[4:]] == [TUE, TUE]
     now = job.column("SELECT n_quotes FROM param_timeseries ORDER BY trade_date")
     assert now[0] == sizes[0]
     assert now[1] < 0.7 * sizes[1]
@@ -105,7 +99,7 @@ def test_standing_settings_serve_every_run_unless_its_own_override_them(job):
 
     assert job.rebuild().success
     assert [delta for delta, _ in job.column(used)] == ["0.2", "0.02"]
-    assert rebuilt(job, standing_settings=True).success
+    assert job.rebuild(standing_settings=True).success
     assert [delta for delta, _ in job.column(used)] == ["0.2", "0.2"]
 
 
@@ -219,11 +213,11 @@ def test_a_rebuild_keeps_each_days_settings_even_without_the_old_database(job):
     before = job.sql(marks)
     assert [kappa == 4 for _, kappa, _ in before] == [False, True]
     (job.data / "vol.duckdb").unlink()
-    assert listed_changes(job.rebuild()) == []
+    assert changed_days(job.rebuild()) == []
     assert job.sql(marks) == before
 
     (job.data / "dashboard.html").unlink()
-    assert listed_changes(rebuilt(job, min_delta=0.2)) == [("changed", str(MON))]
+    assert changed_days(job.rebuild(min_delta=0.2)) == [("changed", str(MON))]
     exported = pd.read_parquet(job.data / "param_timeseries.parquet")
     assert exported["n_quotes"].tolist() == [n for n, *_ in job.sql(marks)] != [before[0][0]]
     assert (job.data / "dashboard.html").exists()
@@ -233,7 +227,7 @@ def test_a_rebuild_that_would_lose_a_mark_replaces_nothing(job):
     job.add(MON, TUE)
     job.succeed()
     before = table_digests(job.data)
-    text = error_text(rebuilt(job, min_quotes=9999))
+    text = error_text(job.rebuild(min_quotes=9999))
     assert "would lose 2 mark(s)" in text and "too few quotes" in text
     assert table_digests(job.data) == before
     assert not list(job.data.glob("before-rebuild*"))
@@ -282,8 +276,9 @@ def test_a_corrected_rates_file_refits_the_days_that_it_changes_with_their_own_s
     assert rate == pytest.approx(0.04589, abs=1e-5) != tuesday[0]
     assert (n_quotes, kappa) == (pytest.approx(tuesday[2], abs=2), 4.0)
     (row,) = metadata(result, "param_timeseries")["changed_marks"].records
-    shown = [row.data[name] for name in ("change", "day", "file", "snapshot_id")]
-    assert shown == ["changed", str(TUE), f"{TUE}.csv", make_chain(TUE).snapshot_id]
+    shown = [row.data[name] for name in ("change", "day", "file", "snapshot_id", "because")]
+    assert shown == ["changed", str(TUE), f"{TUE}.csv", make_chain(TUE).snapshot_id, "other rates"]
+    assert row.data["parameters"].startswith("kappa 4 → 4, theta")
 
 
 def test_fit_settings_apply_by_ticker_and_each_fit_records_its_own(job):

@@ -7,6 +7,7 @@ import pytest
 
 from vol_assets import Surrogate
 from vol_assets.defs import surrogate as assets
+from vol_assets.defs.settings import SettingsResource
 from vol_assets.surrogate.model import SHIPPED_MODELS
 from vol_assets.training import export, loop
 from vol_assets.training.checkpoint import CHECKPOINT_FILE, Checkpoint
@@ -26,7 +27,8 @@ def models(tmp_path, monkeypatch):
 
 def run(*names, ops=None):
     chosen = [getattr(assets, name) for name in names]
-    return dg.materialize(chosen, run_config={"ops": ops or {}}, raise_on_error=False)
+    config, resources = {"ops": ops or {}}, {"settings": SettingsResource()}
+    return dg.materialize(chosen, run_config=config, resources=resources, raise_on_error=False)
 
 
 def shown(result, name, key):

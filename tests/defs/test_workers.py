@@ -8,8 +8,8 @@ import psutil
 
 from tests.daily.synthetic import make_chain, write_chain
 from tests.defs.harness import EVERYTHING, table_digests
+from vol_assets import runner
 from vol_assets.market.calendar import trading_days
-from vol_assets.pipeline import surfaces
 
 DAYS = trading_days(date(2025, 2, 25), date(2025, 3, 5))
 
@@ -34,7 +34,7 @@ def test_no_table_depends_on_the_workers_or_on_one_dying(job, tmp_path, monkeypa
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         victim, unfinished = psutil.Process(cluster.workers[0].pid), []
-        map_tasks = surfaces.map_tasks
+        map_tasks = runner.map_tasks
 
         def kill_after_the_first(*arguments):
             for result in map_tasks(*arguments):
@@ -43,7 +43,7 @@ def test_no_table_depends_on_the_workers_or_on_one_dying(job, tmp_path, monkeypa
                     victim.kill()
                 yield result
 
-        monkeypatch.setattr(surfaces, "map_tasks", kill_after_the_first)
+        monkeypatch.setattr(runner, "map_tasks", kill_after_the_first)
         job.set(scheduler=cluster.scheduler_address)
         assert backfill("dask") == one_core
     assert unfinished[0] > 0

@@ -6,13 +6,13 @@ import pytest
 
 from tests.daily.synthetic import LOG, make_chain
 from vol_assets.ingest.load import load_archive
+from vol_assets.runner import Runner
 from vol_assets.store import archive as archive_module
-from vol_assets.store import schema, snapshots
+from vol_assets.store import snapshots
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
 from vol_assets.store.marks import marked_tickers, read_marks
-from vol_assets.store.records import DayRecord
-from vol_assets.store.snapshots import read_snapshot, read_snapshots
+from vol_assets.store.snapshots import read_snapshots
 
 DAY = date(2025, 3, 12)
 
@@ -28,10 +28,8 @@ def test_a_chain_comes_back_whole_from_the_archive_and_the_database(archive, tmp
     name, _ = archive.add_chain(chain)
     with Database.in_folder(tmp_path).write() as db:
         db.execute("SET TimeZone = 'Asia/Tokyo'")
-        load_archive(db, archive, LOG)
-        stored = read_snapshot(
-            db, DayRecord(snapshot_id=chain.snapshot_id, ticker="XSP", trade_date=DAY)
-        )
+        load_archive(Runner(db, archive, LOG))
+        (stored,) = read_snapshots(db, [chain.snapshot_id])
     for copy in (archive.read_chain(name), stored):
         pd.testing.assert_frame_equal(copy.quotes, chain.quotes)
         for field in dataclasses.fields(chain):
@@ -39,14 +37,14 @@ def test_a_chain_comes_back_whole_from_the_archive_and_the_database(archive, tmp
 
 
 def test_snapshots_come_back_in_the_order_asked_for_across_batches(archive, tmp_path, monkeypatch):
-    monkeypatch.setattr(snapshots, "QUOTES_IN_A_BATCH", 1000)
+    monkeypatch.setattr(snapshots, "_CHAINS_IN_A_READ", 3)
     chains = [make_chain(DAY - timedelta(n % 2), seed=n) for n in range(6)]
     for chain in chains:
         archive.add_chain(chain)
     wanted = [chains[n] for n in (4, 1, 1, 5, 0, 4, 3)]
     with Database.in_folder(tmp_path).write() as db:
-        load_archive(db, archive, LOG)
-        days = [DayRecord(**vars(chain)) for chain in wanted]
+        load_archive(Runner(db, archive, LOG))
+        days = [chain.snapshot_id for chain in wanted]
         for stored, chain in zip(read_snapshots(db, days), wanted, strict=True):
             pd.testing.assert_frame_equal(stored.quotes, chain.quotes)
 
@@ -72,17 +70,17 @@ def test_unreadable_files_are_named_and_the_rest_load(archive, tmp_path, monkeyp
         archive.add_chain(make_chain(DAY, seed=2))
     archive.add_chain(make_chain(DAY))
     with Database.in_folder(tmp_path).write() as db:
-        load = load_archive(db, archive, LOG)
-    assert load.files == 1
+        load = load_archive(Runner(db, archive, LOG))
+    assert len(load.done) == 1
     for cause in ("is damaged", "not written by vol_assets", "newer vol_assets"):
-        assert sum(cause in problem for problem in load.damaged) == 1
+        assert sum(cause in problem for problem in load.errors) == 1
 
 
 def test_later_journal_entries_win(archive, tmp_path):
     for rate in (0.03, 0.04, 0.03):
         archive.append("rates", pd.DataFrame({"rate_date": [DAY], "rate": [rate]}))
     with Database.in_folder(tmp_path).write() as db:
-        assert load_archive(db, archive, LOG).files == 3
+        assert len(load_archive(Runner(db, archive, LOG)).done) == 3
         assert db.sql("FROM rates").fetchall() == [(DAY, 0.03)]
 
 
@@ -91,13 +89,3 @@ def test_reading_before_anything_is_stored_creates_nothing(tmp_path):
         assert read_marks(db).empty
         assert marked_tickers(db) == []
     assert not list(tmp_path.iterdir())
-
-
-def test_an_older_database_is_migrated_with_its_rows(tmp_path, monkeypatch):
-    database = Database.in_folder(tmp_path)
-    with database.write() as db:
-        db.execute("INSERT INTO rates VALUES (?, 0.04)", [DAY])
-    later = [*schema.MIGRATIONS, "ALTER TABLE rates ADD COLUMN note VARCHAR"]
-    monkeypatch.setattr(schema, "MIGRATIONS", later)
-    with database.read() as db:
-        assert db.sql("FROM rates").fetchall() == [(DAY, 0.04, None)]

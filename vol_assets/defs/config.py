@@ -1,18 +1,17 @@
-"""Run configuration for cleaning, fitting and correcting history."""
+"""Run configuration for cleaning, fitting, correcting history and the book."""
 
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, Literal, Self, get_origin
 
 import dagster as dg
+from duckdb import DuckDBPyConnection
 from pydantic import Field, create_model, model_validator
 from pydantic.fields import FieldInfo
 
-from vol_assets.calibration.settings import FitSettings
 from vol_assets.market.surface import CleaningConfig
 from vol_assets.market.symbols import bare_ticker
-from vol_assets.pipeline.choices import FitChoice, cleaning_config
+from vol_assets.pipeline.book import is_beyond_history
 from vol_assets.pipeline.corrections import Correction
-from vol_assets.settings import Settings
 
 _FIT = (
     "Fit settings in the form of VOL_FIT: fixed, bounds, feller, weights and penalty, and the same "
@@ -42,9 +41,6 @@ class FitConfig(dg.Config):
         {}, description=f"{_FIT} They outrank VOL_FIT for the days that this run fits."
     )
 
-    def resolve(self) -> FitChoice:
-        return FitChoice.of(Settings.from_env().fit, self.fit)
-
 
 class RebuildConfig(CleaningSettings):
     """Each day keeps its own settings, but for those given here."""
@@ -53,15 +49,6 @@ class RebuildConfig(CleaningSettings):
     standing_settings: bool = Field(
         False, description="Give every day VOL_CLEANING and VOL_FIT in place of its own settings."
     )
-
-    def choose(
-        self, ticker: str, own: tuple[str, str] | None
-    ) -> tuple[CleaningConfig, FitSettings]:
-        """A day's settings, given those that its mark was made with, as JSON."""
-        if own is None or self.standing_settings:
-            settings = Settings.from_env()
-            own = settings.cleaning, settings.fit
-        return cleaning_config(own[0], self.given), FitChoice.of(own[1], self.fit)(ticker)
 
 
 class SurfaceConfig(dg.Config):
@@ -109,6 +96,29 @@ class SurfaceConfig(dg.Config):
             raise ValueError("withdraw_reason would do nothing: list snapshot ids in withdraw")
         if both := asked.withdraw & asked.restore:
             raise ValueError(f"{min(both)} is in both withdraw and restore")
+        return self
+
+
+class BookConfig(dg.Config):
+    positions_from: str | None = Field(
+        None,
+        description="A day, as YYYY-MM-DD, from which the file's positions replace those that "
+        "were stored. Without it, earlier days keep theirs.",
+    )
+
+    @property
+    def from_date(self) -> date | None:
+        return _day(self.positions_from) if self.positions_from else None
+
+    def faults(self, db: DuckDBPyConnection) -> list[str]:
+        if self.from_date and is_beyond_history(db, self.from_date):
+            return [f"positions_from is {self.from_date}, which is after the next day to be valued"]
+        return []
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if self.from_date and self.from_date > date.today() + timedelta(4):  # past a long weekend
+            raise ValueError(f"positions_from is {self.from_date}, which is in the future")
         return self
 
 

@@ -1,17 +1,23 @@
 """The daily job, and the job that rebuilds the database."""
 
-from functools import cache
+from collections.abc import Iterator
+from typing import Any
 
 import dagster as dg
 
+from vol_assets.defs import book, fair, fits, marks, surfaces
 from vol_assets.defs.config import RebuildConfig
-from vol_assets.defs.dashboard import rewrite_dashboard
-from vol_assets.defs.metadata import change_rows, changes_table, failure
+from vol_assets.defs.dashboard import refresh_dashboard
+from vol_assets.defs.metadata import changes_metadata, failure
 from vol_assets.defs.resources import DatabaseResource
+from vol_assets.defs.settings import SettingsResource
+from vol_assets.errors import StoreError
+from vol_assets.pipeline.checks import Window
 from vol_assets.pipeline.fits import load_networks
+from vol_assets.pipeline.marks import publish_marks
 from vol_assets.pipeline.rebuild import rebuild
-from vol_assets.settings import Settings
-from vol_assets.store.database import StoreError
+from vol_assets.report.dashboard import Limits
+from vol_assets.store.database import scalar
 
 daily_job = dg.define_asset_job(
     "daily",
@@ -31,35 +37,61 @@ correct_history = dg.define_asset_job(
 
 @dg.op
 def rebuild_from_archive(
-    context: dg.OpExecutionContext, config: RebuildConfig, database: DatabaseResource
-) -> None:
+    context: dg.OpExecutionContext,
+    config: RebuildConfig,
+    settings: SettingsResource,
+    database: DatabaseResource,
+) -> Iterator[Any]:
     """Load the raw archive into a new database, fit it, and swap it in if it loses no mark."""
-    settings, log = Settings.from_env(), context.log
-    config.choose("", None)  # unsound settings are refused before any work
-    networks, unloaded = load_networks(settings.models_dir)
+    values, log = settings.values, context.log
+    choice = settings.choice(config.given, config.fit, keeps_stored=not config.standing_settings)
+    networks, unloaded = load_networks(values.models_dir)
     if unloaded:
         raise failure(unloaded)
     try:
-        rebuilt = rebuild(database.file, networks, cache(config.choose), log, settings.scheduler)
+        rebuilt = rebuild(database.file, networks, choice, log, values.scheduler)
     except StoreError as error:
         raise failure([str(error)]) from None
-    rewrite_dashboard(database)
-    for problem in rebuilt.problems:
-        log.warning(problem)
     changes = rebuilt.changes
     log.info("Rebuilt %s: %d marks, %d changed", database.file.path, rebuilt.marks, len(changes))
     if len(changes):
-        log.info("The marks that changed:\n%s", change_rows(changes).to_string(index=False))
+        listed = changes[["change", "ticker", "trade_date", "because", "rmse_bp", "rmse_bp_before"]]
+        log.info("The marks that changed:\n%s", listed.round(1).to_string(index=False))
     if rebuilt.backup:
         log.info("The old database is kept as %s", rebuilt.backup)
-    context.add_output_metadata(
-        {
-            "marks": rebuilt.marks,
-            "marks_changed": len(changes),
-            **({"changed_marks": changes_table(changes)} if len(changes) else {}),
-            "problems": rebuilt.problems,
-        }
-    )
+
+    with database.runner(log) as runner:
+        db, window = runner.db, Window.before(runner.db, None)
+        publish_marks(runner)
+        yield from _events("market_surface", surfaces.describe(db, window))
+        yield from _events("daily_calibration", fits.describe(db, window, unloaded))
+        shown = marks.describe(runner, window, changes, settings.live_tickers, {})
+        yield from _events("param_timeseries", shown)
+        yield from _events("fair_surface", fair.refresh_fair_surfaces(runner))
+        yield from _events("vol_metrics", fair.refresh_metrics(runner))
+        if scalar(db, "SELECT count(*) FROM books"):
+            yield from _events("book_value", book.refresh_book(runner))
+    yield from _events("dashboard", refresh_dashboard(database, Limits()))
+    counts: dict[str, Any] = {
+        "marks": rebuilt.marks,
+        "marks_changed": len(changes),
+        "problems": rebuilt.problems,
+    }
+    yield dg.Output(None, metadata=counts | changes_metadata(changes))
+
+
+def _events(asset: str, result: dg.MaterializeResult) -> Iterator[Any]:
+    """What the asset itself would have reported, so that its page in the UI is current."""
+    yield dg.AssetMaterialization(asset, metadata=result.metadata)
+    for check in result.check_results:
+        yield dg.AssetCheckEvaluation(
+            dg.AssetKey(asset),
+            str(check.check_name),
+            check.passed,
+            check.metadata,
+            severity=check.severity,
+            description=check.description,
+        )
 
 
 @dg.job

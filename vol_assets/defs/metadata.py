@@ -8,69 +8,23 @@ import dagster as dg
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
+from vol_assets.pipeline.checks import Finding
 from vol_assets.pricing.params import PARAM_NAMES
-from vol_assets.runner import Finding
-from vol_assets.store.database import column_types, count_rows
+from vol_assets.store.database import scalar
+from vol_assets.store.schema import meanings
 
 _LISTED = 50
 _ROWS = 100
-_MEANINGS = {
-    "ticker": "Bare, as SPX for ^SPX and SPXW; DEMO is synthetic",
-    "source": "Where it came from",
-    "calibration_id": "The fit, in calibrations",
-    "surface_id": "The cleaned surface, in surfaces",
-    "n_quotes": "Clean quotes in the fit",
-    "bid_vol": "Black vol of the bid",
-    "ask_vol": "Black vol of the ask",
-    "sqrt_v0": "Today's vol in the model",
-    "spot": "The close, or else the chain's stated or implied spot",
-    "model_fingerprint": "The network that was in use",
-    "trade_date": "The trading day that the quotes belong to",
-    "snapshot_id": "A hash of the ticker, day and quotes",
-    "root": "The option root, such as SPXW",
-    "maturity": "Years of 365 days to settlement",
-    "forward": "From put-call parity",
-    "log_moneyness": "ln(strike / forward)",
-    "implied_vol": "Black vol of the mid, with early exercise removed",
-    "rate": "Three-month T-bill rate, continuous, as a fraction",
-    "split_ratio": "New shares for each old one that day; NULL if unknown",
-    "requested_engine": "The route asked for: surrogate or exact",
-    "engine": "The engine that produced the parameters",
-    "kappa": "Speed of mean reversion",
-    "theta": "Long-run variance",
-    "xi": "Volatility of variance",
-    "rho": "Correlation of spot and variance",
-    "v0": "Today's variance",
-    **{f"{name}_se": "Standard error; infinite if unidentified" for name in PARAM_NAMES},
-    "rmse_bp": "Error in implied vol by the exact pricer, in basis points",
-    "realised_vol": "Close-to-close, over 21 trading days",
-    "regime": "calm or stressed, from this day and earlier ones",
-    "is_intraday": "The snapshot was taken before the close",
-    "is_partial": "The snapshot lacks expiries or quotes",
-    "rate_is_stale": "The rate due that evening was missing, and an older one served",
-    "active_bounds": "Parameters that ended on a bound",
-    "unidentified": "Parameters that the quotes do not pin down",
-    "audit_gap_bp": "The network's largest error on these quotes",
-    "inside_spread": "The share of the quotes that have the fit inside their bid and ask",
-    "settings": "The fit settings, as JSON",
-    "realised_from_implied": "realised_vol rests on spots that the quotes imply",
-    "fallback_reason": "Why the exact engine finished the fit",
-}
 
 
-def table_metadata(
-    db: DuckDBPyConnection, table: str, meanings: Mapping[str, str] | None = None
-) -> dict[str, Any]:
+def table_metadata(db: DuckDBPyConnection, table: str) -> dict[str, Any]:
     """A table's name, columns and row count, under the keys that Dagster displays."""
-    known = {**_MEANINGS, **(meanings or {})}
-    columns = [
-        dg.TableColumn(name, kind, known.get(name))
-        for name, kind in column_types(db, table).items()
-    ]
+    known, columns = meanings(table), db.execute(f"DESCRIBE {table}").fetchall()
+    described = [dg.TableColumn(name, kind, known.get(name)) for name, kind, *_ in columns]
     return {
         "dagster/table_name": table,
-        "dagster/column_schema": dg.TableSchema(columns),
-        "dagster/row_count": count_rows(db, table),
+        "dagster/column_schema": dg.TableSchema(described),
+        "dagster/row_count": scalar(db, f"SELECT count(*) FROM {table}"),
     }
 
 
@@ -81,25 +35,28 @@ def rows_table(rows: pd.DataFrame) -> dg.TableMetadataValue:
     return dg.MetadataValue.table([dg.TableRecord(record) for record in cells], schema)
 
 
-def change_rows(changes: pd.DataFrame) -> pd.DataFrame:
-    """What a user needs of `changed_marks`: the day, its file and snapshot, and the RMSE."""
-    return pd.DataFrame(
-        {
-            "change": changes["change"],
-            "ticker": changes["ticker"],
-            "day": changes["trade_date"],
-            "file": changes["source"].combine_first(changes["source_before"]),
-            "snapshot_id": changes["snapshot_id"].combine_first(changes["snapshot_id_before"]),
-            "rmse_bp": changes["rmse_bp"].round(1),
-            "rmse_bp_before": changes["rmse_bp_before"].astype(float).round(1),
-        }
-    )
-
-
-def changes_table(changes: pd.DataFrame) -> dg.TableMetadataValue:
-    """The newest of the changes, with those to stored marks ahead of new ones."""
-    rows = change_rows(changes)[::-1]
-    return rows_table(rows.sort_values("change", key=lambda c: c == "new", kind="stable")[:_ROWS])
+def changes_metadata(changes: pd.DataFrame) -> dict[str, Any]:
+    """The newest of `changed_marks`, with those to stored marks ahead of new ones."""
+    if changes.empty:
+        return {}
+    rows = changes[::-1].sort_values("change", key=lambda c: c == "new", kind="stable")[:_ROWS]
+    moves = [
+        ", ".join(f"{name} {mark[f'{name}_before']:.4g} → {mark[name]:.4g}" for name in PARAM_NAMES)
+        * (mark["change"] == "changed")
+        for mark in rows.to_dict("records")
+    ]
+    shown = {
+        "change": rows["change"],
+        "ticker": rows["ticker"],
+        "day": rows["trade_date"],
+        "because": rows["because"],
+        "file": rows["source"].combine_first(rows["source_before"]),
+        "snapshot_id": rows["snapshot_id"].combine_first(rows["snapshot_id_before"]),
+        "rmse_bp": rows["rmse_bp"].round(1),
+        "rmse_bp_before": rows["rmse_bp_before"].astype(float).round(1),
+        "parameters": moves,
+    }
+    return {"changed_marks": rows_table(pd.DataFrame(shown))}
 
 
 def summary(problems: Sequence[str]) -> str:
@@ -143,6 +100,20 @@ class Checks:
             found = found if isinstance(found, Finding) else Finding(found)
             results.append(_check_result(check.__name__, found.problems, found.figures))
         return results
+
+
+def daily_asset(*deps: str, kinds: set[str], checks: Checks | None = None, **more: Any) -> Any:
+    """Declare an asset of the daily job."""
+    hooks = {note_failure, *more.pop("hooks", ())}
+    specs = checks and checks.specs
+    return dg.asset(
+        group_name="daily", deps=deps, kinds=kinds, check_specs=specs, hooks=hooks, **more
+    )
+
+
+@dg.failure_hook(required_resource_keys={"step_errors"})
+def note_failure(context: dg.HookContext) -> None:
+    context.resources.step_errors.append(context.op_exception)
 
 
 def failure(problems: Sequence[str]) -> dg.Failure:

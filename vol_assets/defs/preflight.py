@@ -5,27 +5,29 @@ from typing import Any
 import dagster as dg
 from pydantic import ValidationError
 
-from vol_assets.defs.book import BookConfig
-from vol_assets.defs.config import FitConfig, SurfaceConfig
+from vol_assets.defs.config import BookConfig, SurfaceConfig
+from vol_assets.pipeline.choices import Choice
+from vol_assets.settings import Settings
 
 
-def step_config(run_config: Any, step: str) -> dict[str, Any]:
-    return dict(((run_config.get("ops") or {}).get(step) or {}).get("config") or {})
+def step_config(run: dg.DagsterRun, step: str) -> dict[str, Any]:
+    steps: Any = run.run_config.get("ops") or {}
+    return dict((steps.get(step) or {}).get("config") or {})
 
 
-@dg.io_manager(description="Checks the run's configuration. The assets store their own results.")
-def checked_run(context: dg.InitResourceContext) -> dg.IOManager:
-    """Every step needs the I/O manager, so Dagster makes it before any step starts."""
-    if run := context.run:
-        faults = _unselected(run) + _unsound(run)
-        if faults:
-            raise dg.Failure(" | ".join(faults), allow_retries=False)
-    return dg.InMemoryIOManager()
+def is_resumed(run: dg.DagsterRun) -> bool:
+    """Whether a run re-executes another, and so has configuration that may be part applied."""
+    return bool(run.parent_run_id or run.get_parent_run_id())
+
+
+def refuse_unsound(run: dg.DagsterRun, settings: Settings) -> None:
+    if faults := _unselected(run) + _unsound(run, settings):
+        raise dg.Failure(" | ".join(faults), allow_retries=False)
 
 
 def _unselected(run: dg.DagsterRun) -> list[str]:
     """Dagster itself passes over the configuration of an asset that the run leaves out."""
-    if not run.asset_selection:
+    if not run.asset_selection or is_resumed(run):
         return []
     selected = {key.to_python_identifier() for key in run.asset_selection}
     selected |= {
@@ -35,16 +37,17 @@ def _unselected(run: dg.DagsterRun) -> list[str]:
         f"The run has configuration for {step}, which it does not materialize. Select {step} too, "
         "or remove its configuration"
         for step in run.run_config.get("ops") or {}  # type: ignore[attr-defined]
-        if step not in selected and step_config(run.run_config, step)
+        if step not in selected and step_config(run, step)
     ]
 
 
-def _unsound(run: dg.DagsterRun) -> list[str]:
+def _unsound(run: dg.DagsterRun, settings: Settings) -> list[str]:
+    """VOL_CLEANING and VOL_FIT are checked after the capture, so that a typo costs no chain."""
     try:
-        SurfaceConfig(**step_config(run.run_config, "market_surface"))
-        BookConfig(**step_config(run.run_config, "book_value"))
-        if fit := step_config(run.run_config, "daily_calibration").get("fit"):
-            FitConfig(fit=fit).resolve()
+        SurfaceConfig(**step_config(run, "market_surface"))
+        Choice(fit=step_config(run, "daily_calibration").get("fit", {}))
+        if BookConfig(**step_config(run, "book_value")).positions_from and not settings.book:
+            return ["positions_from would do nothing, since VOL_BOOK is not set"]
     except ValidationError as error:
         return [fault["msg"].removeprefix("Value error, ") for fault in error.errors()]
     except ValueError as error:

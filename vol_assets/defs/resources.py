@@ -1,11 +1,9 @@
-"""The database and the live sources, as Dagster resources.
+"""The database and the live sources, as Dagster resources."""
 
-An asset takes `database: DatabaseResource` and reads inside `with database.read() as db:`. For the
-folders and tickers it calls `Settings.from_env()`, as it runs and not as it is imported.
-"""
-
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import date
+from logging import Logger
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,10 +13,11 @@ from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
 from pydantic import Field
 
-from vol_assets.settings import Settings
+from vol_assets.defs.settings import SettingsResource
+from vol_assets.runner import Runner
 from vol_assets.sources.fred import fetch_rates
 from vol_assets.store.archive import Archive
-from vol_assets.store.database import BUSY_WAIT_SECONDS, Database
+from vol_assets.store.database import BUSY_WAIT_SECONDS, WRITER_CONFIG, Database
 
 if TYPE_CHECKING:
     from vol_assets.sources.vendors.yahoo.client import YahooClient
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
 class DatabaseResource(DuckDBResource):
     """vol.duckdb. Runs queue for it, and a connection is closed even after an error."""
 
+    settings: SettingsResource
     database: str = Field(
         default="",
         description="Path of the database, with the raw archive beside it. "
@@ -40,7 +40,7 @@ class DatabaseResource(DuckDBResource):
 
     @property
     def file(self) -> Database:
-        default = Database.in_folder(Settings.from_env().data_dir).path
+        default = Database.in_folder(self.settings.values.data_dir).path
         return Database(
             Path(self.database or default), self.busy_wait_seconds, self.connection_config
         )
@@ -52,8 +52,22 @@ class DatabaseResource(DuckDBResource):
     def read(self) -> AbstractContextManager[DuckDBPyConnection]:
         return self.file.read()
 
-    def get_connection(self) -> AbstractContextManager[DuckDBPyConnection]:  # type: ignore[override]
-        return self.file.write()
+    @contextmanager
+    def get_connection(self) -> Iterator[DuckDBPyConnection]:
+        """dagster-duckdb's connection, once it is this run's turn and the schema is today's."""
+        file, config = self.file, WRITER_CONFIG | self.connection_config
+        with file.lock():
+            # The library would try a busy or damaged file for 100 s, and then not name the cause.
+            with file.prepared():
+                pass
+            plain = DuckDBResource(database=str(file.path), connection_config=config)
+            with plain.get_connection() as db, closing(db):
+                yield db
+
+    @contextmanager
+    def runner(self, log: Logger) -> Iterator[Runner]:
+        with self.get_connection() as db:
+            yield Runner(db, self.archive, log, self.settings.values.scheduler)
 
 
 class YahooResource(dg.ConfigurableResource):

@@ -6,22 +6,21 @@ import dagster as dg
 from croniter import croniter
 
 from vol_assets.defs.jobs import daily_job
-from vol_assets.ingest.capture import bare_tickers
+from vol_assets.defs.settings import SettingsResource
 from vol_assets.market.calendar import NEW_YORK, is_trading_day, trading_day_at
 from vol_assets.settings import Settings
-from vol_assets.sources.vendors import is_live
 from vol_assets.store.exports import closing_marks
 
 TICK_TAG = "vol_assets/tick"
 LAST_TRY_TAG = "vol_assets/last_try"
 
-_CRON = Settings.from_env().cron
+_CRON = Settings().cron
 
 
-def unfinished(settings: Settings, day: date) -> list[str]:
+def unfinished(settings: SettingsResource, day: date) -> list[str]:
     """The live tickers that have no closing mark from a whole chain on `day`."""
-    whole = closing_marks(settings.data_dir, day)
-    return [name for bare, name in bare_tickers(settings.tickers).items() if not whole.get(bare)]
+    whole = closing_marks(settings.values.data_dir, day)
+    return [name for bare, name in settings.live_tickers.items() if not whole.get(bare)]
 
 
 @dg.schedule(
@@ -33,11 +32,12 @@ def unfinished(settings: Settings, day: date) -> list[str]:
     execution_timezone=NEW_YORK.key,
     default_status=dg.DefaultScheduleStatus.RUNNING,
 )
-def daily_schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-    settings = Settings.from_env()
+def daily_schedule(
+    context: dg.ScheduleEvaluationContext, settings: SettingsResource
+) -> dg.RunRequest | dg.SkipReason:
     tick = context.scheduled_execution_time.astimezone(NEW_YORK)
     tags = {TICK_TAG: tick.isoformat(), LAST_TRY_TAG: str(_is_last_of_day(tick)).lower()}
-    if not is_live(settings.source):
+    if not settings.live_tickers:
         return dg.RunRequest(tags=tags)
     if not is_trading_day(tick.date()):
         return dg.SkipReason(f"{tick.date()} is not an NYSE trading day")

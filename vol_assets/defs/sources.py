@@ -7,16 +7,15 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from vol_assets.defs.dashboard import rewrite_dashboard
-from vol_assets.defs.metadata import Checks, failure, table_metadata
+from vol_assets.defs.metadata import Checks, daily_asset, failure, rows_table, table_metadata
 from vol_assets.defs.resources import DatabaseResource, FredResource, YahooResource
 from vol_assets.defs.retention import prune_old_runs
-from vol_assets.ingest import checks as source_checks
-from vol_assets.ingest import inputs, rates
+from vol_assets.defs.settings import SettingsResource
+from vol_assets.ingest import checks, rates
 from vol_assets.ingest.capture import Capture, capture_source
-from vol_assets.ingest.checks import Intake
+from vol_assets.ingest.closes import fetch_closes, first_days
 from vol_assets.ingest.folder import capture_folder
-from vol_assets.ingest.load import load_archive
+from vol_assets.ingest.load import load_archive, store_changes
 from vol_assets.market.chain import ChainError
 from vol_assets.market.demo import DEMO_RATE
 from vol_assets.market.rates import THREE_MONTHS
@@ -26,14 +25,25 @@ from vol_assets.sources.files import printable
 from vol_assets.sources.folder import Folder
 from vol_assets.sources.protocol import Source
 from vol_assets.sources.rates import RatesError
-from vol_assets.store.flaws import latest_snapshots
-from vol_assets.store.inputs import latest_spots
-from vol_assets.store.snapshots import set_unread_sources
+from vol_assets.store.database import query, scalar
+from vol_assets.store.snapshots import replace_texts
 
-_CHAIN_CHECKS = Checks("spy_chain", source_checks.source_read, source_checks.chain_quality)
-_SPOT_CHECKS = Checks("spot_history", source_checks.closes_fetched)
-_RATE_CHECKS = Checks("tbill_rate", source_checks.rate_is_current)
+_CHAIN_CHECKS = Checks("spy_chain", checks.source_read, checks.chain_quality)
+_SPOT_CHECKS = Checks("spot_history", checks.closes_fetched)
+_RATE_CHECKS = Checks("tbill_rate", checks.rate_is_current)
 _SHOWN = 50  # the most lines of one kind that a run logs or lists
+_RECENT_SNAPSHOTS = f"""
+    SELECT s.trade_date AS day, s.ticker, snapshot_id, s.source AS file, n_quotes AS quotes, CASE
+        WHEN is_withdrawn THEN 'withdrawn' WHEN refusal IS NOT NULL THEN 'refused'
+        ELSE coalesce(aside_because, if(place = 1, 'best', 'rank ' || place))
+    END AS standing
+    FROM snapshots s JOIN ranking USING (snapshot_id)
+    ORDER BY day DESC, s.ticker, place NULLS LAST, snapshot_id LIMIT {_SHOWN}
+"""
+_LATEST_SPOTS = f"""
+    SELECT ticker || '/spot', arg_max(spot, trade_date) FROM spot_prices GROUP BY ALL
+    ORDER BY ALL LIMIT {_SHOWN}
+"""
 
 
 class ChainConfig(dg.Config):
@@ -53,15 +63,11 @@ class ChainConfig(dg.Config):
             raise failure([f"reread is for a file or folder, and VOL_SOURCE is {source}"])
 
 
-@dg.asset(
-    group_name="daily",
-    kinds={"python", "parquet", "duckdb"},
-    check_specs=_CHAIN_CHECKS.specs,
-    hooks={prune_old_runs},
-)
+@daily_asset(kinds={"python", "parquet", "duckdb"}, checks=_CHAIN_CHECKS, hooks={prune_old_runs})
 def spy_chain(
     context: dg.AssetExecutionContext,
     config: ChainConfig,
+    settings: SettingsResource,
     database: DatabaseResource,
     yahoo: YahooResource,
 ) -> Iterator[dg.MaterializeResult | dg.AssetCheckResult]:
@@ -71,32 +77,38 @@ def spy_chain(
     trading day comes from the quotes, a repeat adds nothing, and a corrected file replaces what it
     gave before.
     """
-    settings, log = Settings.from_env(), context.log
-    config.check(settings)
-    capture = _capture(context, config, settings, database, yahoo)
-    with database.get_connection() as db:
-        intake = Intake.review(
-            db, capture, load_archive(db, database.archive, log, settings.scheduler)
+    values, log = settings.values, context.log
+    config.check(values)
+    capture = _capture(context, config, values, database, yahoo)
+    with database.runner(log) as runner:
+        db, count = runner.db, "SELECT coalesce(sum(n_quotes), 0) FROM snapshots"
+        quotes_before = scalar(db, count)
+        replace_texts(db, "departed_snapshots", capture.departed)
+        intake = checks.Intake.review(db, capture, load_archive(runner))
+        replace_texts(
+            db, "unread_sources", intake.unread + capture.long_unread * bool(intake.causes)
         )
-        set_unread_sources(db, intake.unread + capture.long_unread * (not intake.is_usable))
-        metadata = table_metadata(db, "option_quotes")
-        for ticker, day, quotes in latest_snapshots(db)[:_SHOWN]:
-            metadata |= {f"{ticker}/trade_date": str(day), f"{ticker}/quotes": quotes}
-    for line in (intake.unread + source_checks.chain_quality(intake))[-_SHOWN:]:
+        recent = query(db, _RECENT_SNAPSHOTS)
+        metadata = table_metadata(db, "option_quotes") | {
+            "new_quotes": scalar(db, count) - quotes_before,
+            "recent_snapshots": rows_table(recent),
+        }
+    for latest in recent.drop_duplicates("ticker").itertuples():
+        metadata[f"{latest.ticker}/trade_date"] = str(latest.day)
+        metadata[f"{latest.ticker}/quotes"] = latest.quotes
+    for line in (capture.unread + intake.flaws)[-_SHOWN:]:
         log.warning(line)
     for line in intake.notes[-_SHOWN:]:
         log.info(line)
-    if not intake.is_usable:
+    if intake.causes:
         yield from _CHAIN_CHECKS.results(intake)
-        rewrite_dashboard(database)
         raise failure(intake.causes)
     if intake.notes:
         metadata["notes"] = dg.MetadataValue.json(intake.notes[-_SHOWN:])
     yield dg.MaterializeResult(
         metadata={
-            "source": printable(settings.source),
+            "source": printable(values.source),
             "new_snapshots": capture.new,
-            "new_quotes": intake.load.quotes,
             "raw_archive": dg.MetadataValue.path(database.archive.root),
             **metadata,
         },
@@ -104,35 +116,35 @@ def spy_chain(
     )
 
 
-@dg.asset(
-    group_name="daily", kinds={"python", "duckdb"}, deps=[spy_chain], check_specs=_SPOT_CHECKS.specs
-)
+@daily_asset("spy_chain", kinds={"python", "duckdb"}, checks=_SPOT_CHECKS)
 def spot_history(
-    context: dg.AssetExecutionContext, database: DatabaseResource, yahoo: YahooResource
+    context: dg.AssetExecutionContext,
+    settings: SettingsResource,
+    database: DatabaseResource,
+    yahoo: YahooResource,
 ) -> dg.MaterializeResult:
     """Each day's spot: the vendor's unadjusted close, else the chain's stated or implied spot.
 
     It feeds realised vol only, so a missing spot never blocks a fit. Files use no network.
     """
-    settings, update = Settings.from_env(), inputs.Update()
-    if vendors.is_live(settings.source):
-        vendor = _vendor(str(settings.source), yahoo)
-        update = inputs.update_closes(database.file, vendor, settings.tickers, context.log)
+    new, errors = 0, list[str]()
+    if settings.live_tickers:
+        with database.read() as db:
+            starts = first_days(db, settings.values.tickers)
+        closes, errors = fetch_closes(_vendor(str(settings.values.source), yahoo), starts)
+        with database.runner(context.log) as runner:
+            new = store_changes(runner, "closes", closes)
     with database.read() as db:
-        metadata = table_metadata(db, "spot_prices")
-        spots, days = latest_spots(db)
-    metadata |= {f"{ticker}/spot": spot for ticker, spot in list(spots.items())[:_SHOWN]}
-    metadata |= {f"days/{source}": count for source, count in days.items()}
-    return dg.MaterializeResult(
-        metadata={"new_closes": update.rows, **metadata}, check_results=_SPOT_CHECKS.results(update)
-    )
+        days = "SELECT 'days/' || source, count(*) FROM spot_prices GROUP BY ALL ORDER BY ALL"
+        metadata = dict(db.execute(_LATEST_SPOTS).fetchall() + db.execute(days).fetchall())
+        metadata |= {"new_closes": new, **table_metadata(db, "spot_prices")}
+    return dg.MaterializeResult(metadata=metadata, check_results=_SPOT_CHECKS.results(errors))
 
 
-@dg.asset(
-    group_name="daily", kinds={"python", "duckdb"}, deps=[spy_chain], check_specs=_RATE_CHECKS.specs
-)
+@daily_asset("spy_chain", kinds={"python", "duckdb"}, checks=_RATE_CHECKS)
 def tbill_rate(
     context: dg.AssetExecutionContext,
+    settings: SettingsResource,
     database: DatabaseResource,
     fred: FredResource,
     yahoo: YahooResource,
@@ -141,25 +153,25 @@ def tbill_rate(
 
     A day takes the last values published by its evening, so a live mark and a backfill agree.
     """
-    settings, update = Settings.from_env(), rates.RateUpdate.begin(database.file, context.log)
-    if settings.source == DEMO:
+    given, update = settings.values.rates, rates.RateUpdate(lambda: database.runner(context.log))
+    if settings.values.source == DEMO:
         return dg.MaterializeResult(
             metadata={"source": "the demo market's own", "rate_percent": 100 * DEMO_RATE},
             check_results=_RATE_CHECKS.results(update),
         )
     try:
-        if isinstance(settings.rates, Path):
-            rates.take_file(update, settings.rates)
-        elif isinstance(settings.rates, float):
-            rates.take_number(update, settings.rates)
+        if isinstance(given, Path):
+            rates.take_file(update, given)
+        elif isinstance(given, float):
+            rates.take_number(update, given)
         else:
             rates.take_fred(update, fred.fetch, lambda start: yahoo.client().bill_rates(start))
     except RatesError as error:
         raise failure([printable(f"VOL_RATES: {error}")]) from None
-    source = printable(str(settings.rates))
+    source = printable(str(given))
     if update.is_stuck():
         lacking = [] if update.errors else [f"{source} holds no such rate"]
-        raise failure(source_checks.rate_is_current(update) + lacking)
+        raise failure(checks.rate_is_current(update) + lacking)
     with database.read() as db:
         metadata = table_metadata(db, "rates")
     return dg.MaterializeResult(

@@ -62,7 +62,7 @@ _BENCHMARK = {
 
 
 def _surrogate() -> Surrogate:
-    return Surrogate.load(Settings.from_env().models_dir)
+    return Surrogate.load(Settings().models_dir)
 
 
 @study("numpy", "param_timeseries")

@@ -18,8 +18,8 @@ from vol_assets.store.marks import (
     mark_name,
     mark_params,
     marked_tickers,
+    read_implied_vols,
     read_marks,
-    read_surface_quotes,
 )
 from vol_assets.studies.architectures.spec import ArchitectureSpec
 from vol_assets.studies.benchmark.study import BenchmarkSpec
@@ -76,7 +76,7 @@ class SubjectConfig(dg.Config):
         return Subject(
             f"{mark_name(mark)} on {mark.trade_date}",
             mark_params(mark),
-            read_surface_quotes(db, mark.surface_id),
+            read_implied_vols(db, mark.ticker, mark.trade_date),
             read_fair_surface(db, mark.ticker, mark.trade_date),
         )
 
@@ -108,7 +108,7 @@ def marked_ticker(db: DuckDBPyConnection, ticker: str | None) -> str:
 
 
 def _default_ticker(stored: list[str]) -> str:
-    configured = map(bare_ticker, Settings.from_env().tickers)
+    configured = map(bare_ticker, Settings().tickers)
     candidates = [ticker for ticker in configured if ticker in stored] + stored
     return min(candidates, key=lambda ticker: ticker == DEMO_TICKER)
 

@@ -27,7 +27,7 @@ def study(kind: str, *reads: str, priority: int = -1) -> Callable[..., dg.Assets
 
 
 def report_path(name: str) -> Path:
-    return Settings.from_env().data_dir / "studies" / f"{name}.html"
+    return Settings().data_dir / "studies" / f"{name}.html"
 
 
 def study_result(

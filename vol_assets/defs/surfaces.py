@@ -1,79 +1,91 @@
 """The asset that cleans each day's best snapshot, and that takes corrections of history."""
 
+import json
+from collections import Counter
 from typing import Any
 
 import dagster as dg
 from duckdb import DuckDBPyConnection
 
-from vol_assets.defs.config import FitConfig, SurfaceConfig
-from vol_assets.defs.dashboard import rewrite_dashboard
-from vol_assets.defs.metadata import Checks, failure, table_metadata
-from vol_assets.defs.preflight import step_config
+from vol_assets.defs.config import BookConfig, SurfaceConfig
+from vol_assets.defs.metadata import Checks, daily_asset, failure, table_metadata
+from vol_assets.defs.preflight import is_resumed, step_config
 from vol_assets.defs.resources import DatabaseResource
+from vol_assets.defs.settings import SettingsResource
 from vol_assets.ingest.load import load_archive
-from vol_assets.pipeline import checks as health
-from vol_assets.pipeline.choices import cleaning_config
-from vol_assets.pipeline.surfaces import DaySettings, build_surfaces
-from vol_assets.settings import Settings
-from vol_assets.store import backlog
-from vol_assets.store.marks import has_marks
-from vol_assets.store.surfaces import carry_warnings, latest_dropped
+from vol_assets.pipeline.checks import Window, carry_agrees_with_quotes
+from vol_assets.pipeline.choices import Choice
+from vol_assets.pipeline.corrections import Correction
+from vol_assets.pipeline.fits import fit_stage, load_networks
+from vol_assets.pipeline.surfaces import clean_days, surface_stage
+from vol_assets.runner import Outcome, Runner
+from vol_assets.store.database import column, scalar
 
-_CHECKS = Checks("market_surface", health.carry_agrees_with_quotes)
+_CHECKS = Checks("market_surface", carry_agrees_with_quotes)
+_WAITING = """
+    SELECT count(*) FROM contenders
+    WHERE snapshot_id NOT IN (SELECT subject FROM work WHERE stage = 'surface')
+"""
+_LATEST = """
+    SELECT trade_date, n_quotes, dropped FROM surfaces SEMI JOIN day_surfaces USING (surface_id)
+    QUALIFY trade_date = max(trade_date) OVER () ORDER BY ticker
+"""
 
 
-@dg.asset(
-    group_name="daily",
-    kinds={"python", "duckdb"},
-    deps=["spy_chain", "spot_history", "tbill_rate"],
-    check_specs=_CHECKS.specs,
-)
+@daily_asset("spy_chain", "spot_history", "tbill_rate", kinds={"python", "duckdb"}, checks=_CHECKS)
 def market_surface(
-    context: dg.AssetExecutionContext, config: SurfaceConfig, database: DatabaseResource
+    context: dg.AssetExecutionContext,
+    config: SurfaceConfig,
+    settings: SettingsResource,
+    database: DatabaseResource,
 ) -> dg.MaterializeResult:
     """Clean implied vols from each day's best snapshot, with the dropped quotes counted by reason.
 
     Forwards and discounts come from put-call parity, and the early-exercise premium is taken off.
     Its run configuration also recalibrates a range of days, and withdraws or restores snapshots.
     """
-    settings, log, correction = Settings.from_env(), context.log, config.correction
-    chosen = DaySettings(cleaning_config(settings.cleaning, config.cleaning.given))
-    fit_config = FitConfig(**step_config(context.run.run_config, "daily_calibration"))
-    fit_config.resolve()  # an unsound VOL_FIT must not leave a correction half done
-    with database.get_connection() as db:
-        load_archive(db, database.archive, log, settings.scheduler)
-        if faults := correction.faults(db):
+    run, correction, cleaning = context.run, config.correction, config.cleaning.given
+    fit = step_config(run, "daily_calibration").get("fit", {})
+    choice = settings.choice(cleaning, fit, keeps_stored=not (cleaning or fit or correction.days))
+    if correction:
+        load_networks(settings.values.models_dir)  # unsound weights would leave it half done
+    with database.runner(context.log) as runner:
+        db, window = runner.db, Window.before(runner.db, "surface")
+        load_archive(runner)
+        faults = correction.faults(db, resumed=is_resumed(run))
+        faults += BookConfig(**step_config(run, "book_value")).faults(db)
+        if faults or (faults := [] if is_resumed(run) else _unused(runner, correction, choice)):
             raise failure(faults)
-        again = correction.apply(db, database.archive, log)
-        surfaces = build_surfaces(db, lambda _: chosen, log, again, settings.scheduler)
-        for problem in surfaces.failed:
-            log.warning(problem)
-        is_idle = not (surfaces.built or correction.withdraw or correction.restore)
-        lost = lost_days(db, surfaces.failed) if is_idle else []
-        checks = _CHECKS.results(carry_warnings(db), health.Window.before_marking(db))
-        metadata = _latest_figures(db) | table_metadata(db, "surface_quotes")
-    if lost:
-        rewrite_dashboard(database)
-        raise failure(lost)
-    if config.cleaning.given and not (correction or surfaces.chosen_for):
-        raise failure([nothing_to_do("cleaning")])
-    return dg.MaterializeResult(
-        metadata={
-            "days_built": surfaces.built,
-            "days_failed": len(surfaces.failed),
-            "days_waiting_for_a_rate": len(surfaces.waiting),
-            **metadata,
-        },
-        check_results=checks,
-    )
+        correction.apply(runner, choice)
+        outcome = clean_days(runner, choice)
+        lost = [] if correction.withdraw or correction.restore else lost_days(runner, outcome)
+        if lost and not runner.due(fit_stage({}, "heston")):  # a failure would hold those up
+            raise failure(lost)
+        return describe(db, window, days_built=len(outcome.done), days_failed=len(outcome.errors))
 
 
-def lost_days(db: DuckDBPyConnection, failed: list[str]) -> list[str]:
-    """For a step that made nothing: the days lost in it, or every failure if none was fitted."""
-    fitted = has_marks(db)
-    if (fitted and not failed) or any(day.lacks_heston for day in backlog.needing_fit(db)):
+def describe(db: DuckDBPyConnection, window: Window, **metadata: Any) -> dg.MaterializeResult:
+    metadata["days_waiting_for_a_rate"] = scalar(db, _WAITING)
+    if latest := db.execute(_LATEST).fetchall():
+        dropped = sum((Counter(json.loads(counts)) for *_, counts in latest), Counter())
+        metadata |= {
+            "latest_day": str(latest[0][0]),
+            "quotes_kept": sum(kept for _, kept, _ in latest),
+            "quotes_dropped": dropped.total(),
+            **{f"dropped/{reason}": count for reason, count in dropped.most_common()},
+        }
+    metadata |= table_metadata(db, "surface_quotes")
+    return dg.MaterializeResult(metadata=metadata, check_results=_CHECKS.results(db, window))
+
+
+def lost_days(runner: Runner, outcome: Outcome) -> list[str]:
+    """For a step that made nothing: the days newly lost in it, or all if there is no surface."""
+    is_empty = not scalar(runner.db, "SELECT count(*) FROM surfaces")
+    new = set(outcome.errors) - outcome.old_errors
+    if outcome.done or not (new or is_empty):
         return []
-    return [why for _, _, why in backlog.failed_days(db) if why in failed or not fitted]
+    reasons = column(runner.db, "SELECT reason FROM day_errors ORDER BY trade_date, ticker, reason")
+    return [reason for reason in reasons if is_empty or reason in new]
 
 
 def nothing_to_do(kind: str) -> str:
@@ -83,13 +95,13 @@ def nothing_to_do(kind: str) -> str:
     )
 
 
-def _latest_figures(db: DuckDBPyConnection) -> dict[str, Any]:
-    day, kept, dropped = latest_dropped(db)
-    if day is None:
-        return {}
-    return {
-        "latest_day": str(day),
-        "quotes_kept": kept,
-        "quotes_dropped": dropped.total(),
-        **{f"dropped/{reason}": count for reason, count in dropped.most_common()},
-    }
+def _unused(runner: Runner, correction: Correction, choice: Choice) -> list[str]:
+    """The run's own settings that no day would take."""
+    if not (choice.cleaning or choice.fit) or correction.reopened(runner.db, choice):
+        return []
+    due = runner.due(surface_stage(runner.db, choice))
+    if {task["subject"] for task in due} - correction.withdraw:
+        return []
+    unfitted = {task["snapshot_id"] for task in runner.due(fit_stage({}, "heston"))}
+    unused = {"cleaning": choice.cleaning, "fit": choice.fit and not unfitted - correction.withdraw}
+    return [nothing_to_do(kind) for kind, is_unused in unused.items() if is_unused]

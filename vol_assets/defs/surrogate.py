@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 from pydantic import Field
 
+from vol_assets.defs.settings import SettingsResource
 from vol_assets.pricing.params import Model
-from vol_assets.settings import Settings
 from vol_assets.surrogate.model import Surrogate, weights_path
 from vol_assets.training.config import (
     LABELS_VERSION,
@@ -29,8 +29,8 @@ def require_torch() -> None:
         raise dg.Failure(_NEEDS_TORCH, allow_retries=False)
 
 
-def _training_folder(settings: Settings) -> TrainingFolder:
-    return TrainingFolder(settings.data_dir / "training")
+def _training_folder(settings: SettingsResource) -> TrainingFolder:
+    return TrainingFolder(settings.values.data_dir / "training")
 
 
 class SampleConfig(dg.Config, SampleSpec):
@@ -58,14 +58,14 @@ class TrainingConfig(dg.Config, TrainingSpec):
     op_tags={"dagster/priority": -1},  # in a run of everything, the day's chain is captured first
 )
 def training_surfaces(
-    context: dg.AssetExecutionContext, config: SampleConfig
+    context: dg.AssetExecutionContext, config: SampleConfig, settings: SettingsResource
 ) -> dg.MaterializeResult:
     """Latin-hypercube draws from the domain, each with one smile from the exact pricer.
 
     They are stored in shards, and an interrupted run goes on from the shards that it finished.
     """
-    settings, sample = Settings.from_env(), spec_for(SampleSpec, config.model, **dict(config))
-    scheduler = config.scheduler or settings.scheduler
+    sample = spec_for(SampleSpec, config.model, **dict(config))
+    scheduler = config.scheduler or settings.values.scheduler
     made = _training_folder(settings).label(sample, scheduler, context.log.info)
     return dg.MaterializeResult(
         data_version=dg.DataVersion(sample.fingerprint),
@@ -88,19 +88,21 @@ def training_surfaces(
     code_version=TRAINING_VERSION,
 )
 def mlp_checkpoint(
-    context: dg.AssetExecutionContext, config: TrainingConfig
+    context: dg.AssetExecutionContext, config: TrainingConfig, settings: SettingsResource
 ) -> dg.MaterializeResult:
     """The smile network, trained in torch: a candidate until `weights_json` passes it.
 
     It learns the model of the last `training_surfaces`. Nothing is trained where the configuration
     is that of the network in use.
     """
-    settings = Settings.from_env()
     training = _training_folder(settings)
     model = training.sample.model
     spec = spec_for(TrainingSpec, model, **dict(config))
     fingerprint = spec.fingerprint(training.sample)
-    if config.retrain or fingerprint != Surrogate.load(settings.models_dir, model).fingerprint:
+    if (
+        config.retrain
+        or fingerprint != Surrogate.load(settings.values.models_dir, model).fingerprint
+    ):
         require_torch()
         checkpoint = training.train(spec, context.log.info, again=config.retrain)
         metadata = {"status": "candidate", **_training_metadata(checkpoint)}
@@ -115,14 +117,14 @@ def mlp_checkpoint(
 
 
 def _in_use_metadata(
-    context: dg.AssetExecutionContext, settings: Settings, model: Model
+    context: dg.AssetExecutionContext, settings: SettingsResource, model: Model
 ) -> dict[str, Any]:
     if find_spec("torch") is None:
         context.log.info(_NEEDS_TORCH)
         return {}
     from vol_assets.training.checkpoint import CHECKPOINT_FILE, Checkpoint
 
-    path = weights_path(settings.models_dir, model).with_name(CHECKPOINT_FILE)
+    path = weights_path(settings.values.models_dir, model).with_name(CHECKPOINT_FILE)
     return _training_metadata(Checkpoint.load(path)) if path.exists() else {}
 
 
@@ -140,12 +142,13 @@ def _training_metadata(checkpoint: "Checkpoint") -> dict[str, Any]:
 @dg.asset(
     group_name="surrogate", kinds={"json"}, deps=[mlp_checkpoint], code_version=TRAINING_VERSION
 )
-def weights_json(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
+def weights_json(
+    context: dg.AssetExecutionContext, settings: SettingsResource
+) -> dg.MaterializeResult:
     """The torch-free weights that the daily fit and the dashboard run on.
 
     A candidate replaces the model in use only if it passes the gate on error and arbitrage.
     """
-    settings = Settings.from_env()
     training = _training_folder(settings)
     model = training.sample.model
     if candidate := training.candidate:
@@ -154,13 +157,13 @@ def weights_json(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
         from vol_assets.training.export import GateError, promote
 
         try:
-            model = promote(Checkpoint.load(candidate), settings.models_dir).domain.model
+            model = promote(Checkpoint.load(candidate), settings.values.models_dir).domain.model
         except GateError as error:
             raise dg.Failure(str(error), allow_retries=False) from error
         training.withdraw_candidate()
     else:
         context.log.info("There is no candidate: the model in use stays.")
-    weights = Surrogate.load(settings.models_dir, model).weights
+    weights = Surrogate.load(settings.values.models_dir, model).weights
     return dg.MaterializeResult(
         data_version=dg.DataVersion(weights.fingerprint),
         metadata={
@@ -169,6 +172,6 @@ def weights_json(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
             "status": "promoted" if candidate else "already in use",
             **weights.errors,
             "domain": dg.MetadataValue.json(weights.domain.model_dump(mode="json")),
-            "path": dg.MetadataValue.path(weights_path(settings.models_dir, model)),
+            "path": dg.MetadataValue.path(weights_path(settings.values.models_dir, model)),
         },
     )

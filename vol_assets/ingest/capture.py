@@ -1,12 +1,13 @@
-"""From a source to the raw archive. Nothing here touches the database, so no lock costs a chain."""
+"""From a vendor to the raw archive. No chain waits for the database, so no lock costs one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 from logging import Logger
 
+from vol_assets.market.chain import Chain
 from vol_assets.market.symbols import bare_ticker, parse_root
-from vol_assets.runner import BAD_DATA, reason
+from vol_assets.runner import Problem
 from vol_assets.sources.files import printable
 from vol_assets.sources.protocol import Source
 from vol_assets.store.archive import Archive
@@ -20,6 +21,7 @@ class Capture:
 
     new: int = 0
     snapshot_ids: set[str] = field(default_factory=set)
+    departed: set[str] = field(default_factory=set)  # snapshots of files that no longer hold them
     unread: list[str] = field(default_factory=list)  # a file or ticker each, with the cause
     long_unread: list[str] = field(default_factory=list)  # likewise, and no longer news
     notes: list[str] = field(default_factory=list)  # what this run made of changed files
@@ -34,19 +36,19 @@ def capture_source(
     source: Source, tickers: Iterable[str], archive: Archive, log: Logger
 ) -> Capture:
     """Archive each chain as soon as it arrives."""
-    capture = Capture()
+    capture, problems = Capture(), list[Problem]()
     for subject in source.subjects(list(bare_tickers(tickers).values())):
-        try:
-            for chain in source.chains(subject):
-                capture.new += archive.add_chain(chain)[1]
-                capture.snapshot_ids.add(chain.snapshot_id)
-        except BAD_DATA as error:
-            capture.unread.append(cause(error, subject))
-        else:
-            log.info("%s is captured", printable(subject))
+        for chain in chains_of(source, subject, problems):
+            capture.new += archive.add_chain(chain)[1]
+            capture.snapshot_ids.add(chain.snapshot_id)
+        log.info("%s is read", printable(subject))
+    capture.unread = [problem.reason for problem in problems]
     return capture
 
 
-def cause(error: Exception, subject: str) -> str:
-    """An error as one line that names its file or ticker, and is safe to store and to print."""
-    return printable(reason(error, printable(subject)))
+def chains_of(source: Source, subject: str, problems: list[Problem]) -> Iterator[Chain]:
+    """The chains of a ticker or file, up to any error, which is added to `problems`."""
+    try:
+        yield from source.chains(subject)
+    except Exception as error:  # noqa: BLE001 (no fault in one subject may cost the others)
+        problems.append(Problem.of(error, subject))

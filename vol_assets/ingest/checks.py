@@ -5,47 +5,79 @@ from dataclasses import dataclass
 from duckdb import DuckDBPyConnection
 
 from vol_assets.ingest.capture import RECENT, Capture
-from vol_assets.ingest.inputs import STAND_IN, Update
-from vol_assets.ingest.load import Load
 from vol_assets.ingest.rates import RateUpdate
 from vol_assets.market.rates import MAX_AGE_DAYS
+from vol_assets.runner import Outcome
 from vol_assets.sources.files import printable
-from vol_assets.store.flaws import Flaw, contradicted_spots, flaws, refused_ids
+from vol_assets.store.archive import CHAINS, snapshot_id_in
+from vol_assets.store.database import arrow, column, utc_now
+from vol_assets.store.rates import STAND_IN
+
+# Refused snapshots, days whose best is partial, and days that only a repeat claims. A recent one
+# is near its ticker's latest day, and was not captured long ago.
+_FLAWS = """
+    WITH best AS MATERIALIZED (FROM ranked_snapshots WHERE rank = 1), found AS (
+        SELECT 'refused' AS kind, snapshot_id, refusal AS detail FROM snapshots
+        ANTI JOIN set_aside USING (snapshot_id) WHERE refusal IS NOT NULL
+        UNION ALL
+        SELECT 'partial', snapshot_id, partial_because FROM best
+        ANTI JOIN unmarkable USING (snapshot_id) WHERE is_partial
+        UNION ALL
+        SELECT 'repeat', r.snapshot_id,
+               format('{} ({}, snapshot {})', o.trade_date, o.source, o.snapshot_id)
+        FROM (FROM ranking ANTI JOIN best USING (ticker, trade_date)) r
+        JOIN snapshots o ON o.snapshot_id = in_favour_of
+        WHERE aside_because = 'repeat' AND r.snapshot_id NOT IN (FROM departed_snapshots)
+    ), latest AS (SELECT ticker, max(trade_date) AS latest FROM snapshots GROUP BY ticker)
+    SELECT trade_date, ticker, snapshot_id, kind, source, detail,
+           trade_date >= latest - $1 AND captured_at >= $2 - $1 AS is_recent
+    FROM found JOIN snapshots USING (snapshot_id) JOIN latest USING (ticker)
+    WHERE snapshot_id NOT IN (SELECT snapshot_id FROM withdrawals WHERE withdrawn) ORDER BY ALL
+"""
+_SUBJECT = "{ticker} on {trade_date} ({source}, snapshot {snapshot_id})"
+_SENTENCES = {
+    "refused": "{detail} (snapshot {snapshot_id} is kept, and gives no mark)",
+    "partial": _SUBJECT + " is partial: {detail}. Its mark is flagged is_partial until the whole "
+    "chain arrives, or you withdraw the snapshot",
+    "repeat": _SUBJECT + " repeats the prices of {detail}, so it is that day's chain and gives no "
+    "mark. Supply the day's own quotes. If these are, withdraw the earlier snapshot and restore "
+    "this one",
+}
+_CONTRADICTED = """
+    SELECT format('{} on {} ({}) states a spot of {:g}, but its quotes imply {:.6g}, which serves '
+                  'instead', ticker, trade_date, source, stated_spot, implied_spot)
+    FROM snapshots WHERE spot_is_contradicted AND implied_spot IS NOT NULL
+     AND snapshot_id IN (SELECT unnest(?::VARCHAR[])) ORDER BY trade_date, ticker, snapshot_id
+"""
 
 
 @dataclass(frozen=True)
 class Intake:
     """What came of a run's capture and load."""
 
-    capture: Capture
-    load: Load
-    flaws: list[Flaw]
+    unread: list[str]
+    flaws: list[str]
     notes: list[str]
-    is_usable: bool  # the source holds at least one chain that is not refused
+    causes: list[str]  # why nothing in the source is usable; empty if something is
 
     @classmethod
-    def review(cls, db: DuckDBPyConnection, capture: Capture, load: Load) -> "Intake":
-        # A refused chain is no longer a problem once the source has moved on from it.
-        held = capture.snapshot_ids
-        found = [f for f in flaws(db, RECENT) if f.kind != "refused" or f.snapshot_id in held]
-        spots = [
-            f"{ticker} on {day} ({printable(source)}) states a spot of {stated:g}, but its quotes "
-            f"imply {implied:.6g}, which serves instead"
-            for ticker, day, source, stated, implied in contradicted_spots(db, load.snapshot_ids)
-            if implied
-        ]
-        return cls(capture, load, found, capture.notes + spots, bool(held - refused_ids(db)))
-
-    @property
-    def unread(self) -> list[str]:
-        return [*map(printable, self.load.damaged), *self.capture.unread]
-
-    @property
-    def causes(self) -> list[str]:
-        """Why nothing in the source is usable."""
-        refused = [_told(flaw) for flaw in self.flaws if flaw.kind == "refused"]
-        causes = self.capture.long_unread + self.unread + refused
-        return causes or ["The source holds no option chain"]
+    def review(cls, db: DuckDBPyConnection, capture: Capture, load: Outcome) -> "Intake":
+        names = (task["subject"] for task in load.done)
+        new = {snapshot_id_in(name) for name in names if name.startswith(CHAINS)}
+        flaws, refused = [], []
+        for flaw in arrow(db, _FLAWS, RECENT, utc_now()).to_pylist():
+            sentence = printable(_SENTENCES[flaw["kind"]].format_map(flaw))
+            if flaw["kind"] == "refused":
+                if flaw["snapshot_id"] not in capture.snapshot_ids:
+                    continue  # the source has moved on from it
+                refused.append(sentence)
+            if flaw["is_recent"] or flaw["snapshot_id"] in new:
+                flaws.append(sentence)
+        unread = load.errors + capture.unread
+        notes = [*capture.notes, *map(printable, column(db, _CONTRADICTED, list(new)))]
+        unusable = column(db, "SELECT snapshot_id FROM snapshots WHERE refusal IS NOT NULL")
+        causes = capture.long_unread + unread + refused or ["The source holds no option chain"]
+        return cls(unread, flaws, notes, [] if capture.snapshot_ids - {*unusable} else causes)
 
 
 def source_read(intake: Intake) -> list[str]:
@@ -55,13 +87,12 @@ def source_read(intake: Intake) -> list[str]:
 
 def chain_quality(intake: Intake) -> list[str]:
     """No chain is refused, no day's best is partial, and none repeats an earlier day's prices."""
-    new = intake.load.snapshot_ids
-    return [_told(flaw) for flaw in intake.flaws if flaw.is_recent or flaw.snapshot_id in new]
+    return intake.flaws
 
 
-def closes_fetched(update: Update) -> list[str]:
+def closes_fetched(errors: list[str]) -> list[str]:
     """The vendor gave each ticker's closes."""
-    return [f"{error}. The chain's own spot serves until they arrive" for error in update.errors]
+    return [f"{error}. The chain's own spot serves until they arrive" for error in errors]
 
 
 def rate_is_current(update: RateUpdate) -> list[str]:
@@ -93,16 +124,3 @@ def rate_is_current(update: RateUpdate) -> list[str]:
                 "VOL_RATES gives the one that was due"
             )
     return problems + update.errors
-
-
-def _told(flaw: Flaw) -> str:
-    subject = f"{flaw.ticker} on {flaw.trade_date} ({flaw.source}, snapshot {flaw.snapshot_id})"
-    sentences = {
-        "refused": f"{flaw.detail} (snapshot {flaw.snapshot_id} is kept, and gives no mark)",
-        "partial": f"{subject} is partial: {flaw.detail}. Its mark is flagged is_partial until "
-        "the whole chain arrives, or you withdraw the snapshot",
-        "repeat": f"{subject} repeats the prices of {flaw.detail}, so it is that day's chain and "
-        "gives no mark. Supply the day's own quotes. If these are, withdraw the earlier "
-        "snapshot and restore this one",
-    }
-    return printable(sentences[flaw.kind])

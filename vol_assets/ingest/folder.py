@@ -13,15 +13,16 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from filelock import FileLock
 
-from vol_assets.ingest.capture import RECENT, Capture, cause
+from vol_assets.errors import StoreError
+from vol_assets.ingest.capture import RECENT, Capture, chains_of
 from vol_assets.ingest.versions import settle
 from vol_assets.market.chain import Chain, ChainError
-from vol_assets.runner import BAD_DATA, with_progress
+from vol_assets.runner import Problem, with_progress
 from vol_assets.sources.files import printable
 from vol_assets.sources.folder import Folder
 from vol_assets.store.archive import CHAINS, Archive, chain_name, encode_chain, snapshot_id_in
-from vol_assets.store.database import StoreError
-from vol_assets.store.ledger import Ledger, Part, SourceFile, recover_history
+from vol_assets.store.ledger import Ledger, Part, SourceFile
+from vol_assets.store.migrations.ledger import recover_history, salvage_ledger
 from vol_assets.workers import map_tasks
 
 _SECONDS_BETWEEN_SAVES = 20  # the most reading that a killed run does again
@@ -45,7 +46,7 @@ class _Task:
 @dataclass
 class _Reading:
     chains: Iterable[_Encoded] = ()
-    errors: list[str] = field(default_factory=list)  # known once `chains` is used up
+    problems: list[Problem] = field(default_factory=list)  # known once `chains` is used up
 
 
 def capture_folder(
@@ -59,11 +60,11 @@ def capture_folder(
     try:
         subjects = folder.subjects()
     except (ChainError, OSError) as error:
-        return Capture(unread=[cause(error, folder.only or folder.root.name)])
+        return Capture(unread=[printable(str(error))])
     capture = Capture(unread=[] if subjects else [f"{printable(folder.root)} holds no files"])
     archive.root.mkdir(parents=True, exist_ok=True)
     with FileLock(archive.root / ".files_read.lock"):
-        ledger = Ledger.load(archive)
+        ledger = Ledger.load(archive) or salvage_ledger(archive)
         files, is_dirty = _entries(ledger, folder, subjects)
         tasks = _tasks(folder, files, archive, capture, reread)
         saved = time.monotonic()
@@ -87,6 +88,8 @@ def capture_folder(
             is_news = subject in read or file.circumstances[1] > long_ago
             problems = capture.unread if is_news else capture.long_unread
             problems += filter(None, dict.fromkeys([file.unread, *file.unplaced.values()]))
+    given = {snapshot_id_in(name) for file in ledger.files.values() for name in file.gave}
+    capture.departed = given - capture.snapshot_ids
     return capture
 
 
@@ -130,7 +133,9 @@ def _tasks(
             continue
         is_unchanged = file.contents == (status.st_size, status.st_mtime_ns)
         # A file that was read whole keeps its ticker when VOL_TICKERS moves on to another.
-        may_read_now = file.unread and file.circumstances != _circumstances(folder, status)
+        may_read_now = file.must_retry or (
+            file.unread and file.circumstances != _circumstances(folder, status)
+        )
         if reread or may_read_now or not is_unchanged or not archived.issuperset(file.parts):
             # Of two equal snapshots the later captured wins, whichever worker finishes first.
             moment = now + timedelta(microseconds=len(tasks))
@@ -160,7 +165,7 @@ def _read_all(
     yield from map_tasks(_read_small, small(), scheduler)
     for task in large:
         reading = _Reading()
-        reading.chains = map_tasks(_encode, _chains(task, reading.errors), scheduler)
+        reading.chains = map_tasks(_encode, _chains(task, reading.problems), scheduler)
         yield task, reading
 
 
@@ -181,18 +186,15 @@ def _read_small(task: _Task) -> tuple[_Task, _Reading]:
                 replace(task, folder=replace(task.folder, root=Path(root)), data=None)
             )
     reading = _Reading()
-    reading.chains = list(map(_encode, _chains(task, reading.errors)))
+    reading.chains = list(map(_encode, _chains(task, reading.problems)))
     return task, reading
 
 
-def _chains(task: _Task, errors: list[str]) -> Iterator[tuple[Chain, datetime | None]]:
+def _chains(task: _Task, problems: list[Problem]) -> Iterator[tuple[Chain, datetime | None]]:
     """Each chain of a file, with its time of capture unless it is archived already."""
-    try:
-        for chain in task.folder.chains(task.subject):
-            is_known = task.archived and chain_name(chain) in task.archived
-            yield chain, None if is_known else task.captured_at
-    except BAD_DATA as error:
-        errors.append(cause(error, task.subject))
+    for chain in chains_of(task.folder, task.subject, problems):
+        is_known = task.archived and chain_name(chain) in task.archived
+        yield chain, None if is_known else task.captured_at
 
 
 def _encode(item: tuple[Chain, datetime | None]) -> _Encoded:
@@ -220,7 +222,8 @@ def _archive(
     file.hold(parts)
     file.contents = task.status.st_size, task.status.st_mtime_ns
     file.circumstances = _circumstances(task.folder, task.status)
-    file.unread = next(iter(reading.errors), None)
+    file.unread = next((problem.reason for problem in reading.problems), None)
+    file.must_retry = any(not problem.is_final for problem in reading.problems)
 
 
 def _is_copy(name: str, file: SourceFile, archive: Archive) -> bool:

@@ -1,82 +1,71 @@
 """What one chain shows by itself, as it is loaded. Any worker can do this."""
 
 import math
-from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 
+from vol_assets.errors import Refusal
 from vol_assets.ingest.repeats import price_sample
 from vol_assets.market.chain import Chain
-from vol_assets.market.cleaning import describe
+from vol_assets.market.cleaning import check_usable, describe
 from vol_assets.market.inspection import Inspection, inspect_chain
-from vol_assets.runner import BAD_DATA, reason
 from vol_assets.store.archive import ArchivedChain
-from vol_assets.store.snapshots import Facts, NewSnapshot, SnapshotRecord
+from vol_assets.store.snapshots import NewSnapshot
 
 MIN_COVERAGE = 0.6  # the share of its listed expiries that a chain needs to give a mark
-
-_STATED = ("ticker", "trade_date", "source", "quote_time", "is_close", "coverage")
 
 
 def refusal(chain: Chain) -> str | None:
     """Why a chain can give no mark, where that shows before it is cleaned."""
-    return _inspect(chain).refusal
-
-
-def inspect_archived(archived: ArchivedChain) -> NewSnapshot:
-    chain, found = archived.chain, _inspect(archived.chain)
-    record = SnapshotRecord(
-        snapshot_id=archived.snapshot_id,
-        captured_at=archived.captured_at,
-        n_quotes=len(chain.quotes),
-        n_live=_is_live(chain).sum(),
-        stated_spot=_price(chain.spot),
-        implied_spot=_price(found.implied_spot),
-        **{name: getattr(chain, name) for name in _STATED},
-    )
-    facts = _facts(archived.snapshot_id, chain, found)
-    return NewSnapshot(record, facts, archived.table, found.refusal)
-
-
-def inspect_stored(stored: tuple[str, Chain]) -> Facts:
-    """For a snapshot that an earlier release took in. What would now be refused counts as thin."""
-    snapshot_id, chain = stored
-    found = _inspect(chain)
-    facts = _facts(snapshot_id, chain, found)
-    return facts.model_copy(update={"thin_because": found.refusal or found.thin})
-
-
-def _inspect(chain: Chain) -> Inspection:
     try:
-        found = inspect_chain(chain)
-    except BAD_DATA as error:
-        return Inspection(refusal=reason(error, chain.source))
-    if found.refusal is None and chain.coverage < MIN_COVERAGE:
-        why = (
+        check_usable(chain)
+    except Refusal as error:
+        return str(error)
+    if chain.coverage < MIN_COVERAGE:
+        return (
             f"{describe(chain)}: only {chain.coverage:.0%} of its expiries arrived, "
             f"and a mark takes {MIN_COVERAGE:.0%}"
         )
-        return replace(found, refusal=why)
-    return found
+    return None
 
 
-def _facts(snapshot_id: str, chain: Chain, found: Inspection) -> Facts:
-    live, is_call = _is_live(chain), chain.quotes["is_call"].to_numpy()
-    today = np.datetime64(chain.trade_date)
+def inspect_archived(archived: ArchivedChain) -> NewSnapshot:
+    chain = archived.chain
+    try:
+        found = inspect_chain(chain)
+    except Refusal as error:
+        found = Inspection(refusal=str(error))
+    live = (chain.quotes["bid"].to_numpy() > 0) & (chain.quotes["ask"].to_numpy() > 0)
+    stated = "ticker", "trade_date", "source", "is_close", "coverage"
+    row = {name: getattr(chain, name) for name in stated} | {
+        "snapshot_id": archived.snapshot_id,
+        "quote_time": chain.quote_time and _in_utc(chain.quote_time),
+        "captured_at": _in_utc(archived.captured_at),
+        "n_quotes": len(live),
+        "n_live": int(live.sum()),
+        "stated_spot": _price(chain.spot),
+        "implied_spot": _price(found.implied_spot),
+        "refusal": found.refusal or refusal(chain),
+        "thin_because": found.refusal or found.thin,
+        "spot_is_contradicted": bool(found.spot_is_contradicted),
+        "reach_days": _reach_days(chain, live),
+        "price_sample": price_sample(chain),
+    }
+    return NewSnapshot(row, archived.table)
+
+
+def _reach_days(chain: Chain, live: np.ndarray) -> int:
+    """The days to the last expiry up to which there are both live calls and live puts."""
+    today, is_call = np.datetime64(chain.trade_date), chain.quotes["is_call"].to_numpy()
     expiries = chain.quotes["expiry"].to_numpy("datetime64[D]")
-    live &= ~np.isnat(expiries)
-    last = min(expiries[live & side].max(initial=today) for side in (is_call, ~is_call))
-    return Facts(
-        snapshot_id=snapshot_id,
-        thin_because=found.thin,
-        spot_is_contradicted=found.spot_is_contradicted,
-        reach_days=int((last - today).astype(int)),
-        price_sample=price_sample(chain),
-    )
+    dated = live & ~np.isnat(expiries)
+    last = min(expiries[dated & side].max(initial=today) for side in (is_call, ~is_call))
+    return int((last - today).astype(int))
 
 
-def _is_live(chain: Chain) -> np.ndarray:
-    return (chain.quotes["bid"].to_numpy() > 0) & (chain.quotes["ask"].to_numpy() > 0)
+def _in_utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(tzinfo=None)
 
 
 def _price(value: float | None) -> float | None:

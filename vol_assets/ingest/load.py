@@ -1,132 +1,93 @@
 """From the raw archive to the database: the only way in for anything that was not computed."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from logging import Logger
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from vol_assets.ingest.comparison import compare_snapshots
-from vol_assets.ingest.inspection import inspect_archived, inspect_stored
-from vol_assets.runner import with_progress
-from vol_assets.store import snapshots
-from vol_assets.store.archive import CHAINS, Archive, decode_chain
-from vol_assets.store.database import StoreError, transaction
-from vol_assets.store.journals import (
-    apply_journal,
-    journal_tables,
-    loaded_names,
-    mark_loaded,
-    rows_not_in,
-)
-from vol_assets.store.snapshots import QUOTES_IN_A_BATCH, NewSnapshot
-from vol_assets.workers import batches, map_tasks
+from vol_assets.errors import StoreError
+from vol_assets.ingest.inspection import inspect_archived
+from vol_assets.ingest.ranking import rank_snapshots
+from vol_assets.runner import Outcome, Problem, Runner, Stage, Task
+from vol_assets.store.archive import CHAINS, Archive, decode_chain, decode_table
+from vol_assets.store.database import arrow, insert, registered
+from vol_assets.store.migrations import upgrade_journal
+from vol_assets.store.snapshots import NewSnapshot, add_snapshots
 
-_FACTS_IN_A_BATCH = 500
-
-
-@dataclass
-class Load:
-    files: int = 0
-    quotes: int = 0
-    snapshot_ids: set[str] = field(default_factory=set)
-    damaged: list[str] = field(default_factory=list)
+# Each journal's table, and the columns by which its rows replace earlier ones.
+_JOURNALS = {
+    "books": ("books", "book_id"),
+    "closes": ("closes", "ticker, trade_date"),
+    "day_settings": ("day_settings", "ticker, trade_date"),
+    "rates": ("treasury_curve", "rate_date"),
+    "replacements": ("replacements", "snapshot_id"),
+    "withdrawals": ("withdrawals", "snapshot_id"),
+}
 
 
-def load_archive(
-    db: DuckDBPyConnection, archive: Archive, log: Logger, scheduler: str | None = None
-) -> Load:
-    """Load the files that the database has not seen. Workers decode and inspect the chains."""
-    loaded, load = loaded_names(db), Load()
-    names = [name for name in archive.names() if name not in loaded]
-    _inspect_old_snapshots(db, log, scheduler)
-    chains = [name for name in names if name.startswith(f"{CHAINS}/")]
-    files = _contents(archive, with_progress(chains, "Snapshots stored", log), load)
-    for batch in _batches(map_tasks(_decode_and_inspect, files, scheduler), load):
-        with transaction(db):
-            load.quotes += snapshots.add_snapshots(db, list(batch.values()))
-            mark_loaded(db, list(batch))
-        load.files += len(batch)
-        load.snapshot_ids.update(new.record.snapshot_id for new in batch.values())
-    _load_journals(db, archive, names, load)
-    return load
+def load_archive(runner: Runner, *folders: str) -> Outcome:
+    """Load the files that the database has not seen, of some folders or all, and rank again."""
+    names = [
+        name for kind in folders or (CHAINS, *_JOURNALS) for name in runner.archive.names(kind)
+    ]
+    stage = Stage(
+        "load",
+        "SELECT name AS subject, '' AS key, name AS label FROM files",
+        tables={"files": pa.table({"name": pa.array(names, pa.string())})},
+        read=partial(_read, runner.archive),
+        compute=_decode,
+        write=_write,
+    )
+    outcome = runner.run(stage)
+    rank_snapshots(runner)
+    return outcome
 
 
-def store_changes(
-    db: DuckDBPyConnection, archive: Archive, journal: str, rows: pd.DataFrame, log: Logger
-) -> int:
-    """Archive and then load those rows that a table lacks. Returns how many."""
-    load_journal(db, archive, journal, log)
-    if len(changes := rows_not_in(db, journal, rows)):
-        archive.append(journal, changes)
-        load_journal(db, archive, journal, log)
+def append_journal(runner: Runner, journal: str, rows: pd.DataFrame) -> None:
+    """Archive rows, and then load them."""
+    runner.archive.append(journal, rows)
+    load_archive(runner, journal)
+
+
+def store_changes(runner: Runner, journal: str, rows: pd.DataFrame) -> int:
+    """Archive and load those rows that the journal's table lacks. Returns how many."""
+    load_archive(runner, journal)
+    names = ", ".join(rows.columns)
+    sql = f"FROM offered EXCEPT SELECT {names} FROM {_JOURNALS[journal][0]} ORDER BY ALL"
+    with registered(runner.db, offered=rows):
+        changes = arrow(runner.db, sql) if len(rows) else ()
+    if len(changes):
+        append_journal(runner, journal, changes.to_pandas())  # type: ignore[union-attr]
     return len(changes)
 
 
-def load_journal(db: DuckDBPyConnection, archive: Archive, journal: str, log: Logger) -> None:
-    loaded, load = loaded_names(db, journal), Load()
-    _load_journals(db, archive, [n for n in archive.names(journal) if n not in loaded], load)
-    for problem in load.damaged:
-        log.warning(problem)
-
-
-def _load_journals(db: DuckDBPyConnection, archive: Archive, names: list[str], load: Load) -> None:
-    tables = journal_tables(db) if names else set()
-    for name in names:
-        if (table := name.partition("/")[0]) in tables:
-            try:
-                rows = archive.read_table(name)
-            except StoreError as error:
-                load.damaged.append(str(error))
-                continue
-            with transaction(db):
-                apply_journal(db, table, rows)
-                mark_loaded(db, [name])
-            load.files += 1
-    compare_snapshots(db)
-
-
-def _inspect_old_snapshots(db: DuckDBPyConnection, log: Logger, scheduler: str | None) -> None:
-    days = snapshots.lacking_facts(db)
-    chains = zip(
-        with_progress([day.snapshot_id for day in days], "Earlier snapshots inspected", log),
-        snapshots.read_snapshots(db, days),
-        strict=True,
-    )
-    for facts in batches(map_tasks(inspect_stored, chains, scheduler), _FACTS_IN_A_BATCH):
-        snapshots.add_facts(db, facts)
-
-
-def _contents(archive: Archive, names: Iterable[str], load: Load) -> Iterator[tuple[Path, bytes]]:
-    for name in names:
+def _read(
+    archive: Archive, _: DuckDBPyConnection, tasks: list[Task]
+) -> Iterator[tuple[Path, bytes] | Problem]:
+    for name in (task["subject"] for task in tasks):
         try:
             yield archive.root / name, archive.read_bytes(name)
         except StoreError as error:
-            load.damaged.append(str(error))
+            yield Problem.of(error, name)
 
 
-def _decode_and_inspect(file: tuple[Path, bytes]) -> tuple[str, NewSnapshot] | StoreError:
+def _decode(file: tuple[Path, bytes]) -> NewSnapshot | pa.Table:
     path, data = file
-    try:
-        return f"{CHAINS}/{path.name}", inspect_archived(decode_chain(data, path))
-    except StoreError as error:
-        return error
+    if path.parent.name == CHAINS:
+        return inspect_archived(decode_chain(data, path))
+    return upgrade_journal(path.parent.name, decode_table(data, path))
 
 
-def _batches(
-    results: Iterable[tuple[str, NewSnapshot] | StoreError], load: Load
-) -> Iterator[dict[str, NewSnapshot]]:
-    batch: dict[str, NewSnapshot] = {}
-    quotes = 0
-    for result in results:
-        if isinstance(result, StoreError):
-            load.damaged.append(str(result))
-            continue
-        name, batch[name] = result
-        if (quotes := quotes + len(batch[name].quotes)) >= QUOTES_IN_A_BATCH:
-            yield batch
-            batch, quotes = {}, 0
-    if batch:
-        yield batch
+def _write(db: DuckDBPyConnection, tasks: list[Task], files: list[NewSnapshot | pa.Table]) -> None:
+    add_snapshots(db, [file for file in files if isinstance(file, NewSnapshot)])
+    for task, rows in zip(tasks, files, strict=True):
+        if isinstance(rows, pa.Table):
+            table, key = _JOURNALS[task["subject"].partition("/")[0]]
+            with registered(db, entry=rows):
+                db.execute(f"DELETE FROM {table} WHERE ({key}) IN (SELECT ({key}) FROM entry)")
+            # A row with no rate only takes its day's rates away.
+            has_rate = table == "treasury_curve"
+            insert(db, table, rows.filter(rows["rate"].is_valid()) if has_rate else rows)

@@ -1,61 +1,70 @@
 """Bringing the stored rates up to date, from FRED, a file or a number."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import date, timedelta
-from logging import Logger
 from math import isnan, nan
 from numbers import Real
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
-from vol_assets.ingest.inputs import OVERLAP, STAND_IN, RateHistory, stored_rates
-from vol_assets.ingest.load import load_journal
+from vol_assets.ingest.load import append_journal, load_archive
 from vol_assets.market.calendar import FIRST_DAY, trading_days
 from vol_assets.market.rates import MAX_AGE_DAYS, THREE_MONTHS, rate_on
-from vol_assets.runner import BAD_DATA
+from vol_assets.runner import Problem, Runner, attempt
 from vol_assets.sources.files import printable
 from vol_assets.sources.rates import RatesError, read_rates
-from vol_assets.store.archive import Archive
-from vol_assets.store.database import Database
-from vol_assets.store.inputs import RATES, Published, StoredDay, read_published, stored_days
+from vol_assets.store.rates import IS_SYNTHETIC, STAND_IN, Published, RateHistory
 
 _FRED, _NUMBER = "FRED", "a number"
 _NUMBER_RANGE = (-0.05, 0.2)  # the bill's record is 17%, in December 1980
 _NO_RATE = (THREE_MONTHS, nan)
+_OVERLAP = timedelta(days=2 * MAX_AGE_DAYS)  # how far before a missing day a request starts
+_STORED_DAYS = f"""
+    SELECT trade_date, list(ticker ORDER BY ticker),
+           bool_and(snapshot_id IN (SELECT subject FROM work WHERE stage = 'surface'))
+    FROM ranked_snapshots WHERE rank = 1 AND NOT ({IS_SYNTHETIC})
+    GROUP BY trade_date ORDER BY trade_date
+"""
 
 Table: TypeAlias = pd.Series | pd.DataFrame  # as `read_rates` gives
 Fetch = Callable[[date], Table]
 _Changes = dict[date, Published | None]  # None takes a day's rates away
 
 
+class StoredDay(NamedTuple):
+    """A day with snapshots of real quotes."""
+
+    trade_date: date
+    tickers: list[str]
+    is_done: bool  # each ticker's best snapshot was cleaned, or has failed
+
+
 @dataclass
 class RateUpdate:
-    """The stored days and rates, as a source's changes are applied."""
+    """The stored days and rates, as a source's changes are applied.
 
-    database: Database
-    log: Logger
-    days: list[StoredDay]
-    before: RateHistory
-    rates: RateHistory
+    `connect` opens the database, which is not held while a server is asked.
+    """
+
+    connect: Callable[[], AbstractContextManager[Runner]]
     changed: int = 0
     errors: list[str] = field(default_factory=list)
 
-    @classmethod
-    def begin(cls, database: Database, log: Logger) -> "RateUpdate":
-        with database.write() as db:
-            load_journal(db, Archive.in_folder(database.folder), RATES, log)
-            rates = stored_rates(db)
-            return cls(database, log, stored_days(db), rates, rates)
+    def __post_init__(self) -> None:
+        with self.connect() as runner:
+            load_archive(runner, "rates")
+            self.days = [StoredDay(*row) for row in runner.db.execute(_STORED_DAYS).fetchall()]
+            self.rates = self.before = RateHistory.read(runner.db)
 
     def apply(self, changes: _Changes) -> None:
         if not changes:
             return
-        archive = Archive.in_folder(self.database.folder)
-        with self.database.write() as db:
-            stored = read_published(db)  # a rival run may have made the same changes meanwhile
+        with self.connect() as runner:
+            stored = RateHistory.read(runner.db).published  # a rival run may have been here since
             changes = {day: new for day, new in changes.items() if new != stored.get(day)}
             rows = [
                 (day, tenor, rate, new and new.source)
@@ -64,9 +73,8 @@ class RateUpdate:
             ]
             if rows:
                 frame = pd.DataFrame(rows, columns=["rate_date", "tenor", "rate", "source"])
-                archive.append(RATES, frame.astype({"source": "str"}))
-                load_journal(db, archive, RATES, self.log)
-            self.rates = stored_rates(db)
+                append_journal(runner, "rates", frame.astype({"source": "string"}))
+            self.rates = RateHistory.read(runner.db)
         self.changed += len(changes)
 
     def short(self) -> list[StoredDay]:
@@ -89,10 +97,6 @@ def take_file(update: RateUpdate, path: Path) -> None:
     take_table(update, read_rates(path), printable(path.name))
 
 
-def store_rates(database: Database, rates: Table, log: Logger) -> None:
-    take_table(RateUpdate.begin(database, log), rates, _FRED)
-
-
 def take_table(update: RateUpdate, table: Table, source: str) -> None:
     stored, given = update.rates.published, _by_day(table, source)
     changes: _Changes = {}
@@ -113,8 +117,9 @@ def take_number(update: RateUpdate, rate: float) -> None:
         )
     new, stored = Published((THREE_MONTHS,), (rate,), _NUMBER), update.rates.published
     wanted = {day for day, old in stored.items() if old.source == _NUMBER}
-    if days := sorted({day.trade_date for day in update.short() + _unfitted(update.days)}):
-        every_day = pd.Series(rate, trading_days(max(days[0] - OVERLAP, FIRST_DAY), days[-1]))
+    unfitted = [day for day in update.days if not day.is_done]
+    if days := sorted({day.trade_date for day in update.short() + unfitted}):
+        every_day = pd.Series(rate, trading_days(max(days[0] - _OVERLAP, FIRST_DAY), days[-1]))
         wanted |= {due.rate_date for day in days if (due := rate_on(every_day, day))}
     update.apply({day: new for day in wanted if stored.get(day) != new})
 
@@ -126,14 +131,13 @@ def take_fred(update: RateUpdate, fetch: Fetch, fetch_stand_in: Fetch) -> None:
     """
     if not (short := update.short()):
         return
-    start, stored = short[0].trade_date - OVERLAP, update.rates.published
+    start, stored = short[0].trade_date - _OVERLAP, update.rates.published
     standing_in = {day for day, old in stored.items() if old.source == STAND_IN}
-    try:
-        given = _by_day(fetch(start), _FRED)
-        if not given:
-            raise RatesError(f"FRED sent no rate of {start} or later")
-    except RatesError as error:
-        update.errors.append(printable(str(error)))
+    table = attempt(_FRED, fetch, start)
+    if isinstance(table, Problem):
+        update.errors.append(table.reason)
+    elif not (given := _by_day(table, _FRED)):
+        update.errors.append(f"FRED sent no rate of {start} or later")
     else:
         outdated = dict.fromkeys(day for day in standing_in if start <= day <= max(given))
         new = {day: one for day, one in given.items() if day not in stored or day in standing_in}
@@ -141,16 +145,12 @@ def take_fred(update: RateUpdate, fetch: Fetch, fetch_stand_in: Fetch) -> None:
         if all(update.rates.on(day.trade_date) for day in short):
             return
         start, stored = max(given) + timedelta(1), update.rates.published
-    try:
-        given = _by_day(fetch_stand_in(start), STAND_IN)
-    except BAD_DATA as error:
-        update.errors.append(printable(f"{STAND_IN} can't stand in for FRED: {error}"))
+    table = attempt(f"{STAND_IN} can't stand in for FRED", fetch_stand_in, start)
+    if isinstance(table, Problem):
+        update.errors.append(table.reason)
     else:
+        given = _by_day(table, STAND_IN)
         update.apply({day: one for day, one in given.items() if day >= start and day not in stored})
-
-
-def _unfitted(days: list[StoredDay]) -> list[StoredDay]:
-    return [day for day in days if not day.is_done]
 
 
 def _by_day(table: Table, source: str) -> dict[date, Published]:

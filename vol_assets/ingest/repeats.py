@@ -28,9 +28,9 @@ def quote_hashes(chain: Chain) -> Hashes:
     return np.sort(contract >> _HALF << _HALF | prices >> _HALF)
 
 
-def price_sample(chain: Chain) -> list[int]:
+def price_sample(chain: Chain) -> Hashes:
     """Some of `quote_hashes`. Two chains that share contracts sample the same ones."""
-    return quote_hashes(chain)[:_SAMPLE_SIZE].tolist()
+    return quote_hashes(chain)[:_SAMPLE_SIZE].copy()
 
 
 def contracts(hashes: Hashes) -> Hashes:

@@ -1,6 +1,7 @@
 """What a changed file means: which pieces make a snapshot, and which snapshots it replaces.
 
-The decisions go to the journal `replacements`. Nothing leaves the archive.
+What it finds is appended to the journal `replacements`, which the ranking reads. Nothing leaves the
+archive. A part is a chain as one file states it: a whole snapshot, or a piece of one.
 """
 
 import hashlib
@@ -14,6 +15,7 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
+from vol_assets.errors import StoreError
 from vol_assets.ingest.capture import Capture
 from vol_assets.ingest.inspection import refusal
 from vol_assets.ingest.repeats import Hashes, contracts, quote_hashes, same_prices
@@ -21,7 +23,6 @@ from vol_assets.market.calendar import session_close, session_open
 from vol_assets.market.chain import Chain
 from vol_assets.sources.files import Group, group_pieces, join_pieces
 from vol_assets.store.archive import Archive, ChainHeader, ChainName, chain_name, snapshot_id_in
-from vol_assets.store.database import StoreError
 from vol_assets.store.ledger import SourceFile
 
 _Reason = Literal["re-saved", "redated", "piece", "undated"]
@@ -46,22 +47,22 @@ class _History:
 
     def __init__(self, file: SourceFile) -> None:
         self.file = file
-        self.stood = set(file.snapshots.values())  # before this run
+        self.held_before = set(file.snapshots.values())
         self.gave = dict.fromkeys(file.gave)
         self.by_day: dict[tuple[str, date], list[str]] = defaultdict(list)
         for name in file.gave:
             self.by_day[ChainName.parse(name)[:2]].append(name)
 
     @cached_property
-    def standing(self) -> set[str]:
-        """Read this, and `left`, only once every part has been placed."""
+    def held_now(self) -> set[str]:
+        """Read this, and `abandoned`, only once every part has been placed."""
         return {name for part, name in self.file.snapshots.items() if part in self.file.parts}
 
     @cached_property
-    def left(self) -> dict[str, list[str]]:
+    def abandoned(self) -> dict[str, list[str]]:
         """By ticker, the snapshots of its last version on days that it no longer gives."""
-        days, left = {ChainName.parse(name)[:2] for name in self.standing}, defaultdict(list)
-        for name in sorted(self.stood):
+        days, left = {ChainName.parse(name)[:2] for name in self.held_now}, defaultdict(list)
+        for name in sorted(self.held_before):
             if (old := ChainName.parse(name))[:2] not in days:
                 left[old.ticker].append(name)
         return left
@@ -90,7 +91,7 @@ def settle(
         rows = [(id_, *row) for id_, row in settlement.rows.items()]
         archive.append("replacements", pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS))
     for history in settlement.histories.values():
-        file, left = history.file, [name for names in history.left.values() for name in names]
+        file, left = history.file, [name for names in history.abandoned.values() for name in names]
         file.rolls_over |= any(snapshot_id_in(name) not in settlement.rows for name in left)
         file.snapshots = {part: n for part, n in file.snapshots.items() if part in file.parts}
         file.gave, file.changed = list(history.gave), []
@@ -158,7 +159,7 @@ class _Settlement:
             if snapshot_id_in(part) != snapshot_id_in(name):
                 self._replace(part, name, "piece" if len(members) > 1 else "re-saved")
             history = self.history(file)
-            if name in history.gave and name not in history.stood:
+            if name in history.gave and name not in history.held_before:
                 self._reinstate(name)
             history.add(name)
             file.snapshots[part] = name
@@ -169,8 +170,10 @@ class _Settlement:
         """Let a snapshot replace what its files gave for its day, or gave under another date."""
         new = ChainName.parse(name)
         earlier = [old for history in histories for old in history.by_day.get(new[:2], [])]
-        earlier = [old for old in earlier if not any(old in h.standing for h in histories)]
-        left = {old: history for history in histories for old in history.left.get(new.ticker, [])}
+        earlier = [old for old in earlier if not any(old in h.held_now for h in histories)]
+        left = {
+            old: history for history in histories for old in history.abandoned.get(new.ticker, [])
+        }
         if not (earlier or left) or refusal(chain := self.archive.read_chain(name)):
             return
         if name not in self.joined:  # one piece is no correction of the whole
@@ -179,7 +182,7 @@ class _Settlement:
             not new.is_close
             and chain.quote_time
             and chain.quote_time > session_close(new.trade_date)
-        ):
+        ):  # nor are overnight quotes a correction of the close
             earlier = [old for old in earlier if not ChainName.parse(old).is_close]
         for back, old in enumerate(reversed(dict.fromkeys(earlier)), 1):
             self._replace(old, name, "re-saved", back)
@@ -249,7 +252,7 @@ def _is_restated(name: str, statement: _Statement, archive: Archive) -> bool:
 
 
 def _restated_id(chain: Chain, archive: Archive) -> str | None:
-    """An id of its own for a chain that is restated."""
+    """A new id for quotes that are archived with another spot or time, or else None."""
     spot, moment, is_close = statement = _Statement.of(chain)
     if not _is_restated(chain_name(chain), statement, archive):
         return None

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from vol_assets.errors import Refusal
 from vol_assets.market.calendar import as_date
 
 QUOTE_DTYPES = {
@@ -25,7 +26,7 @@ CONTRACT = ["root", "expiry", "strike", "is_call"]
 _HASHED = ["strike", "is_call", "bid", "ask"]
 
 
-class ChainError(ValueError):
+class ChainError(Refusal):
     """A file or chain cannot be used. The message names the cause."""
 
 

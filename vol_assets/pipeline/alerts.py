@@ -24,7 +24,8 @@ class WebhookError(RuntimeError):
 class Outbox(BaseModel):
     """All that must outlast a restart for each alert to be sent once."""
 
-    read_to: dict[str, int] = {}  # the last event seen, for each way in which a run ends
+    read_at: float | None = None  # when the runs were last looked at, in seconds since 1970
+    seen_runs: list[str] = []  # those that had ended lately by then
     reported_to: date | None = None  # lost days up to this one have had their alert
     reported_problems: list[str] = []
     waiting: list[str] = []

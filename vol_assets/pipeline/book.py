@@ -1,102 +1,109 @@
 """The book through time: which positions each day takes, and keeping its rows up to date."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
-from logging import Logger
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from vol_assets.book.pnl import holding_pnl, position_pnl
 from vol_assets.book.positions import Book, Columns
 from vol_assets.book.scenarios import scenario_rows
 from vol_assets.book.values import Holding, position_values
-from vol_assets.ingest.load import load_journal
-from vol_assets.market.calendar import FIRST_DAY, previous_trading_day, trading_day_at
-from vol_assets.runner import with_progress
-from vol_assets.store import book as tables
-from vol_assets.store.archive import Archive
-from vol_assets.store.book import BOOKS, Version
-from vol_assets.store.database import StoreError
-from vol_assets.store.fair import read_fair_surface
-from vol_assets.store.inputs import read_splits
-from vol_assets.workers import batches
+from vol_assets.ingest.load import append_journal, load_archive
+from vol_assets.market.calendar import FIRST_DAY, previous_trading_day, trading_day_at, trading_days
+from vol_assets.runner import Outcome, Runner, Stage, Task
+from vol_assets.store.database import insert, scalar
+from vol_assets.store.fair import read_fair_surfaces
+from vol_assets.store.marks import read_splits
 
-_DAYS_IN_A_BATCH = 20
+_TABLES = ("book_values", "book_pnl", "book_scenarios")
+# A day that was valued, and no longer has a fair surface, is due with the key 'gone'.
+_INPUTS = """
+    SELECT subject, coalesce(days.key, 'gone') AS key, 'The book on ' || subject AS label
+    FROM days FULL JOIN (FROM work WHERE stage = 'book') USING (subject)
+"""
+LAST_VALUED = "SELECT max(subject)::DATE FROM work WHERE stage = 'book' AND key <> 'gone'"
 
 
-class _Mark(NamedTuple):
+class Version(NamedTuple):
+    book_id: int
+    from_date: date
+    book: Book
+
+
+class _Valuation(NamedTuple):
     """One version's positions on a ticker, and the fair surface that values them."""
 
     book_id: int
     ticker: str
     day: date
-    surface: str
+    surface_id: int
     split: float
 
 
 class _Step(NamedTuple):
-    """The positions of one mark, held to the ticker's next, with the closes on the way."""
+    """The positions of one valuation, held to the ticker's next, with the closes on the way."""
 
-    start: _Mark
-    end: _Mark
+    start: _Valuation
+    end: _Valuation
     closes: tuple[tuple[date, float, float], ...]  # day, close and split
 
 
-@dataclass(frozen=True)
-class _Day:
+class _BookDay(NamedTuple):
     """All that a day's rows are computed from."""
 
     day: date
     book_id: int
     book_id_before: int | None
-    marks: list[_Mark]
+    valuations: list[_Valuation]
     steps: list[_Step]
 
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(repr(self).encode()).hexdigest()[:16]
+
+_Item = tuple[_BookDay, dict[int, Book], dict[_Valuation, Holding]] | None
+
+
+def is_beyond_history(db: DuckDBPyConnection, day: date) -> bool:
+    """Whether a day comes after the next session, so that positions from it would value nothing."""
+    latest = scalar(db, "SELECT max(trade_date) FROM snapshots")
+    return (
+        latest is not None
+        and day > latest
+        and day > trading_days(latest, latest + timedelta(14))[1]
+    )
 
 
 def record_book(
-    db: DuckDBPyConnection,
-    folder: Path,
-    book: Book,
-    saved_at: datetime,
-    log: Logger,
-    from_date: date | None = None,
+    runner: Runner, book: Book, saved_at: datetime, from_date: date | None = None
 ) -> Version | None:
     """Archive the book as a new version if it has changed. Returns the version now in force.
 
     The first version holds for every stored day. A later one holds from `from_date` if that is
     given, and otherwise leaves the earlier days as they were valued.
     """
-    archive = Archive.in_folder(folder)
-    load_journal(db, archive, BOOKS, log)
-    versions = tables.read_versions(db)
+    db, versions = runner.db, _read_versions(runner)
     last = versions[-1] if versions else None
-    starts_earlier = last and from_date and from_date < last.from_date
-    if last and last.book.quantities == book.quantities and not starts_earlier:
-        return last
-    marked = list(
-        tables.fair_days(db, book.tickers.union(*(v.book.tickers for v in versions[-1:])))
-    )
+    if last and last.book.quantities == book.quantities:
+        starts_earlier = from_date and from_date < last.from_date
+        if not (starts_earlier or is_beyond_history(db, last.from_date)):
+            return last
+    marked = list(_fair_days(db, book.tickers.union(*(v.book.tickers for v in versions[-1:]))))
     if not marked:
         return last
     if from_date is None and last:
-        from_date = _first_day(marked[-1], max(tables.valued_days(db), default=None), saved_at)
+        from_date = _first_day(marked[-1], scalar(db, LAST_VALUED), saved_at)
     from_date = from_date or FIRST_DAY
-    as_of = max(marked[-1], from_date)
-    version = Version(last.book_id + 1 if last else 1, from_date, replace(book, as_of=as_of))
-    archive.append(BOOKS, tables.version_row(version))
-    load_journal(db, archive, BOOKS, log)
-    return version
+    book_id, as_of = last.book_id + 1 if last else 1, max(marked[-1], from_date)
+    row = {"book_id": book_id, "from_date": from_date, "as_of": as_of}
+    row |= {"symbols": list(book.quantities), "quantities": list(book.quantities.values())}
+    append_journal(runner, "books", pd.DataFrame([row]))
+    return Version(book_id, from_date, replace(book, as_of=as_of))
 
 
 def _first_day(latest: date, last_valued: date | None, saved_at: datetime) -> date:
@@ -111,93 +118,131 @@ def saved_at(path: Path) -> datetime:
     return datetime.fromtimestamp(path.stat().st_mtime, UTC)
 
 
-def refresh_book(db: DuckDBPyConnection, folder: Path, log: Logger) -> list[date]:
-    """Value the days whose positions or surfaces are new or changed. Returns those days.
+def value_days(runner: Runner) -> Outcome:
+    """Value the days whose positions or surfaces are new or changed.
 
-    The positions come from the archive in `folder`, so a rebuild needs no file of them.
+    The positions come from the archive, so a rebuild needs no file of them.
     """
-    load_journal(db, Archive.in_folder(folder), BOOKS, log)
-    versions = tables.read_versions(db)
+    db, versions = runner.db, _read_versions(runner)
     tickers = frozenset().union(*(version.book.tickers for version in versions))
     splits = {ticker: read_splits(db, ticker) for ticker in tickers}
     books = {each.book_id: replace(each.book, splits=splits) for each in versions}
-    days = list(_days(db, versions, books, tickers))
+    days = {str(day.day): day for day in _days(db, versions, books, tickers)}
+    keys = [hashlib.sha256(repr(day).encode()).hexdigest()[:16] for day in days.values()]
 
-    valued = tables.valued_days(db)
-    if gone := valued.keys() - {day.day for day in days}:
-        tables.replace_days(db, gone, {})
-    due = [day for day in days if valued.get(day.day) != day.digest]
-    holding = _holdings(db, books, 3 * len(tickers))
-    for batch in batches(with_progress(due, "Days of the book valued", log), _DAYS_IN_A_BATCH):
-        rows = defaultdict(list)
-        for day in batch:
-            for table, part in _rows(day, books, holding):
-                if count := len(next(iter(part.values()))):
-                    rows[table].append(part | {"trade_date": np.full(count, day.day)})
-        tables.replace_days(db, [day.day for day in batch], rows)
-    return [day.day for day in due]
+    # A day's holding serves again, with its values, as the start of the next day's P&L.
+    @lru_cache(3 * len(tickers))
+    def holding(each: _Valuation) -> Holding:
+        return Holding(
+            books[each.book_id], read_fair_surfaces(db, [each.surface_id])[each.surface_id]
+        )
+
+    stage = Stage(
+        "book",
+        _INPUTS,
+        tables={"days": pd.DataFrame({"subject": list(days), "key": keys}, dtype="string")},
+        read=lambda _, tasks: (_item(days.get(task["subject"]), books, holding) for task in tasks),
+        compute=_value,
+        clear=_clear,
+        write=_write,
+    )
+    return replace(runner, scheduler=None).run(stage)  # Dask's workers would share no holdings
+
+
+def _read_versions(runner: Runner) -> list[Version]:
+    load_archive(runner, "books")
+    sql = "SELECT book_id, from_date, as_of, symbols, quantities FROM books ORDER BY book_id"
+    return [
+        Version(book_id, from_date, Book(dict(zip(symbols, quantities, strict=True)), as_of))
+        for book_id, from_date, as_of, symbols, quantities in runner.db.execute(sql).fetchall()
+    ]
+
+
+def _fair_days(db: DuckDBPyConnection, tickers: Collection[str]) -> dict[date, dict[str, int]]:
+    """By day, those of the tickers that have a fair surface, each with its surface_id.
+
+    The latest day of any ticker is always there, so that a book with no surfaces is told so.
+    """
+    sql = """
+        SELECT trade_date, ticker, surface_id FROM fair_surfaces
+        QUALIFY list_contains(?::VARCHAR[], ticker) OR trade_date = max(trade_date) OVER ()
+        ORDER BY ALL
+    """
+    days: dict[date, dict[str, int]] = {}
+    for day, ticker, surface_id in db.execute(sql, [list(tickers)]).fetchall():
+        days.setdefault(day, {}).update({ticker: surface_id} if ticker in tickers else {})
+    return days
 
 
 def _days(
     db: DuckDBPyConnection, versions: list[Version], books: dict[int, Book], tickers: frozenset[str]
-) -> Iterator[_Day]:
+) -> Iterator[_BookDay]:
     """The days on which a ticker that is held, or was held the day before, has a fair surface."""
-    surfaces = tables.fair_days(db, tickers)
-    closes = {ticker: tables.read_closes(db, ticker) for ticker in tickers}
-    last_marks: dict[str, _Mark] = {}
+    surfaces = _fair_days(db, tickers)
+    sql = "SELECT trade_date, close FROM closes WHERE ticker = ?"
+    closes = {ticker: dict(db.execute(sql, [ticker]).fetchall()) for ticker in tickers}
+    last: dict[str, _Valuation] = {}
     before: int | None = None
     latest = max(surfaces, default=None)
-    for day, marked in surfaces.items():
+    for day, ids in surfaces.items():
         book_id = next((each.book_id for each in reversed(versions) if each.from_date <= day), None)
         if book_id is None:
             continue
         book, steps = books[book_id], []
-        for ticker in sorted(marked.keys() & last_marks.keys()):
-            start = last_marks.pop(ticker)
+        for ticker in sorted(ids.keys() & last.keys()):
+            start = last.pop(ticker)
             held, known = books[start.book_id], closes[ticker]
-            end = start._replace(day=day, surface=marked[ticker], split=held.split(ticker, day))
+            end = start._replace(day=day, surface_id=ids[ticker], split=held.split(ticker, day))
             between = (start.day + timedelta(n) for n in range((day - start.day).days))
             passed = tuple((d, known[d], held.split(ticker, d)) for d in between if d in known)
             steps.append(_Step(start, end, passed))
-        marks = [
-            _Mark(book_id, ticker, day, surface, book.split(ticker, day))
-            for ticker, surface in marked.items()
+        valuations = [
+            _Valuation(book_id, ticker, day, surface_id, book.split(ticker, day))
+            for ticker, surface_id in ids.items()
             if ticker in book.tickers
         ]
-        last_marks |= {mark.ticker: mark for mark in marks}
-        if marks or steps or day == latest:
-            yield _Day(day, book_id, before, marks, steps)
+        last |= {each.ticker: each for each in valuations}
+        if valuations or steps or day == latest:
+            yield _BookDay(day, book_id, before, valuations, steps)
             before = book_id
 
 
-def _holdings(
-    db: DuckDBPyConnection, books: dict[int, Book], kept: int
-) -> Callable[[_Mark], Holding]:
-    """A day's holding serves again, with its values, as the start of the next day's P&L."""
-
-    @lru_cache(kept)
-    def holding(mark: _Mark) -> Holding:
-        fair = read_fair_surface(db, mark.ticker, mark.day)
-        if fair is None:
-            raise StoreError(f"The fair surface of {mark.ticker} on {mark.day} can't be read")
-        return Holding(books[mark.book_id], fair)
-
-    return holding
+def _item(
+    day: _BookDay | None, books: dict[int, Book], holding: Callable[[_Valuation], Holding]
+) -> _Item:
+    if day is None:
+        return None
+    needed = [*(end for step in day.steps for end in step[:2]), *day.valuations]
+    return day, books, {each: holding(each) for each in needed}
 
 
-def _rows(
-    day: _Day, books: dict[int, Book], holding: Callable[[_Mark], Holding]
-) -> Iterator[tuple[str, Columns]]:
-    yield "book_days", {"inputs": np.array([day.digest])}
+def _value(item: _Item) -> list[tuple[str, Columns]]:
+    """A day's rows, in parts, each with its table."""
+    if item is None:
+        return []
+    day, books, holdings = item
+    held = [holdings[each] for each in day.valuations]
+    parts = [("book_values", position_values(books[day.book_id], held))]
+    parts += [("book_scenarios", scenario_rows(each)) for each in held if each.terms.sound.any()]
     if day.book_id_before is not None:
-        parts = [
-            holding_pnl(holding(start), holding(end), {d: close for d, close, _ in closes})
+        earned = [
+            holding_pnl(holdings[start], holdings[end], {d: close for d, close, _ in closes})
             for start, end, closes in day.steps
         ]
         tickers = [step.start.ticker for step in day.steps]
-        yield "book_pnl", position_pnl(books[day.book_id_before], parts, tickers)
-    held = [holding(mark) for mark in day.marks]
-    yield "book_values", position_values(books[day.book_id], held)
-    for each in held:
-        if each.terms.sound.any():
-            yield "book_scenarios", scenario_rows(each)
+        parts.append(("book_pnl", position_pnl(books[day.book_id_before], earned, tickers)))
+    sized = ((table, part, len(next(iter(part.values())))) for table, part in parts)
+    return [(table, part | {"trade_date": np.full(n, day.day)}) for table, part, n in sized if n]
+
+
+def _clear(db: DuckDBPyConnection, tasks: list[Task]) -> None:
+    days = [task["subject"] for task in tasks]
+    for table in _TABLES:
+        db.execute(f"DELETE FROM {table} WHERE list_contains(?::DATE[], trade_date)", [days])
+
+
+def _write(db: DuckDBPyConnection, _: list[Task], days: list[list[tuple[str, Columns]]]) -> None:
+    for table in _TABLES:
+        if parts := [part for day in days for name, part in day if name == table]:
+            whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            insert(db, table, pd.DataFrame(whole))

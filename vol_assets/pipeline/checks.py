@@ -5,9 +5,9 @@ whole. It then stays until its cause is gone or is 30 days old.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,16 +21,48 @@ from vol_assets.market.calendar import (
     trading_day_at,
     trading_days,
 )
-from vol_assets.runner import Finding
-from vol_assets.store.backlog import newest_day
-from vol_assets.store.timeseries import last_marked_at
+from vol_assets.store.database import query, scalar
 
 ENGINE_GAP_BP = 0.5
 HISTORY_MARKS = 20
 RMSE_FACTOR = 2.0
 RMSE_MARGIN_BP = 25.0
+LEAST_INSIDE = 0.9
+LARGEST_FALL = 0.05
 _FEWEST_MARKS = 5
 _FIRST_TRY = timedelta(hours=1)  # after the bell
+
+_MARKS = """
+    SELECT m.*, finished_at, exact_bp FROM param_timeseries m
+    JOIN (SELECT calibration_id, fitted_at AS finished_at FROM calibrations) USING (calibration_id)
+    LEFT JOIN (SELECT surface_id, rmse_bp AS exact_bp FROM surface_fits WHERE stage = 'exact')
+        USING (surface_id)
+    ORDER BY ticker, trade_date
+"""
+# What to do about each stored day that has no mark, by its most promising snapshot.
+_ADVICE = """
+    SELECT ticker, trade_date, arg_min(CASE
+        WHEN is_withdrawn THEN format('It was withdrawn: to undo that, restore {}', snapshot_id)
+        WHEN aside_because = 'repeat' THEN 'Its chain repeats an earlier day: supply its own quotes'
+        WHEN aside_because IS NOT NULL THEN NULL
+        WHEN snapshot_id IN (SELECT snapshot_id FROM errors)
+            THEN format('Snapshot {} gave none: see no_failed_days and failures', snapshot_id)
+        ELSE 'Its chain is stored, and waits for a rate or for the next run'
+    END, (place IS NULL, NOT is_withdrawn, snapshot_id))
+    FROM ranking ANTI JOIN param_timeseries USING (ticker, trade_date) GROUP BY ALL
+"""
+_REMEDIES = {  # for a refusal by each stage
+    "capture": "Correct its source, or withdraw it",
+    "surface": "Correct its source, recalibrate the day with other settings, or withdraw it",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a check found."""
+
+    problems: list[str]  # oldest first
+    figures: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -39,32 +71,59 @@ class Window:
 
     now: datetime  # UTC
     newest_day: date  # of any ticker
-    last_marked_at: datetime  # UTC; whatever was stored since is news
+    news_since: datetime  # UTC
 
     @classmethod
-    def before_marking(cls, db: DuckDBPyConnection) -> "Window":
-        now, last = datetime.now(UTC), last_marked_at(db) or datetime(2000, 1, 1)
-        return cls(now, newest_day(db) or now.date(), last.replace(tzinfo=UTC))
+    def before(cls, db: DuckDBPyConnection, stage: str | None) -> Self:
+        """Whatever is stored after the stage's latest work so far is news. With None, all is."""
+        last = scalar(db, "SELECT max(finished_at) FROM work WHERE stage = ?", stage)
+        newest = scalar(db, "SELECT max(trade_date) FROM ranking WHERE place IS NOT NULL")
+        since = (last or datetime(2000, 1, 1)).replace(tzinfo=UTC)
+        return cls(now := datetime.now(UTC), newest or now.date(), since)
 
-    def shows(self, days: pd.Series, stored_at: pd.Series) -> pd.Series:
-        stored_at = pd.to_datetime(stored_at, utc=True)
-        is_recent = pd.to_datetime(days) >= pd.Timestamp(self.newest_day - RECENT)
-        return (stored_at >= self.now - RECENT) & (is_recent | (stored_at > self.last_marked_at))
+    def shown(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows in view, oldest first, by their trade_date and finished_at."""
+        stored_at = pd.to_datetime(rows["finished_at"], utc=True)
+        is_recent = pd.to_datetime(rows["trade_date"]) >= pd.Timestamp(self.newest_day - RECENT)
+        shown = (stored_at >= self.now - RECENT) & (is_recent | (stored_at > self.news_since))
+        return rows[shown].sort_values(["trade_date", "ticker"], kind="stable")
 
 
 @dataclass(frozen=True)
 class Marks:
     """What the checks on `param_timeseries` look at."""
 
-    rows: pd.DataFrame  # `marks_for_checks`
-    failed: pd.DataFrame  # `failed_snapshots`
+    rows: pd.DataFrame  # by ticker and day, with the exact engine's RMSE as exact_bp
+    errors: pd.DataFrame
     window: Window
     live: Iterable[str] = ()  # the bare tickers that are due a mark every day
+    advice: dict[tuple[str, date], str] = field(default_factory=dict)  # for days with no mark
+
+    @classmethod
+    def read(cls, db: DuckDBPyConnection, window: Window, live: Iterable[str]) -> Self:
+        advice = {(ticker, day): text for ticker, day, text in db.execute(_ADVICE).fetchall()}
+        errors = read_errors(db, "capture", "surface", "heston", "exact")
+        return cls(query(db, _MARKS), errors, window, live, advice)
 
     def shown(self, wrong: pd.Series, **columns: Any) -> list[Any]:
-        rows = self.rows.assign(**columns)[wrong]
-        rows = rows[self.window.shows(rows["trade_date"], rows["fitted_at"])]
-        return list(rows.sort_values(["trade_date", "ticker"]).itertuples())
+        return list(self.window.shown(self.rows.assign(**columns)[wrong]).itertuples())
+
+
+def read_errors(db: DuckDBPyConnection, *stages: str) -> pd.DataFrame:
+    return query(db, "FROM day_errors WHERE stage IN ? ORDER BY ALL", list(stages))
+
+
+def told(errors: pd.DataFrame, window: Window, start: str = "") -> list[str]:
+    """A sentence for each error in view. A fault of the product's already says what comes next."""
+    sentences = []
+    for error in window.shown(errors).itertuples():
+        remedy = _REMEDIES.get(str(error.stage), "To try again, recalibrate the day")
+        kept = "" if error.is_lost else "The recalibration changed nothing. "
+        sentences.append(
+            f"{start}{str(error.reason).rstrip('.')} (snapshot {error.snapshot_id})"
+            + (f". {kept}{remedy}" if error.is_settled else "")
+        )
+    return sentences
 
 
 def surrogate_matches_exact(marks: Marks) -> Finding:
@@ -80,8 +139,9 @@ def surrogate_matches_exact(marks: Marks) -> Finding:
             (excess > ENGINE_GAP_BP) | (gap > AUDIT_TOLERANCE_BP), excess=excess
         )
     ]
-    shown = marks.window.shows(marks.rows["trade_date"], marks.rows["fitted_at"])
-    worst = pd.DataFrame({"audit_gap_bp": gap, "excess_bp": excess})[shown].max().dropna()
+    problems += told(marks.errors.query("stage == 'exact'"), marks.window, "No exact refit of ")
+    shown = marks.window.shown(marks.rows.assign(excess_bp=excess))
+    worst = shown[["audit_gap_bp", "excess_bp"]].max().dropna()
     return Finding(problems, {f"largest_{name}": float(value) for name, value in worst.items()})
 
 
@@ -116,12 +176,12 @@ def no_missing_days(marks: Marks) -> Finding:
     closed = today if is_due else previous_trading_day(today)
     # Each gap lies before a mark, or before the one that a live ticker is due next.
     ends = rows[["ticker", "trade_date"]].assign(
-        noticed_at=pd.to_datetime(rows["fitted_at"], utc=True)
+        finished_at=pd.to_datetime(rows["finished_at"], utc=True)
     )
     if live := sorted(marks.live):
         window = replace(window, newest_day=max(window.newest_day, closed))
-        no_news = max(window.last_marked_at, window.now - RECENT)
-        due = {"ticker": live, "trade_date": closed + timedelta(1), "noticed_at": no_news}
+        no_news = max(window.news_since, window.now - RECENT)
+        due = {"ticker": live, "trade_date": closed + timedelta(1), "finished_at": no_news}
         ends = pd.concat([ends, pd.DataFrame(due)], ignore_index=True)
     days = trading_days(min([closed, *ends["trade_date"]]), max([closed, *ends["trade_date"]]))
     stop = np.array(days, "datetime64[D]").searchsorted(
@@ -132,44 +192,71 @@ def no_missing_days(marks: Marks) -> Finding:
     ends["start"] = (ends.groupby("ticker")["stop"].shift() + 1).fillna(first).astype(int)
     gaps = pd.DataFrame(
         [
-            (day, end.ticker, end.noticed_at)
+            (day, end.ticker, end.finished_at)
             for end in ends[ends["start"] < ends["stop"]].itertuples()
             for day in days[end.start : end.stop]
         ],
-        columns=["day", "ticker", "noticed_at"],
+        columns=["trade_date", "ticker", "finished_at"],
     )
-    shown = gaps[window.shows(gaps["day"], gaps["noticed_at"])]
     problems = [
-        f"{gap.ticker} on {gap.day} has no mark. If you have its chain in a file, run the job on it"
-        for gap in shown.sort_values(["day", "ticker"]).itertuples()
+        f"{ticker} on {day} has no mark. "
+        + (marks.advice.get((ticker, day)) or "If you have its chain in a file, run the job on it")
+        for day, ticker, _ in window.shown(gaps).itertuples(index=False)
     ]
     return Finding(problems, {"missing_in_all_history": len(gaps)})
 
 
 def no_failed_days(marks: Marks) -> Finding:
     """No day's best snapshot was refused, or failed in cleaning or fitting."""
-    remedy = "Correct its source, recalibrate the day with other settings, or withdraw it"
-    problems = of_snapshots(marks.failed, marks.window, remedy)
-    return Finding(problems, {"failed_in_all_history": len(marks.failed)})
+    errors = marks.errors.query("stage != 'exact'")
+    return Finding(told(errors, marks.window), {"failed_in_all_history": len(errors)})
 
 
-def carry_agrees_with_quotes(warnings: pd.DataFrame, window: Window) -> list[str]:
+def carry_agrees_with_quotes(db: DuckDBPyConnection, window: Window) -> list[str]:
     """The quotes don't contradict the given rates, and leave no dividend in doubt."""
-    return of_snapshots(warnings, window, "A corrected rates file or chain refits the day")
-
-
-def heston_pp_fitted(failures: pd.DataFrame, window: Window, unloaded: list[str]) -> list[str]:
-    """Every day has its Heston++ fit. A failure here never costs the Heston mark."""
-    return of_snapshots(failures, window, "Recalibrate the day to try again") + unloaded
-
-
-def of_snapshots(rows: pd.DataFrame, window: Window, remedy: str) -> list[str]:
-    """A line for each row in view, from its reason, snapshot_id, trade_date and captured_at."""
-    shown = rows[window.shows(rows["trade_date"], rows["captured_at"])]
+    sql = """
+        SELECT ticker, trade_date, snapshot_id, finished_at, unnest(warnings) AS warning
+        FROM surfaces SEMI JOIN day_surfaces USING (surface_id)
+        JOIN work ON stage = 'surface' AND subject = snapshot_id ORDER BY ALL
+    """
     return [
-        f"{row.reason.rstrip('.')} (snapshot {row.snapshot_id}). {remedy}"
-        for row in shown.itertuples()
+        f"{_day(row)}: {str(row.warning).rstrip('.')}. Corrected rates or quotes refit the day"
+        for row in window.shown(query(db, sql)).itertuples()
     ]
+
+
+def heston_pp_fitted(db: DuckDBPyConnection, window: Window, unloaded: list[str]) -> list[str]:
+    """Every mark has its Heston++ fit. A failure here never costs the mark."""
+    return told(read_errors(db, "heston++"), window) + unloaded
+
+
+def fair_surface_inside_spread(db: DuckDBPyConnection, window: Window) -> list[str]:
+    """The fair surface is inside the bid and ask of 90% of the quotes, and of no more than five
+    points fewer than the median of the ticker's last 20 days."""
+    sql = f"""
+        SELECT ticker, trade_date, snapshot_id, fitted_at AS finished_at, inside_spread,
+               median(inside_spread) OVER (
+                   PARTITION BY ticker ORDER BY trade_date
+                   ROWS BETWEEN {HISTORY_MARKS} PRECEDING AND 1 PRECEDING
+               ) AS usual
+        FROM fair_fits JOIN day_surfaces USING (surface_id, ticker, trade_date)
+        QUALIFY inside_spread < greatest(usual - {LARGEST_FALL}, {LEAST_INSIDE})
+    """
+    return [
+        f"{row.ticker} on {row.trade_date}: the fair surface is inside the spread of only "
+        f"{row.inside_spread:.1%} of the quotes"
+        + (f", where {row.usual:.1%} is usual" if pd.notna(row.usual) else "")
+        + ". Its quotes contradict each other, as they do when some are stale. Capture the "
+        f"chain after the close, or withdraw snapshot {row.snapshot_id}."
+        for row in window.shown(query(db, sql)).itertuples()
+    ]
+
+
+def every_mark_has_a_fair_surface(db: DuckDBPyConnection, window: Window) -> list[str]:
+    """No fit of a fair surface has failed, nor the reading of its metrics."""
+    return told(read_errors(db, "fair"), window, "No fair surface for ") + told(
+        read_errors(db, "metrics"), window
+    )
 
 
 def _day(mark: Any) -> str:

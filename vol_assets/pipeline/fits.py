@@ -1,129 +1,172 @@
-"""From each new surface to its stored fits: Heston by both engines, and Heston++."""
+"""The stages that fit a surface: Heston by the network and by the exact engine, and Heston++."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from datetime import date
-from functools import partial
-from itertools import groupby
-from logging import Logger
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from datetime import timedelta
+from functools import cache, partial
 from pathlib import Path
+from typing import Any, Literal
 
+import numpy as np
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from vol_assets.calibration.fit import calibrate, load_kernels
+from vol_assets.calibration.result import Fit
 from vol_assets.calibration.settings import FitSettings
-from vol_assets.pipeline.fit_days import Day, Networks, Outcome, Run, fit_days
-from vol_assets.pipeline.surfaces import DaySettings, build_surfaces
-from vol_assets.runner import with_progress
-from vol_assets.store import backlog
-from vol_assets.store.backlog import Candidate
-from vol_assets.store.database import transaction
-from vol_assets.store.fits import (
-    HESTON,
-    HESTON_PP,
-    Start,
-    add_fits,
-    add_heston_pp_failure,
-    earlier_fits,
-)
-from vol_assets.store.records import DayRecord, add_failure
+from vol_assets.pipeline.choices import Choice
+from vol_assets.pipeline.surfaces import clean_days
+from vol_assets.pricing.params import PARAM_NAMES, HestonParams, Model
+from vol_assets.runner import Outcome, Runner, Stage, Task
+from vol_assets.store.database import arrow, insert, insert_parts, registered, scalar, utc_now
 from vol_assets.store.surfaces import read_details
 from vol_assets.surrogate.model import Surrogate
 from vol_assets.surrogate.weights import WeightsError
-from vol_assets.workers import batches, map_tasks
 
-_DAYS_IN_A_WRITE = 64
+Networks = Mapping[Model, Surrogate]  # a model without one is not fitted
+_Engine = Literal["surrogate", "exact"]
+_Item = tuple[Task, pa.Table, dict[Model, HestonParams]]  # with its quotes, and any starts
+_Rows = tuple[dict[str, Any], pa.Table]  # of fits, and of calibration_errors
 
-
-@dataclass
-class Fits:
-    fitted: int = 0  # days, by Heston
-    fitted_pp: int = 0
-    handed_over: int = 0  # fits that the exact engine finished for a network
-    failed: list[str] = field(default_factory=list)  # of Heston
+_load_kernels = cache(load_kernels)  # so that `fit_ms` never includes it
+_ERRORS = ("maturity", "n_quotes", "rmse_bp", "bias_bp", "inside_spread")
+_FIELDS = (
+    *("model", "requested_engine", "engine", "rmse_bp", "n_quotes", "inside_spread", "converged"),
+    *("stop_reason", "evaluations", "audited", "audit_gap_bp", "fallback_reason"),
+)
+# A fit depends on its surface alone. But a penalty acts on the moves from the day before, so the
+# key then stands for all the earlier fits of whole chains, and the days are fitted in order.
+_INPUTS = """
+    WITH days AS (
+        SELECT *, (fit_settings ->> 'penalty')::DOUBLE > 0 AS has_penalty,
+               sum(if(is_partial OR has_failed OR surface_id IN (
+                   SELECT surface_id FROM errors WHERE stage = '{model}'
+               ), 0, md5_number_lower(surface_id::VARCHAR))) OVER (
+                   PARTITION BY ticker ORDER BY trade_date
+                   RANGE BETWEEN UNBOUNDED PRECEDING AND INTERVAL 1 DAY PRECEDING
+               ) AS earlier
+        FROM contenders JOIN cleaned USING (snapshot_id)
+        JOIN (SELECT surface_id, fit_settings FROM surfaces) USING (surface_id)
+    )
+    SELECT if(has_penalty, trade_date, DATE '0001-01-01') AS wave, trade_date, ticker, snapshot_id,
+           surface_id, surface_id::VARCHAR AS subject, fit_settings, has_penalty,
+           concat(if(has_penalty, earlier, NULL)) AS key,
+           format('{{}} on {{}}', ticker, trade_date) AS label
+    FROM days WHERE {condition}
+"""
+_STARTS = f"""
+    SELECT due.subject, model, {", ".join(PARAM_NAMES)}
+    FROM (FROM due, (VALUES ('heston'), ('heston++')) models(model)) due
+    ASOF JOIN (FROM day_fits WHERE NOT is_partial) USING (ticker, model, trade_date)
+"""
 
 
 def load_networks(models_dir: Path) -> tuple[Networks, list[str]]:
     """Both models' networks. Unsound Heston++ weights are reported, and only its fits wait."""
-    networks: dict[str, Surrogate] = {HESTON: Surrogate.load(models_dir)}
+    networks: dict[Model, Surrogate] = {"heston": Surrogate.load(models_dir)}
     try:
-        return networks | {HESTON_PP: Surrogate.load(models_dir, model=HESTON_PP)}, []
+        return networks | {"heston++": Surrogate.load(models_dir, model="heston++")}, []
     except WeightsError as error:
         return networks, [str(error)]
 
 
-def fit_surfaces(
-    db: DuckDBPyConnection,
-    networks: Networks,
-    settings_for: Callable[[DayRecord], FitSettings],
-    log: Logger,
-    scheduler: str | None = None,
-) -> Fits:
-    """Make the missing fits, oldest first. A failure of Heston gives way to the next best snapshot.
-
-    `settings_for` serves for the surfaces that have no settings of their own.
-    """
-    fits = Fits()
-    while days := [d for d in backlog.needing_fit(db) if d.lacks_heston or HESTON_PP in networks]:
-        lost: dict[tuple[str, date], DaySettings] = {}
-        made = _outcomes(db, days, networks, settings_for, scheduler)
-        counted = (done for _, done in zip(with_progress(days, "Fits", log), made, strict=True))
-        for batch in batches(counted, _DAYS_IN_A_WRITE):
-            _store(db, batch, fits)
-            for day in (outcome.candidate for outcome in batch if HESTON in outcome.failures):
-                lost[day.ticker, day.trade_date] = DaySettings.of(day)
-        if not lost:
-            break
-        build_surfaces(db, partial(_of_same_day, lost), log, scheduler=scheduler)
-    return fits
+def fit_stage(networks: Networks, model: Model, engine: _Engine = "surrogate") -> Stage:
+    """The stage `heston` makes the mark. The other two follow it where it has succeeded."""
+    name = "exact" if engine == "exact" else model
+    condition = "true" if name == "heston" else "NOT has_failed"
+    return Stage(
+        name,
+        _INPUTS.format(model=model, condition=condition),
+        read=_read,
+        compute=partial(_fit, networks, model, engine),
+        write=_write,
+    )
 
 
-def _of_same_day(lost: dict[tuple[str, date], DaySettings], day: DayRecord) -> DaySettings | None:
-    return lost.get((day.ticker, day.trade_date))
-
-
-def _outcomes(
-    db: DuckDBPyConnection,
-    days: list[Candidate],
-    networks: Networks,
-    settings_for: Callable[[DayRecord], FitSettings],
-    scheduler: str | None,
-) -> Iterator[Outcome]:
-    """A month at a time, with a task for each ticker, so that no start depends on the workers."""
-    stored = {
-        HESTON: earlier_fits(db, HESTON, days, [day for day in days if day.lacks_heston]),
-        HESTON_PP: earlier_fits(db, HESTON_PP, days, [day for day in days if day.lacks_heston_pp]),
+def fit_days(runner: Runner, networks: Networks, choice: Choice) -> dict[str, Outcome]:
+    """Make the missing fits, by stage. Where Heston fails, the next best snapshot is tried."""
+    heston = latest = runner.run(fit_stage(networks, "heston"))
+    while latest.errors and clean_days(runner, choice).done:
+        latest = runner.run(fit_stage(networks, "heston"))
+        heston.done += latest.done
+        heston.errors = list(dict.fromkeys(heston.errors + latest.errors))
+    return {
+        "heston": heston,
+        "exact": runner.run(fit_stage(networks, "heston", "exact")),
+        "heston++": runner.run(fit_stage(networks, "heston++")) if len(networks) > 1 else Outcome(),
     }
-    starts: dict[str, dict[str, Start]] = defaultdict(dict)
-
-    def loaded(month: list[Candidate]) -> Iterator[Day]:
-        for batch in batches(month, _DAYS_IN_A_WRITE):
-            quotes = read_details(db, "surface_quotes", [day.surface_id or 0 for day in batch])
-            for day, own in zip(batch, quotes, strict=True):
-                id_, text = day.snapshot_id, day.fit_settings
-                chosen = FitSettings.model_validate_json(text) if text else settings_for(day)
-                yield Day(day, own, chosen, {m: s[id_] for m, s in stored.items() if id_ in s})
-
-    for _, month in groupby(days, lambda day: day.trade_date.replace(day=1)):
-        by_ticker = loaded(sorted(month, key=lambda day: day.ticker))
-        tickers = groupby(by_ticker, lambda day: day.candidate.ticker)
-        runs = (Run(list(own), starts[ticker]) for ticker, own in tickers)
-        for outcomes, last in map_tasks(partial(fit_days, networks), runs, scheduler):
-            starts[outcomes[0].candidate.ticker] = last
-            yield from outcomes
 
 
-def _store(db: DuckDBPyConnection, outcomes: list[Outcome], fits: Fits) -> None:
-    rows = [fit for outcome in outcomes for fit in outcome.fits]
-    with transaction(db):
-        add_fits(db, rows)
-        for outcome in outcomes:
-            if why := outcome.failures.get(HESTON):
-                add_failure(db, outcome.candidate.snapshot_id, "fit", why)
-                fits.failed.append(why)
-            if why := outcome.failures.get(HESTON_PP):
-                add_heston_pp_failure(db, outcome.candidate, why)
-    networks = [fit for fit in rows if fit.record.requested_engine == "surrogate"]
-    fits.fitted += sum(fit.model == HESTON for fit in networks)
-    fits.fitted_pp += sum(fit.model == HESTON_PP for fit in networks)
-    fits.handed_over += sum(fit.record.engine == "exact" for fit in networks)
+def choose_for_unfitted(runner: Runner, choice: Choice) -> int:
+    """Give the run's fit settings to the surfaces that Heston has yet to fit, and count them."""
+    tasks = runner.due(fit_stage({}, "heston"))
+    fitted = set(arrow(runner.db, "SELECT DISTINCT surface_id FROM fits")[0].to_pylist())
+    rows = [
+        {"id": task["surface_id"], "fit": choice.for_day(task["ticker"]).fit}
+        for task in tasks
+        if task["surface_id"] not in fitted
+    ]
+    if rows:
+        with registered(runner.db, chosen=rows):
+            runner.db.execute(
+                "UPDATE surfaces SET fit_settings = fit FROM chosen WHERE surface_id = id"
+            )
+    return len(rows)
+
+
+def _read(db: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item]:
+    starts: dict[str, dict[Model, HestonParams]] = {task["subject"]: {} for task in tasks}
+    if tasks[0]["has_penalty"]:  # as all of one wave then have
+        eve = tasks[0]["trade_date"] - timedelta(1)
+        due = [{"subject": t["subject"], "ticker": t["ticker"], "trade_date": eve} for t in tasks]
+        with registered(db, due=due):
+            for subject, model, *params in db.execute(_STARTS).fetchall():
+                starts[subject][model] = HestonParams(*params)
+    quotes = read_details(db, "surface_quotes", [task["surface_id"] for task in tasks])
+    return zip(tasks, quotes, starts.values(), strict=True)
+
+
+def _fit(networks: Networks, model: Model, engine: _Engine, item: _Item) -> _Rows:
+    _load_kernels()
+    task, quotes, starts = item
+    k, maturity, vol = (quotes[n].to_numpy() for n in ("log_moneyness", "maturity", "implied_vol"))
+    options = FitSettings.model_validate_json(task["fit_settings"]).options()
+    options |= {side: quotes[side].to_numpy() for side in ("bid_vol", "ask_vol")}
+
+    def fitted(model: Model, **more: Any) -> Fit:
+        more |= {"model": model, "start": starts.get(model), "surrogate": networks[model]}
+        return calibrate(k, maturity, vol, engine=engine, **options, **more)
+
+    heston = None if model == "heston" else fitted("heston")
+    began = time.thread_time()
+    fit = fitted(model, heston=heston)
+    row = {
+        "fit_ms": 1e3 * (time.thread_time() - began),
+        **{name: task[name] for name in ("surface_id", "snapshot_id", "ticker", "trade_date")},
+        **{name: getattr(fit, name) for name in _FIELDS},
+        **asdict(fit.params),
+        **{f"{name}_se": error for name, error in fit.std_errors.items()},
+        "active_bounds": ",".join(fit.active_bounds),
+        "unidentified": ",".join(fit.unidentified),
+        "maturities": fit.knots or None,
+        "displacement": fit.phi or None,
+        "model_fingerprint": networks[model].fingerprint,
+        "settings": task["fit_settings"],
+        "fitted_at": utc_now(),
+    }
+    errors = {name: fit.residuals.by_expiry[name] for name in _ERRORS}
+    expiries = quotes["expiry"].take(np.searchsorted(maturity, errors["maturity"]))
+    return row, pa.table({"expiry": expiries} | errors)
+
+
+def _write(db: DuckDBPyConnection, _: list[Task], fits: list[_Rows]) -> list[int]:
+    rows, errors = zip(*fits, strict=True)
+    model = rows[0]["model"]
+    first = scalar(
+        db, "SELECT coalesce(max(calibration_id), 0) + 1 FROM fits WHERE model = ?", model
+    )
+    ids = list(range(first, first + len(fits)))
+    insert(db, "fits", [row | {"calibration_id": n} for row, n in zip(rows, ids, strict=True)])
+    insert_parts(db, "calibration_errors", errors, model=[model] * len(ids), calibration_id=ids)
+    return ids

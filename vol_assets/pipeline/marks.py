@@ -1,55 +1,122 @@
-"""Choosing each day's mark, and deriving the columns that depend on earlier days."""
-
-from logging import Logger
+"""The stage that writes `param_timeseries`, with the columns that depend on earlier days."""
 
 import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.ingest.load import store_changes
-from vol_assets.pipeline.realised import realised_vols
+from vol_assets.pipeline.realised import realised_from
 from vol_assets.pipeline.regime import regime_indicator
-from vol_assets.store import timeseries
-from vol_assets.store.archive import Archive
+from vol_assets.pipeline.surfaces import archive_settings
+from vol_assets.pricing.params import PARAM_NAMES
+from vol_assets.runner import Runner, Stage, Task
+from vol_assets.store.database import insert, query
+from vol_assets.store.exports import export
 
-DAY = ["ticker", "trade_date"]
+_DAY = ["ticker", "trade_date"]
+_MARKS = """
+    SELECT ticker, trade_date, engine, kappa, theta, xi, rho, v0, rmse_bp, n_quotes,
+           kappa_se, theta_se, xi_se, rho_se, v0_se, sqrt(v0) AS sqrt_v0,
+           coalesce(spot, implied_spot) AS spot, rate, is_intraday, is_partial, rate_is_stale,
+           active_bounds, unidentified, audit_gap_bp, fallback_reason, model_fingerprint, f.source,
+           snapshot_id, surface_id, calibration_id, inside_spread
+    FROM day_fits f JOIN (SELECT surface_id, rate, rate_is_stale FROM surfaces) USING (surface_id)
+    LEFT JOIN spot_prices USING (ticker, trade_date) WHERE model = 'heston'
+"""
+# A ticker's rows follow from its fits and its spots. One that has neither any more is still here.
+_INPUTS = f"""
+    SELECT ticker AS subject, sum(digest)::VARCHAR AS key FROM (
+        SELECT ticker, hash(m) AS digest FROM ({_MARKS}) m
+        UNION ALL SELECT ticker, hash(s) FROM spot_prices s
+        UNION ALL SELECT ticker, 0 FROM snapshots
+    ) GROUP BY ticker
+"""
+# What a mark was made from, in the order in which to name it as the cause of a change.
+_CAUSES = {
+    "snapshot_id": "another snapshot",
+    "curve": "other rates",
+    "rate_is_stale": "other rates",
+    "cleaning": "other cleaning settings",
+    "fit_settings": "other fit settings",
+    "model_fingerprint": "another network",
+}
+_ORIGINS = f"""
+    SELECT ticker, trade_date, source, calibration_id, rmse_bp,
+           {", ".join([*PARAM_NAMES, *_CAUSES])}
+    FROM param_timeseries
+    LEFT JOIN (SELECT surface_id, curve, cleaning, fit_settings FROM surfaces) USING (surface_id)
+"""
 
 
-def refresh_marks(db: DuckDBPyConnection) -> pd.DataFrame:
-    """Bring `param_timeseries` up to date in one transaction. Returns `changed_marks`.
-
-    A ticker with any change is derived afresh, at one row a day, so that a day which arrives late
-    or is withdrawn leaves the later days' realised vol and regime right.
-    """
-    marks = timeseries.due_marks(db)
-    before = timeseries.mark_keys(db, none=marks is None)
-    if marks is not None:
-        if len(marks):
-            marks = marks.merge(realised_vols(db), how="left", on=DAY)
-            whole = marks[~marks["is_partial"]]
-            marks["regime"] = pd.concat(
-                [pd.Series(), *(regime_indicator(own) for _, own in whole.groupby("ticker"))]
-            )
-        timeseries.replace_marks(db, marks)
-    return changed_marks(before, timeseries.mark_keys(db, none=marks is None), ["calibration_id"])
+def _derive(db: DuckDBPyConnection, tasks: list[Task], _: object) -> None:
+    """A ticker is derived afresh, so a day that comes late or goes leaves later ones right."""
+    tickers, chosen = [task["subject"] for task in tasks], "ticker IN (SELECT unnest(?::VARCHAR[]))"
+    db.execute(f"DELETE FROM param_timeseries WHERE {chosen}", [tickers])
+    marks, spots = (
+        query(db, f"FROM {rows} WHERE {chosen} ORDER BY ticker, trade_date", tickers)
+        for rows in (f"({_MARKS})", "spot_prices")
+    )
+    if len(marks):
+        marks = marks.merge(realised_from(spots), how="left", on=_DAY)
+        whole = marks[~marks["is_partial"]].groupby("ticker")
+        marks["regime"] = pd.concat([pd.Series(), *(regime_indicator(own) for _, own in whole)])
+        insert(db, "param_timeseries", marks)
 
 
-def changed_marks(before: pd.DataFrame, after: pd.DataFrame, compared: list[str]) -> pd.DataFrame:
+_STAGE = Stage("marks", _INPUTS, _derive)
+
+
+def refresh_marks(runner: Runner) -> pd.DataFrame:
+    """Bring `param_timeseries` up to date in one transaction. Returns `changed_marks`."""
+    before = mark_origins(runner.db)
+    if not runner.run(_STAGE).done:
+        return changed_marks(before[:0], before[:0])
+    return changed_marks(before, mark_origins(runner.db))
+
+
+def publish_marks(runner: Runner) -> pd.DataFrame:
+    """Refresh the marks, archive their settings, and export them. Returns `changed_marks`."""
+    changes = refresh_marks(runner)
+    archive_settings(runner)
+    for table in "param_timeseries", "heston_pp_timeseries":
+        export(runner.db, runner.folder, table)
+    return changes
+
+
+def mark_origins(db: DuckDBPyConnection) -> pd.DataFrame:
+    """Enough of each mark to tell whether it has changed, and why."""
+    return query(db, _ORIGINS)
+
+
+def changed_marks(
+    before: pd.DataFrame, after: pd.DataFrame, *, rebuilt: bool = False
+) -> pd.DataFrame:
     """The marks that are "new", "changed" or "removed", as the column `change` says.
 
-    Both tables are `mark_keys`. A changed mark's old values are in columns that end in `_before`.
+    The old values are in columns that end in `_before`, and `because` names what differs. A new
+    fit is a change, unless the database was `rebuilt`: then its figures must move by 0.01%.
     """
-    both = after.merge(before, how="outer", on=DAY, suffixes=("", "_before"), indicator=True)
+    before = before.reindex(columns=after.columns)
+    both = after.merge(before, how="outer", on=_DAY, suffixes=("", "_before"), indicator=True)
     differs = both["snapshot_id"] != both["snapshot_id_before"]
-    for name in compared:
+    for name in [*PARAM_NAMES, "rmse_bp"] if rebuilt else ["calibration_id"]:
         now, then = (both[name + end].astype(float) for end in ("", "_before"))
-        differs |= ~np.isclose(now, then, rtol=1e-4 * (after[name].dtype.kind == "f"), atol=0)
+        differs |= ~np.isclose(now, then, rtol=1e-4 * rebuilt, atol=0)
     names = {"left_only": "new", "both": "changed", "right_only": "removed"}
-    both["change"] = both.pop("_merge").astype(str).map(names)
-    return both[differs].sort_values(DAY[::-1]).reset_index(drop=True)
+    both = both.assign(change=both.pop("_merge").astype(str).map(names))[differs]
+    both["because"] = [
+        _because(mark, rebuilt) if mark["change"] == "changed" else ""
+        for mark in both.to_dict("records")
+    ]
+    return both.sort_values(_DAY[::-1]).reset_index(drop=True)
 
 
-def archive_settings(db: DuckDBPyConnection, archive: Archive, log: Logger) -> None:
-    """Keep each mark's cleaning and fit settings in raw/, from which a rebuild takes them."""
-    if len(rows := timeseries.unarchived_settings(db)):
-        store_changes(db, archive, "day_settings", rows, log)
+def _because(mark: dict, rebuilt: bool) -> str:
+    causes = [
+        cause
+        for name, cause in _CAUSES.items()
+        if pd.notna(then := mark[f"{name}_before"]) and then != mark[name]
+    ]
+    otherwise = (
+        "today's code" if rebuilt else "recalibrated, or an earlier day changed under a penalty"
+    )
+    return ", ".join(dict.fromkeys(causes)) or otherwise

@@ -2,10 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from duckdb import DuckDBPyConnection
 
 from vol_assets.market.calendar import trading_days
-from vol_assets.store.inputs import all_spots
 
 WINDOW_DAYS = 21
 MIN_RETURNS = 15
@@ -13,10 +11,6 @@ _LONGEST_GAP_DAYS = 5
 _LARGEST_UNEXPLAINED = 1.4  # factor: past it, a split is likelier than a move
 _DAYS_A_YEAR = 252
 _COLUMNS = ["ticker", "trade_date", "realised_vol", "realised_from_implied"]
-
-
-def realised_vols(db: DuckDBPyConnection) -> pd.DataFrame:
-    return realised_from(all_spots(db))
 
 
 def realised_from(spots: pd.DataFrame) -> pd.DataFrame:

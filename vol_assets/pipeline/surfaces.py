@@ -1,142 +1,107 @@
-"""From each day's best snapshot to a stored surface."""
+"""The stage that cleans each day's best snapshot into a surface."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from logging import Logger
-from typing import NamedTuple
+import json
+from collections.abc import Iterator
+from functools import partial
 
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from vol_assets.ingest.inputs import bill_rate_for, rate_for, stored_rates
+from vol_assets.ingest.load import store_changes
 from vol_assets.market.chain import Chain
-from vol_assets.market.cleaning import describe
-from vol_assets.market.rates import DayRate
-from vol_assets.market.surface import CleaningConfig, Surface, build_surface
-from vol_assets.runner import BAD_DATA, reason, with_progress
-from vol_assets.store import backlog
-from vol_assets.store.backlog import Candidate
-from vol_assets.store.database import transaction
-from vol_assets.store.records import DayRecord, add_failure
+from vol_assets.market.demo import DEMO_RATE
+from vol_assets.market.rates import Curve, DayRate
+from vol_assets.market.surface import CleaningConfig, build_surface
+from vol_assets.pipeline.choices import Choice, DaySettings
+from vol_assets.runner import Outcome, Runner, Stage, Task
+from vol_assets.store.database import query
+from vol_assets.store.rates import IS_SYNTHETIC, RateHistory
 from vol_assets.store.snapshots import read_snapshots
-from vol_assets.store.surfaces import (
-    SurfaceRecord,
-    SurfaceRows,
-    add_surfaces,
-    curve_text,
-)
-from vol_assets.workers import batches, map_tasks
+from vol_assets.store.surfaces import SurfaceRows, add_surfaces
 
-_DAYS_IN_A_WRITE = 32
+_Rates = dict[tuple, DayRate]  # by day, and whether its quotes are synthetic
+_Item = tuple[str, Chain, DayRate, DaySettings]
 
-
-class DaySettings(NamedTuple):
-    cleaning: CleaningConfig
-    fit: str | None = None  # as JSON; None leaves the choice to the run that makes the fit
-
-    @classmethod
-    def of(cls, day: Candidate) -> "DaySettings":
-        """Those that a day's surface has."""
-        return cls(CleaningConfig.model_validate_json(day.cleaning or "{}"), day.fit_settings)
-
-
-SettingsFor = Callable[[DayRecord], DaySettings | None]  # None leaves the day for a later step
-
-
-class _Task(NamedTuple):
-    day: Candidate
-    rate: DayRate
-    settings: DaySettings
+# The key leaves the settings out: a day keeps its own until it is recalibrated.
+_INPUTS = f"""
+    SELECT trade_date, ticker, snapshot_id AS subject, key, is_synthetic,
+           format('{{}} on {{}} ({{}})', ticker, trade_date, source) AS label
+    FROM (SELECT *, {IS_SYNTHETIC} AS is_synthetic FROM contenders)
+    JOIN day_rates USING (trade_date, is_synthetic)
+"""
+_DAY_RATES = pa.schema({"trade_date": pa.date32(), "is_synthetic": pa.bool_(), "key": pa.string()})
+_STORED_SETTINGS = """
+    SELECT snapshot_id, own, if(fit IS NULL, NULL, [cleaning, fit])
+    FROM snapshots LEFT JOIN day_settings USING (ticker, trade_date) LEFT JOIN (
+        SELECT snapshot_id, arg_max([cleaning, fit_settings]::VARCHAR[], surface_id) AS own
+        FROM surfaces WHERE fit_settings IS NOT NULL GROUP BY ALL
+    ) USING (snapshot_id)
+    WHERE snapshot_id IN (SELECT unnest(?))
+"""
 
 
-@dataclass
-class Surfaces:
-    built: int = 0
-    chosen_for: int = 0  # days that took the caller's settings, not their own
-    failed: list[str] = field(default_factory=list)
-    waiting: list[Candidate] = field(default_factory=list)  # for a rate
+def surface_stage(db: DuckDBPyConnection, choice: Choice) -> Stage:
+    """A day is due when its best snapshot or its rates are new. With no rate, it waits."""
+    history, rates = RateHistory.read(db), _Rates()
+    for day in db.execute(f"SELECT DISTINCT trade_date, {IS_SYNTHETIC} FROM ranking").fetchall():
+        if rate := DayRate(DEMO_RATE, day[0], is_stale=False) if day[1] else history.on(day[0]):
+            rates[day] = rate
+    keys = [(*day, _curve_text(rate) + " stale" * rate.is_stale) for day, rate in rates.items()]
+    rows = [dict(zip(_DAY_RATES.names, key, strict=True)) for key in keys]
+    return Stage(
+        "surface",
+        _INPUTS,
+        tables={"day_rates": pa.Table.from_pylist(rows, _DAY_RATES)},
+        read=partial(_read, rates, choice),
+        compute=_clean,
+        write=lambda db, _, surfaces: add_surfaces(db, surfaces),
+    )
 
 
-def build_surfaces(
-    db: DuckDBPyConnection,
-    settings_for: SettingsFor,
-    log: Logger,
-    again: Sequence[Candidate] = (),
-    scheduler: str | None = None,
-) -> Surfaces:
-    """Build the surfaces that are missing, and those of `again` anew.
+def clean_days(runner: Runner, choice: Choice) -> Outcome:
+    return runner.run(surface_stage(runner.db, choice))
 
-    Where a snapshot fails, the day's next best is tried. A surface whose rates have since been
-    corrected, or completed, is built again with the settings that it had.
+
+def archive_settings(runner: Runner) -> None:
+    """Keep each day's cleaning and fit settings in raw/, from which a rebuild takes them."""
+    sql = """
+        SELECT ticker, trade_date, cleaning::VARCHAR AS cleaning, fit_settings::VARCHAR AS fit
+        FROM surfaces SEMI JOIN day_surfaces USING (surface_id) WHERE fit IS NOT NULL
+        EXCEPT FROM day_settings
     """
-    rates, result = stored_rates(db), Surfaces()
+    if len(rows := query(runner.db, sql)):
+        store_changes(runner, "day_settings", rows)
 
-    def has_other_rates(day: Candidate) -> bool:
-        if day.curve is None:  # release 0.1.0 used the bill rate alone
-            due = bill_rate_for(day, rates)
-            return due is not None and (due.rate, due.is_stale) != (day.rate, day.rate_is_stale)
-        due = rate_for(day, rates)
-        return due is not None and (
-            curve_text(due) != day.curve or day.rate_is_stale not in (None, due.is_stale)
+
+def _read(
+    rates: _Rates, choice: Choice, db: DuckDBPyConnection, tasks: list[Task]
+) -> Iterator[_Item]:
+    """A snapshot takes what a recalibration asked for, or what it had, or else the run's choice."""
+    ids = [task["subject"] for task in tasks]
+    stored = {id_: rest for id_, *rest in db.execute(_STORED_SETTINGS, [ids]).fetchall()}
+    for task, chain in zip(tasks, read_snapshots(db, ids), strict=True):
+        own, of_day = stored[task["subject"]]
+        settings = (
+            task["asked"] or own or choice.for_day(chain.ticker, of_day and DaySettings(*of_day))
         )
-
-    for day in filter(has_other_rates, backlog.failed_on_rates(db)):
-        backlog.forget_failure(db, day.snapshot_id)
-    dates = {day.trade_date for day in backlog.samples_by_rates(db) if has_other_rates(day)}
-    corrected = filter(has_other_rates, backlog.on_dates(db, dates))
-    todo = {day.snapshot_id: (day, DaySettings.of(day)) for day in corrected}
-    tried: set[str] = set()
-    while True:
-        missing = [day for day in backlog.needing_surface(db) if day.surface_id is None]
-        for day in [*again, *missing]:
-            if day.snapshot_id not in tried and (chosen := settings_for(day)):
-                todo[day.snapshot_id] = day, chosen
-                result.chosen_for += 1
-        tasks = []
-        for day, settings in sorted(todo.values(), key=lambda d: (d[0].trade_date, d[0].ticker)):
-            if rate := rate_for(day, rates):
-                tasks.append(_Task(day, rate, settings))
-            else:
-                result.waiting.append(day)
-        failures = _build(db, tasks, log, scheduler)
-        result.built += len(tasks) - len(failures)
-        result.failed += failures
-        if not failures:
-            return result
-        tried.update(todo)
-        todo = {}
+        rate = rates[task["trade_date"], task["is_synthetic"]]
+        yield task["subject"], chain, rate, DaySettings(*settings)
 
 
-def clean_again(record: SurfaceRecord, chain: Chain) -> Surface:
-    """The whole of a surface from release 0.1.0, which kept no carry or wings."""
-    return build_surface(chain, record.rate, CleaningConfig.model_validate_json(record.cleaning))
+def _clean(item: _Item) -> SurfaceRows:
+    snapshot_id, chain, rate, settings = item
+    return SurfaceRows.of(
+        build_surface(chain, rate, CleaningConfig.model_validate_json(settings.cleaning)),
+        snapshot_id=snapshot_id,
+        rate_date=rate.rate_date,
+        rate_is_stale=rate.is_stale,
+        curve=_curve_text(rate),
+        cleaning=settings.cleaning,
+        fit_settings=settings.fit,
+    )
 
 
-def _build(
-    db: DuckDBPyConnection, tasks: list[_Task], log: Logger, scheduler: str | None
-) -> list[str]:
-    """Clean on the workers, and write here. Returns why any failed."""
-
-    def with_chains() -> Iterator[tuple[_Task, Chain]]:
-        for batch in batches(tasks, _DAYS_IN_A_WRITE):
-            yield from zip(batch, read_snapshots(db, [task.day for task in batch]), strict=True)
-
-    failures = []
-    made = map_tasks(_clean, with_chains(), scheduler)
-    outcomes = zip(with_progress(tasks, "Surfaces", log), made, strict=True)
-    for batch in batches(outcomes, _DAYS_IN_A_WRITE):
-        with transaction(db):
-            add_surfaces(db, [rows for _, rows in batch if isinstance(rows, SurfaceRows)])
-            for task, why in batch:
-                if isinstance(why, str):
-                    add_failure(db, task.day.snapshot_id, "surface", why, curve_text(task.rate))
-                    failures.append(why)
-    return failures
-
-
-def _clean(item: tuple[_Task, Chain]) -> SurfaceRows | str:
-    (day, rate, (cleaning, fit)), chain = item
-    try:
-        surface = build_surface(chain, rate, cleaning)
-    except BAD_DATA as error:
-        return reason(error, describe(chain))
-    return SurfaceRows.of(surface, day, rate, cleaning.model_dump_json(), fit)
+def _curve_text(rate: DayRate) -> str:
+    """Zero rates by tenor in years, as JSON."""
+    curve = Curve.of(rate)
+    return json.dumps(dict(zip(curve.tenors, curve.rates, strict=True)))

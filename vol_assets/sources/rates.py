@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from vol_assets.errors import Refusal
 from vol_assets.market.chain import ChainError
 from vol_assets.sources.files.aliases import ALIASES
 from vol_assets.sources.files.cells import by_cell, parse_numbers, tidy
@@ -22,7 +23,7 @@ _PERCENT_RANGE = (-5.0, 25.0)  # DTB3's record is 17.14, in December 1980
 _DAYS = np.array(["1950-01-01", "2054-01-01", "2080-01-01"], "datetime64[D]").astype(int)
 
 
-class RatesError(ValueError):
+class RatesError(Refusal):
     """Rates cannot be had. The message names the cause."""
 
 

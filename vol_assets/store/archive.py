@@ -21,12 +21,24 @@ from filelock import FileLock
 from pydantic import AwareDatetime, BaseModel
 
 from vol_assets.atomic import atomic_path
+from vol_assets.errors import StoreError
 from vol_assets.market.chain import Chain
-from vol_assets.store.database import StoreError
-from vol_assets.store.quote_tables import to_frame, to_table
 
 FORMAT_VERSION = 1
 CHAINS = "chains"
+QUOTE_SCHEMA = pa.schema(
+    {
+        "root": pa.large_string(),
+        "expiry": pa.timestamp("s"),
+        "strike": pa.float64(),
+        "is_call": pa.bool_(),
+        "bid": pa.float64(),
+        "ask": pa.float64(),
+        "last_trade": pa.timestamp("s", "UTC"),
+        "volume": pa.float64(),
+        "open_interest": pa.float64(),
+    }
+)
 
 _VERSION_KEY = b"vol_assets.format"
 _HEADER_KEY = b"vol_assets.chain"
@@ -44,7 +56,7 @@ class ChainHeader(BaseModel):
     spot: float | None
     coverage: float
     captured_at: AwareDatetime
-    snapshot_id: str | None = None  # the chain's own, in files from before 0.2
+    snapshot_id: str | None = None  # None for the hash of its quotes
 
 
 class ChainName(NamedTuple):
@@ -84,15 +96,21 @@ def encode_chain(chain: Chain, captured_at: datetime, snapshot_id: str | None = 
     """A snapshot's file. Encoding and decoding need no disk, so that any worker can do them."""
     stated = {"captured_at": captured_at, "snapshot_id": snapshot_id or chain.snapshot_id}
     header = ChainHeader.model_validate(vars(chain) | stated)
-    return _encode(to_table(chain.quotes), header.model_dump_json())
+    columns = [pa.array(chain.quotes[f.name], f.type, from_pandas=True) for f in QUOTE_SCHEMA]
+    return _encode(pa.Table.from_arrays(columns, schema=QUOTE_SCHEMA), header.model_dump_json())
+
+
+def quotes_frame(table: pa.Table) -> pd.DataFrame:
+    """A chain's quotes, with `QUOTE_DTYPES`."""
+    return table.select(QUOTE_SCHEMA.names).cast(QUOTE_SCHEMA).to_pandas(use_threads=False)
 
 
 def decode_chain(data: bytes, path: Path) -> ArchivedChain:
     """`path` names the file in errors."""
-    table = _decode(data, path)
+    table = decode_table(data, path)
     header = _header(table.schema, path)
     stated = header.model_dump(exclude={"captured_at", "snapshot_id"})
-    chain = Chain(quotes=to_frame(table), **stated)
+    chain = Chain(quotes=quotes_frame(table), **stated)
     return ArchivedChain(chain, table, header.snapshot_id or chain.snapshot_id, header.captured_at)
 
 
@@ -110,8 +128,8 @@ class Archive:
         """Every file, or those of one folder, in the order in which to load them."""
         return sorted(
             f"{kind}/{file}"
-            for kind in ([folder] if folder else _listing(self.root))
-            for file in _listing(self.root / kind)
+            for kind in ([folder] if folder else listing(self.root))
+            for file in listing(self.root / kind)
             if file.endswith(".parquet") and not file.startswith(".")
         )
 
@@ -157,14 +175,11 @@ class Archive:
         with _naming_damage(path):
             return _header(pq.read_schema(pa.BufferReader(self.read_bytes(name))), path)
 
-    def read_table(self, name: str) -> pa.Table:
-        return _decode(self.read_bytes(name), self.root / name)
-
     def sweep(self) -> None:
         """Remove the half-written files that killed runs left behind."""
         with self._lock():
-            for folder in _listing(self.root):
-                for file in _listing(self.root / folder):
+            for folder in listing(self.root):
+                for file in listing(self.root / folder):
                     if file.startswith(".") and file.endswith(".tmp"):
                         (self.root / folder / file).unlink()
 
@@ -177,7 +192,8 @@ class Archive:
             scratch.write_bytes(data)
 
 
-def _listing(folder: Path) -> list[str]:
+def listing(folder: Path) -> list[str]:
+    """The names in a folder, which need not exist."""
     with suppress(FileNotFoundError, NotADirectoryError):
         return os.listdir(folder)  # noqa: PTH208  (ten times faster than Path, on 25,000 files)
     return []
@@ -207,7 +223,7 @@ def _naming_damage(path: Path) -> Iterator[None]:
         raise StoreError(f"{path} was not written by vol_assets") from None
 
 
-def _decode(data: bytes, path: Path) -> pa.Table:
+def decode_table(data: bytes, path: Path) -> pa.Table:
     with _naming_damage(path):
         with pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True) as file:
             table = file.read(use_threads=False)

@@ -2,19 +2,15 @@
 
 from collections.abc import Sequence
 from datetime import date
-from typing import Any
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from vol_assets.pricing.params import PARAM_NAMES
+from vol_assets.store.database import arrow
 from vol_assets.store.surfaces import among
 
 _FIT = [*PARAM_NAMES, *(f"{name}_se" for name in PARAM_NAMES), "rmse_bp", "unidentified", "engine"]
-_NEWEST_HESTON_PP = """
-    SELECT surface_id, max(calibration_id) AS calibration_id
-    FROM heston_pp_calibrations GROUP BY surface_id
-"""
 _MARKS = f"""
 WITH marks AS (
     SELECT *, list_position($1, ticker) AS place,
@@ -24,8 +20,6 @@ WITH marks AS (
     SELECT ticker, trade_date,
            product(split_ratio) OVER (PARTITION BY ticker ORDER BY trade_date) AS shares
     FROM spot_prices WHERE split_ratio <> 1
-), heston_pp AS (
-    FROM heston_pp_calibrations SEMI JOIN ({_NEWEST_HESTON_PP}) USING (calibration_id)
 )
 SELECT m.ticker, m.age, m.surface_id, m.snapshot_id, m.source, m.model_fingerprint, m.trade_date,
        {", ".join(f"m.{name}, pp.{name} AS pp_{name}" for name in _FIT)},
@@ -37,29 +31,27 @@ SELECT m.ticker, m.age, m.surface_id, m.snapshot_id, m.source, m.model_fingerpri
        near.variance_swap_vol AS swap_30, near.forward AS forward_30, far.atm_vol AS vol_365
 FROM marks m
 ASOF LEFT JOIN shares s ON s.ticker = m.ticker AND s.trade_date <= m.trade_date
-LEFT JOIN fair_surfaces f USING (surface_id)
-LEFT JOIN (FROM vol_metrics WHERE tenor_days = 30) near USING (surface_id)
-LEFT JOIN (FROM vol_metrics WHERE tenor_days = 365) far USING (surface_id)
-LEFT JOIN heston_pp pp USING (surface_id)
+LEFT JOIN fair_fits f USING (surface_id)
+LEFT JOIN (FROM fair_metrics WHERE tenor_days = 30) near USING (surface_id)
+LEFT JOIN (FROM fair_metrics WHERE tenor_days = 365) far USING (surface_id)
+LEFT JOIN heston_pp_timeseries pp USING (surface_id)
 ORDER BY place, m.trade_date
 """
 _QUOTES = """
 SELECT surface_id, maturity, expiry, root, forward, log_moneyness, implied_vol, bid_vol, ask_vol
 FROM surface_quotes WHERE {} ORDER BY surface_id, maturity, root, log_moneyness
 """
-_SURFACES = f"""
+_SURFACES = """
 WITH events AS (
     SELECT ticker, trade_date, list(
-        {{'after': after_date::VARCHAR, 'expiry': by_expiry::VARCHAR, 'move': implied_move}}
+        {'after': after_date::VARCHAR, 'expiry': by_expiry::VARCHAR, 'move': implied_move}
         ORDER BY rank
     ) AS events
     FROM implied_events WHERE trade_date >= ? GROUP BY ALL
-), heston_pp AS (
-    SELECT surface_id, maturities, displacement
-    FROM heston_pp_calibrations SEMI JOIN ({_NEWEST_HESTON_PP}) USING (calibration_id)
 )
 SELECT surface_id, dropped, rate_date, warnings, maturities, displacement, events
-FROM surfaces LEFT JOIN heston_pp USING (surface_id) LEFT JOIN events USING (ticker, trade_date)
+FROM surfaces LEFT JOIN events USING (ticker, trade_date)
+LEFT JOIN heston_pp_timeseries USING (surface_id, ticker, trade_date)
 """
 _BOOK_DAYS, _DETAILED_BOOK_DAYS, _POSITIONS_A_DAY = 2500, 120, 500
 _BOOK_TOTALS = f"""
@@ -98,36 +90,42 @@ def mark_counts(db: DuckDBPyConnection) -> dict[str, int]:
     return dict(db.execute("SELECT ticker, count(*) FROM param_timeseries GROUP BY ALL").fetchall())
 
 
+def read_failures(db: DuckDBPyConnection) -> list[tuple[str, date, str]]:
+    """Ticker, day and reason of each snapshot that should have given a mark, the newest first."""
+    sql = """
+        SELECT ticker, trade_date, reason FROM day_errors
+        WHERE stage IN ('capture', 'surface', 'heston')
+        ORDER BY trade_date DESC, ticker DESC, reason
+    """
+    return db.execute(sql).fetchall()
+
+
 def read_newest_marks(db: DuckDBPyConnection, tickers: Sequence[str], most: int) -> pa.Table:
     """Marks with their other fits and metrics, in the order of `tickers` and then by date.
 
     The tickers take turns to give `most` rows. `age` counts a ticker's marks back from 1.
     """
-    return _table(db, _MARKS, list(tickers), most)
+    return arrow(db, _MARKS, list(tickers), most)
 
 
 def read_quotes(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> pa.Table:
     """The fitted quotes of some surfaces, by surface, expiry and strike."""
-    return _table(db, _QUOTES.format(among(surface_ids)))
+    return arrow(db, _QUOTES.format(among(surface_ids)))
 
 
 def read_surface_notes(db: DuckDBPyConnection, surface_ids: Sequence[int], first: date) -> pa.Table:
     """Cleaning's counts, and Heston++'s displacement and events, of surfaces from `first` on."""
-    return _table(db, f"{_SURFACES} WHERE {among(surface_ids)}", first)
+    return arrow(db, f"{_SURFACES} WHERE {among(surface_ids)} ORDER BY surface_id", first)
 
 
 def read_book_tables(db: DuckDBPyConnection, most_positions: int) -> dict[str, pa.Table] | None:
     """The book's daily totals, and its newest days' positions and scenarios. None with no book."""
-    totals = _table(db, _BOOK_TOTALS)
+    totals = arrow(db, _BOOK_TOTALS)
     if not len(totals):
         return None
     first = totals["trade_date"][max(len(totals) - _DETAILED_BOOK_DAYS, 0)].as_py()
     return {
         "totals": totals,
-        "positions": _table(db, _POSITIONS, first, most_positions),
-        "scenarios": _table(db, _SCENARIOS, first),
+        "positions": arrow(db, _POSITIONS, first, most_positions),
+        "scenarios": arrow(db, _SCENARIOS, first),
     }
-
-
-def _table(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pa.Table:
-    return db.sql(sql, params=list(parameters)).to_arrow_table()

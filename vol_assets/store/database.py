@@ -1,12 +1,14 @@
 """Opening `vol.duckdb`: one process at a time, and never on a schema from the future."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
@@ -14,16 +16,15 @@ from filelock import FileLock
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from vol_assets.atomic import atomic_path
+from vol_assets.errors import StoreError
 from vol_assets.store import schema
 
 DATABASE_NAME = "vol.duckdb"
 BUSY_WAIT_SECONDS = 20.0
 # DuckDB would otherwise keep every block that a backfill writes in memory.
-_WRITER_CONFIG: dict[str, Any] = {"memory_limit": "400MB", "threads": 2}
+WRITER_CONFIG: dict[str, Any] = {"memory_limit": "400MB", "threads": 2}
 
-
-class StoreError(RuntimeError):
-    """The database or the raw archive cannot be used. The message says why, and what to do."""
+Rows: TypeAlias = pd.DataFrame | pa.Table | list[dict[str, Any]]
 
 
 class DatabaseBusyError(StoreError):
@@ -61,12 +62,17 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[DuckDBPyConnection]:
         """A read-write connection. The database is created or migrated first if need be."""
-        with self.lock():
-            if not self.path.exists():
-                self._create()
-            with self.open(read_only=False) as db:
-                schema.migrate(db)
-                yield db
+        with self.lock(), self.prepared() as db:
+            yield db
+
+    @contextmanager
+    def prepared(self) -> Iterator[DuckDBPyConnection]:
+        """What `write` gives, for a caller that holds the lock."""
+        if not self.path.exists():
+            self._create()
+        with self.open(read_only=False) as db:
+            schema.migrate(db)
+            yield db
 
     @contextmanager
     def read(self) -> Iterator[DuckDBPyConnection]:
@@ -78,11 +84,10 @@ class Database:
             return
         with self.lock():
             with self.open(read_only=True) as db:
-                if schema.version(db) == len(schema.MIGRATIONS):
+                if schema.version(db) == schema.VERSION:
                     yield db
                     return
-            with self.open(read_only=False) as db:
-                schema.migrate(db)
+            with self.prepared() as db:
                 yield db
 
     @contextmanager
@@ -95,7 +100,7 @@ class Database:
             reraise=True,
         )
         with closing(patiently(self._connect, read_only)) as db:
-            found, known = schema.version(db), len(schema.MIGRATIONS)
+            found, known = schema.version(db), schema.VERSION
             if found > known:
                 raise StoreError(
                     f"{self.path} was written by a newer vol_assets (schema version {found}; this "
@@ -115,10 +120,10 @@ class Database:
             abandoned.unlink()
         with atomic_path(self.path) as scratch, closing(duckdb.connect(scratch)) as db:
             schema.migrate(db)
-            checkpoint(db)
+            db.execute("CHECKPOINT")  # the file then stands alone, without its log
 
     def _connect(self, read_only: bool) -> DuckDBPyConnection:
-        config = {**({} if read_only else _WRITER_CONFIG), **self.config}
+        config = {**({} if read_only else WRITER_CONFIG), **self.config}
         try:
             return duckdb.connect(self.path, read_only, config)
         except duckdb.Error as error:
@@ -153,37 +158,49 @@ def query(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pd.DataFrame:
     return db.execute(sql, list(parameters)).df(date_as_object=True)
 
 
-def checkpoint(db: DuckDBPyConnection) -> None:
-    """Move the write-ahead log into the file, which then stands alone."""
-    db.execute("CHECKPOINT")
+def arrow(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pa.Table:
+    return db.execute(sql, list(parameters)).to_arrow_table()
 
 
-def column_types(db: DuckDBPyConnection, table: str) -> dict[str, str]:
-    return {name: kind for name, kind, *_ in db.execute(f"DESCRIBE {table}").fetchall()}
+def scalar(db: DuckDBPyConnection, sql: str, *parameters: Any) -> Any:
+    return db.execute(sql, list(parameters)).fetchall()[0][0]
 
 
-def count_rows(db: DuckDBPyConnection, table: str) -> int:
-    return db.execute(f"SELECT count(*) FROM {table}").fetchall()[0][0]
+def column(db: DuckDBPyConnection, sql: str, *parameters: Any) -> list[Any]:
+    return [value for (value,) in db.execute(sql, list(parameters)).fetchall()]
 
 
-def insert(
-    db: DuckDBPyConnection,
-    table: str,
-    rows: pd.DataFrame | pa.Table,
-    constants: Mapping[str, Any] | None = None,
-    *,
-    replace: bool = False,
+@contextmanager
+def registered(db: DuckDBPyConnection, **tables: Rows) -> Iterator[None]:
+    """Let the block's SQL read rows under a name. NaN in a data frame is read as NULL."""
+    for name, rows in tables.items():
+        if isinstance(rows, pd.DataFrame):
+            rows = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
+        db.register(name, pa.Table.from_pylist(rows) if isinstance(rows, list) else rows)
+    yield
+    for name in tables:
+        db.unregister(name)
+
+
+def insert(db: DuckDBPyConnection, table: str, rows: Rows) -> None:
+    """Insert rows by column name."""
+    if len(rows):
+        with registered(db, incoming=rows):
+            db.execute(f"INSERT INTO {table} BY NAME FROM incoming")
+
+
+def insert_parts(
+    db: DuckDBPyConnection, table: str, parts: Sequence[pa.Table], **owners: Sequence[Any]
 ) -> None:
-    """Insert rows by column name, with `constants` in further columns. NaN is stored as NULL."""
-    if isinstance(rows, pd.DataFrame):
-        rows = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
-    constants = constants or {}
-    names = [f'"{name}"' for name in rows.column_names]
-    db.register("incoming", rows)
-    db.execute(
-        f"INSERT {'OR REPLACE' if replace else ''} INTO {table} "
-        f"({', '.join([*constants, *names])}) "
-        f"SELECT {', '.join(['?'] * len(constants) + names)} FROM incoming",
-        list(constants.values()),
-    )
-    db.unregister("incoming")
+    """Insert each part's rows, with further columns that have one value for each part."""
+    owner = np.repeat(np.arange(len(parts), dtype=np.int32), [len(part) for part in parts])
+    if len(owner):
+        rows = pa.concat_tables(filter(len, parts), promote_options="permissive").combine_chunks()
+        for name, values in owners.items():
+            rows = rows.append_column(name, pa.DictionaryArray.from_arrays(owner, pa.array(values)))
+        insert(db, table, rows)
+
+
+def utc_now() -> datetime:
+    """Times are stored without a zone, so that nothing depends on the zone of their reader."""
+    return datetime.now(UTC).replace(tzinfo=None)

@@ -1,42 +1,144 @@
-"""The marks as Parquet files, for readers that should not wait on the database's lock."""
+"""Copies of results as Parquet files, for readers that should not wait for the database.
 
+A table is <name>.parquet. A fair surface is fair_surfaces/<ticker>/<day>.<digest>.parquet. `export`
+compares the files with the database, so it mends whatever became of them or of the last run.
+"""
+
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from vol_assets.atomic import atomic_path
-from vol_assets.store.timeseries import daily_table
+from vol_assets.errors import StoreError
+from vol_assets.market.calendar import as_date
+from vol_assets.market.symbols import bare_ticker
+from vol_assets.settings import default_data_dir
+from vol_assets.store.archive import listing
+from vol_assets.store.database import arrow
+from vol_assets.store.fair import from_row
+from vol_assets.store.migrations import upgrade_fair_row
+from vol_assets.store.surfaces import among
+from vol_assets.workers import batches
 
-EXPORT_NAME = "param_timeseries.parquet"
+if TYPE_CHECKING:
+    from vol_assets.fair.surface import FairSurface
+
+FAIR_SURFACES = "fair_surfaces"
+_FILES_IN_A_READ = 256
+_TRIES = 3
 
 
-def export_marks(db: DuckDBPyConnection, folder: Path, table: str = "param_timeseries") -> Path:
-    path = folder / f"{table}.parquet"
-    with atomic_path(path) as scratch:
-        pq.write_table(daily_table(db, table), scratch)
+def export(db: DuckDBPyConnection, folder: Path, table: str) -> Path:
+    """Bring a table's copy under `folder` up to date, and give its path."""
+    if table == FAIR_SURFACES:
+        return _export_fair_surfaces(db, folder / table)
+    rows, path = arrow(db, f"FROM {table} ORDER BY ALL"), folder / f"{table}.parquet"
+    if (copy := read_export(path)) is None or not copy.equals(rows):
+        _write(rows, path)
     return path
 
 
-def exported_marks(folder: Path) -> pd.DataFrame | None:
-    """The marks as the last run exported them, if that file can be read."""
+def read_export(path: Path, **selection: object) -> pa.Table | None:
+    """An exported file's rows, or None if it is missing or damaged."""
     try:
-        return pq.read_table(folder / EXPORT_NAME).to_pandas()
-    except (OSError, pa.ArrowInvalid):
+        return pq.read_table(path, page_checksum_verification=True, **selection)
+    except (OSError, ValueError, pa.ArrowException):
         return None
 
 
 def closing_marks(folder: Path, day: date) -> dict[str, bool]:
     """The tickers that have a closing mark on `day`, each with whether its chain was whole."""
-    try:
-        marks = pq.read_table(
-            folder / EXPORT_NAME,
-            columns=["ticker", "is_partial"],
-            filters=[("trade_date", "=", day), ("is_intraday", "=", False)],
+    marks = read_export(
+        folder / "param_timeseries.parquet",
+        columns=["ticker", "is_partial"],
+        filters=[("trade_date", "=", day), ("is_intraday", "=", False)],
+    )
+    return {mark["ticker"]: not mark["is_partial"] for mark in marks.to_pylist()} if marks else {}
+
+
+def load_fair_surface(
+    ticker: str,
+    trade_date: date | np.datetime64 | str | None = None,
+    *,
+    data_dir: Path | str | None = None,
+) -> "FairSurface":
+    """The fair surface that the daily job stored for a day, or for the ticker's latest day.
+
+    It reads one file under `data_dir`, by default VOL_DATA_DIR, and takes no lock, so it works
+    while the job runs. Raises `LookupError` where there is no such surface.
+    """
+    root = Path(data_dir or default_data_dir()).expanduser() / FAIR_SURFACES
+    ticker, day = bare_ticker(ticker), None if trade_date is None else str(as_date(trade_date))
+    for _ in range(_TRIES):
+        with suppress(FileNotFoundError):  # the job has just replaced the file
+            path = _find(root, ticker, day)
+            if rows := read_export(path):
+                return from_row(upgrade_fair_row(rows.to_pylist()[0]))
+    raise StoreError(
+        f"The fair surface of {ticker} on {day or 'its latest day'} in {root} is damaged. Delete "
+        "its file, and the next run writes it again."
+    )
+
+
+def _write(rows: pa.Table, path: Path) -> None:
+    with atomic_path(path) as scratch:
+        pq.write_table(rows, scratch, write_page_checksum=True)
+
+
+def _export_fair_surfaces(db: DuckDBPyConnection, root: Path) -> Path:
+    """A file's name tells its contents, so a listing shows which are missing or out of date."""
+    sql = """
+        SELECT ticker, list(concat(trade_date, '.', digest, '.parquet')), list(surface_id)
+        FROM fair_surfaces GROUP BY ticker
+    """
+    due = {
+        _folder_name(ticker): dict(zip(names, ids, strict=True))
+        for ticker, names, ids in db.execute(sql).fetchall()
+    }
+    found = {name: set(listing(root / name)) for name in {*due, *listing(root)}}
+    missing = {
+        names[name]: root / ticker / name
+        for ticker, names in due.items()
+        for name in names.keys() - found[ticker]
+    }
+    for ids in batches(sorted(missing), _FILES_IN_A_READ):
+        rows = arrow(db, f"FROM fair_fits WHERE {among(ids)}")
+        for i, surface_id in enumerate(rows["surface_id"].to_pylist()):
+            _write(rows.slice(i, 1).drop_columns(["surface_id"]), missing[surface_id])
+    for ticker, names in found.items():
+        for name in names - due.get(ticker, {}).keys():
+            if name.endswith((".parquet", ".tmp")):
+                (root / ticker / name).unlink(missing_ok=True)
+    return root
+
+
+def _folder_name(ticker: str) -> str:
+    return quote(ticker, safe="").replace(".", "%2E")
+
+
+def _surface_files(folder: Path) -> list[str]:
+    return sorted(name for name in listing(folder) if name.endswith(".parquet"))
+
+
+def _find(root: Path, ticker: str, day: str | None) -> Path:
+    folder = root / _folder_name(ticker)
+    names = _surface_files(folder)
+    if not names:
+        others = sorted(unquote(name) for name in listing(root) if _surface_files(root / name))
+        known = f"There are some of {', '.join(others[:10])}" if others else "Run the daily job"
+        raise LookupError(f"{root} holds no fair surface of {ticker}. {known}.")
+    first, last = (name.partition(".")[0] for name in (names[0], names[-1]))
+    paths = [folder / name for name in names if name.startswith(day or last)]
+    if not paths:
+        raise LookupError(
+            f"{root} holds no fair surface of {ticker} on {day}. Its days run from {first} to "
+            f"{last}, and the tables failures and fair_failures say why a stored day has none."
         )
-    except (FileNotFoundError, pa.ArrowInvalid):
-        return {}  # the next run writes it again
-    return {mark["ticker"]: not mark["is_partial"] for mark in marks.to_pylist()}
+    return max(paths, key=lambda path: path.stat().st_mtime_ns)  # two while one replaces the other

@@ -1,4 +1,4 @@
-"""Reading the marks, and the quotes and drop counts behind them.
+"""Reading the marks, and the quotes behind them.
 
     with Database.in_folder("data").read() as db:
         marks = read_marks(db, "SPY")
@@ -7,7 +7,6 @@
 Date columns hold `datetime.date` objects.
 """
 
-import json
 from datetime import date
 from typing import Any
 
@@ -16,20 +15,8 @@ from duckdb import DuckDBPyConnection
 
 from vol_assets.market.calendar import as_date
 from vol_assets.pricing.params import PARAM_NAMES, HestonParams
-from vol_assets.store.database import query
-
-SURFACE_COLUMNS = [
-    "root",
-    "expiry",
-    "strike",
-    "is_call",
-    "maturity",
-    "forward",
-    "log_moneyness",
-    "implied_vol",
-    "bid_vol",
-    "ask_vol",
-]
+from vol_assets.store.database import column, query
+from vol_assets.store.surfaces import read_details
 
 
 def marked_tickers(db: DuckDBPyConnection) -> list[str]:
@@ -38,7 +25,7 @@ def marked_tickers(db: DuckDBPyConnection) -> list[str]:
         SELECT ticker FROM param_timeseries GROUP BY ticker
         ORDER BY bool_and(source = 'demo'), max(trade_date) DESC, count(*) DESC, ticker
     """
-    return [ticker for (ticker,) in db.execute(sql).fetchall()]
+    return column(db, sql)
 
 
 def read_marks(db: DuckDBPyConnection, ticker: str | None = None) -> pd.DataFrame:
@@ -57,47 +44,18 @@ def mark_name(mark: Any) -> str:
     return mark.ticker + " (synthetic)" * (mark.source == "demo")
 
 
-def read_surface_quotes(db: DuckDBPyConnection, surface_id: int) -> pd.DataFrame:
-    """One surface's quotes, with `SURFACE_COLUMNS`, by maturity and then strike."""
-    sql = f"""
-        SELECT {", ".join(SURFACE_COLUMNS)} FROM surface_quotes WHERE surface_id = ?
-        ORDER BY maturity, strike, root, is_call
-    """
-    return query(db, sql, int(surface_id))
-
-
 def read_implied_vols(db: DuckDBPyConnection, ticker: str, trade_date: date) -> pd.DataFrame:
-    """The quotes behind a day's mark, as `read_surface_quotes` gives them."""
-    return read_surface_quotes(db, _marked_surface(db, ticker, trade_date))
-
-
-def read_dropped(db: DuckDBPyConnection, ticker: str, trade_date: date) -> dict[str, int]:
-    """How many raw quotes cleaning dropped from a day's mark, by reason."""
-    sql = "SELECT dropped FROM surfaces WHERE surface_id = ?"
-    return json.loads(db.execute(sql, [_marked_surface(db, ticker, trade_date)]).fetchall()[0][0])
-
-
-def read_demo_summary(db: DuckDBPyConnection) -> pd.DataFrame:
-    """Each synthetic day's Heston fit, 30-day vol and book value."""
-    sql = f"""
-        SELECT trade_date, {", ".join(PARAM_NAMES)}, rmse_bp, regime, atm_vol AS vol_30d,
-               value AS book_value
-        FROM param_timeseries
-        LEFT JOIN (FROM vol_metrics WHERE tenor_days = 30) USING (ticker, trade_date)
-        LEFT JOIN (SELECT trade_date, value FROM book_totals) USING (trade_date)
-        WHERE source = 'demo' ORDER BY trade_date
-    """
-    return query(db, sql)
-
-
-def has_marks(db: DuckDBPyConnection) -> bool:
-    """Whether any day was ever fitted."""
-    return bool(db.execute("FROM calibrations LIMIT 1").fetchall())
-
-
-def _marked_surface(db: DuckDBPyConnection, ticker: str, trade_date: date) -> int:
+    """The quotes behind a day's mark, by maturity and then strike."""
     sql = "SELECT surface_id FROM param_timeseries WHERE ticker = ? AND trade_date = ?"
-    found = db.execute(sql, [ticker, as_date(trade_date)]).fetchone()
-    if found is None:
+    if not (surface_ids := column(db, sql, ticker, as_date(trade_date))):
         raise LookupError(f"{ticker} has no mark on {trade_date}")
-    return found[0]
+    return read_details(db, "surface_quotes", surface_ids)[0].to_pandas()
+
+
+def read_splits(db: DuckDBPyConnection, ticker: str) -> dict[date, float]:
+    """New shares for each old one, by the first day on the new basis."""
+    sql = """
+        SELECT trade_date, split_ratio FROM spot_prices WHERE ticker = ? AND split_ratio <> 1
+        ORDER BY trade_date
+    """
+    return dict(db.execute(sql, [ticker]).fetchall())

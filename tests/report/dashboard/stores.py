@@ -7,47 +7,42 @@ import re
 import numpy as np
 import pandas as pd
 
-from tests.daily.synthetic import LOG, rates_text
+from tests.daily.inbox import runner_in
+from tests.daily.synthetic import rates_text
 from vol_assets.book.reader import read_book
-from vol_assets.calibration.settings import FitSettings
 from vol_assets.ingest.load import load_archive
-from vol_assets.ingest.rates import store_rates
-from vol_assets.market.surface import CleaningConfig
-from vol_assets.pipeline.book import record_book, refresh_book, saved_at
-from vol_assets.pipeline.fair import refresh_fair_surfaces, refresh_metrics
-from vol_assets.pipeline.fits import fit_surfaces, load_networks
+from vol_assets.ingest.rates import RateUpdate, take_table
+from vol_assets.pipeline.book import record_book, saved_at, value_days
+from vol_assets.pipeline.choices import Choice
+from vol_assets.pipeline.fair import FAIR
+from vol_assets.pipeline.fits import fit_days, load_networks
 from vol_assets.pipeline.marks import refresh_marks
-from vol_assets.pipeline.surfaces import build_surfaces
+from vol_assets.pipeline.metrics import METRICS
+from vol_assets.pipeline.surfaces import clean_days
 from vol_assets.report.dashboard import Limits, write_dashboard
-from vol_assets.settings import Settings
 from vol_assets.sources.rates import parse_rates
-from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
 from vol_assets.surrogate.model import Surrogate
 
 
 def marked(folder, chains, rates=None, book=None):
     """A database in which the daily steps have marked these chains, and valued a book's text."""
-    database, archive = Database.in_folder(folder), Archive.in_folder(folder)
     if rates is None:
         rates = parse_rates(rates_text(max(chain.trade_date for chain in chains)), "rates")
-    store_rates(database, rates, LOG)
-    for chain in chains:
-        archive.add_chain(chain)
-    with database.write() as db:
-        load_archive(db, archive, LOG)
-        build_surfaces(db, lambda _: (CleaningConfig(), "{}"), LOG)
-        fit_surfaces(
-            db, load_networks(Settings.from_env().models_dir)[0], lambda _: FitSettings(), LOG
-        )
-        refresh_marks(db)
-        refresh_fair_surfaces(db, folder, LOG)
-        refresh_metrics(db, folder)
+    take_table(RateUpdate(lambda: runner_in(folder)), rates, "FRED")
+    with runner_in(folder) as runner:
+        for chain in chains:
+            runner.archive.add_chain(chain)
+        load_archive(runner)
+        clean_days(runner, Choice())
+        fit_days(runner, load_networks(folder)[0], Choice())
+        refresh_marks(runner)
+        runner.run(FAIR), runner.run(METRICS)
         if book:
             (path := folder / "book.csv").write_text(book)
-            record_book(db, folder, read_book(path), saved_at(path), LOG)
-            refresh_book(db, folder, LOG)
-    return database
+            record_book(runner, read_book(path), saved_at(path))
+            value_days(runner)
+    return Database.in_folder(folder)
 
 
 def multiply(database, tickers, days):

@@ -62,9 +62,9 @@ def test_a_day_arrives_whole(database):
     "change",
     [
         "UPDATE param_timeseries SET spot = spot + 0.01",
-        "UPDATE vol_metrics SET atm_vol = 0.5",
-        "DELETE FROM fair_surfaces",
-        "DELETE FROM heston_pp_calibrations",
+        "UPDATE fair_metrics SET atm_vol = 0.5",
+        "DELETE FROM fair_fits",
+        "DELETE FROM fits WHERE model = 'heston++'",
         "INSERT INTO unread_sources VALUES ('x.csv holds only calls')",
     ],
 )

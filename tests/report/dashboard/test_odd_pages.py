@@ -36,10 +36,10 @@ def database(tmp_path_factory):
             "kappa_se = NULL, v0_se = NULL, audit_gap_bp = NULL WHERE ticker = 'RUT'",
             [MARKUP],
         )
-        for table in "heston_pp_calibrations", "fair_surfaces", "vol_metrics":
+        for table in "fits", "fair_fits", "fair_metrics":
             db.execute(f"DELETE FROM {table} WHERE ticker = 'RUT'")
         db.execute("INSERT INTO unread_sources VALUES (?)", [MARKUP])
-        db.execute("UPDATE failures SET reason = reason || ?", [MARKUP])
+        db.execute("UPDATE work SET error = error || ?", [MARKUP])
         db.execute("UPDATE surface_quotes SET root = ? WHERE maturity > 1", [MARKUP])
         db.execute("UPDATE surface_quotes SET bid_vol = NULL WHERE log_moneyness < -0.1")
     return database

@@ -1,6 +1,7 @@
 """Every tab of an ordinary page, used as a reader would, with its numbers checked in Python."""
 
 import dataclasses
+import json
 import re
 from datetime import date
 
@@ -17,7 +18,7 @@ from vol_assets.pricing.heston import heston_implied_vol
 from vol_assets.pricing.params import PARAM_NAMES, HestonParams
 from vol_assets.store.database import query
 from vol_assets.store.fair import read_fair_surface
-from vol_assets.store.marks import mark_params, read_dropped, read_implied_vols, read_marks
+from vol_assets.store.marks import mark_params, read_implied_vols, read_marks
 from vol_assets.surrogate.domain import DOMAIN
 from vol_assets.surrogate.model import Surrogate
 
@@ -109,7 +110,8 @@ def test_market_shows_the_latest_mark_and_its_origin(visit, database, marks):
     assert "Nothing is left out" in visit.text("#left-out")
     rows = [row.split("\t") for row in visit.page.locator("#dropped tr").all_inner_texts()]
     with database.read() as db:
-        dropped = read_dropped(db, "XSP", DAYS[-1])
+        sql = "SELECT dropped FROM surfaces WHERE ticker = 'XSP' AND trade_date = ?"
+        dropped = json.loads(query(db, sql, DAYS[-1])["dropped"][0])
     assert {reason.replace(" ", "_"): number(count) for reason, count, _ in rows} == dropped
 
 

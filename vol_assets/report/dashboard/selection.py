@@ -9,10 +9,10 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from pydantic import BaseModel, ConfigDict, Field
 
-from vol_assets.store import backlog, dashboard
+from vol_assets.store import dashboard
+from vol_assets.store.database import column
 from vol_assets.store.fair import read_fair_surfaces
 from vol_assets.store.marks import marked_tickers
-from vol_assets.store.snapshots import unread_sources
 
 if TYPE_CHECKING:
     from vol_assets.fair.surface import FairSurface
@@ -74,8 +74,8 @@ def select(db: DuckDBPyConnection, limits: Limits) -> Selection:
         stored_marks={ticker: counts[ticker] for ticker in tickers},
         marks=marks,
         quoted=marks.take(turns[cost[turns].cumsum() <= limits.max_quotes]),
-        failures=backlog.failed_days(db)[::-1],
-        unread=unread_sources(db),
+        failures=dashboard.read_failures(db),
+        unread=column(db, "FROM unread_sources ORDER BY ALL"),
         book=dashboard.read_book_tables(db, limits.max_positions),
     )
 

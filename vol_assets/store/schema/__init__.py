@@ -1,27 +1,21 @@
-"""The tables of `vol.duckdb`. Version n is the files n*.sql here, run in order of name.
+"""The schema of `vol.duckdb` as it is today. To change it, raise `VERSION` and add a migration."""
 
-A released version is never edited: add the next one.
-"""
-
-from itertools import groupby
+import re
 from pathlib import Path
 
 from duckdb import CatalogException, DuckDBPyConnection
 
+from vol_assets.store import migrations
 
-def _version_of(path: Path) -> int:
-    return int(path.stem.partition("_")[0])
-
-
-_FILES = sorted(Path(__file__).parent.glob("*.sql"), key=lambda path: (_version_of(path), path))
-MIGRATIONS = [
-    "\n".join(path.read_text("utf-8") for path in paths)
-    for _, paths in groupby(_FILES, _version_of)
-]
+VERSION = 3
+TABLES, VIEWS, RANKING = (
+    Path(__file__).with_name(f"{name}.sql").read_text("utf-8")
+    for name in ("tables", "views", "ranking")
+)
 
 
 def version(db: DuckDBPyConnection) -> int:
-    """How many migrations the database has had."""
+    """The version of the database's schema, or 0 if it has none."""
     try:
         return db.execute("SELECT max(version) FROM schema_version").fetchall()[0][0]
     except CatalogException:
@@ -29,10 +23,26 @@ def version(db: DuckDBPyConnection) -> int:
 
 
 def migrate(db: DuckDBPyConnection) -> None:
-    """Apply the migrations that the database lacks, each in one transaction."""
-    for number in range(version(db), len(MIGRATIONS)):
-        db.begin()
-        db.execute("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER NOT NULL)")
-        db.execute(MIGRATIONS[number])
-        db.execute("INSERT INTO schema_version (version) VALUES (?)", [number + 1])
-        db.commit()
+    """Give an empty or older database today's schema, in one transaction."""
+    if (found := version(db)) == VERSION:
+        return
+    db.begin()
+    for (view,) in db.sql("SELECT view_name FROM duckdb_views() WHERE NOT internal").fetchall():
+        if view in migrations.VIEWS or f"CREATE VIEW {view} " in VIEWS:  # a user's own stay
+            db.execute(f"DROP VIEW {view}")
+    db.execute(TABLES)
+    for step in range(found or VERSION, VERSION):
+        db.execute(migrations.script_from(step))
+    db.execute(VIEWS)
+    db.execute(RANKING)
+    db.execute("INSERT INTO schema_version FROM range(?, ?)", [found + 1, VERSION + 1])
+    db.commit()
+
+
+def meanings(table: str) -> dict[str, str]:
+    """What columns mean, by their comments. A table's own outranks the first given elsewhere."""
+    own = TABLES.partition(f"EXISTS {table} (")[2].partition(");")[0]
+    found: dict[str, str] = {}
+    for columns, meaning in re.findall(r"^ +(.+)  -- (.+)", own + TABLES, re.MULTILINE):
+        found = dict.fromkeys(re.findall(r"\b[a-z]\w*", columns), meaning) | found
+    return found
