@@ -26,7 +26,7 @@ _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _LOG_TAIL_PROBABILITY = math.log(spline.TAIL_PROBABILITY)
 
 
-class Points(NamedTuple):
+class Readings(NamedTuple):
     """What the surface gives at each strike and maturity."""
 
     log_price: Floats  # of the out-of-the-money option, undiscounted, over the forward
@@ -34,14 +34,14 @@ class Points(NamedTuple):
     local_variance: Floats
 
 
-class _Moments(NamedTuple):
-    """Where each maturity lies among the expiries."""
+class _TimeBlend(NamedTuple):
+    """How the splines of the expiries are blended at each maturity."""
 
     row: Ints  # the spline of the next expiry, or of the last
     share: Floats  # that spline's share of the blend
-    share_rate: Floats  # a year
+    share_rate: Floats  # the change in `share` per year
     shift: Floats  # δ
-    shift_rate: Floats
+    shift_rate: Floats  # the change in δ per year
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +51,15 @@ class Distribution:
     maturities: Floats
     coefficients: Floats  # a row for each maturity
 
-    def at(self, k: Floats, maturity: Floats) -> Points:
-        return self._splines.at(k, self._moments(maturity))
+    def at(self, k: Floats, maturity: Floats) -> Readings:
+        return self._splines.at(k, self._time_blend(maturity))
 
     def total_vol(self, k: Floats, maturity: Floats) -> Floats:
         return np.asarray(invert(k, self.at(k, maturity).log_price)[0])
 
     def splines(self, maturity: Floats) -> Floats:
         """The coefficients at each maturity, which must not be past the last expiry."""
-        when = self._moments(maturity)
+        when = self._time_blend(maturity)
         return _blend(self._splines.rows, when.row, when.share[:, None])
 
     @cached_property
@@ -67,7 +67,7 @@ class Distribution:
         """The times, splines and at-the-money total vols of today, the expiries and long gaps."""
         rows = np.vstack([np.zeros(spline.SIZE), self.coefficients])
         zeros = np.zeros(len(self.maturities))
-        expiries = _Moments(np.arange(1, len(rows)), zeros + 1, zeros, zeros, zeros)
+        expiries = _TimeBlend(np.arange(1, len(rows)), zeros + 1, zeros, zeros, zeros)
         vols = invert(zeros, _Splines(rows).at(zeros, expiries).log_price)[0]
         vols = np.maximum.accumulate(np.append(0.0, vols))
         return fill_gaps(np.append(0.0, self.maturities), rows, vols)
@@ -76,7 +76,7 @@ class Distribution:
     def _splines(self) -> "_Splines":
         return _Splines(self._nodes[1])
 
-    def _moments(self, maturity: Floats) -> _Moments:
+    def _time_blend(self, maturity: Floats) -> _TimeBlend:
         times, _, vols = self._nodes
         row = np.minimum(np.searchsorted(times, maturity), len(times) - 1)
         span, before, after = times[row] - times[row - 1], vols[row - 1], vols[row]
@@ -84,7 +84,7 @@ class Distribution:
         vol = np.sqrt(before**2 + elapsed * (after**2 - before**2))
         late = maturity > times[-1]
         late_vol = vols[-1] * np.sqrt(np.maximum(maturity / times[-1], 1.0))
-        return _Moments(
+        return _TimeBlend(
             row=row,
             share=np.minimum(elapsed * (before + after) / (before + vol), 1.0),
             share_rate=np.where(late, 0.0, (before + after) / (2 * vol * span)),
@@ -102,7 +102,7 @@ class _Splines:
             spline.pieces(matrix, rows) for matrix in (spline.GAIN_PIECES, spline.S_PIECES)
         )
 
-    def at(self, k: Floats, when: _Moments) -> Points:
+    def at(self, k: Floats, when: _TimeBlend) -> Readings:
         target = k - 0.5 * when.shift**2
         gain = _blend(self.rows @ spline.GAIN_AT_KNOTS[[0, -1]].T, when.row, when.share[:, None])
         edges = np.log1p(gain) + when.shift[:, None] * spline.EDGE * spline.SIDES
@@ -111,11 +111,11 @@ class _Splines:
         for part in range(3):
             at = np.flatnonzero(region == part)
             if len(at):
-                some = _Moments(*(values[at] for values in when))  # type: ignore[arg-type]
+                some = _TimeBlend(*(values[at] for values in when))  # type: ignore[arg-type]
                 out[:, at] = self._body(k[at], some) if part == 2 else self._tail(k[at], some, part)
-        return Points(*out)
+        return Readings(*out)
 
-    def _body(self, k: Floats, when: _Moments) -> Points:
+    def _body(self, k: Floats, when: _TimeBlend) -> Readings:
         shift = when.shift
         y, g, rise, s, step = spline.read_off(
             *self._polynomials, when.row, when.share, shift, k - 0.5 * shift**2
@@ -125,9 +125,9 @@ class _Splines:
         price = side * (ndtr(-side * y) - beyond - np.expm1(k) * beyond) + _normal_density(y) * s
         slope = rise / g + shift  # of the log price in z
         variance = 2 * slope * (when.share_rate * step / g + when.shift_rate)
-        return Points(np.log(price), _normal_density(z) / slope, variance)
+        return Readings(np.log(price), _normal_density(z) / slope, variance)
 
-    def _tail(self, k: Floats, when: _Moments, tail: int) -> Points:
+    def _tail(self, k: Floats, when: _TimeBlend, tail: int) -> Readings:
         """w is the normal score counted inward, so that Φ(w) is the tail's probability."""
         side, row, shift = spline.SIDES[tail], when.row, when.shift
         means, excesses = self.rows @ spline.TAIL_GAIN[tail], self.rows @ spline.TAIL_EXCESS[tail]
@@ -158,7 +158,7 @@ class _Splines:
         power_step = (excesses[row] - excesses[row - 1]) / mean - power * mean_step
         growth = (side * mean_step - power_step * depth) * _mills(w) / gamma
         variance = 2 * slope * (when.share_rate * growth + when.shift_rate)
-        return Points(log_price, _normal_density(inner) / slope, variance)
+        return Readings(log_price, _normal_density(inner) / slope, variance)
 
 
 def _blend(values: Floats, row: Ints, share: Floats) -> Floats:

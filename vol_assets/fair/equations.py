@@ -26,8 +26,8 @@ from vol_assets.fair.spline import (
 
 WIDTH = DEGREE + 1
 _REACH = 2  # a roughness matrix couples points this far apart
-_LONGEST_MOVE = 0.4  # of a quote's z in one step
-_SHORTEST_MOVE = 0.002  # a shorter one changes a vol by about a millionth of itself
+_LONGEST_MOVE = 0.4  # the furthest that a quote's z moves in one step
+_SHORTEST_MOVE = 0.002  # a shorter move of z changes a vol by about a millionth of itself
 
 # The B-splines that are not zero on each piece: piece, power, B-spline.
 _LOCAL_BASIS = np.array([S_PIECES[i, :WIDTH, i : i + WIDTH] for i in range(PIECES)], order="C")
@@ -55,7 +55,7 @@ class NormalEquations:
         _add_steps(self._band, self._right, 1 / steps, hold - offset @ roughness, roughness, hold)
 
     def solve(self) -> Floats:
-        """The coefficients, a row for each expiry. This uses the equations up."""
+        """The coefficients, a row for each expiry. Solving overwrites the equations."""
         self._band[:, 0] *= 1 + 1e-13  # so that rounding cannot make the matrix indefinite
         found = solveh_banded(
             self._band.T, self._right, lower=True, overwrite_ab=True, check_finite=False

@@ -11,9 +11,9 @@ from vol_assets.market.surface import Surface
 from vol_assets.pricing.black import black_price
 
 _BASIS_POINT = 1e-4
-_LEAST_HALF_SPREAD = 0.5 * _BASIS_POINT  # of vol: what a locked quote counts as
-_LEAST_SHARE_OF_USUAL = 0.1  # no quote is trusted as if its spread were less, against its expiry's
-_FURTHEST = spline.EDGE - 0.3  # a price further out is far less than any tick
+_LEAST_HALF_SPREAD = 0.5 * _BASIS_POINT  # in vol: a locked quote is widened to this
+_LEAST_SHARE_OF_USUAL = 0.1  # a spread is widened to this share of its expiry's usual spread
+_FURTHEST = spline.EDGE - 0.3  # in Black's d₂: a price further out is far less than any tick
 _LARGEST_TOTAL_VOL = 3.7  # past this, nearly all of the forward would lie in the right tail
 
 
@@ -52,7 +52,7 @@ def fit_distribution(quotes: pd.DataFrame) -> Distribution:
     least = 0.5 * _LEAST_SHARE_OF_USUAL * usual[expiry]
     vols = np.maximum(np.minimum(bid, mid - least), 0.0), np.maximum(ask, mid + least)
     low, high = black_price(1.0, np.exp(k), t, vols, k >= 0)
-    priced = smoothing.Quotes(expiry, k, (low + high) / 2, (high - low) / 2, mid * np.sqrt(t))
+    priced = smoothing.PriceTargets(expiry, k, (low + high) / 2, (high - low) / 2, mid * np.sqrt(t))
     return Distribution(maturities, arbitrage.enforce(smoothing.smooth(priced, maturities)))
 
 

@@ -1,8 +1,9 @@
 """Splines for the time between two expiries that are far apart.
 
 A blend of two splines is exact for Bachelier's model, so across a long gap it leans towards that
-model's skew. Black's Lorenz curve is Φ(z − σ). Any spline has such a σ at each z, and blending
-those is exact for Black's model. The result is used as far as it is free of arbitrage.
+model's skew. Black's Lorenz curve is Φ(z − σ). Any spline implies such a σ at each z, and a
+blend of those σ is exact for Black's model. A long gap is filled with splines from that second
+blend, moved towards the first as far as is needed to stay free of arbitrage.
 """
 
 import math
@@ -14,7 +15,7 @@ from scipy.special import ndtr, ndtri
 from vol_assets.arrays import Floats
 from vol_assets.fair import spline
 
-_LARGEST_LEAN = 0.001  # of the vol, at one standard deviation from the forward
+_LARGEST_LEAN = 0.001  # the skew allowed from blending, as a share of the vol one deviation out
 _MOST_PARTS = 6
 _Z = np.unique(np.linspace(spline.KNOTS[:-1], spline.KNOTS[1:], 3))
 _S = spline.BASIS(_Z)
@@ -22,7 +23,7 @@ _FIT = np.linalg.pinv(_S)
 _DENSITY = np.exp(-0.5 * _Z**2) / math.sqrt(2 * math.pi)
 _SIDE = np.where(_Z < 0, -1.0, 1.0)
 _BEYOND = ndtr(-np.abs(_Z))
-_LOW_PRICE = 0.05  # below this share of the forward there may be no room for a change
+_LOW_PRICE = 0.05  # below this share of the forward, a change could make the price negative
 _G = spline.gain_matrix(_Z)
 
 
@@ -41,6 +42,7 @@ def fill_gaps(times: Floats, splines: Floats, vols: Floats) -> tuple[Floats, Flo
 
 
 def _between(ends: Floats, shares: Floats) -> Floats:
+    """The splines at `shares` of the way between two others."""
     weights = np.column_stack([1 - shares, shares])
     blends = weights @ ends
     sigmas = _Z + _SIDE * ndtri(_BEYOND + _SIDE * _DENSITY * (ends @ _S.T))
@@ -49,12 +51,12 @@ def _between(ends: Floats, shares: Floats) -> Floats:
     tapered = wanted * g**2 / (g**2 + _LOW_PRICE**2)
     for change in wanted, tapered, 0.75 * wanted, 0.5 * wanted, 0.5 * tapered:
         found = blends + change @ _FIT.T
-        if _are_in_order(ends[0], *found, ends[1]):
+        if _free_of_arbitrage(ends[0], *found, ends[1]):
             return np.asarray(found)
     return np.asarray(blends)
 
 
-def _are_in_order(*splines: Floats) -> bool:
+def _free_of_arbitrage(*splines: Floats) -> bool:
     for earlier, later in pairwise(splines):
         rows, bounds = spline.conditions(later)
         if not (rows @ earlier > bounds if earlier.any() else later > 0).all():  # today's is 0

@@ -5,8 +5,8 @@ The notation is that of `spline`. Two functions of z are penalised for roughness
 - ln(g′/g), the slope of the log price, which sets the density;
 - the log of each coefficient's step from the expiry before, over g, which sets the local vol.
 
-Black's model makes both constant. Their logs also keep them positive, which is what no arbitrage
-asks, so the smooth fit ends on or very near a surface that is free of it.
+Black's model makes both constant. Penalising the logs also keeps both positive, which is the
+condition for no arbitrage. So the smooth fit ends on or very near an arbitrage-free surface.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from vol_assets.fair import spline
 from vol_assets.fair.equations import WIDTH, NormalEquations
 from vol_assets.fair.spline import CENTRES, KNOTS, PIECES, SIZE
 
-# Weights, against quotes' errors in half-spreads.
+# The penalties' weights. An error of one half-spread in a quote has a weight of 1.
 _DENSITY_WEIGHT = 0.05
 _LOCAL_VOL_WEIGHT = 0.02
 _TAIL_WEIGHT = 3000.0
@@ -31,10 +31,10 @@ _LOW_PRICE = 0.03  # below this share of the forward, g tends to fall as 1/|z| a
 _LEAST_PRICE = 1e-3  # of the forward: nearer to zero, the splines lose their precision
 _STEEPEST_TAILS = 1.2, 3.0  # of g′/g at the left edge and the right, where 4.7 has no mean
 _TILT = 0.2  # the tails' slopes grow by at least this share from the first expiry to the last
-_LEAST_STEP = 0.003  # of the step that a flat term structure would have
+_LEAST_STEP = 0.003  # as a share of the step that a flat term structure would have
 _FASTEST_FALL, _FASTEST_RISE = 3.0, 10.0  # factors in one Gauss-Newton step
 
-# g and g′ are followed at the knots, and in the middle of the end pieces, which those leave loose.
+# g and g′ are penalised at the knots, and in the middle of each end piece, which needs more hold.
 POINTS = np.sort(np.append(KNOTS, (KNOTS[[0, -2]] + KNOTS[[1, -1]]) / 2))
 GAIN, RISE = spline.gain_matrix(POINTS), spline.gain_matrix(POINTS, 1)
 _PIECE = np.minimum(np.searchsorted(KNOTS, POINTS, side="right") - 1, PIECES - 1)
@@ -68,9 +68,9 @@ _DENSITY_ROUGHNESS, _STEP_ROUGHNESS = _roughness(POINTS), _roughness(CENTRES)
 class Positive:
     """Values that must be positive, as the point where their logs are linearised.
 
-    They follow the splines' own values, but change by a bounded factor in each step, so they stay
-    positive while the splines' do not. `hold` is the weight that ties the splines to them. It
-    grows wherever a spline's value falls further, which stops the fall.
+    `values` follows the splines' own values, but changes by a bounded factor in each step, so it
+    stays positive even if a spline's value does not. `hold` is the weight that ties the splines to
+    `values`. It grows wherever a spline's value falls faster than the bound, which stops the fall.
     """
 
     values: Floats
@@ -158,5 +158,5 @@ class Shape:
 
 
 def _damped(g: Floats) -> Floats:
-    """What the penalties take for g. Under it the left wing never comes too near zero to fit."""
+    """g as the penalties see it: smaller near zero, which keeps the fitted left wing above zero."""
     return g * g / (g + _LOW_PRICE)

@@ -15,19 +15,20 @@ from vol_assets.fair.penalties import Shape
 
 _FEWEST_STEPS, _MOST_STEPS = 6, 12
 _FIRST_PULL = 3  # the step from which quotes near or past their bid or ask are weighed up
-# The first steps, whose errors say little, are smoother and slower to call a quote an outlier.
+# The errors of the first steps say little, so those steps smooth more and tolerate more. Both
+# factors shrink by `_EASING` in each step.
 _FIRST_SMOOTHING, _FIRST_TOLERANCE, _EASING = 60.0, 30.0, 3.0
 
 # Errors are in half-spreads.
-_NEAR_EDGE = 0.82
-_CLEAN = 0.07  # an expiry with errors of about this size counts for up to _MOST_TRUST more
+_NEAR_EDGE = 0.82  # a quote with a larger error is weighed up, to keep the fit inside its spread
+_CLEAN_ERROR = 0.07  # an expiry with errors this small gains up to _MOST_TRUST in weight
 _MOST_TRUST = 10.0
-_MOST_PULL = 50.0
-_OUTLIER = 3.0
-_SETTLED = 0.03  # the prices' last move, as a root mean square
+_MOST_PULL = 50.0  # the largest factor by which a quote is weighed up
+_OUTLIER = 3.0  # the scale of Cauchy's loss: a quote with this error counts half
+_SETTLED = 0.03  # the fit stops when the prices move less than this, as a root mean square
 
 
-class Quotes(NamedTuple):
+class PriceTargets(NamedTuple):
     """Out-of-the-money quotes, sorted by expiry. Prices are undiscounted, over the forward."""
 
     expiry: Ints  # counted from 0
@@ -40,8 +41,8 @@ class Quotes(NamedTuple):
 class SmoothFit(NamedTuple):
     coefficients: Floats  # a row for each expiry
     shape: Shape
-    prices: LinearPrices  # as in the last step, with the weights that they had
-    weight: Floats
+    prices: LinearPrices  # as linearised in the last step
+    weight: Floats  # of each quote in the last step
     bounds: Ints  # where each expiry's quotes start, and where the last one's end
 
     def quote_rows(self, expiry: int) -> Floats:
@@ -59,7 +60,8 @@ def normal_score(k: Floats, total_vol: Floats) -> Floats:
     return k / total_vol + 0.5 * total_vol
 
 
-def smooth(quotes: Quotes, maturities: Floats) -> SmoothFit:
+def smooth(quotes: PriceTargets, maturities: Floats) -> SmoothFit:
+    """Gauss-Newton steps, with the quotes weighed anew after each."""
     expiry, precision = quotes.expiry, quotes.half_spread**-2
     bounds = np.searchsorted(expiry, np.arange(len(maturities) + 1))
 
@@ -90,7 +92,7 @@ def smooth(quotes: Quotes, maturities: Floats) -> SmoothFit:
         # An expiry counts for less if most of it is missed, and for more if its mids lie on a
         # smile much more closely than their spreads suggest.
         trust = np.exp(-by_expiry(np.log1p(relative)))
-        trust *= 1 + _MOST_TRUST / (1 + by_expiry(squared) / _CLEAN**2)
+        trust *= 1 + _MOST_TRUST / (1 + by_expiry(squared) / _CLEAN_ERROR**2)
         weight = precision * _robust(pull, relative) * trust[expiry]
     return SmoothFit(coefficients, shape, prices, weight, bounds)
 

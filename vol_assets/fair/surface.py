@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from vol_assets.arrays import Floats
-from vol_assets.fair.distribution import Distribution, Points
+from vol_assets.fair.distribution import Distribution, Readings
+from vol_assets.fair.value import value_symbols
 from vol_assets.market.carry import DatedCarry
 from vol_assets.pricing.black import intrinsic_value
 from vol_assets.pricing.inputs import flat, log_moneyness_array, positive
@@ -72,13 +73,11 @@ class FairSurface:
 
     def value(self, symbols: str | Iterable[str]) -> pd.DataFrame:
         """Price, implied vol and Greeks of listed contracts: a row for each symbol, in order."""
-        from vol_assets.fair.value import value_symbols
-
         return value_symbols(self, symbols)
 
-    def _at(self, k: Floats, maturity: ArrayLike) -> Points:
+    def _at(self, k: Floats, maturity: ArrayLike) -> Readings:
         k, t, shape = _flatten(k, maturity)
-        return Points(*(values.reshape(shape)[()] for values in self.distribution.at(k, t)))
+        return Readings(*(values.reshape(shape)[()] for values in self.distribution.at(k, t)))
 
 
 def _flatten(k: Floats, maturity: ArrayLike) -> tuple[Floats, Floats, tuple[int, ...]]:

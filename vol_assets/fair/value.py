@@ -3,19 +3,20 @@
 import warnings
 from collections.abc import Iterable
 from datetime import date
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from vol_assets.arrays import Bools, Floats
 from vol_assets.market.calendar import LAST_DAY
+from vol_assets.market.carry import DatedCarry
 from vol_assets.market.symbols import parse_symbol, underlying
 from vol_assets.market.terms import is_adjusted
 from vol_assets.pricing.vanilla import Greeks, Vanillas
 
-if TYPE_CHECKING:
-    from vol_assets.fair.surface import FairSurface
+if TYPE_CHECKING:  # slow to import, and a run without a book never needs it
+    from vol_assets.fair.distribution import Distribution
 
 # A symbol that doesn't pad its strike to eight digits may still give it in thousandths. Of the
 # two readings, the one nearer the spot is taken.
@@ -25,6 +26,17 @@ _FARTHEST = 10.0  # in ln(strike / forward). Beyond it no option has time value
 _UNREADABLE = "is not a contract symbol, such as SPY261016C00723000"
 _SATURDAY = 5
 _LAST_SATURDAY_EXPIRY = date(2015, 12, 19)
+
+
+class Valuer(Protocol):
+    """The parts of a fair surface that value a contract."""
+
+    @property
+    def american(self) -> bool: ...
+    @property
+    def carry(self) -> DatedCarry: ...
+    @property
+    def distribution(self) -> "Distribution": ...
 
 
 class Terms(NamedTuple):
@@ -41,7 +53,7 @@ class Terms(NamedTuple):
         return pd.isna(self.problem)
 
 
-def value_symbols(fair: "FairSurface", symbols: str | Iterable[str]) -> pd.DataFrame:
+def value_symbols(fair: Valuer, symbols: str | Iterable[str]) -> pd.DataFrame:
     """A row for each symbol, in order. One that can't be valued has NaN and a `problem`."""
     listed = [symbols] if isinstance(symbols, str) else list(symbols)
     terms = read_terms(fair, listed)
@@ -52,20 +64,20 @@ def value_symbols(fair: "FairSurface", symbols: str | Iterable[str]) -> pd.DataF
 
 
 def warn_of_problems(rows: pd.DataFrame) -> None:
-    """Sums skip NaN in silence, so a row that lacks its figures must not be silent."""
+    """Warn of the rows that were not valued, because a sum would skip their NaN in silence."""
     if len(bad := rows[rows["problem"].notna()]):
         named = [f"{row.symbol!r} {row.problem}" for row in bad.head(3).itertuples()]
         more = f"; and {len(bad) - 3} more, in the column `problem`" if len(bad) > 3 else ""
         warnings.warn(f"Not valued: {'; '.join(named)}{more}", stacklevel=4)
 
 
-def read_terms(fair: "FairSurface", symbols: Iterable[str], split: float = 1.0) -> Terms:
+def read_terms(fair: Valuer, symbols: Iterable[str], split: float = 1.0) -> Terms:
     """The symbols' terms on the surface's day.
 
     `split` is the number of shares that one has become since the symbols were listed.
     """
     series: dict[tuple[str, date], tuple[float, str | None]] = {}
-    in_thousandths = _THOUSANDTHS_ABOVE * fair.spot * split
+    in_thousandths = _THOUSANDTHS_ABOVE * fair.carry.spot * split
 
     def read(symbol: str) -> tuple[date | None, float, bool, float, str | None]:
         contract = parse_symbol(symbol) if isinstance(symbol, str) else None
@@ -86,41 +98,41 @@ def read_terms(fair: "FairSurface", symbols: Iterable[str], split: float = 1.0) 
     return Terms(*(each.astype(kind) for each, kind in zip(rows.T, kinds, strict=True)))
 
 
-def _maturity(fair: "FairSurface", root: str, expiry: date) -> tuple[float, str | None]:
+def _maturity(fair: Valuer, root: str, expiry: date) -> tuple[float, str | None]:
     ticker = underlying(root)
-    if ticker != fair.ticker:
-        return np.nan, f"is a contract on {ticker}, and this surface is of {fair.ticker}"
+    if ticker != fair.carry.ticker:
+        return np.nan, f"is a contract on {ticker}, and this surface is of {fair.carry.ticker}"
     if is_adjusted(root, ticker) or root[0].isdigit():
         return np.nan, f"is an adjusted or FLEX contract ({root}), whose terms its symbol lacks"
     on_weekend = expiry.weekday() > _SATURDAY - (expiry > _LAST_SATURDAY_EXPIRY)
     if on_weekend or expiry > LAST_DAY:
         return np.nan, f"names {expiry:%A %Y-%m-%d}, on which no contract expires"
-    maturity = fair.carry.maturity(root, expiry) if expiry >= fair.trade_date else -np.inf
+    maturity = fair.carry.maturity(root, expiry) if expiry >= fair.carry.trade_date else -np.inf
     return maturity, f"expired on {expiry}" if maturity < 0 else None
 
 
-def value_terms(fair: "FairSurface", terms: Terms) -> dict[str, Floats]:
+def value_terms(fair: Valuer, terms: Terms) -> dict[str, Floats]:
     """Price, implied vol and Greeks. A contract that expires at this close is worth its payoff."""
     live, options = live_options(fair, terms)
-    vol = fair_vol(fair, options, fair.spot)
+    vol = fair_vol(fair, options, fair.carry.spot)
     columns = {name: np.full(len(terms.strike), np.nan) for name in ("price", "implied_vol")}
     columns["implied_vol"][live] = vol
     expiring = terms.sound & (terms.maturity == 0)
     for name, values in zip(Greeks._fields, options.greeks(vol), strict=True):
         columns[name] = np.where(expiring, 0.0, np.nan)
         columns[name][live] = values
-    columns["price"][expiring] = payoff(terms, fair.spot)[expiring]
+    columns["price"][expiring] = payoff(terms, fair.carry.spot)[expiring]
     return columns
 
 
-def live_options(fair: "FairSurface", terms: Terms) -> tuple[np.ndarray, Vanillas]:
+def live_options(fair: Valuer, terms: Terms) -> tuple[np.ndarray, Vanillas]:
     """The rows that have time left to run, and their options."""
     live = np.flatnonzero(terms.sound & (terms.maturity > 0))
     held = terms.strike[live], terms.maturity[live], terms.is_call[live]
     return live, Vanillas(*held, fair.american, fair.carry)
 
 
-def fair_vol(fair: "FairSurface", options: Vanillas, spot: Floats | float) -> Floats:
+def fair_vol(fair: Valuer, options: Vanillas, spot: Floats | float) -> Floats:
     """The surface's vol at each option's moneyness, with the spot at `spot`."""
     k = np.log(options.strike / options.forward(spot)).clip(-_FARTHEST, _FARTHEST)
     return fair.distribution.total_vol(k, options.maturity) / np.sqrt(options.maturity)

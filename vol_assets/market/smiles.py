@@ -15,7 +15,7 @@ _IDLE_DAYS = 7
 _LEAST_EUROPEAN_SHARE = 0.5  # a price that is mostly early-exercise premium says little of vol
 
 
-class Smiles:
+class SmileCleaner:
     """The steps of cleaning. Each drops its faults from `live`."""
 
     def __init__(self, live: LiveQuotes, implied: ImpliedCarry) -> None:

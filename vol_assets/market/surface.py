@@ -15,7 +15,7 @@ from vol_assets.market.cleaning import CleaningConfig, check_usable, describe
 from vol_assets.market.implied_carry import ImpliedCarry, imply_carry
 from vol_assets.market.quotes import LiveQuotes, live_quotes, run_bounds
 from vol_assets.market.rates import THREE_MONTHS, Curve, Rates
-from vol_assets.market.smiles import Smiles
+from vol_assets.market.smiles import SmileCleaner
 from vol_assets.pricing.black import black_delta
 
 __all__ = ["CleaningConfig", "Surface", "build_surface", "check_usable"]
@@ -107,7 +107,7 @@ def build_surface(
     _require_quotes(chain, live, config)
     implied = imply_carry(chain, live, given, american)
 
-    smiles = Smiles(live, implied)
+    smiles = SmileCleaner(live, implied)
     quoted_vol = smiles.keep_sound_prices()
     _require_quotes(chain, live, config)
     if american:
