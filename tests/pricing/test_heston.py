@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
+from tests.pricing.gil_pelaez import gil_pelaez_call
 from tests.strategies import (
     domain_maturities,
     domain_params,
@@ -23,7 +24,6 @@ from vol_assets import (
     heston_price_gradient,
 )
 from vol_assets.pricing.carr_madan import carr_madan_call, carr_madan_implied_vol
-from vol_assets.pricing.gil_pelaez import gil_pelaez_call
 from vol_assets.pricing.heston import characteristic_function
 from vol_assets.pricing.params import PARAM_NAMES
 
