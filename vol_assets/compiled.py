@@ -31,7 +31,7 @@ def _source_digest(module_name: str) -> str:
     return digest.hexdigest()[:16]
 
 
-class _Locator(caching.UserProvidedCacheLocator):
+class _Locator(caching._SourceFileBackedLocatorMixin, caching._CacheLocator):
     """Names a kernel's folder by its source and that of its callees.
 
     numba checks only the defining file for changes, so an upgrade of a callee would keep the old
@@ -39,9 +39,12 @@ class _Locator(caching.UserProvidedCacheLocator):
     """
 
     def __init__(self, function: Callable[..., Any], source_path: str) -> None:
-        super().__init__(function, source_path)
+        self._py_file, self._lineno = source_path, function.__code__.co_firstlineno
         root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("vol_assets")
-        self._cache_path = str(Path(root) / _source_digest(function.__module__))
+        self._folder = Path(root) / _source_digest(function.__module__)
+
+    def get_cache_path(self) -> str:
+        return str(self._folder)
 
     @classmethod
     def from_function(cls, function: Callable[..., Any], source_path: str) -> Self:
