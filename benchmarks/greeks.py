@@ -10,7 +10,8 @@ import pandas as pd
 
 from vol_assets import HestonParams, black_delta, heston_greeks, heston_implied_vol, simulate_paths
 from vol_assets.arrays import Floats
-from vol_assets.surrogate.domain import DOMAINS, MATURITY, PHI
+from vol_assets.pricing.params import MATURITY, PHI
+from vol_assets.surrogate.domain import DOMAINS
 from vol_assets.training.sampling import even_draws
 
 DRAWS, PATHS = 2000, 100_000

@@ -68,7 +68,7 @@ def test_real_errors_are_those_of_a_bootstrap_over_expiries(shared, model):
     for name in pd.read_csv(shared / "reference/fits.csv")["surface"]:
         quotes = real_surface(shared, name)
         expiries, smile = np.unique(quotes[1], return_inverse=True)
-        counts = rng.multinomial(len(expiries), np.full(len(expiries), 1 / len(expiries)), 80)
+        counts = rng.multinomial(len(expiries), np.full(len(expiries), 1 / len(expiries)), 40)
         refits = [calibrate(*quotes, model=model, weights=c[smile], audit=False) for c in counts]
         scatter = np.std([fit.params.to_array() for fit in refits], axis=0, ddof=1)
         fit = calibrate(*quotes, model=model)

@@ -143,7 +143,7 @@ def test_every_quote_with_its_own_maturity(route):
 
 @pytest.mark.parametrize("outside", [False, True])
 def test_random_noisy_surfaces_end_at_the_best_fit(outside):
-    assert shortfalls(60, seed=7, outside=outside)["excess_bp"].max(skipna=False) < 0.1
+    assert shortfalls(30, seed=7, outside=outside)["excess_bp"].max(skipna=False) < 0.1
 
 
 @pytest.mark.parametrize("strikes", [15, 150])

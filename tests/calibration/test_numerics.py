@@ -26,16 +26,16 @@ rngs = st.integers(0, 2**32).map(np.random.default_rng)
 @given(rngs)
 def test_dense_smiles_are_the_integrals_on_every_strike(rng):
     draws = DOMAIN.from_unit(rng.random((3, 6)))
-    params, maturities = draws.copy(), draws[:, 5].copy()
-    params[:, 3] = np.where(rng.random(3) < 0.2, -1, params[:, 3])
-    params[:, 5] = rng.choice([0, 1e-3, 1], 3) * params[:, 4] * maturities
+    variance = draws[:, 4] * draws[:, 5]
+    draws = np.column_stack([draws, rng.choice([0, 1e-3, 1], 3) * variance])
+    draws[:, 3] = np.where(rng.random(3) < 0.2, -1, draws[:, 3])
     sizes = rng.choice([3, 31, 32, 39, 40, 41, 150], 3)
-    reach = rng.uniform(0.5, 8) * np.sqrt(params[:, 4] * maturities)
+    reach = rng.uniform(0.5, 8) * np.sqrt(variance)
     k = np.concatenate(
         [np.sort(rng.uniform(-r, r / 2, n)) for r, n in zip(reach, sizes, strict=True)]
     )
-    size = rng.choice([5, 6])
-    smiles = params[:, :size].copy(), maturities, np.append(0, np.cumsum(sizes)), k, size + 1
+    size = rng.choice([6, 7])
+    smiles = draws[:, :size].copy(), np.append(0, np.cumsum(sizes)), k, size
     ours, integrals = exact_vols(*smiles), smile_vols(*smiles)
     np.testing.assert_allclose(ours[0], integrals[0], rtol=0, atol=3 * TOLERANCE)
     np.testing.assert_allclose(ours[1:], integrals[1:], rtol=1e-4, atol=1e-4)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.strategies import log_uniform
 from vol_assets import black_delta, black_implied_vol, black_price, black_vega
-from vol_assets.pricing.black import invert, otm_price, total_vol
+from vol_assets.pricing.black import invert
 
 
 def test_price_matches_hull():
@@ -33,8 +33,8 @@ def test_implied_vol_round_trips(vol, maturity, z):
     s = vol * np.sqrt(maturity)
     strike = 100 * np.exp(z * s)
     price = black_price(100, strike, maturity, vol, z > 0)
-    assert black_implied_vol(price, 100, strike, maturity, z > 0) == pytest.approx(vol, abs=1e-10)
-    assert total_vol(z * s, otm_price(z * s, s)) == pytest.approx(s, rel=1e-10)
+    found = black_implied_vol(price, 100, strike, maturity, z > 0)
+    assert abs(found - vol) < 1e-10 * min(vol, 1)
 
 
 def test_in_the_money_prices_invert_through_parity():

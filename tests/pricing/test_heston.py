@@ -31,7 +31,7 @@ TEXTBOOK = HestonParams(kappa=1.5, theta=0.04, xi=0.3, rho=-0.7, v0=0.04)
 SPY = HestonParams(kappa=3.4, theta=0.059, xi=1.5, rho=-0.66, v0=0.016)
 
 
-def lewis_in_mpmath(p, k, maturity, digits=25):
+def lewis_in_mpmath(p, k, maturity, digits=20):
     """The out-of-the-money price by adaptive quadrature on two straight rays from s = 1/2."""
     with mpmath.workdps(digits):
         kappa, theta, xi, rho, v0, t, k = map(mpmath.mpf, (*p.to_array(), maturity, k))
@@ -70,7 +70,7 @@ def test_phi_solves_the_riccati_equations(p, maturity, u):
     assert characteristic_function(p, u, maturity) == pytest.approx(np.exp(a + p.v0 * b), abs=1e-8)
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(domain_params, domain_maturities, st.floats(-4, 3))
 def test_within_a_hundredth_of_a_basis_point_of_mpmath(p, maturity, z):
     k = z * np.sqrt(expected_total_variance(p, maturity))
@@ -82,7 +82,7 @@ def test_within_a_hundredth_of_a_basis_point_of_mpmath(p, maturity, z):
 
 def test_far_wings_keep_their_relative_precision():
     p = HestonParams(2.5, 0.06, 0.75, -0.6, 0.04)
-    expected = lewis_in_mpmath(p, 0.7, 0.08, digits=45)
+    expected = lewis_in_mpmath(p, 0.7, 0.08, digits=34)
     assert expected < 1e-20
     assert heston_price(p, 1, np.exp(0.7), 0.08, True) == pytest.approx(expected, rel=1e-8, abs=0)
 

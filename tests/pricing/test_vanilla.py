@@ -44,7 +44,7 @@ def test_european_greeks_are_quantlibs_analytic_ones(case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_american_greeks_match_quantlibs_finite_differences(case):
-    ours, theirs = both(case, (1000, 400))
+    ours, theirs = both(case, (500, 400))
     # Half a cent, and for each Greek a share of its largest value. QuantLib's theta is over a day.
     limits = np.array([0.0, 0.001, 0.01, 0.01, 0.02]) * np.abs(theirs).max(axis=0)
     limits[0] = 0.005

@@ -159,7 +159,7 @@ def test_paths_at_low_variance_share_their_integrals(monkeypatch):
     spot, variance = (values[-1] for values in simulate_paths(SPY, 20_000, 10, steps_per_day=2))
     strikes, price_smiles = [], contour.price_smiles
     monkeypatch.setattr(
-        contour, "price_smiles", lambda *args: strikes.append(len(args[3])) or price_smiles(*args)
+        contour, "price_smiles", lambda *args: strikes.append(len(args[2])) or price_smiles(*args)
     )
     greeks = heston_greeks(SPY, spot, 100, 0.25, True, variance=variance)
     assert 0 < sum(strikes) < 0.4 * np.count_nonzero(~greeks.from_network)

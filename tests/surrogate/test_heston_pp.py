@@ -18,7 +18,7 @@ from vol_assets import (
     heston_price,
     simulate_paths,
 )
-from vol_assets.pricing.params import N_PARAMS, PARAM_NAMES
+from vol_assets.pricing.params import PARAM_NAMES
 from vol_assets.surrogate.domain import DISPLACED_DOMAIN, DOMAIN
 from vol_assets.surrogate.model import SHIPPED_MODELS
 
@@ -34,10 +34,10 @@ def network():
 
 
 @given(UNIT)
-def test_the_unit_cube_maps_onto_the_domain_and_back(unit):
-    draws = DISPLACED_DOMAIN.from_unit(unit)
-    assert DISPLACED_DOMAIN.contains(np.delete(draws, N_PARAMS, axis=1), draws[:, N_PARAMS]).all()
-    np.testing.assert_allclose(DISPLACED_DOMAIN.to_unit(draws), unit, atol=1e-9)
+def test_the_unit_cube_maps_into_the_domain_and_its_faces_onto_the_domains(unit):
+    assert DISPLACED_DOMAIN.contains(DISPLACED_DOMAIN.from_unit(unit)).all()
+    unit[:, -1] = 1
+    assert not DISPLACED_DOMAIN.contains(DISPLACED_DOMAIN.from_unit(unit) * [*[1] * 6, 1.001])
 
 
 @given(UNIT, st.floats(-2, 1))

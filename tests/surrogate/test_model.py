@@ -17,7 +17,7 @@ from vol_assets.surrogate.model import SHIPPED_MODELS
 from vol_assets.surrogate.weights import model_folder
 from vol_assets.training.config import SampleSpec, TrainingSpec, spec_for
 from vol_assets.training.export import GATE
-from vol_assets.training.measure import measure_network
+from vol_assets.training.measure import Report, measure_arbitrage, measure_errors
 from vol_assets.training.sampling import even_draws
 
 SPY = HestonParams(kappa=3.4, theta=0.059, xi=1.5, rho=-0.66, v0=0.016)
@@ -43,7 +43,9 @@ def test_the_shipped_model_is_that_of_the_default_configuration(model):
 @pytest.mark.parametrize("model", MODELS)
 def test_the_shipped_model_passes_the_gate(model):
     surrogate = Surrogate.load(model=model)
-    figures = measure_network(surrogate.layers, 3000, surrogate.domain).figures
+    errors = measure_errors(surrogate.layers, 3000, surrogate.domain)
+    arbitrage = measure_arbitrage(surrogate.layers, 20, surrogate.domain)
+    figures = Report(3000, 20, errors, errors, errors, arbitrage).figures
     assert all(figures[name] <= limit for name, limit in GATE.items()), figures
     assert figures["mean_bp"] == pytest.approx(surrogate.weights.errors["mean_bp"], rel=0.1)
 

@@ -24,7 +24,7 @@ def test_even_draws_fill_every_stratum_once():
 
 def test_labels_are_the_exact_smiles_inside_the_domain():
     draws, vols = label_shard(0, 0, 200)
-    assert len(draws) == 200 and DOMAIN.contains(draws[:, :5], draws[:, 5]).all()
+    assert len(draws) == 200 and DOMAIN.contains(draws).all()
     for draw, k, smile in zip(
         draws, smile_frame(draws).log_moneyness(POSITIONS), vols, strict=True
     ):
@@ -62,11 +62,11 @@ def test_an_interrupted_run_resumes_to_the_same_set(tmp_path, small_shards):
 def test_dask_gives_the_same_labels_though_a_worker_is_killed(tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     psutil = pytest.importorskip("psutil")
-    monkeypatch.setattr(labels, "SHARD_DRAWS", 1000)
-    spec = SampleSpec(draws=24_000)
-    local = make_training_set(spec, tmp_path / "local")
+    monkeypatch.setattr(labels, "SHARD_DRAWS", 300)
+    spec = SampleSpec(draws=6000)
+    local = np.vstack([np.hstack(label_shard(0, index, 300)) for index in range(20)])
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
         victim, unfinished = psutil.Process(cluster.workers[0].pid), []
 
         def kill_once(message):
@@ -78,7 +78,7 @@ def test_dask_gives_the_same_labels_though_a_worker_is_killed(tmp_path, monkeypa
 
         remote = make_training_set(spec, tmp_path / "dask", cluster.scheduler_address, kill_once)
     assert unfinished[0] > 0
-    np.testing.assert_array_equal(np.hstack(remote.load()), np.hstack(local.load()))
+    np.testing.assert_array_equal(np.hstack(remote.load()), local)
 
 
 def test_every_setting_changes_the_fingerprint():

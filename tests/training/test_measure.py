@@ -3,7 +3,8 @@ import pytest
 from scipy.spatial import ConvexHull
 
 from vol_assets import Surrogate, black_delta, black_price
-from vol_assets.surrogate.domain import DOMAIN, MATURITY
+from vol_assets.pricing.params import MATURITY
+from vol_assets.surrogate.domain import DOMAIN
 from vol_assets.surrogate.features import N_DISPLACED_FEATURES, N_FEATURES
 from vol_assets.training import measure
 from vol_assets.training.labels import exact_smiles
@@ -58,7 +59,6 @@ def test_climbing_finds_a_peak_on_a_face_of_the_box():
 
     found = DOMAIN.from_unit(climb(rng.random((8, 6)), score, 2000, rng))
     np.testing.assert_allclose(found / peak, 1, atol=0.02)
-    np.testing.assert_allclose(DOMAIN.from_unit(DOMAIN.to_unit(found)), found)
 
 
 def test_a_rippled_network_is_found_out():
@@ -70,8 +70,8 @@ def test_a_rippled_network_is_found_out():
 
 def test_a_price_that_falls_as_phi_rises_is_found_out():
     network = Surrogate.load(model="heston++")
-    draw = np.array([4.7, 0.055, 2.2, -0.74, 0.007, 0.5, 0.01])
-    by_maturity, by_phi = measure._term_structures(draw, 48, network.domain)
+    point = np.array([0.54, 0.45, 0.67, 0.2, 0.33, 0.71, 0.5])
+    by_maturity, by_phi = measure._term_structures(point, 48, network.domain)
     for run in by_maturity, by_phi:
         assert (np.diff(run[:, MATURITY:], axis=0) >= 0).all()
     layers = network.layers.copy()

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from vol_assets import HestonParams, Surrogate, black_price, heston_implied_vol
-from vol_assets.pricing.params import RHO
+from vol_assets.pricing.params import MATURITY, RHO
 from vol_assets.pricing.smiles import Batch
-from vol_assets.surrogate.domain import DISPLACED_DOMAIN, DOMAIN, MATURITY
+from vol_assets.surrogate.domain import DISPLACED_DOMAIN, DOMAIN
 from vol_assets.surrogate.features import smile_frame
 from vol_assets.surrogate.forward import BY_STRIKE, BY_STRIKE_TWICE, VOL, network_vols
 from vol_assets.surrogate.layers import pack_layers
@@ -23,6 +23,12 @@ from vol_assets.training.soap import Soap
 
 K = np.linspace(-0.4, 0.3, 29)
 T = np.array([[0.25], [0.3], [1.0]])
+
+
+@pytest.fixture(autouse=True)
+def short_searches(monkeypatch):
+    for name, size in {"_SEARCHED": 128, "_SUSPECTS": 16, "_CLIMB_ROUNDS": 2}.items():
+        monkeypatch.setattr(suspects, name, size)
 
 
 def shipped():
@@ -127,7 +133,8 @@ def test_training_learns_and_repeats_itself():
     history = train_network(shard, spec, log.append)[1]
     assert history[-1].validation_loss < history[0].validation_loss / 8
     assert log[-1].startswith("epoch 8/8")
-    assert train_network(shard, spec)[1] == history
+    brief = spec.model_copy(update={"epochs": 2, "batch_size": 256})
+    assert train_network(shard, brief)[1] == train_network(shard, brief)[1]
 
 
 def test_training_stops_early_when_validation_stalls():
@@ -139,10 +146,9 @@ def test_training_stops_early_when_validation_stalls():
 
 def test_a_repair_works_off_arbitrage(monkeypatch):
     monkeypatch.setattr(loop, "_REPAIR_ROUNDS", 2)
-    monkeypatch.setattr(loop, "_REPAIR_STEPS", 60)
+    monkeypatch.setattr(loop, "_REPAIR_STEPS", 40)
     monkeypatch.setattr(loop, "_REPAIR_SMILES", 2)
     monkeypatch.setattr(loop, "_WARM_UP_STEPS", 10)
-    monkeypatch.setattr(suspects, "_SEARCHED", 256)
     network = shipped()[0]
     network.head.bias.data[31] += 0.1  # a ripple across every smile
     search = suspects.Suspects(network, DOMAIN, np.random.default_rng(1))

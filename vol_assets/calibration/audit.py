@@ -1,19 +1,26 @@
 """A fit by the network, its audit by the exact pricer, and the fallback to the exact engine."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vol_assets.arrays import Floats
-from vol_assets.calibration.controls import to_params
+from vol_assets.calibration.controls import Region, feller_slack
 from vol_assets.calibration.engines import Problem, evaluate
-from vol_assets.calibration.quotes import Quotes
-from vol_assets.calibration.solver import MAX_RADIUS, OUT_OF_EVALUATIONS, Solution, promised_gain
+from vol_assets.calibration.quotes import Market, Quotes
+from vol_assets.calibration.result import Fit, Residuals
+from vol_assets.calibration.solver import (
+    MAX_RADIUS,
+    OUT_OF_EVALUATIONS,
+    STOP_REASONS,
+    Solution,
+    promised_gain,
+)
 from vol_assets.calibration.step import best_step
-from vol_assets.pricing.params import PARAM_NAMES
-from vol_assets.surrogate.domain import DisplacedDomain
-from vol_assets.surrogate.model import Surrogate
+from vol_assets.pricing.params import N_PARAMS, PARAM_NAMES, PHI, HestonParams
+from vol_assets.surrogate.domain import DisplacedDomain, Domain
+from vol_assets.surrogate.forward import POSITION
 
 AUDIT_TOLERANCE_BP = 1.0  # the most that surrogate and exact vols may differ on any quote
 AUDIT_GAIN_BP = 0.05  # the most RMSE that a step of the exact engine may still promise
@@ -21,59 +28,85 @@ AUDIT_GAIN_BP = 0.05  # the most RMSE that a step of the exact engine may still 
 Method = Callable[[Problem, Quotes, Sequence[Floats]], Solution]
 
 
-class Outcome(NamedTuple):
-    solution: Solution
-    engine: str
-    audit_gap_bp: float | None = None
-    fallback_reason: str | None = None
-
-
 class Route(NamedTuple):
-    """The engines that a fit goes through."""
+    """One model's fit of one market, and the engines that it goes through."""
 
+    market: Market
+    region: Region
+    audit: bool
     exact: Problem
-    network: Problem | None = None  # None if the exact engine is asked for, or must serve
-    surrogate: Surrogate | None = None
-    audit: bool = True
+    domain: Domain | None = None  # the network's; None if the exact engine is asked for
+    network: Problem | None = None  # None also if the region lies outside that domain
+
+    @property
+    def engine(self) -> str:
+        """The one asked for."""
+        return "exact" if self.domain is None else "surrogate"
 
     def changed(self, change: Callable[[Problem], Problem]) -> "Route":
-        network = None if self.network is None else change(self.network)
-        return self._replace(exact=change(self.exact), network=network)
+        return self._replace(
+            exact=change(self.exact), network=self.network and change(self.network)
+        )
 
-    def run(self, method: Method, quotes: Quotes, starts: Sequence[Floats]) -> Outcome:
-        if self.surrogate is None:
-            return Outcome(method(self.exact, quotes, starts), "exact")
-        shortest, longest = self.surrogate.domain.maturity
-        reason: str | None
-        gap, spent = None, 0
-        if self.network is None:
+    def fit(self, method: Method, starts: Sequence[Floats]) -> Fit:
+        quotes, gap, spent = self.market.quotes, None, 0
+        shortest, longest = quotes.maturities[0], quotes.maturities[-1]
+        if self.domain is None:
+            reason = None
+        elif self.network is None:
             reason = "fixed or bounds put the parameters outside the network's domain"
-        elif quotes.maturities[0] < shortest or quotes.maturities[-1] > longest:
+        elif shortest < self.domain.maturity[0] or longest > self.domain.maturity[1]:
             reason = "a maturity is outside the network's domain"
         else:
-            solution = method(self.network, quotes, starts)
-            reason = _fault(self.exact, self.network, self.surrogate, quotes, solution)
+            found = method(self.network, quotes, starts)
+            reason = _fault(self.exact, self.network, self.domain, found)
             if self.audit and reason is None:
-                solution, gap, reason = _audit(self.exact, quotes, solution)
+                found, gap, reason = _audit(self.exact, quotes, found)
             if reason is None:
-                return Outcome(solution, "surrogate", gap)
-            starts, spent = [*starts, solution.point.x], solution.evaluations
-        solution = method(self.exact, quotes, starts)
-        solution = solution._replace(evaluations=spent + solution.evaluations)
-        return Outcome(solution, "exact", gap, reason)
+                return self.describe(found, "surrogate", audit_gap_bp=gap, audited=self.audit)
+            starts, spent = [*starts, found.point.x], found.evaluations
+        found = method(self.exact, quotes, starts)
+        found = found._replace(evaluations=spent + found.evaluations)
+        return self.describe(found, "exact", audit_gap_bp=gap, fallback_reason=reason)
+
+    def describe(self, found: Solution, engine: str, audited: bool = True, **more: Any) -> Fit:
+        (point, stop, evaluations, _), problem = found, self.exact
+        if point.rmse == np.inf:
+            raise ValueError(
+                "some quotes could not be priced from any start: check that log_moneyness is "
+                "ln(strike / forward), maturity is in years, implied_vol is a fraction, and that "
+                "fixed and bounds leave a model that reaches every strike"
+            )
+        params, active = point.draws[0, :N_PARAMS].tolist(), []
+        for a in range(N_PARAMS):
+            x, low, high = point.x[a], problem.low[a], problem.high[a]
+            if x in (low, high):  # a bound is given back as it was given, free of rounding
+                params[a] = self.region.low[a] if x == low else self.region.high[a]
+                active += [PARAM_NAMES[a]] if low < high else []
+        if problem.feller and feller_slack(point.x) < 1e-9:
+            active.append("feller")
+        return Fit(
+            params=HestonParams(*params),
+            rmse_bp=point.rmse * 1e4,
+            engine=engine,
+            requested_engine=self.engine,
+            n_quotes=len(self.market.quotes.k),
+            converged=stop != OUT_OF_EVALUATIONS,
+            stop_reason=STOP_REASONS[stop],
+            evaluations=evaluations,
+            active_bounds=tuple(active),
+            audited=audited,
+            model="heston++" if len(problem.knots) else "heston",
+            knots=tuple(problem.knots.tolist()),
+            phi=tuple((point.x[N_PARAMS:] * problem.variances).cumsum().tolist()),
+            details=Residuals(self.market, problem, point.x, point if audited else None),
+            **more,
+        )
 
 
-def on_bounds(problem: Problem, x: Floats) -> list[str]:
-    """The parameters that lie on a bound without being fixed."""
-    limits = zip(PARAM_NAMES, x.tolist(), problem.low.tolist(), problem.high.tolist(), strict=False)
-    return [name for name, value, low, high in limits if (value == low) != (value == high)]
-
-
-def _fault(
-    exact: Problem, network: Problem, surrogate: Surrogate, quotes: Quotes, solution: Solution
-) -> str | None:
-    """What, short of an audit, speaks against the network's own fit."""
-    x = solution.point.x
+def _fault(exact: Problem, network: Problem, domain: Domain, found: Solution) -> str | None:
+    """Why the network's fit can't stand, as far as that shows without the exact pricer."""
+    x, draws = found.point.x, found.point.draws
     limits = (ends.tolist() for ends in (x, network.low, network.high, exact.low, exact.high))
     if edges := [
         name
@@ -81,13 +114,14 @@ def _fault(
         if lowest < low == value or value == high < highest
     ]:
         return f"the fit reached the edge of the network's domain in {', '.join(edges)}"
-    if isinstance(surrogate.domain, DisplacedDomain):
-        phi = np.interp(quotes.maturities, [0, *exact.knots], [0, *exact.phi(x)])
-        if (phi > surrogate.domain.max_displacement(to_params(x)[0], quotes.maturities)).any():
-            return "the displacement is outside the network's domain"
-    if not solution.point.in_range:
+    if (
+        isinstance(domain, DisplacedDomain)
+        and (draws[:, PHI] > domain.max_displacement(draws)).any()
+    ):
+        return "the displacement is outside the network's domain"
+    if not np.abs(found.point.rows[POSITION]).max() <= 1:
         return "a strike is outside the network's range"
-    if solution.stop == OUT_OF_EVALUATIONS or solution.point.rmse == np.inf:
+    if found.stop == OUT_OF_EVALUATIONS or found.point.rmse == np.inf:
         return "the surrogate's fit did not converge"
     return None
 

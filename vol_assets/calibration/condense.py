@@ -1,4 +1,4 @@
-"""A few weighted points that stand in for many quotes. No result is fitted to them alone.
+"""A few weighted points that stand in for many quotes. A fit always ends on the quotes themselves.
 
 An expiry's quotes are a measure on the strike axis. Its n Gauss nodes sum any polynomial of degree
 under 2n as the quotes do. So if the vols are projected on polynomials of degree under n, a model
@@ -24,9 +24,7 @@ def _polynomials(u: Floats, vol: Floats, weight: Floats, table: Floats) -> int:
 
     They are orthonormal under weights that sum to 1, with βⱼ·pⱼ₊₁ = (u − αⱼ)·pⱼ − βⱼ₋₁·pⱼ₋₁.
     """
-    latest, before = np.empty(len(u)), np.empty(len(u))
-    for i in range(len(u)):
-        latest[i], before[i] = 0.0, -1.0
+    latest, before = np.zeros(len(u)), np.full(len(u), -1.0)
     alpha, scale, beta = 0.0, 0.0, 1.0
     for j in range(table.shape[1]):
         norm = moment = level = 0.0

@@ -12,7 +12,6 @@ import numpy as np
 
 from vol_assets.arrays import Floats
 from vol_assets.compiled import kernel
-from vol_assets.pricing.inputs import as_floats
 from vol_assets.pricing.params import (
     IS_LOG,
     KAPPA,
@@ -24,6 +23,7 @@ from vol_assets.pricing.params import (
     XI,
     HestonParams,
     Model,
+    parameter_value,
 )
 
 Bounds = Mapping[str, Sequence[float | None]]
@@ -75,23 +75,19 @@ class Region(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        most_pull = 2 * self.high[KAPPA] * self.high[THETA] * (1 + 1e-12)
+        largest_drift = 2 * self.high[KAPPA] * self.high[THETA] * (1 + 1e-12)
         return any(low > high for low, high in zip(self.low, self.high, strict=True)) or (
-            self.feller and most_pull < self.low[XI] ** 2
+            self.feller and largest_drift < self.low[XI] ** 2
         )
 
     def within(self, low: Floats, high: Floats) -> "Region":
         return Region(tuple(map(max, self.low, low)), tuple(map(min, self.high, high)), self.feller)
 
 
-_WHOLE = {
-    "heston": Region(tuple(LOWER.tolist()), tuple(UPPER.tolist()), False),
-    # With a displacement the smile stays smooth at ρ = ±1, and real fits go there.
-    "heston++": Region(
-        tuple(np.where(IS_LOG, LOWER, -1).tolist()),
-        tuple(np.where(IS_LOG, UPPER, 1).tolist()),
-        False,
-    ),
+# With a displacement the smile stays smooth at ρ = ±1, and real fits of Heston++ go there.
+_LIMITS = {
+    "heston": (LOWER.tolist(), UPPER.tolist()),
+    "heston++": (np.where(IS_LOG, LOWER, -1).tolist(), np.where(IS_LOG, UPPER, 1).tolist()),
 }
 
 
@@ -101,9 +97,7 @@ def search_region(
     """Check the controls. A bound that is None, infinite or a lower one of 0 keeps the default."""
     if feller not in (True, False):
         raise ValueError(f"feller must be True or False, got {feller!r}")
-    if fixed is None and bounds is None and not feller:
-        return _WHOLE[model]
-    low, high = list(_WHOLE[model].low), list(_WHOLE[model].high)
+    low, high = map(list, _LIMITS[model])
     ends = {a: _ends(a, pair) for a, pair in _by_column("bounds", bounds).items()}
     for a, (least, most) in ends.items():
         if math.isfinite(most):
@@ -114,9 +108,10 @@ def search_region(
         low[a] = high[a] = value = _value("fixed", a, given)
         if a in ends and not ends[a][0] <= value <= ends[a][1]:
             raise ValueError(f"{PARAM_NAMES[a]} is fixed at {value}, outside its bounds {ends[a]}")
-    HestonParams(*high)  # refuses a variance that is held at zero
+    if 0 in high:
+        HestonParams(*high)  # refuses a variance that is held at zero
     region = Region(tuple(low), tuple(high), bool(feller))
-    if region.is_empty:
+    if feller and region.is_empty:
         raise ValueError(
             "no parameters within fixed and bounds meet the Feller condition, 2·kappa·theta >= xi²"
         )
@@ -136,12 +131,7 @@ def _by_column(argument: str, given: Mapping[str, object] | None) -> dict[int, o
 
 
 def _value(argument: str, a: int, given: object) -> float:
-    name = f"{argument}[{PARAM_NAMES[a]!r}]"
-    number = as_floats(name, given)  # type: ignore[arg-type]
-    if number.ndim or not (0 <= number < math.inf if IS_LOG[a] else -1 <= number <= 1):
-        rule = "a finite number, at least 0" if IS_LOG[a] else "a number from -1 to 1"
-        raise ValueError(f"{name} must be {rule}, got {given!r}")
-    return float(number)
+    return parameter_value(PARAM_NAMES[a], given, f"{argument}[{PARAM_NAMES[a]!r}]")
 
 
 def _ends(a: int, pair: object) -> tuple[float, float]:

@@ -10,13 +10,12 @@ import math
 
 import numpy as np
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Floats, Ints
 from vol_assets.compiled import kernel, vector_kernel
 from vol_assets.pricing.heston import smile_vols
-from vol_assets.pricing.params import DISPLACEMENT, KAPPA, N_PARAMS, RHO, THETA, V0, XI
-from vol_assets.pricing.smiles import Indices
-from vol_assets.simd.functions import log
-from vol_assets.simd.lanes import DOUBLES, absolute, load, splat, sqrt, store, where
+from vol_assets.pricing.params import KAPPA, MATURITY, PHI, RHO, THETA, V0, XI
+from vol_assets.simd.functions import asinh
+from vol_assets.simd.lanes import DOUBLES, load, splat, store
 
 TOLERANCE = 1e-9  # of vol: a tenth of the error that the exact pricer's own tests allow
 _SLOPE_TOLERANCE = 1e-6  # of a derivative, against its size
@@ -37,13 +36,12 @@ _TRANSFORMS = np.array([_chebyshev(n) for n in _POINTS])
 
 
 @kernel
-def _set_axis(p: Floats, maturity: float, low: float, high: float, axis: Floats) -> None:
-    reach = (p[V0] + p[KAPPA] * p[THETA] * maturity) / p[XI]
-    width = reach * reach * (1 - p[RHO] ** 2) + (
-        6 * p[DISPLACEMENT] if len(p) > DISPLACEMENT else 0.0
-    )
+def _set_axis(p: Floats, low: float, high: float, axis: Floats) -> None:
+    reach = (p[V0] + p[KAPPA] * p[THETA] * p[MATURITY]) / p[XI]
+    phi = p[PHI] if len(p) > PHI else 0.0
+    width = math.sqrt(reach * reach * (1 - p[RHO] ** 2) + 6 * phi)
     axis[_CENTRE] = min(max(-p[RHO] * reach, 2 * low - high), 2 * high - low)
-    axis[_WIDTH] = min(max(math.sqrt(width), 1e-3 * (high - low)), high - low)
+    axis[_WIDTH] = min(max(width, 1e-3 * (high - low)), high - low)
     first = math.asinh((low - axis[_CENTRE]) / axis[_WIDTH])
     last = math.asinh((high - axis[_CENTRE]) / axis[_WIDTH])
     axis[_MIDDLE], axis[_HALF] = (last + first) / 2, (last - first) / 2
@@ -51,7 +49,7 @@ def _set_axis(p: Floats, maturity: float, low: float, high: float, axis: Floats)
 
 @vector_kernel
 def _read(
-    values: Floats, at: int, model: int, axis: Floats, k: Floats, out: Floats, span: Indices
+    values: Floats, at: int, model: int, axis: Floats, k: Floats, out: Floats, span: Ints
 ) -> bool:
     """Fill `span` of `out` from the points that begin `at`, unless the series has not converged."""
     n = _POINTS[model]
@@ -68,9 +66,8 @@ def _read(
             return False
     for start in range(span[0], span[1], DOUBLES):
         i = min(start, span[1] - DOUBLES)
-        u = (load(k, i) - axis[_CENTRE]) / axis[_WIDTH]
-        x = log(absolute(u) + sqrt(1.0 + u * u))
-        position = (where(u < 0.0, -x, x) - axis[_MIDDLE]) / axis[_HALF]
+        x = asinh((load(k, i) - axis[_CENTRE]) / axis[_WIDTH])
+        position = (x - axis[_MIDDLE]) / axis[_HALF]
         before, term = position, splat(1.0)
         for j in range(n):
             store(terms, (j, 0), term)
@@ -85,16 +82,16 @@ def _read(
 
 
 @kernel
-def exact_vols(params: Floats, maturities: Floats, starts: Indices, k: Floats, rows: int) -> Floats:
-    """As `smile_vols`, with a row of `params` for each smile."""
-    n, model = len(maturities), params.shape[1] - N_PARAMS
+def exact_vols(draws: Floats, starts: Ints, k: Floats, rows: int) -> Floats:
+    """As `smile_vols`, but from a series on each smile of many strikes."""
+    n, model = len(draws), draws.shape[1] - PHI
     points, begins = np.empty(len(k)), np.empty(n + 1, dtype=np.int64)
     axes, begins[0] = np.empty((n, 4)), 0
     for j in range(n):
         size, low, high = starts[j + 1] - starts[j], k[starts[j]], k[starts[j + 1] - 1]
         if size >= _POINTS[model] + _SPARE_STRIKES and high - low > 1e-6:
             axis, size = axes[j], _POINTS[model]
-            _set_axis(params[j], maturities[j], low, high, axis)
+            _set_axis(draws[j], low, high, axis)
             for i in range(size):
                 position = _TRANSFORMS[model, 1, i] * size / 2
                 growth = math.exp(axis[_MIDDLE] + axis[_HALF] * position)
@@ -103,7 +100,7 @@ def exact_vols(params: Floats, maturities: Floats, starts: Indices, k: Floats, r
             for i in range(size):
                 points[begins[j] + i] = k[starts[j] + i]
         begins[j + 1] = begins[j] + size
-    values = smile_vols(params, maturities, begins, points[: begins[n]], rows)
+    values = smile_vols(draws, begins, points[: begins[n]], rows)
     if begins[n] == len(k):
         return values
     out, span = np.empty((rows, len(k))), np.empty(2, dtype=np.int64)
@@ -113,7 +110,7 @@ def exact_vols(params: Floats, maturities: Floats, starts: Indices, k: Floats, r
             if _read(values, at, model, axes[j], k, out, starts[j : j + 2]):
                 continue
             at, span[0], span[1], strikes = 0, 0, size, k[starts[j] : starts[j + 1]]
-            source = smile_vols(params[j : j + 1], maturities[j : j + 1], span, strikes, rows)
+            source = smile_vols(draws[j : j + 1], span, strikes, rows)
         for row in range(rows):
             for i in range(size):
                 out[row, starts[j] + i] = source[row, at + i]

@@ -10,6 +10,7 @@ The errors say what the quotes tell, so bounds, Feller's condition and a penalty
 import math
 
 import numpy as np
+from scipy.special import fdtrc
 
 from vol_assets.arrays import Floats, Ints
 from vol_assets.calibration.controls import to_params
@@ -17,19 +18,20 @@ from vol_assets.calibration.engines import Point, Problem, normal_equations
 from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes, knot_smiles
 from vol_assets.calibration.step import best_step, inverse_diagonal
 from vol_assets.compiled import kernel
+from vol_assets.pricing.displacement import step_slopes
 from vol_assets.pricing.params import IS_LOG, KAPPA, N_PARAMS, PARAM_NAMES, RHO, THETA, XI
 
 _SIGNIFICANCE = 0.01  # of the test for correlation
 _RUNS_OF_ONE_EXPIRY = 5
-_REACH = 3.0  # factors of e: the linearised fit means nothing farther out
+_REACH = 3.0  # the most factors of e that a refit may move: its linearisation fails farther out
 
 
 def standard_errors(problem: Problem, quotes: Quotes, point: Point) -> dict[str, float]:
     """By name: 0 for a fixed parameter, and infinite for one that the quotes leave open."""
-    gram = normal_equations(problem, quotes, point.x, point.rows)[1:, 1:].copy()
+    gram = normal_equations(problem, quotes, point.x, point.rows, 0, len(quotes.k))[1:, 1:].copy()
     residual = (point.rows[0] - quotes.vol) * np.sqrt(quotes.weight)
     moving = (point.x > 0) | (np.arange(len(point.x)) < N_PARAMS)
-    n, fitted = len(residual), np.count_nonzero(moving & (problem.low < problem.high))
+    n, fitted = len(residual), int(np.sum(moving & (problem.low < problem.high)))
     held = problem._replace(high=np.where(moving, problem.high, problem.low))
     factors = inverse_diagonal(held, gram) / max(n - fitted, 1)
     slope = to_params(point.x)[1]
@@ -40,8 +42,8 @@ def standard_errors(problem: Problem, quotes: Quotes, point: Point) -> dict[str,
         loose[[KAPPA, THETA]] = True
     loose[RHO] |= loose[XI]  # ρ acts only through ξ, which may then be near zero
 
-    variance = _independent(held, quotes, point, residual, gram)
-    edges = _runs(quotes)
+    variance = _white_variance(held, quotes, point, residual, gram)
+    edges = _run_edges(quotes)
     if _correlated(quotes.k, quotes.weight, residual, edges):
         low, high, reach = problem.low.copy(), problem.high.copy(), _REACH * unit * free
         low[:N_PARAMS], high[:N_PARAMS] = point.x[:N_PARAMS] - reach, point.x[:N_PARAMS] + reach
@@ -52,7 +54,7 @@ def standard_errors(problem: Problem, quotes: Quotes, point: Point) -> dict[str,
     return dict(zip(PARAM_NAMES, errors.tolist(), strict=True))
 
 
-def _independent(
+def _white_variance(
     problem: Problem, quotes: Quotes, point: Point, residual: Floats, gram: Floats
 ) -> Floats:
     """White's variance of x, with each squared residual scaled up for its leverage (HC3)."""
@@ -62,10 +64,9 @@ def _independent(
     by_params = point.rows[1 : 1 + N_PARAMS] * root * to_params(point.x)[1][:, None]
     influence = inverse[:N_PARAMS, :N_PARAMS] @ by_params
     leverage = np.einsum("ai,ai->i", influence, by_params)
+    steps = step_slopes(problem.knots, problem.variances, quotes.maturities)
     if len(problem.knots):  # the steps of φ reach a quote only through φ at its maturity
-        before, sizes = np.append(0, problem.knots[:-1]), np.diff(quotes.starts)
-        way = np.clip((quotes.maturities[:, None] - before) / (problem.knots - before), 0, 1)
-        steps, by_phi = way * problem.variances, point.rows[-1] * root
+        sizes, by_phi = np.diff(quotes.starts), point.rows[-1] * root
         with_phi = inverse[:, N_PARAMS:] @ steps.T
         through_phi = np.repeat(with_phi[:N_PARAMS], sizes, axis=1) * by_phi
         influence += through_phi
@@ -74,7 +75,7 @@ def _independent(
     return influence**2 @ (residual / np.maximum(1 - leverage, 0.1)) ** 2
 
 
-def _runs(quotes: Quotes) -> Ints:
+def _run_edges(quotes: Quotes) -> Ints:
     """The edges between expiries. Scattered maturities are pooled, and a lone expiry is cut up."""
     ends = quotes.starts[knot_smiles(quotes) + 1]
     if len(ends) == 1:
@@ -84,8 +85,6 @@ def _runs(quotes: Quotes) -> Ints:
 
 def _correlated(k: Floats, weight: Floats, residual: Floats, edges: Ints) -> bool:
     """An F test: does a parabola in each run of residuals explain more than it would of noise?"""
-    from scipy.special import fdtrc  # slow to import
-
     firsts, sizes = edges[:-1], np.diff(edges)
     offset = k - np.repeat(np.add.reduceat(k, firsts) / sizes, sizes)
     basis = np.sqrt(weight) * np.array([np.ones(len(k)), offset, offset**2])
@@ -102,26 +101,11 @@ def _correlated(k: Floats, weight: Floats, residual: Floats, edges: Ints) -> boo
 
 @kernel
 def _jackknife(problem: Problem, quotes: Quotes, point: Point, gram: Floats, edges: Ints) -> Floats:
-    """A row of moves for each refit, which is one step of the solver, where φ still cannot fall."""
-    n, moves, low = len(gram), np.empty((len(edges) - 1, N_PARAMS)), 0
+    """How x moves when each run of quotes is left out. A refit is one step of the solver."""
+    n, moves = len(gram), np.empty((len(edges) - 1, N_PARAMS))
     gradient, rest = np.empty(n), np.empty((n, n))
     for run in range(len(moves)):
-        first, stop = edges[run], edges[run + 1]
-        while quotes.starts[low + 1] <= first:
-            low += 1
-        high = low
-        while quotes.starts[high] < stop:
-            high += 1
-        starts = np.empty(high + 1 - low, dtype=np.int64)
-        for j in range(len(starts)):
-            starts[j] = min(max(quotes.starts[low + j], first), stop) - first
-        rows = np.empty((len(point.rows), stop - first))
-        for row in range(len(rows)):
-            for i in range(stop - first):
-                rows[row, i] = point.rows[row, first + i]
-        k, vol, weight = quotes.k[first:stop], quotes.vol[first:stop], quotes.weight[first:stop]
-        left_out = Quotes(quotes.maturities[low:high], starts, k, vol, weight, 0.0)
-        sums = normal_equations(problem, left_out, point.x, rows)
+        sums = normal_equations(problem, quotes, point.x, point.rows, edges[run], edges[run + 1])
         for a in range(n):
             gradient[a] = (0.0 if a < N_PARAMS else point.gradient[a]) - sums[0, a + 1]
             for b in range(n):

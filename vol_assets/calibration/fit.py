@@ -2,51 +2,47 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vol_assets.arrays import Floats
-from vol_assets.calibration.audit import AUDIT_TOLERANCE_BP, Outcome, Route
-from vol_assets.calibration.controls import (
-    FELLER,
-    Bounds,
-    Region,
-    feller_slack,
-    search_region,
-    to_x,
-)
+from vol_assets.calibration.audit import Route
+from vol_assets.calibration.controls import FELLER, Bounds, feller_slack, search_region, to_x
 from vol_assets.calibration.engines import Problem, exact_problem, network_problem
-from vol_assets.calibration.quotes import Market, Quotes, SurfaceLike, Weighting, read_market
-from vol_assets.calibration.result import Fit, Residuals, describe_fit
+from vol_assets.calibration.quotes import Weighting, read_market
+from vol_assets.calibration.result import Fit, Residuals
 from vol_assets.calibration.search import refine, search, search_displaced
-from vol_assets.pricing.inputs import non_negative
+from vol_assets.pricing.inputs import non_negative, one_of
 from vol_assets.pricing.params import (
+    ENGINES,
     KAPPA,
+    MODELS,
     N_PARAMS,
     THETA,
+    Engine,
     Model,
     ParamsLike,
     as_params,
-    check_model,
 )
 from vol_assets.surrogate.model import Surrogate
 
-__all__ = ["AUDIT_TOLERANCE_BP", "calibrate", "load_kernels"]
+if TYPE_CHECKING:
+    from vol_assets.market.surface import Surface
 
 _NOISE_GAIN = 14.0  # χ² that two free parameters gain from pure noise once in a thousand fits
 _LEAST_GAIN_BP = 0.001  # for which Heston++ leaves Heston's fit
 
 
 def calibrate(
-    log_moneyness: ArrayLike | SurfaceLike,
+    log_moneyness: "ArrayLike | Surface",
     maturity: ArrayLike | None = None,
     implied_vol: ArrayLike | None = None,
     *,
     model: Model = "heston",
-    engine: Literal["surrogate", "exact"] = "surrogate",
+    engine: Engine = "surrogate",
     audit: bool = True,
     start: ParamsLike | Fit | None = None,
     fixed: Mapping[str, float] | None = None,
@@ -77,9 +73,8 @@ def calibrate(
     the fit, and `Fit.engine` says so, where the audit fails, and, audit or not, where the quotes or
     the fit reach the end of the network's domain.
     """
-    check_model(model)
-    if engine not in ("surrogate", "exact"):
-        raise ValueError(f'engine must be "surrogate" or "exact", got {engine!r}')
+    one_of("model", model, MODELS)
+    one_of("engine", engine, ENGINES)
     if heston is not None and (model == "heston" or getattr(heston, "model", None) != "heston"):
         raise ValueError('heston is the Fit that model="heston++" starts from: use start instead')
     if model == "heston" and surrogate is not None and surrogate.model != model:
@@ -87,20 +82,27 @@ def calibrate(
     if not isinstance(penalty, float) or not 0 <= penalty < math.inf:
         penalty = non_negative("penalty", penalty).item()
     start = start.params if isinstance(start, Fit) else start
-    request = _Request(
-        read_market(log_moneyness, maturity, implied_vol, weights, bid_vol, ask_vol),
-        engine,
-        audit,
-        surrogate,
-        None if start is None else to_x(as_params(start).to_array()),
-        penalty,
-    )
+    market = read_market(log_moneyness, maturity, implied_vol, weights, bid_vol, ask_vol)
+    x = None if start is None else to_x(as_params(start).to_array())
+
+    def route(model: Model) -> Route:
+        region = search_region(model, fixed, bounds, feller)
+        common = market, region, bool(audit), exact_problem(region)
+        if engine == "exact":
+            return Route(*common)
+        network = (
+            surrogate if surrogate and surrogate.model == model else Surrogate.load(model=model)
+        )
+        return Route(*common, network.domain, network_problem(region, network))
+
     # Heston's fit may become the result, so it must be as well checked as the one asked for.
     if heston is None or (heston.engine != engine == "exact") or (audit and not heston.audited):
-        heston = _fit_heston(request, search_region("heston", fixed, bounds, feller))
+        plain = route("heston")
+        heston = _near_start(plain, plain.fit(search, [] if x is None else [x]), x, penalty)
     if model == "heston":
         return heston
-    return _fit_displaced(request, search_region(model, fixed, bounds, feller), heston)
+    displaced = route(model).changed(lambda problem: problem.displaced(market.quotes))
+    return _fit_displaced(displaced, heston, x, penalty)
 
 
 def load_kernels() -> None:
@@ -111,85 +113,52 @@ def load_kernels() -> None:
     _ = fit.std_errors
 
 
-@dataclass
-class _Request:
-    market: Market
-    engine: str
-    audit: bool
-    surrogate: Surrogate | None
-    start: Floats | None
-    penalty: float
-
-    def route(self, model: Model, region: Region) -> Route:
-        if self.engine == "exact":
-            return Route(exact_problem(region))
-        surrogate = self.surrogate
-        if surrogate is None or surrogate.model != model:
-            surrogate = Surrogate.load(model=model)
-        network = network_problem(region, surrogate)
-        return Route(exact_problem(region), network, surrogate, self.audit)
-
-
-def _fit_heston(request: _Request, region: Region) -> Fit:
-    route, starts = (
-        request.route("heston", region),
-        [] if request.start is None else [request.start],
-    )
-    return _held_back(request, region, route, route.run(search, request.market.quotes, starts))
-
-
-def _fit_displaced(request: _Request, region: Region, heston: Fit) -> Fit:
-    quotes = request.market.quotes
-    route = request.route("heston++", region).changed(lambda problem: problem.displaced(quotes))
-    x = np.append(_heston_x(heston, quotes, route.exact), np.zeros(len(route.exact.knots)))
-    spent = heston.evaluations
+def _fit_displaced(route: Route, heston: Fit, start: Floats | None, penalty: float) -> Fit:
+    """Heston++ from Heston's fit, which it gives back with φ = 0 if it can do no better."""
+    problem, before = route.exact, heston.residuals
+    if not before.market.quotes.same_as(route.market.quotes):
+        raise ValueError("heston must be a fit of the same quotes and weights")
+    x, spent = np.append(before.x, np.zeros(len(problem.knots))), heston.evaluations
+    if (
+        (x < problem.low).any()
+        or (x > problem.high).any()
+        or problem.feller > before.problem.feller
+    ):
+        raise ValueError("heston must be fitted with the same fixed, bounds and feller")
     if heston.rmse_bp > _LEAST_GAIN_BP:
-        fit = _held_back(request, region, route, route.run(search_displaced, quotes, [x]))
-        if fit.rmse_bp < heston.rmse_bp - _LEAST_GAIN_BP:
-            return replace(fit, evaluations=spent + fit.evaluations)
+        fit = _near_start(route, route.fit(search_displaced, [x]), start, penalty)
         spent += fit.evaluations
+        if fit.rmse_bp < heston.rmse_bp - _LEAST_GAIN_BP:
+            return replace(fit, evaluations=spent)
     reason = heston.fallback_reason or "no displacement improves on Heston's exact fit"
     return replace(
         heston,
         model="heston++",
-        requested_engine=request.engine,
-        fallback_reason=None if heston.engine == request.engine else reason,
+        requested_engine=route.engine,
+        fallback_reason=None if heston.engine == route.engine else reason,
         evaluations=spent,
-        knots=tuple(route.exact.knots.tolist()),
-        phi=(0.0,) * len(route.exact.knots),
-        details=Residuals(request.market, route.exact, x),
+        knots=tuple(problem.knots.tolist()),
+        phi=(0.0,) * len(problem.knots),
+        details=Residuals(route.market, problem, x),
     )
 
 
-def _heston_x(heston: Fit, quotes: Quotes, problem: Problem) -> Floats:
-    if not heston.residuals.market.quotes.same_as(quotes):
-        raise ValueError("heston must be a fit of the same quotes and weights")
-    x = heston.residuals.x
-    inside = (problem.low[:N_PARAMS] <= x) & (x <= problem.high[:N_PARAMS])
-    if not inside.all() or problem.feller > heston.residuals.problem.feller:
-        raise ValueError("heston must be fitted with the same fixed, bounds and feller")
-    return x
-
-
-def _held_back(request: _Request, region: Region, route: Route, free: Outcome) -> Fit:
-    """Keep the best fit near the start, where a penalty or a single expiry asks for that."""
-    quotes, start, outcome = request.market.quotes, request.start, free
-    point, spent = free.solution.point, free.solution.evaluations
-    if start is not None and math.isfinite(point.rmse):
-        starts = [np.append(start, point.x[N_PARAMS:]), point.x]
-        if request.penalty:
-            pull = request.penalty * point.rmse**2
-            route = route.changed(lambda problem: problem._replace(anchor=start, pull=pull))
-            outcome = route.run(refine, quotes, starts)
-            spent += outcome.solution.evaluations
-        elif len(quotes.maturities) == 1:
-            held = refine(_without_mean_reversion(route.exact, start), quotes, starts[:1])
-            spent += held.evaluations
-            if held.point.rmse <= point.rmse * math.sqrt(1 + _NOISE_GAIN / len(quotes.k)):
-                reason = "one expiry leaves kappa and theta open, so they are held at the start"
-                outcome = Outcome(held, "exact", None, reason if route.surrogate else None)
-        outcome = outcome._replace(solution=outcome.solution._replace(evaluations=spent))
-    return describe_fit(request.market, region, route.exact, outcome, request.engine)
+def _near_start(route: Route, free: Fit, start: Floats | None, penalty: float) -> Fit:
+    """Refit `free` near the start, where a penalty or a single expiry asks for that."""
+    quotes, x = route.market.quotes, free.residuals.x
+    if start is None or not (penalty or len(quotes.maturities) == 1):
+        return free
+    starts = [np.append(start, x[N_PARAMS:]), x]
+    if penalty:
+        pull = penalty * (free.rmse_bp / 1e4) ** 2
+        pulled = route.changed(lambda problem: problem._replace(anchor=start, pull=pull))
+        fit = pulled.fit(refine, starts)
+        return replace(fit, evaluations=free.evaluations + fit.evaluations)
+    fit, held = free, refine(_without_mean_reversion(route.exact, start), quotes, starts[:1])
+    if held.point.rmse * 1e4 <= free.rmse_bp * math.sqrt(1 + _NOISE_GAIN / len(quotes.k)):
+        reason = "one expiry leaves kappa and theta open, so they are held at the start"
+        fit = route.describe(held, "exact", fallback_reason=reason if route.domain else None)
+    return replace(fit, evaluations=free.evaluations + held.evaluations)
 
 
 def _without_mean_reversion(problem: Problem, start: Floats) -> Problem:

@@ -1,18 +1,25 @@
 """The quotes of a fit: checked, weighted and grouped by expiry."""
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Floats, Ints
 from vol_assets.pricing.black import black_vega
-from vol_assets.pricing.inputs import as_floats, finite, log_moneyness_array, non_negative, positive
+from vol_assets.pricing.inputs import (
+    as_floats,
+    finite,
+    log_moneyness_array,
+    non_negative,
+    one_of,
+    positive,
+)
 from vol_assets.pricing.params import N_PARAMS
-from vol_assets.pricing.smiles import Indices, group_smiles
+from vol_assets.pricing.smiles import group_smiles
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from vol_assets.market.surface import Surface
 
 Weighting = Literal["equal", "spread", "vega"]
 
@@ -23,18 +30,11 @@ _NARROWEST_SPREAD = 0.25  # of the median, so that no quote weighs more than 16 
 _MAX_EXPIRIES, _POOLED_KNOTS, _QUOTES_PER_POOLED_KNOT = 100, 32, 8
 
 
-class SurfaceLike(Protocol):
-    """What a fit reads of a `Surface`."""
-
-    @property
-    def quotes(self) -> "pd.DataFrame": ...
-
-
 class Quotes(NamedTuple):
     """Laid out as `Smiles`. The weights sum to 1."""
 
     maturities: Floats
-    starts: Indices
+    starts: Ints
     k: Floats
     vol: Floats
     weight: Floats
@@ -57,7 +57,7 @@ class Market(NamedTuple):
 
 
 def read_market(
-    log_moneyness: ArrayLike | SurfaceLike,
+    log_moneyness: "ArrayLike | Surface",
     maturity: ArrayLike | None = None,
     implied_vol: ArrayLike | None = None,
     weights: ArrayLike | Weighting | None = None,
@@ -135,26 +135,23 @@ def _check_units(maturities: Floats, vol: Floats) -> None:
 def _weigh(weighting: str, quotes: Quotes, columns: dict[str, Floats]) -> Floats:
     if weighting == "vega":
         return black_vega(1.0, np.exp(quotes.k), quotes.maturity, quotes.vol) + 1e-300
-    if weighting != "spread":
-        raise ValueError(
-            f"weights must be an array or one of {get_args(Weighting)}, got {weighting!r}"
-        )
+    one_of("weights", weighting, get_args(Weighting))
     if "bid_vol" not in columns:
         raise ValueError('weights="spread" needs a Surface, or bid_vol and ask_vol')
     spread = columns["ask_vol"] - columns["bid_vol"]
     known = spread[np.isfinite(spread) & (spread > 1e-8)]
     if not len(known):
         return np.ones(len(spread))
-    # A locked or crossed quote says nothing of its precision, and a one-sided one is least sure.
+    # A locked or crossed quote gets the median spread, and a one-sided quote the widest.
     usual = np.median(known)
     spread = np.where(np.isfinite(spread), np.where(spread > 1e-8, spread, usual), known.max())
     return np.maximum(spread, _NARROWEST_SPREAD * usual) ** -2.0
 
 
-def knot_smiles(quotes: Quotes) -> Indices:
+def knot_smiles(quotes: Quotes) -> Ints:
     """The smiles at which φ may bend: all of them, unless the maturities are scattered.
 
-    Then a step for each would only fit noise, and knots stand an equal number of quotes apart.
+    There a step for each smile would only fit noise, so the knots lie evenly among the quotes.
     """
     n_smiles, n_quotes = len(quotes.maturities), len(quotes.k)
     if n_smiles <= min(_MAX_EXPIRIES, n_quotes // 2):

@@ -9,24 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vol_assets.arrays import Bools, Floats
-from vol_assets.calibration.audit import Outcome, on_bounds
-from vol_assets.calibration.controls import Region, feller_slack, to_params
 from vol_assets.calibration.engines import Point, Problem, evaluate
 from vol_assets.calibration.errors import standard_errors
 from vol_assets.calibration.quotes import Market
-from vol_assets.calibration.solver import CONVERGED, NO_PROGRESS, OUT_OF_EVALUATIONS
+from vol_assets.pricing.displacement import Displacement
 from vol_assets.pricing.heston import heston_implied_vol
-from vol_assets.pricing.inputs import non_negative
 from vol_assets.pricing.params import HestonParams, Model
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_STOP_REASONS = {
-    CONVERGED: "converged: another step promises no gain",
-    NO_PROGRESS: "converged: the error has stopped falling",
-    OUT_OF_EVALUATIONS: "stopped at the limit on evaluations",
-}
 
 
 @dataclass
@@ -36,11 +27,13 @@ class Residuals:
     market: Market
     problem: Problem
     x: Floats
-    priced: Point | None = None  # exactly and with derivatives, if the fit has already done so
+    priced: Point | None = None  # by the exact pricer, if the fit has already done so
 
     @cached_property
     def point(self) -> Point:
-        return self.priced or evaluate(self.problem, self.market.quotes, self.x, True)
+        if self.priced and len(self.priced.rows) > 1:  # the solver's last step may skip derivatives
+            return self.priced
+        return evaluate(self.problem, self.market.quotes, self.x, True)
 
     @cached_property
     def inside(self) -> Bools | None:
@@ -111,9 +104,10 @@ class Fit:
         found: Residuals = vars(self)["details"]
         return found
 
-    def displacement(self, maturity: ArrayLike) -> Floats:
-        """φ(T), a total variance: 0 for Heston, and level after the last expiry."""
-        return np.interp(non_negative("maturity", maturity), (0, *self.knots), (0, *self.phi))
+    @property
+    def displacement(self) -> Displacement:
+        """φ as a function of maturity: a total variance, which is 0 for Heston."""
+        return Displacement(self.knots, self.phi)
 
     def implied_vol(self, log_moneyness: ArrayLike, maturity: ArrayLike) -> Floats:
         """The fitted model's vols, from the exact pricer. Arrays broadcast."""
@@ -132,47 +126,3 @@ class Fit:
         import pandas as pd
 
         return pd.DataFrame(self.residuals.by_expiry)
-
-
-def describe_fit(
-    market: Market, region: Region, problem: Problem, outcome: Outcome, requested_engine: str
-) -> Fit:
-    """`problem` is the exact pricer's."""
-    point, stop, evaluations, _ = outcome.solution
-    if point.rmse == math.inf:
-        raise ValueError(
-            "some quotes could not be priced from any start: check that log_moneyness is "
-            "ln(strike / forward), maturity is in years, implied_vol is a fraction, and that "
-            "fixed and bounds leave a model that reaches every strike"
-        )
-    active = on_bounds(problem, point.x)
-    if problem.feller and feller_slack(point.x) < 1e-9:
-        active.append("feller")
-    ends = point.x.tolist(), problem.low.tolist(), problem.high.tolist(), region.low, region.high
-    params = (  # a bound is given back as it was given, not as its transform's inverse
-        least if x == low else most if x == high else value
-        for value, x, low, high, least, most in zip(
-            to_params(point.x)[0].tolist(), *ends, strict=False
-        )
-    )
-    displaced = len(problem.knots) > 0
-    audited = outcome.engine == "exact" or outcome.audit_gap_bp is not None
-    priced = point if audited and len(point.rows) > 1 else None
-    return Fit(
-        params=HestonParams(*params),
-        rmse_bp=point.rmse * 1e4,
-        engine=outcome.engine,
-        requested_engine=requested_engine,
-        n_quotes=len(market.quotes.k),
-        converged=stop != OUT_OF_EVALUATIONS,
-        stop_reason=_STOP_REASONS[stop],
-        evaluations=evaluations,
-        active_bounds=tuple(active),
-        audited=audited,
-        audit_gap_bp=outcome.audit_gap_bp,
-        fallback_reason=outcome.fallback_reason,
-        model="heston++" if displaced else "heston",
-        knots=tuple(problem.knots.tolist()),
-        phi=tuple(problem.phi(point.x).tolist()) if displaced else (),
-        details=Residuals(market, problem, point.x, priced),
-    )

@@ -1,12 +1,10 @@
-"""From no start to the best fit: guesses on a sketch, then the best of them on every quote.
+"""From no start to the best fit: guesses on a few points, then the best of them on every quote.
 
-Between the two stand a draft and an outline, which `condense` also makes, in growing detail.
+`condense` makes those points at three levels of detail: a sketch, a draft and an outline.
 """
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +15,11 @@ from vol_assets.calibration.engines import Point, Problem
 from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes
 from vol_assets.calibration.solver import JOINED, MAX_EVALUATIONS, TOLERANCE, Solution, minimise
 from vol_assets.calibration.step import inverse_diagonal
-from vol_assets.compiled import kernel
 from vol_assets.pricing.params import N_PARAMS
 
 _ROUGH = 1e-3, 40  # tolerance and evaluations
 _FINE = TOLERANCE, MAX_EVALUATIONS
 _SKETCH, _DRAFT, _OUTLINE = (5, 6), (8, 8), (64, 12)  # smiles, and nodes on each
-_NONE_KNOWN = np.empty((0, N_PARAMS + 1))
 
 # κ, ξ over the at-the-money vol, and ρ.
 _GUESSES = (
@@ -37,17 +33,13 @@ _GUESSES = (
     (0.2, 0.2, 0.9),
     (60.0, 20.0, 0.0),
 )
-_LOOSE = 0.2  # a standard error in x
+_LOOSE = 0.2  # the standard error in x above which the quotes hold a parameter only loosely
 _RIVAL = 1.3  # a rough optimum within this factor of the best RMSE may yet win
 
 
-@kernel
-def _money_vol(quotes: Quotes, smile: int) -> float:
-    nearest = quotes.starts[smile]
-    for i in range(nearest, quotes.starts[smile + 1]):
-        if abs(quotes.k[i]) < abs(quotes.k[nearest]):
-            nearest = i
-    return quotes.vol[nearest]
+def _atm_vol(quotes: Quotes, smile: int) -> float:
+    first, stop = quotes.starts[smile : smile + 2]
+    return quotes.vol[first + np.abs(quotes.k[first:stop]).argmin()]
 
 
 def _guess(index: int, near: float, far: float) -> Floats:
@@ -56,27 +48,29 @@ def _guess(index: int, near: float, far: float) -> Floats:
     return to_x(np.array([kappa, 1.5 * far, xi * (near * far) ** 0.25, rho, 1.1 * near]))
 
 
-class _Start(NamedTuple):
-    x: Floats
-    curvature: Floats  # as `Solution` has it
+Start = tuple[Floats, Floats]  # x, and the curvature learnt there, as `Solution` has it
 
-    @classmethod
-    def at(cls, x: Floats) -> "_Start":
-        return cls(x, np.zeros((len(x), len(x))))
+
+def _fresh(x: Floats) -> Start:
+    return x, np.zeros((len(x), len(x)))
+
+
+def _resumed(found: Solution) -> Start:
+    return found.point.x, found.curvature
 
 
 def _rivals(
     problem: Problem, quotes: Quotes, starts: Sequence[Floats], *, hasty: bool
-) -> list[_Start]:
+) -> list[Start]:
     """The best places that rough fits reach from the starts and guesses.
 
-    If `hasty`, guessing ends when the first two lead to one place.
+    If `hasty`, guessing ends when the first two guesses lead to one place.
     """
     found: list[Solution] = []
     known = np.zeros((len(starts) + len(_GUESSES), N_PARAMS + 1))
-    near, far = _money_vol(quotes, 0), _money_vol(quotes, len(quotes.maturities) - 1)
+    near, far = _atm_vol(quotes, 0), _atm_vol(quotes, len(quotes.maturities) - 1)
     for index in range(-len(starts), len(_GUESSES)):
-        start = _Start.at(starts[index] if index < 0 else _guess(index, near**2, far**2))
+        start = _fresh(starts[index] if index < 0 else _guess(index, near**2, far**2))
         fit = minimise(problem, quotes, *start, *_ROUGH, known[: len(found)])
         if fit.stop != JOINED:
             known[len(found), :N_PARAMS] = fit.point.x
@@ -84,21 +78,21 @@ def _rivals(
         elif hasty and index >= 1 and len(found) == 1:
             break
     limit = _RIVAL * min(fit.point.cost for fit in found) + 2 * NOISE_FLOOR
-    return [_Start(f.point.x, f.curvature) for f in found if f.point.cost <= limit]
+    return [_resumed(fit) for fit in found if fit.point.cost <= limit]
 
 
-def _best(problem: Problem, quotes: Quotes, starts: Sequence[_Start]) -> Solution:
-    """A later start must win by over the tolerance, so what is left open stays at the first."""
-    best = latest = minimise(problem, quotes, *starts[0], *_FINE, _NONE_KNOWN)
-    known = _NONE_KNOWN
+def _best(problem: Problem, quotes: Quotes, starts: Sequence[Start]) -> Solution:
+    """The best fine fit. A tie goes to the earlier start, so an open parameter stays at it."""
+    known = np.empty((0, N_PARAMS + 1))
+    best = latest = minimise(problem, quotes, *starts[0], *_FINE, known)
     for start in starts[1:]:
         if latest.stop != JOINED:
             known = np.vstack([known, [*latest.point.x[:N_PARAMS], latest.point.cost]])
         latest = minimise(problem, quotes, *start, *_FINE, known)
-        evaluations = best.evaluations + latest.evaluations
-        if latest.point.cost < best.point.cost * (1 - 10 * TOLERANCE) - 1e-7:
-            best = latest
-        best = best._replace(evaluations=evaluations)
+        wins = latest.point.cost < best.point.cost * (1 - 10 * TOLERANCE) - 1e-7
+        best = (latest if wins else best)._replace(
+            evaluations=best.evaluations + latest.evaluations
+        )
     return best
 
 
@@ -113,21 +107,18 @@ def _condensed(problem: Problem, quotes: Quotes, smiles: int, nodes: int) -> Quo
     return quotes
 
 
-def _climb(problem: Problem, ladder: Sequence[Quotes], starts: Sequence[_Start]) -> Solution:
-    """Fit the first quotes from each start, and the next from the best of that, and so on."""
-    best = _best(problem, ladder[0], starts)
-    for coarse, fine in pairwise(ladder):
-        if fine is not coarse:
-            best = _best(problem, fine, [_Start(best.point.x, best.curvature)])
-    return best
+def _finish(problem: Problem, outline: Quotes, quotes: Quotes, starts: Sequence[Start]) -> Solution:
+    """Fit the outline from each start, and then every quote from the best of those fits."""
+    best = _best(problem, outline, starts)
+    return best if outline is quotes else _best(problem, quotes, [_resumed(best)])
 
 
 def refine(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Solution:
     """The best fit that is reached from `starts`."""
     outline = _condensed(problem, quotes, max(_OUTLINE[0], len(problem.knots)), _OUTLINE[1])
-    best = _climb(problem, [outline, quotes], [*map(_Start.at, starts)])
-    if best.point.cost == math.inf:  # what priced the nodes cannot price some quote
-        return _best(problem, quotes, [*map(_Start.at, starts)])
+    best = _finish(problem, outline, quotes, [*map(_fresh, starts)])
+    if best.point.cost == math.inf:  # the outline's fit cannot price some quote
+        return _best(problem, quotes, [*map(_fresh, starts)])
     return best
 
 
@@ -154,11 +145,11 @@ def search(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Soluti
     draft = _condensed(problem, outline, *_DRAFT)
     rivals = _rivals(problem, _condensed(problem, draft, *_SKETCH), starts, hasty=True)
     best = _best(problem, draft, rivals)
-    rivals = [_Start(best.point.x, best.curvature)]
+    rivals = [_resumed(best)]
     if _is_loose(problem, quotes, best.point):
         rivals = _rivals(problem, draft, [best.point.x, *starts], hasty=False)
-    best = _climb(problem, [outline, quotes], rivals)
-    if best.point.cost == math.inf:  # what priced the nodes cannot price some quote
+    best = _finish(problem, outline, quotes, rivals)
+    if best.point.cost == math.inf:  # the outline's fit cannot price some quote
         return _best(problem, quotes, _rivals(problem, quotes, starts, hasty=False))
     return best
 

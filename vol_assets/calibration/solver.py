@@ -20,11 +20,18 @@ from vol_assets.compiled import inlined, kernel
 from vol_assets.pricing.params import KAPPA, N_PARAMS, THETA, XI
 
 CONVERGED, NO_PROGRESS, OUT_OF_EVALUATIONS, JOINED = range(4)
+STOP_REASONS = (
+    "converged: another step promises no gain",
+    "converged: the error has stopped falling",
+    "stopped at the limit on evaluations",
+)
 TOLERANCE, MAX_EVALUATIONS = 3e-7, 500
+_FLOAT64_RESOLUTION, _FLOAT32_RESOLUTION = 1e-11, 2e-8  # the least change in RMSE that shows
 MAX_RADIUS, _MIN_RADIUS = 1.5, 1e-7
 _STALL_EVALUATIONS, _STALL_GAIN = 40, 1e-7  # a crawl along a flat valley ends at 0.001 bp
-_LAST_GAIN, _LAST_LENGTH = 300, 0.05  # of a step that may well be the last; the gain in tolerances
-_SAME_PLACE = 0.25  # in x
+# A step under this length, that promises under so many tolerances, is tried without derivatives.
+_LAST_LENGTH, _LAST_GAIN = 0.05, 300
+_SAME_PLACE = 0.25  # the distance in x within which a fit has joined a known minimum
 _SHORT_STEP = 0.3  # over a longer one the Hessian changes too much to be measured
 _MOST_FLATTENING, _MOST_STEEPENING = 0.9, 3.0  # of the curvature, against the Gram matrix
 
@@ -117,6 +124,7 @@ def minimise(
     """
     point = evaluate(problem, quotes, _moved(problem, x, np.zeros(len(x))), True)
     radius, earlier, evaluations, stop = MAX_RADIUS, math.inf, 1, OUT_OF_EVALUATIONS
+    resolution = _FLOAT32_RESOLUTION if len(problem.layers) else _FLOAT64_RESOLUTION
     for iteration in range(limit - 1):
         if iteration % _STALL_EVALUATIONS == 0:
             if not earlier - point.cost > _STALL_GAIN:
@@ -126,7 +134,7 @@ def minimise(
         hessian = _hessian(point.gram, curvature)
         step, length, change = best_step(problem, point.x, point.gradient, hessian, MAX_RADIUS)
         promised = promised_gain(point.cost, change)
-        enough = tolerance * point.cost + problem.resolution
+        enough = tolerance * point.cost + resolution
         if promised <= enough:
             stop = JOINED if _joins(point.x, point.cost, known) else CONVERGED
             break
@@ -134,7 +142,7 @@ def minimise(
         if length > radius:
             step, length, change = best_step(problem, point.x, point.gradient, hessian, radius)
             promised = promised_gain(point.cost, change)
-        if radius < _MIN_RADIUS or promised <= 0.01 * problem.resolution:
+        if radius < _MIN_RADIUS or promised <= 0.01 * resolution:
             stop = NO_PROGRESS
             break
         x = _moved(problem, point.x, step)
@@ -145,8 +153,7 @@ def minimise(
         gain, evaluations = point.cost - trial.cost, evaluations + 1
         # The parabola through what was promised and what was gained shows how much is left.
         if last and gain > 0 and (gain - promised) ** 2 <= enough * (2 * promised - gain):
-            _, rmse, cost, _, _, rows, in_range = trial
-            point = Point(x, rmse, cost, point.gradient, point.gram, rows, in_range)
+            point = Point(x, trial.rmse, trial.cost, point.gradient, point.gram, *trial[-2:])
             stop = CONVERGED
             break
         if last:

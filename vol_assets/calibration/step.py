@@ -10,15 +10,11 @@ from vol_assets.calibration.engines import Problem
 from vol_assets.compiled import kernel, vector_kernel
 from vol_assets.pricing.params import N_PARAMS
 
-_DAMPING = 1e-14  # of the trace: enough to keep a singular system solvable
-
 
 @kernel
 def _damping(gram: Floats) -> float:
-    damping = 1e-100
-    for a in range(len(gram)):
-        damping += _DAMPING * gram[a, a]
-    return damping
+    """Enough on the diagonal to keep a singular system solvable."""
+    return 1e-14 * np.trace(gram) + 1e-100
 
 
 @vector_kernel
@@ -59,22 +55,12 @@ def is_definite(gram: Floats, scale: float, other: Floats, sign: float) -> bool:
     return _solve(system, n, 0)
 
 
-@kernel
 def inverse_diagonal(problem: Problem, gram: Floats) -> Floats:
     """Of the inverse of `gram`, for Heston's parameters. 0 for one that is fixed."""
-    n, damping = len(gram), _damping(gram)
-    system, diagonal = np.zeros((n + N_PARAMS, n)), np.empty(N_PARAMS)
-    for a in range(n):
-        for b in range(a + 1):
-            if problem.low[a] < problem.high[a] and problem.low[b] < problem.high[b]:
-                system[a, b] = gram[a, b]
-        system[a, a] += damping
-    for a in range(N_PARAMS):
-        system[n + a, a] = problem.low[a] < problem.high[a]
-    _solve(system, n, N_PARAMS)
-    for a in range(N_PARAMS):
-        diagonal[a] = system[n + a, a]
-    return diagonal
+    free = problem.low < problem.high
+    system = gram * np.outer(free, free)
+    system.flat[:: len(gram) + 1] += _damping(gram)
+    return np.abs(np.linalg.inv(system).diagonal() * free)[:N_PARAMS]
 
 
 @kernel
@@ -85,7 +71,7 @@ def best_step(
 
     Gives δ, its largest entry and the minimum. Each round moves the free variables towards their
     best values. A constraint that blocks the way is held, and if none does, a held one that pulls
-    the wrong way is let go.
+    the wrong way is released.
     """
     n, damping = len(x), _damping(gram)
     work, system = np.zeros((6, n)), np.empty((n + 2, n))

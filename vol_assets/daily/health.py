@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.calibration.fit import AUDIT_TOLERANCE_BP
+from vol_assets.calibration.audit import AUDIT_TOLERANCE_BP
 from vol_assets.daily.capture import RECENT
 from vol_assets.daily.progress import Finding
 from vol_assets.market.calendar import (

@@ -12,7 +12,7 @@ from vol_assets.arrays import Bools, Floats
 from vol_assets.market.calendar import LAST_DAY
 from vol_assets.market.symbols import parse_symbol, underlying
 from vol_assets.market.terms import is_adjusted
-from vol_assets.pricing.vanilla import Greeks, Vanillas
+from vol_assets.pricing.vanilla import SpotGreeks, Vanillas
 
 if TYPE_CHECKING:
     from vol_assets.fair.surface import FairSurface
@@ -106,7 +106,7 @@ def value_terms(fair: "FairSurface", terms: Terms) -> dict[str, Floats]:
     columns = {name: np.full(len(terms.strike), np.nan) for name in ("price", "implied_vol")}
     columns["implied_vol"][live] = vol
     expiring = terms.sound & (terms.maturity == 0)
-    for name, values in zip(Greeks._fields, options.greeks(vol), strict=True):
+    for name, values in zip(SpotGreeks._fields, options.greeks(vol), strict=True):
         columns[name] = np.where(expiring, 0.0, np.nan)
         columns[name][live] = values
     columns["price"][expiring] = payoff(terms, fair.spot)[expiring]

@@ -14,26 +14,11 @@ from vol_assets.arrays import Floats
 from vol_assets.compiled import inlined, kernel
 from vol_assets.pricing.inputs import as_floats, call_flags, flat, non_negative, positive
 from vol_assets.simd.functions import V, at_least, erfcx, exp, log
-from vol_assets.simd.lanes import DOUBLES, absolute, count, lane, load, splat, sqrt, store, where
+from vol_assets.simd.lanes import DOUBLES, absolute, count, load, sqrt, store, where
 
 _ROOT_HALF = math.sqrt(0.5)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _LAST_STEP = 2e-5  # relative; Halley's method then leaves about its cube
-
-
-@inlined
-def norm_cdf(x: float) -> float:
-    return 0.5 * math.erfc(-x * _ROOT_HALF)
-
-
-@kernel
-def otm_price(k: float, s: float) -> float:
-    """The out-of-the-money price over the forward."""
-    if s <= 0.0:
-        return 0.0
-    x = abs(k)
-    c = norm_cdf(0.5 * s - x / s) - math.exp(x) * norm_cdf(-0.5 * s - x / s)
-    return max(c, 0.0) * math.exp(min(k, 0.0))
 
 
 @inlined
@@ -49,8 +34,8 @@ def _log_call(x: V, s: V) -> tuple[V, V]:
     return log(scaled) + where(in_tail, log_density, 0.0), slope
 
 
-@kernel
-def invert_lanes(k: V, log_price: V) -> tuple[V, V]:
+@inlined
+def _invert_lanes(k: V, log_price: V) -> tuple[V, V]:
     """The total vol s of an out-of-the-money log price, and ∂(log price)/∂s there.
 
     ln c is concave in s, so Halley's method climbs to the root from a lower bound: the larger of
@@ -77,24 +62,16 @@ def invert_lanes(k: V, log_price: V) -> tuple[V, V]:
 
 @kernel
 def invert(k: Floats, log_price: Floats) -> tuple[Floats, Floats]:
-    """`invert_lanes` over arrays of any length."""
+    """`_invert_lanes` over arrays of any length."""
     n = len(k)
     work = np.full((2, n + DOUBLES), -1.0)
     for i in range(n):
         work[0, i], work[1, i] = k[i], log_price[i]
     for i in range(0, n, DOUBLES):
-        s, slope = invert_lanes(load(work, (0, i)), load(work, (1, i)))
+        s, slope = _invert_lanes(load(work, (0, i)), load(work, (1, i)))
         store(work, (0, i), s)
         store(work, (1, i), slope)
     return work[0, :n], work[1, :n]
-
-
-@kernel
-def total_vol(k: float, price: float) -> float:
-    """The inverse of `otm_price` in s."""
-    if not price > 0.0:
-        return math.nan
-    return lane(invert_lanes(splat(k), splat(math.log(price)))[0], 0)
 
 
 def intrinsic_value(forward: ArrayLike, strike: ArrayLike, is_call: ArrayLike) -> Floats:

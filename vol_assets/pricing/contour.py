@@ -15,9 +15,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Floats, Ints
 from vol_assets.compiled import inlined, kernel
 from vol_assets.pricing.params import N_PARAMS
 from vol_assets.pricing.transform import (
@@ -45,8 +44,9 @@ from vol_assets.simd.lanes import (
 )
 
 # Rows of `price_smiles`' result: ln(price), then each derivative of the price, over the price.
-LOG_PRICE, BY_PARAMS = 0, slice(1, 1 + N_PARAMS)
-BY_DISPLACEMENT, BY_MATURITY, BY_STRIKE, BY_STRIKE_TWICE, _ROWS = range(1 + N_PARAMS, N_PARAMS + 6)
+# Those in the parameters and φ come before the ones named here.
+LOG_PRICE = 0
+BY_MATURITY, BY_STRIKE, BY_STRIKE_TWICE, ALL_ROWS = range(N_PARAMS + 2, N_PARAMS + 6)
 
 # A Gaussian decays within π/4 of the vertical: bending half of that leaves the widest margin.
 _BEND = math.pi / 8
@@ -194,7 +194,7 @@ def _price_wing(
     i, anchor, made, halvings, allowed = first, first - side, 0, 0, 0.0
     must_place = True
     while i != stop:
-        # A strike whose wave turns too far between nodes would alias, unseen by the error check.
+        # A strike whose phase turns too far between nodes would alias, unseen by the error check.
         turn = 0.0 if must_place else abs(k[i] - k[anchor]) * path.scale * path.step
         if must_place or turn > math.pi / 2 or _bend(m, k[i]) != path.bend:
             halvings = halvings + 1 if anchor == i else 0
@@ -214,7 +214,7 @@ def _price_wing(
             continue
         if error < 1e-6 and value > 1e-13 * size:
             out[LOG_PRICE, i] = log_unit + math.log(value)
-        else:  # Unresolved, as past the end of the support at ρ = ±1. The unit bounds the price.
+        else:  # Unresolved, as past the end of the support at ρ = ±1. log_unit bounds its log.
             out[LOG_PRICE, i] = -math.inf if log_unit < -40.0 else math.nan
         for row in range(1, len(out)):
             extra = residue if side < 0 and row >= BY_STRIKE else 0.0
@@ -223,26 +223,22 @@ def _price_wing(
 
 
 @kernel
-def price_smiles(
-    params: Floats, maturities: Floats, starts: NDArray[np.int64], k: Floats, rows: int
-) -> Floats:
-    """Price smile j, of `params[j]` and `maturities[j]`, at ascending `k[starts[j]:starts[j+1]]`.
+def price_smiles(draws: Floats, starts: Ints, k: Floats, rows: int) -> Floats:
+    """Price the smile of `draws[j]` at the ascending log-moneyness `k[starts[j]:starts[j + 1]]`.
 
-    Gives the first `rows` rows, a column per strike. A single row of `params` serves every smile.
+    Gives the first `rows` rows, a column per strike.
     A log price that can't be resolved is −∞ if it is surely under −40, and otherwise NaN.
     """
     out = np.empty((rows, len(k)))
-    work = (
-        np.empty((_MAX_BLOCKS, 2 * (_WEIGHT + _ROWS), DOUBLES)),
-        np.empty((_MAX_BLOCKS, 2, DOUBLES)),
-    )
-    for j in range(len(maturities)):
-        m = make_expiry(params[j if len(params) > 1 else 0], maturities[j])
+    nodes = np.empty((_MAX_BLOCKS, 2 * (_WEIGHT + ALL_ROWS), DOUBLES))
+    waves = np.empty((_MAX_BLOCKS, 2, DOUBLES))
+    for j in range(len(draws)):
+        m = make_expiry(draws[j])
         money = starts[j]
         while money < starts[j + 1] and k[money] < 0:
             money += 1
         for side, stop in ((1, starts[j + 1]), (-1, starts[j] - 1)):
             first = money if side > 0 else money - 1
             if first != stop:
-                _price_wing(m, k, first, stop, side, out, work)
+                _price_wing(m, k, first, stop, side, out, (nodes, waves))
     return out

@@ -3,24 +3,25 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Floats, Ints
 from vol_assets.compiled import kernel
 from vol_assets.pricing.black import intrinsic_value, invert
 from vol_assets.pricing.contour import LOG_PRICE, price_smiles
-from vol_assets.pricing.inputs import Displacement, log_moneyness_array, non_negative, positive
-from vol_assets.pricing.params import N_PARAMS, HestonParams, ParamsLike, as_params
-from vol_assets.pricing.smiles import Indices, group_smiles
+from vol_assets.pricing.displacement import DisplacementLike
+from vol_assets.pricing.inputs import log_moneyness_array, non_negative, positive
+from vol_assets.pricing.params import MATURITY, N_PARAMS, HestonParams, ParamsLike, as_params
+from vol_assets.pricing.smiles import group_smiles
 from vol_assets.pricing.transform import log_moments
 from vol_assets.simd.lanes import DOUBLES
 
 
 @kernel
-def smile_vols(params: Floats, maturities: Floats, starts: Indices, k: Floats, rows: int) -> Floats:
+def smile_vols(draws: Floats, starts: Ints, k: Floats, rows: int) -> Floats:
     """Implied vols, then their derivatives in the parameters and φ. See `price_smiles`."""
-    out = price_smiles(params, maturities, starts, k, rows)
+    out = price_smiles(draws, starts, k, rows)
     s, slope = invert(k, out[LOG_PRICE])
-    for j in range(len(maturities)):
-        scale = 1.0 / np.sqrt(maturities[j])
+    for j in range(len(draws)):
+        scale = 1.0 / np.sqrt(draws[j, MATURITY])
         for i in range(starts[j], starts[j + 1]):
             out[0, i] = s[i] * scale
             by_log_price = scale / slope[i]
@@ -34,7 +35,7 @@ def _price_rows(
     forward: ArrayLike,
     strike: ArrayLike,
     maturity: ArrayLike,
-    displacement: Displacement,
+    displacement: DisplacementLike,
     rows: int,
 ) -> Floats:
     """The out-of-the-money price, then its derivatives."""
@@ -55,7 +56,7 @@ def heston_price(
     maturity: ArrayLike,
     is_call: ArrayLike,
     *,
-    displacement: Displacement = None,
+    displacement: DisplacementLike = None,
 ) -> Floats:
     """Undiscounted European prices. Arrays broadcast, and maturities are in years.
 
@@ -72,7 +73,7 @@ def heston_price_gradient(
     strike: ArrayLike,
     maturity: ArrayLike,
     *,
-    displacement: Displacement = None,
+    displacement: DisplacementLike = None,
 ) -> Floats:
     """∂price/∂(κ, θ, ξ, ρ, v0) along the last axis, the same for a call and a put.
 
@@ -88,7 +89,7 @@ def heston_implied_vol(
     log_moneyness: ArrayLike,
     maturity: ArrayLike,
     *,
-    displacement: Displacement = None,
+    displacement: DisplacementLike = None,
 ) -> Floats:
     """Black vols of `heston_price`, at log_moneyness = ln(strike / forward). Arrays broadcast."""
     smiles = group_smiles(log_moneyness_array(log_moneyness), maturity, displacement)
@@ -102,5 +103,5 @@ def characteristic_function(
     s = 1j * np.asarray(u)
     parts = np.zeros((2, s.size + -s.size % DOUBLES))
     parts[:, : s.size] = s.real.ravel(), s.imag.ravel()
-    log_moments(params.to_array(), float(positive("maturity", maturity)), parts)
+    log_moments(np.append(params.to_array(), positive("maturity", maturity)), parts)
     return np.exp(parts[0] + 1j * parts[1])[: s.size].reshape(s.shape)

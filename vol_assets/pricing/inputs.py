@@ -1,19 +1,16 @@
 """Checks on the arrays that users pass to the pricers. Numbers of any type become float64."""
 
-from collections.abc import Callable
+from collections.abc import Collection
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from vol_assets.arrays import Floats
-
-# φ for each option, or as a function of maturity such as a fit's `displacement`. None for Heston.
-Displacement = ArrayLike | Callable[[Floats], ArrayLike] | None
+from vol_assets.arrays import Bools, Floats
 
 _MAX_LOG_MONEYNESS = 50.0
 
 
-def _refuse(name: str, values: Floats, good: NDArray[np.bool_], rule: str) -> Floats:
+def _refuse(name: str, values: Floats, good: Bools, rule: str) -> Floats:
     if not good.all():
         first = int(np.argmin(good))
         position = f" at position {first}" if values.ndim else ""
@@ -79,14 +76,12 @@ def log_moneyness_array(values: ArrayLike) -> Floats:
     return k
 
 
-def displacement_at(displacement: Displacement, maturity: Floats) -> Floats:
-    if displacement is None:
-        return np.zeros(())
-    found = displacement(maturity) if callable(displacement) else displacement
-    return non_negative("displacement", found)
+def one_of(name: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {tuple(choices)}, got {value!r}")
 
 
-def call_flags(is_call: ArrayLike) -> NDArray[np.bool_]:
+def call_flags(is_call: ArrayLike) -> Bools:
     """Refuse "put" and −1, which a plain cast would read as calls."""
     flags = np.asarray(is_call)
     if flags.dtype != bool and not ((flags == 0) | (flags == 1)).all():

@@ -1,13 +1,12 @@
-"""Heston's parameters, declared once: their order, transforms and bounds.
+"""Heston's parameters, declared once: their order, ranges and bounds.
 
-Heston++ adds a deterministic total variance φ(T), the displacement. A kernel's row of parameters
-holds Heston's, and for Heston++ that smile's φ after them.
+Kernels take one row for each smile, called a draw: (κ, θ, ξ, ρ, v0, T), and then φ for Heston++.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,27 +16,25 @@ from vol_assets.pricing.inputs import as_floats, one_number
 
 Model = Literal["heston", "heston++"]
 MODELS: tuple[Model, ...] = get_args(Model)
+Engine = Literal["surrogate", "exact"]
+ENGINES: tuple[Engine, ...] = get_args(Engine)
 
 
-class Parameter(NamedTuple):
-    name: str
-    symbol: str
-    transform: Literal["log", "atanh"]  # to a scale on which a step of 1 is large
-    bounds: tuple[float, float]  # of a fit by the exact engine
+PARAM_NAMES = ("kappa", "theta", "xi", "rho", "v0")
+N_PARAMS = len(PARAM_NAMES)
+KAPPA, THETA, XI, RHO, V0, MATURITY, PHI = range(N_PARAMS + 2)  # columns of a draw
+IS_LOG = np.arange(N_PARAMS) != RHO  # the positive parameters, which move on a log scale
+LOWER = np.array([1e-3, 1e-5, 1e-4, -0.999, 1e-5])  # the default bounds of a fit
+UPPER = np.array([100.0, 10.0, 20.0, 0.999, 10.0])
 
 
-PARAMETERS = (
-    Parameter("kappa", "κ", "log", (1e-3, 100.0)),
-    Parameter("theta", "θ", "log", (1e-5, 10.0)),
-    Parameter("xi", "ξ", "log", (1e-4, 20.0)),
-    Parameter("rho", "ρ", "atanh", (-0.999, 0.999)),
-    Parameter("v0", "v0", "log", (1e-5, 10.0)),
-)
-PARAM_NAMES = tuple(parameter.name for parameter in PARAMETERS)
-N_PARAMS = len(PARAMETERS)
-KAPPA, THETA, XI, RHO, V0, DISPLACEMENT = range(N_PARAMS + 1)  # columns of a row
-LOWER, UPPER = np.array([parameter.bounds for parameter in PARAMETERS]).T.copy()
-IS_LOG = np.array([parameter.transform == "log" for parameter in PARAMETERS])
+def parameter_value(name: str, value: Any, label: str = "") -> float:
+    """One number in the range of the parameter `name`. A refusal calls it `label`, if given."""
+    number = one_number(label or name, value)
+    if not (-1 <= number <= 1 if name == "rho" else 0 <= number < math.inf):
+        rule = "from -1 to 1" if name == "rho" else "finite and at least 0"
+        raise ValueError(f"{label or name} must be {rule}, got {number}")
+    return number
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +48,8 @@ class HestonParams:
     v0: float
 
     def __post_init__(self) -> None:
-        for name, _, transform, _ in PARAMETERS:
-            object.__setattr__(self, name, value := one_number(name, getattr(self, name)))
-            if transform == "log" and not 0 <= value < math.inf:
-                raise ValueError(f"{name} must be finite and >= 0, got {value}")
-            if transform == "atanh" and not -1 <= value <= 1:
-                raise ValueError(f"{name} must lie in [-1, 1], got {value}")
+        for name in PARAM_NAMES:
+            object.__setattr__(self, name, parameter_value(name, getattr(self, name)))
         if self.v0 == 0 and self.kappa * self.theta == 0:
             raise ValueError("the variance is zero for ever: v0 or kappa·theta must be above 0")
 
@@ -66,16 +59,17 @@ class HestonParams:
 
     @classmethod
     def from_array(cls, values: ArrayLike) -> "HestonParams":
-        return cls(*_row(values).tolist())
+        if hasattr(values, "params"):
+            raise ValueError(
+                "params is a whole fit: give fit.params, and for Heston++ its displacement"
+            )
+        row = as_floats("params", _by_name(values))
+        if row.shape not in ((N_PARAMS,), (1, N_PARAMS)):
+            raise ValueError(f"params must be the numbers {PARAM_NAMES}, got the shape {row.shape}")
+        return cls(*row.ravel().tolist())
 
 
 ParamsLike = HestonParams | Mapping[str, float] | ArrayLike
-
-
-def check_model(model: str) -> Model:
-    if model not in MODELS:
-        raise ValueError(f'model must be "heston" or "heston++", got {model!r}')
-    return model
 
 
 def _by_name(values: Any) -> Any:
@@ -91,17 +85,6 @@ def _by_name(values: Any) -> Any:
     return np.transpose([as_floats(name, named[name]) for name in PARAM_NAMES])
 
 
-def _row(values: Any) -> Floats:
-    if hasattr(values, "params"):
-        raise ValueError(
-            "params is a whole fit: give fit.params, and for Heston++ its displacement"
-        )
-    row = as_floats("params", _by_name(values))
-    if row.shape not in ((N_PARAMS,), (1, N_PARAMS)):
-        raise ValueError(f"params must be the numbers {PARAM_NAMES}, got the shape {row.shape}")
-    return row.ravel()
-
-
 def as_params(params: ParamsLike) -> HestonParams:
     """One parameter set: as it is, by name, or as numbers in the order of `PARAM_NAMES`."""
     return params if isinstance(params, HestonParams) else HestonParams.from_array(params)  # type: ignore[arg-type]
@@ -115,8 +98,8 @@ def parameter_rows(params: Sequence[ParamsLike] | ArrayLike) -> Floats:
         return rows.reshape(0, N_PARAMS)
     if rows.ndim != 2 or rows.shape[1] != N_PARAMS:
         raise ValueError(f"params must be rows of {PARAM_NAMES}, got the shape {rows.shape}")
-    plain = (rows > np.where(IS_LOG, 0, -1)) & (rows < np.where(IS_LOG, np.inf, 1))
-    for index in np.flatnonzero(~plain.all(axis=1)):
+    interior = (rows > np.where(IS_LOG, 0, -1)) & (rows < np.where(IS_LOG, np.inf, 1))
+    for index in np.flatnonzero(~interior.all(axis=1)):
         try:
             HestonParams.from_array(rows[index])
         except ValueError as error:

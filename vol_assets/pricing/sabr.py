@@ -7,7 +7,6 @@ With L = ln(F/K), m = (F·K)^((1 − β)/2) and z = ν·m·L/α,
     x(z) = ln((√(1 − 2ρz + z²) + z − ρ)/(1 − ρ)).
 """
 
-import math
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -29,12 +28,10 @@ class SabrParams:
     def __post_init__(self) -> None:
         for field in fields(self):
             object.__setattr__(self, field.name, one_number(field.name, getattr(self, field.name)))
-        if not 0 < self.alpha < math.inf:
-            raise ValueError(f"alpha must be finite and above 0, got {self.alpha}")
+        positive("alpha", self.alpha)
+        non_negative("nu", self.nu)
         if not 0 <= self.beta <= 1:
             raise ValueError(f"beta must lie in [0, 1], got {self.beta}")
-        if not 0 <= self.nu < math.inf:
-            raise ValueError(f"nu must be finite and >= 0, got {self.nu}")
         if not -1 < self.rho < 1:
             raise ValueError(f"rho must lie strictly between -1 and 1, got {self.rho}")
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from vol_assets.arrays import Floats
 from vol_assets.compiled import inlined, kernel
-from vol_assets.pricing.params import DISPLACEMENT, KAPPA, RHO, THETA, V0, XI
+from vol_assets.pricing.params import KAPPA, MATURITY, PHI, RHO, THETA, V0, XI
 from vol_assets.simd.functions import (
     V,
     angle,
@@ -66,11 +66,10 @@ class Expiry(NamedTuple):
 
 
 @inlined
-def make_expiry(p: Floats, maturity: float) -> Expiry:
-    """Keep ξ off 0 and ρ off ±1 by less than any price can show."""
-    rho = min(max(p[RHO], -1 + 1e-13), 1 - 1e-13)
-    displacement = p[DISPLACEMENT] if len(p) > DISPLACEMENT else 0.0
-    return Expiry(p[KAPPA], p[THETA], max(p[XI], 1e-13), rho, p[V0], displacement, maturity)
+def make_expiry(p: Floats) -> Expiry:
+    """From a draw. ξ is kept off 0 and ρ off ±1 by less than any price can show."""
+    rho, phi = min(max(p[RHO], -1 + 1e-13), 1 - 1e-13), p[PHI] if len(p) > PHI else 0.0
+    return Expiry(p[KAPPA], p[THETA], max(p[XI], 1e-13), rho, p[V0], phi, p[MATURITY])
 
 
 @inlined
@@ -149,9 +148,9 @@ def moment_span(m: Expiry, side: float) -> float:
 
 
 @kernel
-def log_moments(p: Floats, maturity: float, parts: Floats) -> None:
+def log_moments(draw: Floats, parts: Floats) -> None:
     """Replace s with ln M(s) in `parts`: rows real and imaginary, padded to whole lanes."""
-    m = make_expiry(p, maturity)
+    m = make_expiry(draw)
     for i in range(0, parts.shape[1], DOUBLES):
         value = log_moment(m, to_complex(load(parts, (0, i)), load(parts, (1, i))))
         store(parts, (0, i), real(value))

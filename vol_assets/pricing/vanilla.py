@@ -18,12 +18,12 @@ from vol_assets.pricing.carry import Carry
 VOL_POINT = 0.01
 DAY = 1 / 365
 
-_REFINEMENT = 2  # a premium is largest in the money, where cleaning never needs it
+_REFINEMENT = 2  # finer than cleaning's lattice, since a premium is largest in the money
 _BOUNDARY_REFINEMENT = 8  # gamma jumps at the exercise boundary, so it takes closer nodes
 _VOL_BUMP = 0.04  # relative
 
 
-class Greeks(NamedTuple):
+class SpotGreeks(NamedTuple):
     price: Floats
     delta: Floats
     gamma: Floats
@@ -50,7 +50,7 @@ class Vanillas:
         forward = self.forward(spot)
         return self._price(spot, forward, vol, self._premium(forward, vol))
 
-    def greeks(self, vol: Floats) -> Greeks:
+    def greeks(self, vol: Floats) -> SpotGreeks:
         """Prices and Greeks at the carry's spot."""
         spot, maturity, growth = self.carry.spot, self.maturity, self._growth()
         forward, discount = self.forward(spot), self.carry.discount(maturity)
@@ -75,7 +75,7 @@ class Vanillas:
         ) / maturity - 0.5 * (vol * forward) ** 2 * (curvature + even.curvature)
 
         held = ~premium.exercised
-        return Greeks(
+        return SpotGreeks(
             price=self._price(spot, forward, vol, premium),
             delta=np.where(held, growth * (slope + premium.slope), np.where(self.is_call, 1, -1)),
             gamma=np.where(held, gamma, 0.0),

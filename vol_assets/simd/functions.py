@@ -30,7 +30,7 @@ V = Any  # a `Lanes` value, which exists only inside compiled code
 _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.4286068203094173e-06
 _PI_HIGH, _PI_LOW = 3.1415926218032837, 3.178650954705639e-08
 _EXP = tuple(1 / math.factorial(n) for n in range(13))
-_EXP_SINGLE = _EXP[:8]
+_EXP_SINGLE, _EXPM1 = _EXP[:8], _EXP[1:]
 _SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(10))
 _COS = tuple((-1) ** n / math.factorial(2 * n) for n in range(11))
 _ATANH = tuple(1 / (2 * n + 1) for n in range(10))
@@ -99,6 +99,18 @@ def log(x: V) -> V:
 @inlined
 def log_single(x: V) -> V:
     return _log(x, _ATANH_SINGLE)
+
+
+@inlined
+def expm1(x: V) -> V:
+    return where(absolute(x) < 0.3, x * polynomial(x, _EXPM1), exp(x) - 1.0)
+
+
+@inlined
+def asinh(x: V) -> V:
+    """Its error is absolute: a result near 0 has fewer digits."""
+    size = log(absolute(x) + sqrt(1.0 + x * x))
+    return where(x < 0.0, -size, size)
 
 
 @inlined

@@ -195,9 +195,7 @@ real = _unary("real", lambda builder, z: builder.extract_value(z, 0), lambda z: 
 imag = _unary("imag", lambda builder, z: builder.extract_value(z, 1), lambda z: REAL)
 
 
-def _typed(function: Callable[..., Any]) -> Any:
-    """`intrinsic`, for callers that see the arguments but not numba's typing context."""
-    return intrinsic(function)
+_typed: Any = intrinsic  # mypy would count numba's typing context among a caller's arguments
 
 
 @_typed

@@ -1,4 +1,4 @@
-"""The network's inputs and its strike axis, in array form for NumPy or torch.
+"""The network's inputs and its strike axis, written once for NumPy, torch and `simd`.
 
 Heston's smile at maturity T depends only on (κT, θT, ξT, ρ, v0·T), so one pass gives one smile:
 
@@ -12,20 +12,20 @@ where the smile is a sharp V.
 
 Heston++ adds φ to w. It also blurs the density over a few √φ, so the squared width grows by 4φ,
 and eight more features place φ against Heston's own scales. At φ = 0 the axis is Heston's.
-
-`forward` holds the compiled twin of this module.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vol_assets.surrogate.domain import PHI, Z_HIGH, Z_LOW
+from vol_assets.pricing.params import PHI
+from vol_assets.surrogate.domain import Z_HIGH, Z_LOW
 
 N_FEATURES, N_DISPLACED_FEATURES = 16, 24
 FEATURES = {"heston": N_FEATURES, "heston++": N_DISPLACED_FEATURES}
 N_COEFFICIENTS = 32
-BLUR = 4.0  # of 1, 4, 9 and 16, this one makes the Chebyshev series converge fastest
+_BLUR = 4.0  # of 1, 4, 9 and 16, this one makes the Chebyshev series converge fastest
 
 Array = Any  # of the library passed as `xp`
 
@@ -47,36 +47,55 @@ class Frame(NamedTuple):
         return self.centre + self.width * xp.sinh(self.x_middle + self.x_half * position)
 
 
+def frame_formulas(xp: Any) -> Callable[..., Any]:
+    """A function that gives the features of Heston++ and the rest of a `Frame`, as two tuples.
+
+    Heston's features are the first of them. `xp` supplies the elementary functions.
+    """
+
+    def formulas(
+        kappa: Array, theta: Array, xi: Array, rho: Array, v0: Array, t: Array, phi: Array
+    ) -> Any:
+        a = kappa * t
+        h = -xp.expm1(-a) / a
+        w = t * (theta * (1 - h) + v0 * h)
+        root_w, supply, cosine = xp.sqrt(w), v0 + a * theta, xp.sqrt(1 - rho * rho)
+        share, damped = v0 * h * t / w, xi * t / (1 + a / 2)
+        g, root_total = supply / xi, xp.sqrt(w + phi)
+        centre, width = -rho * g, xp.sqrt(cosine * cosine * g * g + _BLUR * phi)
+        x_low = xp.asinh((Z_LOW * root_total - centre) / width)
+        x_high = xp.asinh((Z_HIGH * root_total - centre) / width)
+        added, blur = phi / (w + phi), _BLUR * phi / (g * g)
+        logs = (
+            xp.log(a + 0.05),
+            xp.log(share + 0.02),
+            xp.log(1.02 - share),
+            xp.log(damped / root_w + 0.1),
+            xp.log(root_w + 0.3),
+            xp.log(xi * t + 0.3),
+            xp.log(damped + 0.5),
+            xp.log(root_w / g + 0.1),
+        )
+        plain = share, rho, cosine, xp.asinh(rho / cosine), x_low, x_high, v0 / supply, h
+        phi_logs = (
+            xp.log(added + 0.01),
+            xp.log(1.02 - added),
+            xp.log(root_total + 0.3),
+            xp.log(1 + blur),
+            xp.log(1 + blur / (cosine * cosine)),
+        )
+        phi_plain = added, _BLUR * phi / (width * width), xp.asinh(-centre / width)
+        features = logs + plain + phi_logs + phi_plain
+        return features, (root_total, centre, width, (x_high + x_low) / 2, (x_high - x_low) / 2)
+
+    return formulas
+
+
 def smile_frame(draws: Array, xp: Any = np) -> Frame:
-    """For rows (κ, θ, ξ, ρ, v0, T), which end with φ for Heston++."""
-    kappa, theta, xi, rho, v0, t = (draws[..., i : i + 1] for i in range(PHI))
-    phi = draws[..., PHI:] if draws.shape[-1] > PHI else 0.0
-    a = kappa * t
-    h = -xp.expm1(-a) / a
-    w = t * (theta * (1 - h) + v0 * h)
-    root_w, supply, cosine = xp.sqrt(w), v0 + a * theta, xp.sqrt(1 - rho * rho)
-    share, damped = v0 * h * t / w, xi * t / (1 + a / 2)
-    g, root_total = supply / xi, xp.sqrt(w + phi)
-    centre, width = -rho * g, xp.sqrt((cosine * g) ** 2 + BLUR * phi)
-    x_low, x_high = (xp.asinh((z * root_total - centre) / width) for z in (Z_LOW, Z_HIGH))
-    logged = (
-        a + 0.05,
-        share + 0.02,
-        1.02 - share,
-        damped / root_w + 0.1,
-        root_w + 0.3,
-        xi * t + 0.3,
-        damped + 0.5,
-        xi * root_w / supply + 0.1,
-    )
-    plain = (share, rho, cosine, xp.atanh(rho), x_low, x_high, v0 / supply, h)
-    columns = [*map(xp.log, logged), *plain]
-    if draws.shape[-1] > PHI:
-        added, blur = phi / (w + phi), BLUR * phi / (g * g)
-        logs = (added + 0.01, 1.02 - added, root_total + 0.3, 1 + blur, 1 + blur / cosine**2)
-        columns += [*map(xp.log, logs), added, BLUR * phi / width**2, xp.asinh(-centre / width)]
-    middle, half = (x_high + x_low) / 2, (x_high - x_low) / 2
-    return Frame(xp.concat(columns, axis=-1), root_total, centre, width, middle, half)
+    columns = [draws[..., i : i + 1] for i in range(PHI)]
+    phi, count = (draws[..., PHI:], None) if draws.shape[-1] > PHI else (0.0, N_FEATURES)
+    features, axis = frame_formulas(xp)(*columns, phi)
+    return Frame(xp.concat(features[:count], axis=-1), *axis)
 
 
 def chebyshev_sum(coefficients: Array, position: Array) -> Array:

@@ -1,125 +1,74 @@
 """The compiled forward pass, from parameters to vols and their derivatives.
 
-`features` has the formulas. A name that starts `d_` holds the derivatives of its namesake in
-(κ, θ, ξ, ρ, v0, φ), one to a lane, and `r_` those of its logarithm.
+The features' tangents are differences in float64, which are exact to the float32 that the layers
+work in. From there on the derivatives follow by the chain rule.
 """
-
-import math
 
 import numpy as np
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Floats, Ints
 from vol_assets.compiled import inlined, kernel
-from vol_assets.pricing.params import DISPLACEMENT, KAPPA, N_PARAMS, RHO, THETA, V0, XI
-from vol_assets.pricing.smiles import Indices
-from vol_assets.simd.functions import V, at_least, at_most, exp_single, log_single
-from vol_assets.simd.lanes import DOUBLES, SINGLES, absolute, lane, load, splat, sqrt, store, where
-from vol_assets.surrogate.domain import Z_HIGH, Z_LOW
-from vol_assets.surrogate.features import BLUR, N_COEFFICIENTS, N_DISPLACED_FEATURES, N_FEATURES
+from vol_assets.pricing.params import KAPPA, MATURITY, N_PARAMS, PHI, RHO, THETA, V0, XI
+from vol_assets.simd import functions
+from vol_assets.simd.functions import V, at_least, at_most, exp_single, log, log_single
+from vol_assets.simd.lanes import DOUBLES, SINGLES, absolute, load, splat, sqrt, store, where
+from vol_assets.surrogate.features import (
+    N_COEFFICIENTS,
+    N_DISPLACED_FEATURES,
+    N_FEATURES,
+    frame_formulas,
+)
 from vol_assets.surrogate.layers import BLOCK, Singles, run_layers
 
 # Rows of `network_vols`' result: the vol, its derivatives, and the strike's position.
-VOL, BY_PARAMS, BY_DISPLACEMENT = 0, slice(1, 1 + N_PARAMS), 1 + DISPLACEMENT
-BY_STRIKE, BY_STRIKE_TWICE, POSITION = -3, -2, -1
+VOL, BY_STRIKE, BY_STRIKE_TWICE, POSITION = 0, -3, -2, -1
 
 _ROWS_AT_ONCE = 14 * BLOCK  # keeps the activations in cache
-_UNIT = np.eye(DOUBLES)
-_IS_LOGGED = np.repeat([True, False, True, False], [8, 8, 5, 3])  # of the features
 # Columns of a smile's axis: ln √(w/T), and u = k·SLOPE + SHIFT, t = (asinh u − MIDDLE)/HALF.
 _LEVEL, _SLOPE, _SHIFT, _MIDDLE, _HALF, _AXIS = range(6)
+_formulas = inlined(frame_formulas(functions))
 
 
 @inlined
-def _count_features(n_params: int) -> int:
-    return N_DISPLACED_FEATURES if n_params > N_PARAMS else N_FEATURES
-
-
-@inlined
-def _put(x: Singles, row: int, depth: int, column: int, value: float, d_value: V) -> None:
-    x[row, column] = value
-    for r in range(1, depth):
-        x[row + r, column] = lane(d_value, r - 1)
-
-
-@inlined
-def _asinh(u: float, d_u: V) -> tuple[float, V]:
-    root = math.sqrt(1 + u * u)
-    return math.copysign(math.log(abs(u) + root), u), d_u * (1 / root)
+def _bump(p: Floats, column: int) -> float:
+    """A step in one column of the draw, small against the range over which the features change."""
+    t = p[MATURITY]
+    supply = p[V0] + p[KAPPA] * p[THETA] * t
+    phi = p[-1] + min(t * supply / (1 + p[KAPPA] * t), (1 - p[RHO] ** 2) * (supply / p[XI]) ** 2)
+    return 1e-6 * (p[KAPPA], p[THETA], p[XI], 1 - abs(p[RHO]), supply, t, phi)[column]
 
 
 @kernel
-def _describe(p: Floats, t: float, x: Singles, axis: Singles, row: int, depth: int) -> None:
-    """Write a smile's features and axis to `row`, and their tangents to the next depth − 1."""
-    kappa, theta, xi, rho, v0 = p[KAPPA], p[THETA], p[XI], p[RHO], p[V0]
-    phi, d_phi = p[DISPLACEMENT] if len(p) > DISPLACEMENT else 0.0, load(_UNIT, (DISPLACEMENT, 0))
-    d_theta, d_rho, d_v0 = load(_UNIT, (THETA, 0)), load(_UNIT, (RHO, 0)), load(_UNIT, (V0, 0))
-    r_xi = load(_UNIT, (XI, 0)) * (1 / xi)
-    a, d_a = kappa * t, load(_UNIT, (KAPPA, 0)) * t
-    h = -math.expm1(-a) / a
-    d_h = d_a * ((1 - a * h - h) / a)
-    mean = theta * (1 - h) + v0 * h
-    r_root_w = (d_theta * (1 - h) + d_v0 * h + d_h * (v0 - theta)) * (0.5 / mean)
-    root_w, cosine, supply = math.sqrt(mean * t), math.sqrt(1 - rho * rho), v0 + a * theta
-    r_supply = (d_v0 + d_a * theta + d_theta * a) * (1 / supply)
-    r_cosine = d_rho * (-rho / cosine**2)
-    share = v0 * h / mean
-    d_share = (d_v0 * h + d_h * v0) * (1 / mean) - 2 * share * r_root_w
-    damped, r_damped = xi * t / (1 + a / 2), r_xi - d_a * (1 / (2 + a))
-    g, r_g = supply / xi, r_supply - r_xi
-    total = mean * t + phi
-    root_total, r_root_total = math.sqrt(total), (mean * t * r_root_w + 0.5 * d_phi) * (1 / total)
-    core = (cosine * g) ** 2
-    slope = 1 / math.sqrt(core + BLUR * phi)
-    r_slope = (core * (r_cosine + r_g) + 0.5 * BLUR * d_phi) * -(slope * slope)
-    shift = rho * g * slope
-    d_shift = g * slope * d_rho + shift * (r_g + r_slope)
-    reach = root_total * slope
-    d_reach = reach * (r_root_total + r_slope)
-    x_low, d_x_low = _asinh(Z_LOW * reach + shift, Z_LOW * d_reach + d_shift)
-    x_high, d_x_high = _asinh(Z_HIGH * reach + shift, Z_HIGH * d_reach + d_shift)
-    added, d_added = phi / total, (d_phi - 2 * phi * r_root_total) * (1 / total)
-    blur, d_blur = BLUR * phi / (g * g), (d_phi - 2 * phi * r_g) * (BLUR / (g * g))
-
-    features = (
-        (a + 0.05, d_a),
-        (share + 0.02, d_share),
-        (1.02 - share, -d_share),
-        (damped / root_w + 0.1, damped / root_w * (r_damped - r_root_w)),
-        (root_w + 0.3, root_w * r_root_w),
-        (xi * t + 0.3, xi * t * r_xi),
-        (damped + 0.5, damped * r_damped),
-        (root_w / g + 0.1, root_w / g * (r_root_w - r_g)),
-        (share, d_share),
-        (rho, d_rho),
-        (cosine, cosine * r_cosine),
-        (math.log((1 + rho) / cosine), d_rho * (1 / cosine**2)),
-        (x_low, d_x_low),
-        (x_high, d_x_high),
-        (v0 / supply, (d_v0 - v0 * r_supply) * (1 / supply)),
-        (h, d_h),
-        (added + 0.01, d_added),
-        (1.02 - added, -d_added),
-        (root_total + 0.3, root_total * r_root_total),
-        (1 + blur, d_blur),
-        (1 + blur / cosine**2, (d_blur - 2 * blur * r_cosine) * (1 / cosine**2)),
-        (added, d_added),
-        (BLUR * phi * slope**2, (d_phi + 2 * phi * r_slope) * (BLUR * slope**2)),
-        _asinh(shift, d_shift),
-    )
-    for column in range(_count_features(len(p))):
-        value, d_value = features[column]
-        if _IS_LOGGED[column]:
-            value, d_value = math.log(value), d_value * (1 / value)
-        _put(x, row, depth, column, value, d_value)
-    columns = (
-        (0.5 * math.log(total / t), r_root_total),
-        (slope, slope * r_slope),
-        (shift, d_shift),
-        ((x_high + x_low) / 2, 0.5 * (d_x_high + d_x_low)),
-        ((x_high - x_low) / 2, 0.5 * (d_x_high - d_x_low)),
-    )
-    for column in range(_AXIS):
-        _put(axis, row, depth, column, *columns[column])
+def _describe(draws: Floats, depth: int, x: Singles, n_in: int, axis: Singles) -> None:
+    """Give each smile `depth` rows of `x` and `axis`: its values, then their tangents."""
+    used = len(draws) * depth
+    inputs, bumps = np.zeros((PHI + 1, used + DOUBLES)), np.ones(used)
+    for row in range(used):
+        for column in range(draws.shape[1]):
+            inputs[column, row] = draws[row // depth, column]
+        if row % depth > 0:
+            bumped = row % depth - 1 if row % depth <= N_PARAMS else PHI
+            bumps[row] = _bump(draws[row // depth], bumped)
+            inputs[bumped, row] += bumps[row]
+    values = np.empty((_AXIS + n_in, used + DOUBLES))
+    for row in range(0, used, DOUBLES):
+        kappa, theta = load(inputs, (KAPPA, row)), load(inputs, (THETA, row))
+        xi, rho, v0 = load(inputs, (XI, row)), load(inputs, (RHO, row)), load(inputs, (V0, row))
+        t, phi = load(inputs, (MATURITY, row)), load(inputs, (PHI, row))
+        features, (root_w, centre, width, middle, half) = _formulas(
+            kappa, theta, xi, rho, v0, t, phi
+        )
+        columns = (log(root_w / sqrt(t)), 1 / width, -centre / width, middle, half, *features)
+        for column in range(len(values)):
+            store(values, (column, row), columns[column])
+    for row in range(used):
+        first, scale = row - row % depth, 1 / bumps[row]
+        for column in range(len(values)):
+            value = (values[column, row] - (values[column, first] if row > first else 0.0)) * scale
+            if column < _AXIS:
+                axis[row, column] = value
+            else:
+                x[row, column - _AXIS] = value
 
 
 @inlined
@@ -208,17 +157,15 @@ def _read_derivatives(
 
 
 @kernel
-def network_vols(
-    layers: Singles, params: Floats, maturities: Floats, starts: Indices, k: Floats, rows: int
-) -> Floats:
-    """Vols of smile j, of `params[j]` and `maturities[j]`, at `k[starts[j]:starts[j + 1]]`.
+def network_vols(layers: Singles, draws: Floats, starts: Ints, k: Floats, rows: int) -> Floats:
+    """Vols of the smile of `draws[j]`, at the log-moneyness `k[starts[j]:starts[j + 1]]`.
 
-    `rows` is 1 for the vols alone. One more for each column of `params` gives the derivatives in
+    `rows` is 1 for the vols alone. One more for each parameter and φ gives the derivatives in
     them, and two more those in the strike. A last row holds each strike's position. It checks
     nothing: a result is good only inside the domain, and where the position is in [−1, 1].
-    A single row of `params` serves every smile.
     """
-    depth, n = min(rows, 1 + params.shape[1]), len(k)
+    depth, n = min(rows, draws.shape[1]), len(k)
+    n_in = N_DISPLACED_FEATURES if draws.shape[1] > PHI else N_FEATURES
     strikes = np.zeros(n + SINGLES, dtype=np.float32)
     for i in range(n):
         strikes[i] = k[i]
@@ -226,15 +173,13 @@ def network_vols(
     buffers = np.empty((2, _ROWS_AT_ONCE, layers.shape[2]), dtype=np.float32)
     axis = np.empty((_ROWS_AT_ONCE, _AXIS), dtype=np.float32)
     slopes = np.empty((2, N_COEFFICIENTS), dtype=np.float32)
-    for first in range(0, len(maturities), _ROWS_AT_ONCE // depth):
-        stop = min(first + _ROWS_AT_ONCE // depth, len(maturities))
+    for first in range(0, len(draws), _ROWS_AT_ONCE // depth):
+        stop = min(first + _ROWS_AT_ONCE // depth, len(draws))
         used = (stop - first) * depth
         x, spare = buffers[0, : used + -used % BLOCK], buffers[1, : used + -used % BLOCK]
         x[used:] = 0.0
-        for j in range(first, stop):
-            p = params[j if len(params) > 1 else 0]
-            _describe(p, maturities[j], x, axis, (j - first) * depth, depth)
-        c = run_layers(layers, x, spare, _count_features(params.shape[1]), depth)
+        _describe(draws[first:stop], depth, x, n_in, axis)
+        c = run_layers(layers, x, spare, n_in, depth)
         for j in range(first, stop):
             row, span = (j - first) * depth, (starts[j], starts[j + 1])
             if rows > 1:

@@ -6,30 +6,37 @@ is F·c(k) at k = ln(strike / F). So its delta is c − c′ and its gamma (c″
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Bools, Floats, Ints
 from vol_assets.pricing import contour
 from vol_assets.pricing.black import intrinsic_value
-from vol_assets.pricing.inputs import (
-    Displacement,
-    call_flags,
-    displacement_at,
-    non_negative,
-    positive,
+from vol_assets.pricing.displacement import DisplacementLike, displacement_at
+from vol_assets.pricing.inputs import call_flags, non_negative, one_of, positive
+from vol_assets.pricing.params import (
+    ENGINES,
+    MATURITY,
+    MODELS,
+    PARAM_NAMES,
+    V0,
+    Engine,
+    ParamsLike,
+    as_params,
 )
-from vol_assets.pricing.params import N_PARAMS, PARAM_NAMES, V0, HestonParams, ParamsLike, as_params
-from vol_assets.pricing.smiles import Indices
 from vol_assets.surrogate.forward import POSITION, VOL
 from vol_assets.surrogate.model import Surrogate
-from vol_assets.surrogate.options import Options, network_rows
+from vol_assets.surrogate.options import network_rows
 from vol_assets.surrogate.tables import exact_rows, tabled_rows
 
-_PRICE, _DELTA, _GAMMA, _ROWS = 0, -2, -1, N_PARAMS + 4  # between: by the parameters, and by φ
+_PRICE, _DELTA, _GAMMA, _ROWS = (
+    0,
+    -2,
+    -1,
+    len(PARAM_NAMES) + 4,
+)  # between: by the parameters, and by φ
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +48,7 @@ class Greeks:
     gamma: Floats
     sensitivities: dict[str, Floats]  # ∂price/∂parameter, by name, "displacement" too
     min_variance_delta: Floats  # for Heston delta + (ρξ/F)·vega, as the variance moves with F
-    from_network: NDArray[np.bool_]  # False where the exact pricer answered, or none had to
+    from_network: Bools  # False where the exact pricer answered, or none had to
 
     @property
     def vega(self) -> Floats:
@@ -57,8 +64,8 @@ def heston_greeks(
     is_call: ArrayLike,
     *,
     variance: ArrayLike | None = None,
-    displacement: Displacement = None,
-    engine: Literal["surrogate", "exact"] = "surrogate",
+    displacement: DisplacementLike = None,
+    engine: Engine = "surrogate",
     surrogate: Surrogate | None = None,
 ) -> Greeks:
     """Prices and Greeks of European options. Arrays broadcast, and maturities are in years.
@@ -75,8 +82,7 @@ def heston_greeks(
     For Greeks on a spot S, with the discount factor D: price and sensitivities take a factor D,
     both deltas D·F/S, and gamma D·(F/S)².
     """
-    if engine not in ("surrogate", "exact"):
-        raise ValueError(f'engine must be "surrogate" or "exact", got {engine!r}')
+    one_of("engine", engine, ENGINES)
     params, maturity = as_params(params), non_negative("maturity", maturity)
     forward, strike, is_call, variance, maturity, phi = np.broadcast_arrays(
         positive("forward", forward),
@@ -88,9 +94,13 @@ def heston_greeks(
     )
     shape, k = forward.shape, np.log(strike / forward)
     moving = (maturity > 0) & (variance + params.kappa * params.theta + phi > 0)
-    options = Options(*(values.ravel() for values in (variance, maturity, phi, k)))
-    network = _network(surrogate, displacement) if engine == "surrogate" else None
-    rows, from_network = _evaluate(network, params, options, moving.ravel())
+    draws = np.tile(np.append(params.to_array(), [0, 0]), (k.size, 1))
+    draws.T[V0:] = variance.ravel(), maturity.ravel(), phi.ravel()
+    network = None
+    if engine == "surrogate":
+        network = surrogate or Surrogate.load(model=MODELS[displacement is not None])
+        network.check_displacement(displacement)
+    rows, from_network = _evaluate(network, draws, k.ravel(), moving.ravel())
     rows = rows.reshape(_ROWS, *shape)
 
     # The call is the out-of-the-money option from k = 0 up, and parity gives the other.
@@ -109,52 +119,44 @@ def heston_greeks(
     )
 
 
-def _heston_share(variance: Floats, displacement: Displacement, maturity: Floats) -> Floats:
-    """Of the forward's variance just now."""
+def _heston_share(variance: Floats, displacement: DisplacementLike, maturity: Floats) -> Floats:
+    """Heston's share of the forward's instantaneous variance."""
     span = np.minimum(maturity, 1 / 365) if callable(displacement) else maturity
     added = displacement_at(displacement, span)
     return np.where(added > 0, variance * span / np.maximum(variance * span + added, 1e-300), 1.0)
 
 
-def _network(surrogate: Surrogate | None, displacement: Displacement) -> Surrogate:
-    if surrogate is None:
-        return Surrogate.load(model="heston" if displacement is None else "heston++")
-    surrogate.check_displacement(displacement)
-    return surrogate
-
-
 def _evaluate(
-    network: Surrogate | None, params: HestonParams, options: Options, wanted: NDArray[np.bool_]
-) -> tuple[Floats, NDArray[np.bool_]]:
+    network: Surrogate | None, draws: Floats, k: Floats, wanted: Bools
+) -> tuple[Floats, Bools]:
     """The rows, which are 0 where they are not `wanted`, and where the network gave them."""
     rows, left = np.zeros((_ROWS, len(wanted))), wanted.copy()
     if network is not None:
-        inside = network.domain.contains(options.rows(params, True), options.maturity)
-        at = np.flatnonzero(wanted & inside)
-        vols, order = network_rows(network, params, options.take(at))
+        at = np.flatnonzero(wanted & network.domain.contains(draws))
+        vols, order = network_rows(network, draws.take(at, axis=0), k[at])
         at = at[order]
-        _fill(rows, at, _from_vols(options.k[at], options.maturity[at], vols[:POSITION]))
+        _fill(rows, at, _from_vols(k[at], draws[:, MATURITY][at], vols[:POSITION]))
         left[at] = ~(np.abs(vols[POSITION]) <= 1)
     at = np.flatnonzero(left)
-    rest = params, options.take(at)
+    rest = draws.take(at, axis=0), k[at]
     for order, out in [exact_rows(*rest)] if network is None else tabled_rows(*rest):
         _fill(rows, at[order], _from_exact_prices(out))
     return rows, wanted & ~left
 
 
-def _fill(rows: Floats, at: Indices, values: Floats) -> None:
-    """Heston's network gives no row for φ."""
+def _fill(rows: Floats, at: Ints, values: Floats) -> None:
+    """Write `values` to the columns `at`. Heston's network gives no row for φ, which stays 0."""
     for row, found in zip((*range(len(values) - 2), _DELTA, _GAMMA), values, strict=True):
         rows[row, at] = found
 
 
 def _from_vols(k: Floats, maturity: Floats, vols: Floats) -> Floats:
-    """The chain rule through Black's formula, in the total vol s(k) = σ(k)·√T."""
-    total = vols * np.sqrt(maturity)
-    s, slope, bend = total[VOL], total[_DELTA], total[_GAMMA]
+    """The chain rule through Black's formula, in the total vol s(k) = σ(k)·√T, in place."""
+    root_t = np.sqrt(maturity)
+    s, slope, bend = (vols[row] * root_t for row in (VOL, _DELTA, _GAMMA))
     side, d1 = np.where(k < 0, -1.0, 1.0), s / 2 - k / s
     vega, black_delta = np.exp(-d1 * d1 / 2) / math.sqrt(2 * math.pi), side * ndtr(side * d1)
-    rows = total * vega
+    rows = np.multiply(vols, vega * root_t, out=vols)
     rows[_PRICE] = black_delta - side * np.exp(k) * ndtr(side * (d1 - s))
     rows[_DELTA] = black_delta - vega * slope
     rows[_GAMMA] = vega * ((1 + d1 * slope) * (1 + (d1 - s) * slope) / s + bend)
@@ -163,6 +165,7 @@ def _from_vols(k: Floats, maturity: Floats, vols: Floats) -> Floats:
 
 def _from_exact_prices(out: Floats) -> Floats:
     price = np.exp(out[contour.LOG_PRICE])
-    out = np.where(price == 0, 0.0, out) * price
+    out[:, price == 0] = 0.0
+    out *= price
     slope, bend = out[contour.BY_STRIKE], out[contour.BY_STRIKE_TWICE]
     return np.vstack([price, out[1 : contour.BY_MATURITY], price - slope, bend - slope])

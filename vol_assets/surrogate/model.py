@@ -11,17 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vol_assets.arrays import Floats
+from vol_assets.pricing.displacement import DisplacementLike
 from vol_assets.pricing.heston import smile_vols
-from vol_assets.pricing.inputs import Displacement, log_moneyness_array, non_negative
-from vol_assets.pricing.params import (
-    DISPLACEMENT,
-    N_PARAMS,
-    Model,
-    ParamsLike,
-    as_params,
-    check_model,
-    parameter_rows,
-)
+from vol_assets.pricing.inputs import log_moneyness_array, non_negative, one_of
+from vol_assets.pricing.params import MODELS, PHI, Model, ParamsLike, as_params, parameter_rows
 from vol_assets.pricing.smiles import Smiles, group_smiles
 from vol_assets.surrogate.forward import POSITION, VOL, network_vols
 from vol_assets.surrogate.layers import pack_layers
@@ -40,12 +33,13 @@ _WORTH_A_GPU = 2**22  # vols; fewer are done before torch has loaded
 def weights_path(models_dir: str | Path | None = None, model: Model = "heston") -> Path:
     """The weights in `models_dir` (by default `VOL_MODELS_DIR`), or else the shipped ones."""
     folder = models_dir or os.environ.get("VOL_MODELS_DIR") or "models"
-    own, shipped = _places(folder, check_model(model))
+    one_of("model", model, MODELS)
+    own, shipped = _own_and_shipped(folder, model)
     return own if own.exists() else shipped
 
 
 @lru_cache(maxsize=8)  # joining paths would cost a twentieth of a fit
-def _places(folder: str | Path, model: Model) -> list[Path]:
+def _own_and_shipped(folder: str | Path, model: Model) -> list[Path]:
     roots = Path(folder).expanduser(), SHIPPED_MODELS
     return [model_folder(root, model) / WEIGHTS_FILE for root in roots]
 
@@ -74,7 +68,7 @@ class Surrogate:
         log_moneyness: ArrayLike,
         maturity: ArrayLike,
         *,
-        displacement: Displacement = None,
+        displacement: DisplacementLike = None,
     ) -> Floats:
         """As `heston_implied_vol`, from the network."""
         smiles = self._group(log_moneyness, maturity, displacement)
@@ -86,12 +80,11 @@ class Surrogate:
         log_moneyness: ArrayLike,
         maturity: ArrayLike,
         *,
-        displacement: Displacement = None,
+        displacement: DisplacementLike = None,
     ) -> Floats:
         """∂vol/∂(κ, θ, ξ, ρ, v0) along the last axis, and then ∂vol/∂φ for Heston++."""
         smiles = self._group(log_moneyness, maturity, displacement)
-        count = N_PARAMS + (smiles.displacement is not None)
-        rows = self._evaluate(as_params(params).to_array()[None], smiles, 1 + count)[1:, 0]
+        rows = self._evaluate(as_params(params).to_array()[None], smiles, self.domain.size)[1:, 0]
         return np.moveaxis(smiles.restore(rows), 0, -1)
 
     def implied_vol_batch(
@@ -100,7 +93,7 @@ class Surrogate:
         log_moneyness: ArrayLike,
         maturity: ArrayLike,
         *,
-        displacement: Displacement = None,
+        displacement: DisplacementLike = None,
         displacement_scale: ArrayLike = 1.0,
         device: Literal["auto", "cpu", "cuda"] = "auto",
     ) -> Floats:
@@ -116,10 +109,9 @@ class Surrogate:
             raise ValueError("displacement_scale needs a displacement, and a number for each set")
         scale = np.broadcast_to(scale, len(sets))
         result = np.empty((len(sets), *smiles.shape))
+        one_of("device", device, ("auto", *_VOLS_AT_ONCE))
         if device == "auto":
             device = "cuda" if result.size >= _WORTH_A_GPU and _has_cuda() else "cpu"
-        if device not in _VOLS_AT_ONCE:
-            raise ValueError(f'device must be "auto", "cpu" or "cuda", got {device!r}')
         step = max(_VOLS_AT_ONCE[device] // max(len(smiles.k) + 8 * len(smiles.maturities), 1), 1)
         for first in range(0, len(sets), step):
             chunk = slice(first, first + step)
@@ -127,13 +119,13 @@ class Surrogate:
             result[chunk] = smiles.restore(vols)
         return result
 
-    def check_displacement(self, displacement: Displacement) -> Displacement:
+    def check_displacement(self, displacement: DisplacementLike) -> DisplacementLike:
         """Heston's network takes none, and that of Heston++ takes 0 where none is given."""
         if self.model == "heston" and displacement is not None:
             raise ValueError('a displacement needs the network of Surrogate.load(model="heston++")')
         return 0.0 if self.model != "heston" and displacement is None else displacement
 
-    def _group(self, k: ArrayLike, maturity: ArrayLike, displacement: Displacement) -> Smiles:
+    def _group(self, k: ArrayLike, maturity: ArrayLike, displacement: DisplacementLike) -> Smiles:
         return group_smiles(log_moneyness_array(k), maturity, self.check_displacement(displacement))
 
     def _evaluate(
@@ -141,15 +133,15 @@ class Surrogate:
     ) -> Floats:
         """Shaped (row, set, quote)."""
         batch = smiles.for_each(sets)
-        by_set = batch.params.reshape(len(sets), len(smiles.maturities), batch.params.shape[1])
-        by_set[..., DISPLACEMENT:] *= np.reshape(scale, (-1, 1, 1))
+        by_set = batch.draws.reshape(len(sets), len(smiles.maturities), batch.draws.shape[1])
+        by_set[..., PHI:] *= np.reshape(scale, (-1, 1, 1))
         if device == "cpu":
             out = network_vols(self.layers, *batch, rows)
         else:
             from vol_assets.surrogate.gpu import torch_vols
 
             out = torch_vols(self.weights, by_set, smiles, device)
-        inside = np.repeat(self.domain.contains(*batch[:2]), np.diff(batch.starts))
+        inside = np.repeat(self.domain.contains(batch.draws), np.diff(batch.starts))
         missed = ~(inside & (np.abs(out[POSITION]) <= 1))
         if missed.any():
             out[:POSITION, missed] = smile_vols(*batch.select(missed), rows)

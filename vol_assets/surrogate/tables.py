@@ -11,35 +11,34 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts2, chebvander
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Floats, Ints
 from vol_assets.pricing import contour
-from vol_assets.pricing.params import HestonParams
-from vol_assets.pricing.smiles import Batch, Indices
-from vol_assets.surrogate.options import MANY, Options
+from vol_assets.pricing.params import V0
+from vol_assets.pricing.smiles import Batch
+from vol_assets.surrogate.options import MANY, as_smiles, group_options
 
 TOLERANCE = 1e-8  # of the price, and of the largest that a derivative over the price is in the box
-_ROWS = contour.BY_STRIKE_TWICE + 1
 _NODES = chebpts2(8), chebpts2(16)  # in the variance and the strike, from edge to edge
 _TRANSFORMS = [np.linalg.inv(chebvander(nodes, len(nodes) - 1)) for nodes in _NODES]
 _AT_ONCE = 2048  # options, so that their terms stay in cache
 
 
-def exact_rows(params: HestonParams, options: Options) -> tuple[Indices, Floats]:
+def exact_rows(draws: Floats, k: Floats) -> tuple[Ints, Floats]:
     """Where each option stood, and its rows of `contour.price_smiles`, each by its own integral."""
-    batch, order = options.as_smiles(params, True)
-    return order, contour.price_smiles(*batch, _ROWS)
+    batch, order = as_smiles(draws, k)
+    return order, contour.price_smiles(*batch, contour.ALL_ROWS)
 
 
-def tabled_rows(params: HestonParams, options: Options) -> Iterator[tuple[Indices, Floats]]:
+def tabled_rows(draws: Floats, k: Floats) -> Iterator[tuple[Ints, Floats]]:
     """As `exact_rows`, in parts, from tables wherever they are both accurate and quicker."""
-    left, boxes = np.ones(len(options.k), dtype=bool), _wings(options)
+    left, boxes = np.ones(len(k), dtype=bool), _wings(draws, k) if len(k) >= MANY else []
     while boxes:
         at = boxes.pop()
         if len(at) < MANY:
             continue
-        axes = np.array([options.variance[at], options.k[at]])
+        axes = np.array([draws[at, V0], k[at]])
         low, high = axes.min(axis=1, keepdims=True), axes.max(axis=1, keepdims=True)
-        series = _series(params, options.take(at[:1]), low, high)
+        series = _series(draws[at[0]], low, high)
         errors = _errors(series)
         position = 2 * (axes - low) / np.where(high > low, high - low, 1.0) - 1
         if errors.max() <= TOLERANCE:
@@ -50,31 +49,27 @@ def tabled_rows(params: HestonParams, options: Options) -> Iterator[tuple[Indice
         elif (high > low).any():
             lower = position[np.argmax(np.where((high > low)[:, 0], errors, -1.0))] < 0
             boxes += [at[lower], at[~lower]]
-    order, rows = exact_rows(params, options.take(left))
+    order, rows = exact_rows(draws[left], k[left])
     yield np.flatnonzero(left)[order], rows
 
 
-def _wings(options: Options) -> list[Indices]:
+def _wings(draws: Floats, k: Floats) -> list[Ints]:
     """Each large group of options with one maturity and φ, on one side of the forward."""
-    if len(options.k) < MANY:
-        return []
-    key = options.with_expiry((options.k < 0).astype(np.int64))
-    order = np.argsort(key, kind="stable")
-    _, firsts, sizes = np.unique(key[order], return_index=True, return_counts=True)
-    large = sizes >= MANY
-    return [order[i : i + n] for i, n in zip(firsts[large], sizes[large], strict=True)]
+    order, first = group_options(draws, (k < 0).astype(np.int64))
+    stop = np.append(first[1:], len(order))
+    return [order[first[i] : stop[i]] for i in np.flatnonzero(stop - first >= MANY)]
 
 
-def _series(params: HestonParams, one: Options, low: Floats, high: Floats) -> Floats:
-    """Coefficients by row, variance and strike, at the maturity and φ of `one` option."""
+def _series(draw: Floats, low: Floats, high: Floats) -> Floats:
+    """Coefficients by row, variance and strike, at the maturity and φ of `draw`."""
     variance, k = (
         np.clip(a + (b - a) * (1 + nodes) / 2, a, b)
         for a, b, nodes in zip(low, high, _NODES, strict=True)
     )
-    smiles = one.take(np.zeros(len(variance), dtype=np.int64))._replace(variance=variance)
-    starts = len(k) * np.arange(len(variance) + 1)
-    batch = Batch(smiles.rows(params, True), smiles.maturity, starts, np.tile(k, len(variance)))
-    values = contour.price_smiles(*batch, _ROWS).reshape(_ROWS, len(variance), len(k))
+    draws = np.tile(draw, (len(variance), 1))
+    draws[:, V0] = variance
+    batch = Batch.of_draws(draws, np.tile(k, (len(draws), 1)))
+    values = contour.price_smiles(*batch, contour.ALL_ROWS).reshape(-1, len(variance), len(k))
     return _TRANSFORMS[0] @ np.where(np.isfinite(values), values, np.nan) @ _TRANSFORMS[1].T
 
 
@@ -88,7 +83,7 @@ def _errors(series: Floats) -> Floats:
 
 
 def _read(series: Floats, by_variance: Floats, by_strike: Floats) -> Floats:
-    _, n_variances, n_strikes = series.shape
+    n_rows, n_variances, n_strikes = series.shape
     smiles = series.reshape(-1, n_strikes) @ chebvander(by_strike, n_strikes - 1).T
     terms = chebvander(by_variance, n_variances - 1).T
-    return np.einsum("rvi,vi->ri", smiles.reshape(_ROWS, n_variances, -1), terms)
+    return np.einsum("rvi,vi->ri", smiles.reshape(n_rows, n_variances, -1), terms)

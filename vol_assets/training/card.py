@@ -1,13 +1,13 @@
 """The model card, written beside the weights at export."""
 
-from vol_assets.pricing.params import PARAMETERS
-from vol_assets.surrogate.domain import PHI, Z_HIGH, Z_LOW, DisplacedDomain
+from vol_assets.pricing.params import PHI
+from vol_assets.surrogate.domain import Z_HIGH, Z_LOW, DisplacedDomain
 from vol_assets.surrogate.features import FEATURES, N_COEFFICIENTS
 from vol_assets.training.checkpoint import Checkpoint
 from vol_assets.training.measure import ROUNDING, Errors, Report, Worst
 
 CARD_FILE = "MODEL_CARD.md"
-_SYMBOLS = (*(parameter.symbol for parameter in PARAMETERS), "T", "φ")
+_SYMBOLS = ("κ", "θ", "ξ", "ρ", "v0", "T", "φ")
 
 
 def _place(worst: Worst) -> str:

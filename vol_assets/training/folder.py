@@ -1,19 +1,16 @@
 """The folder where training keeps its sets and candidates, apart from the model in use."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vol_assets.atomic import atomic_path
 from vol_assets.training.config import SampleSpec, TrainingSpec
-from vol_assets.training.labels import TrainingSet, make_training_set
+from vol_assets.training.labels import Progress, TrainingSet, make_training_set
 
 if TYPE_CHECKING:
     from vol_assets.training.checkpoint import Checkpoint
-
-Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from vol_assets.workers import map_tasks
 POSITIONS = np.polynomial.chebyshev.chebpts1(40)  # of the labels, on each smile's strike axis
 SHARD_DRAWS = 10_000
 
+Progress = Callable[[str], None]
 Shard = tuple[Floats, NDArray[np.float32]]  # draws, and their vols at POSITIONS
 
 
@@ -67,7 +68,7 @@ def make_training_set(
     spec: SampleSpec,
     folder: Path,
     scheduler: str | None = None,
-    progress: Callable[[str], None] = lambda message: None,
+    progress: Progress = lambda message: None,
 ) -> TrainingSet:
     """Label the shards that `folder` lacks, on all cores or on the Dask cluster at `scheduler`.
 

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Callable
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -11,11 +10,12 @@ import torch
 from torch import Tensor
 
 from vol_assets.arrays import Floats
-from vol_assets.surrogate.domain import DOMAIN, MATURITY, Domain
+from vol_assets.pricing.params import MATURITY
+from vol_assets.surrogate.domain import DOMAIN, Domain
 from vol_assets.surrogate.features import N_COEFFICIENTS, smile_frame
 from vol_assets.surrogate.layers import Singles
 from vol_assets.training.config import TrainingSpec
-from vol_assets.training.labels import POSITIONS, Shard
+from vol_assets.training.labels import POSITIONS, Progress, Shard
 from vol_assets.training.losses import smooth_absolute
 from vol_assets.training.network import SmileNetwork
 from vol_assets.training.soap import Soap
@@ -128,7 +128,7 @@ class _Trainer:
 def train_network(
     shard: Shard,
     spec: TrainingSpec,
-    progress: Callable[[str], None] = lambda message: None,
+    progress: Progress = lambda message: None,
     domain: Domain = DOMAIN,
 ) -> tuple[SmileNetwork, list[Epoch]]:
     """Train on CUDA where torch has it, and keep the epoch with the best validation loss.
@@ -164,7 +164,7 @@ def repair(
     network: SmileNetwork,
     shard: Shard,
     spec: TrainingSpec,
-    progress: Callable[[str], None],
+    progress: Progress,
     domain: Domain,
     stage: int,
 ) -> None:

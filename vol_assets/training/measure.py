@@ -7,18 +7,19 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 from scipy.special import ndtri
 
 from vol_assets.arrays import Floats
-from vol_assets.compiled import kernel
 from vol_assets.pricing.black import black_price
+from vol_assets.pricing.params import MATURITY, PHI
 from vol_assets.pricing.smiles import Batch
-from vol_assets.surrogate.domain import DOMAIN, MATURITY, PHI, DisplacedDomain, Domain
+from vol_assets.surrogate.domain import DOMAIN, DisplacedDomain, Domain
 from vol_assets.surrogate.features import smile_frame
 from vol_assets.surrogate.forward import VOL, network_vols
 from vol_assets.surrogate.layers import Singles
 from vol_assets.training.labels import exact_smiles
-from vol_assets.training.sampling import climb, edge_draws, even_draws, outer_draws
+from vol_assets.training.sampling import climb, edge_draws, even_draws, outer_points
 
 _STREAM = [2**32 - 1] * 3  # training shards are seeded with two numbers
 _DELTAS = np.linspace(0.99, 0.01, 25)
@@ -73,26 +74,16 @@ def measure_errors(
     return Errors(float(error.mean()), float(np.quantile(error, 0.99)), _worst(error, draws, k))
 
 
-@kernel
 def height_above_hull(strike: Floats, price: Floats) -> Floats:
-    """Row by row, how far each price lies above the lower convex hull (Andrew's monotone chain)."""
-    height = np.zeros(price.shape)
-    hull = np.empty(price.shape[1], dtype=np.int64)
-    for row in range(len(price)):
-        x, y, n = strike[row], price[row], 0
-        for i in range(len(x)):
-            while n >= 2:
-                a, b = hull[n - 2], hull[n - 1]
-                if (y[b] - y[a]) * (x[i] - x[a]) <= (y[i] - y[a]) * (x[b] - x[a]):
-                    break
-                n -= 1
-            hull[n] = i
-            n += 1
-        for j in range(n - 1):
-            a, b = hull[j], hull[j + 1]
-            for i in range(a + 1, b):
-                height[row, i] = y[i] - y[a] - (y[b] - y[a]) * (x[i] - x[a]) / (x[b] - x[a])
-    return height
+    """Row by row, how far each price lies above the lower convex hull.
+
+    The hull's slopes are the isotonic regression of the prices' slopes.
+    """
+    steps = np.diff(strike)
+    slopes = np.diff(price) / steps
+    for row in np.flatnonzero((np.diff(slopes) * steps[:, 1:]).min(axis=1) < -1e-15):  # not convex
+        slopes[row] = isotonic_regression(slopes[row], weights=steps[row]).x
+    return price - np.cumsum(np.column_stack([price[:, 0], slopes * steps]), axis=1)
 
 
 def strike_violations(strike: Floats, calls: Floats) -> tuple[Floats, Floats]:
@@ -113,39 +104,37 @@ def calendar_violations(calls: Floats) -> Floats:
 
 
 def _edges(steps: int, domain: Domain) -> Floats:
-    """Draws along every edge of the domain at its longest maturity, corners included."""
+    """Points along every edge of the domain at its longest maturity, corners included."""
     axes = np.arange(domain.size)
     corners = np.indices([2] * domain.size).reshape(domain.size, -1).T
     along = np.linspace(0, 1, steps + 1)
     unit = np.vstack([np.where(axes == axis, x, corners) for axis in axes for x in along])
     unit[:, MATURITY] = 1.0
-    return domain.from_unit(np.unique(unit, axis=0))
+    return np.unique(unit, axis=0)
 
 
-def _term_structures(draw: Floats, size: int, domain: Domain) -> list[Floats]:
-    """Runs of draws with this one's parameters, along which no price may fall.
+def _term_structures(point: Floats, size: int, domain: Domain) -> list[Floats]:
+    """Runs of draws with the parameters of a point, along which no price may fall.
 
     The first takes every maturity. For Heston++ it holds φ as flat as the domain allows, and a
-    second raises φ from 0 to its limit at the draw's own maturity. Any rising φ(T) is made of
+    second raises φ from 0 to its limit at the point's own maturity. Any rising φ(T) is made of
     such moves.
     """
     low, high = domain.maturity  # even in ln T, for the short end, and in T, for the long
     grid = np.union1d(np.geomspace(low, high, size // 2), np.linspace(low, high, size // 2))
-    by_maturity = np.tile(draw, (len(grid), 1))
+    by_maturity = np.tile(domain.from_unit(point[None]), (len(grid), 1))
     by_maturity[:, MATURITY] = grid
     if not isinstance(domain, DisplacedDomain):
         return [by_maturity]
-    by_maturity[:, PHI] = np.minimum(draw[PHI], domain.max_displacement(draw, grid))
-    unit = np.tile(domain.to_unit(draw[None]), (size // 2, 1))
+    by_maturity[:, PHI] = np.minimum(by_maturity[:, PHI], domain.max_displacement(by_maturity))
+    unit = np.tile(point, (size // 2, 1))
     unit[:, PHI] = np.linspace(0, 1, len(unit))
     return [by_maturity, domain.from_unit(unit)]
 
 
-def _violations(
-    layers: Singles, draw: Floats, domain: Domain, fineness: int = 1
-) -> dict[str, Worst]:
-    """The worst of each kind on one draw's surfaces."""
-    runs = _term_structures(draw, _MATURITIES * fineness, domain)
+def _violations(layers: Singles, point: Floats, domain: Domain, fineness: int) -> dict[str, Worst]:
+    """The worst of each kind on the surfaces of one point of the unit cube."""
+    runs = _term_structures(point, _MATURITIES * fineness, domain)
     found = [_run_violations(layers, draws, fineness) for draws in runs]
     return {kind: max((each[kind] for each in found), key=_VALUE) for kind in ARBITRAGE_KINDS}
 
@@ -177,21 +166,19 @@ def measure_arbitrage(layers: Singles, n: int, domain: Domain = DOMAIN) -> dict[
     worst n/500 of them, and measures where it ends on a finer grid.
     """
     rng = np.random.default_rng(_STREAM)
-    draws = np.vstack([_edges(n // 200 + 1, domain), outer_draws(n, rng, domain)])
-    found = [_violations(layers, draw, domain) for draw in draws]
+    points = np.vstack([_edges(n // 200 + 1, domain), outer_points(n, rng, domain)])
+    found = [_violations(layers, point, domain, 1) for point in points]
 
     def worst_of(kind: str) -> Worst:
-        def score(unit: Floats) -> Floats:
-            tried = domain.from_unit(unit)
-            return np.array([_violations(layers, draw, domain)[kind].value for draw in tried])
+        def score(tried: Floats) -> Floats:
+            return np.array([_violations(layers, point, domain, 1)[kind].value for point in tried])
 
-        ranked = sorted((each[kind] for each in found), key=_VALUE, reverse=True)
-        if ranked[0].value < ROUNDING:
-            return ranked[0]
-        starts = domain.to_unit(np.array([worst.draw for worst in ranked[: n // 500 + 1]]))
-        peaks = domain.from_unit(climb(starts, score, min(n, _CLIMB_ROUNDS), rng))
-        finer = [_violations(layers, draw, domain, _FINER)[kind] for draw in peaks]
-        return max(ranked[0], *finer, key=_VALUE)
+        ranked = np.argsort([-each[kind].value for each in found])[: n // 500 + 1]
+        if (worst := found[ranked[0]][kind]).value < ROUNDING:
+            return worst
+        peaks = climb(points[ranked], score, min(n, _CLIMB_ROUNDS), rng)
+        finer = [_violations(layers, point, domain, _FINER)[kind] for point in peaks]
+        return max(worst, *finer, key=_VALUE)
 
     return {kind: worst_of(kind) for kind in ARBITRAGE_KINDS}
 

@@ -1,4 +1,4 @@
-"""Draws from the domain."""
+"""Draws from the domain, and points of the unit cube, which `Domain.from_unit` maps onto it."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,8 @@ import numpy as np
 import scipy  # loads scipy.stats, which is slow to import, only when it is used
 
 from vol_assets.arrays import Floats
-from vol_assets.surrogate.domain import DOMAIN, MATURITY, Domain
+from vol_assets.pricing.params import MATURITY
+from vol_assets.surrogate.domain import DOMAIN, Domain
 
 
 def _hypercube(n: int, rng: np.random.Generator, domain: Domain) -> Floats:
@@ -18,18 +19,21 @@ def even_draws(n: int, rng: np.random.Generator, domain: Domain = DOMAIN) -> Flo
     return domain.from_unit(_hypercube(n, rng, domain))
 
 
+def _edge_points(n: int, rng: np.random.Generator, domain: Domain) -> Floats:
+    return np.clip(0.5 - 0.52 * np.cos(np.pi * _hypercube(n, rng, domain)), 0.0, 1.0)
+
+
 def edge_draws(n: int, rng: np.random.Generator, domain: Domain = DOMAIN) -> Floats:
     """A Latin hypercube pushed outwards, where errors gather: 18% of values lie on a face."""
-    unit = 0.5 - 0.52 * np.cos(np.pi * _hypercube(n, rng, domain))
-    return domain.from_unit(np.clip(unit, 0.0, 1.0))
+    return domain.from_unit(_edge_points(n, rng, domain))
 
 
-def outer_draws(n: int, rng: np.random.Generator, domain: Domain = DOMAIN) -> Floats:
-    """Where arbitrage hides: half are `edge_draws`, and half have most parameters on a face."""
-    near_faces, unit = edge_draws(n // 2, rng, domain), rng.random((n - n // 2, domain.size))
+def outer_points(n: int, rng: np.random.Generator, domain: Domain) -> Floats:
+    """Where arbitrage hides: half lie as `edge_draws` do, and half mostly on faces."""
+    near_faces, unit = _edge_points(n // 2, rng, domain), rng.random((n - n // 2, domain.size))
     unit[:, :MATURITY] = np.clip(4 * unit[:, :MATURITY] - 1.5, 0.0, 1.0)
     unit[:, MATURITY] = np.minimum(1.3 * unit[:, MATURITY], 1.0)  # and often the longest
-    return np.vstack([near_faces, domain.from_unit(unit)])
+    return np.vstack([near_faces, unit])
 
 
 def climb(

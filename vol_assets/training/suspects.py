@@ -12,11 +12,12 @@ import torch
 from torch import Tensor
 
 from vol_assets.arrays import Floats
-from vol_assets.surrogate.domain import MATURITY, PHI, DisplacedDomain, Domain
+from vol_assets.pricing.params import MATURITY, PHI
+from vol_assets.surrogate.domain import DisplacedDomain, Domain
 from vol_assets.surrogate.features import smile_frame
 from vol_assets.training.losses import arbitrage_penalties
 from vol_assets.training.network import SmileNetwork
-from vol_assets.training.sampling import climb, outer_draws
+from vol_assets.training.sampling import climb, outer_points
 
 _SUSPECTS, _SEARCHED = 128, 8192
 _CLIMB_ROUNDS = 48
@@ -36,8 +37,8 @@ class Suspects:
         self.places = self.random_places(_SUSPECTS)
 
     def random_places(self, n: int) -> Floats:
-        draws = self.domain.to_unit(outer_draws(n, self.rng, self.domain))
-        return np.column_stack([draws, self.rng.random((n, self.domain.size - MATURITY))])
+        unit = outer_points(n, self.rng, self.domain)
+        return np.column_stack([unit, self.rng.random((n, self.domain.size - MATURITY))])
 
     def arbitrage(self, places: Floats) -> Tensor:
         """At each place. The first smile's strikes lie in the range of every later one."""

@@ -416,7 +416,7 @@ def test_speed_scores_thirty_surfaces(visit):
     first = table()
     index, v0, theta, kappa, xi, rho, surrogate_ms, exact_ms, mean, largest = first.T
     assert list(index) == list(range(1, 31))
-    assert DOMAIN.contains(np.column_stack([kappa, theta, xi, rho, v0]), np.ones(30)).all()
+    assert DOMAIN.contains(np.column_stack([kappa, theta, xi, rho, v0, np.ones(30)])).all()
     assert visit.figure("surrogate") == pytest.approx(np.median(surrogate_ms), rel=0.06)
     assert visit.figure("exact") == pytest.approx(np.median(exact_ms), rel=0.06)
     assert visit.figure("mean") == rounds(mean.mean(), 2.7)

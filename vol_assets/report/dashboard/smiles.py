@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from vol_assets.arrays import Floats
+from vol_assets.pricing.displacement import Displacement
 from vol_assets.pricing.heston import heston_implied_vol
 from vol_assets.pricing.params import PARAM_NAMES, HestonParams
 from vol_assets.report.dashboard.packing import pack, pack_table
@@ -53,7 +54,7 @@ def _fits(day: QuotedDay) -> dict[str, Callable[[Floats, Floats], Floats]]:
 
     fits: dict[str, Callable[..., Floats]] = {"heston": partial(heston_implied_vol, params(""))}
     if mark["displacement"] is not None:
-        phi = partial(np.interp, xp=mark["maturities"], fp=mark["displacement"])  # met at its knots
+        phi = Displacement(mark["maturities"], mark["displacement"])
         fits["heston_pp"] = partial(heston_implied_vol, params("pp_"), displacement=phi)
     if day.fair is not None:
         fits["fair"] = day.fair.implied_vol

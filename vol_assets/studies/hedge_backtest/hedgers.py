@@ -6,7 +6,6 @@ same hedging error, so a contract may change from one side to the other overnigh
 
 from collections.abc import Sequence
 from datetime import date
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ import pandas as pd
 
 from vol_assets.arrays import Floats
 from vol_assets.pricing.black import black_delta, black_price, black_vega
+from vol_assets.pricing.displacement import Displacement
 from vol_assets.pricing.params import HestonParams
 from vol_assets.surrogate.greeks import heston_greeks
 
@@ -92,8 +92,7 @@ def hedge_ratios(day: Day, night: Overnight, slope: Floats | None) -> dict[str, 
         "heston": heston_greeks(day.heston, *calls, engine="exact").min_variance_delta,
     }
     if day.heston_pp is not None:
-        maturities, values = (np.append(0.0, part) for part in day.knots)
-        phi = partial(np.interp, xp=maturities, fp=values)
+        phi = Displacement(*day.knots)
         greeks = heston_greeks(day.heston_pp, *calls, displacement=phi, engine="exact")
         deltas["heston++"] = greeks.min_variance_delta
     if slope is not None:

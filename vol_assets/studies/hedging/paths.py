@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vol_assets.arrays import Floats
-from vol_assets.pricing.inputs import Displacement, displacement_at, finite, positive
+from vol_assets.pricing.displacement import DisplacementLike, displacement_at
+from vol_assets.pricing.inputs import finite, positive
 from vol_assets.pricing.params import ParamsLike, as_params
 
 TRADING_DAYS = 252  # in a year
@@ -24,7 +25,7 @@ def check_size(n_paths: int, n_days: int) -> None:
         raise ValueError(f"n_paths times n_days may be {MAX_PATH_DAYS:,} at most")
 
 
-def _daily_steps(displacement: Displacement, n_days: int) -> Floats:
+def _daily_steps(displacement: DisplacementLike, n_days: int) -> Floats:
     if displacement is None:
         return np.zeros(n_days)
     phi = np.atleast_1d(displacement_at(displacement, np.arange(1, n_days + 1) / TRADING_DAYS))
@@ -45,7 +46,7 @@ def simulate_paths(
     spot: float = 100.0,
     rate: float = 0.0,
     seed: int = 0,
-    displacement: Displacement = None,
+    displacement: DisplacementLike = None,
 ) -> Paths:
     """Simulate under the pricing measure, with no dividends.
 
