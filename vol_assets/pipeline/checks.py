@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.calibration.fit import AUDIT_TOLERANCE_BP
+from vol_assets.calibration.audit import AUDIT_TOLERANCE_BP
 from vol_assets.ingest.capture import RECENT
 from vol_assets.market.calendar import (
     previous_trading_day,
