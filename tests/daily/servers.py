@@ -96,7 +96,8 @@ class Servers(requests.adapters.BaseAdapter):
             status, body = 200, self._answer(kind, symbol, expiry, query, fault, request)
         reply = requests.Response()
         reply.status_code, reply.url, reply.request = status, request.url, request
-        reply._content = (body if isinstance(body, str) else json.dumps(body)).encode()
+        body = body if isinstance(body, str | bytes) else json.dumps(body)
+        reply._content = body if isinstance(body, bytes) else body.encode()
         return reply
 
     def _answer(self, kind, symbol, expiry, query, fault, request):

@@ -70,7 +70,8 @@ def test_joined_downloads_and_a_footer():
 
 def test_the_whole_history_since_1954():
     assert parse_rates("DATE,DTB3\n1954-01-04,1.33\n", "f").index[0] == date(1954, 1, 4)
-    short_years = parse_rates("DATE,DTB3\n1/4/54,1.33\n10/14/25,4.4\n", "f")
+    assert parse_rates("DATE,DTB3\n1980-12-11,17.14\n", "f").iloc[0] > 0.17
+    short_years = parse_rates("DATE,DTB3\n1/4/54,1.33\n10/23/79,12.6\n10/14/25,4.4\n", "f")
     assert list(short_years.index) == [date(2025, 10, 14)]
 
 
@@ -104,6 +105,7 @@ def test_a_file_as_people_save_it(tmp_path_factory, sep, form, point, gap, title
         ("DATE,DTB3\n2025-10-08,high", "line 2 has 'high' .* a rate"),
         ("DATE,DTB3\n2025-10-08,3,87", "2 cells, but its rows have 3"),
         ("DATE,DTB3\n2025-10-08,387", "a rate in percent"),
+        ("DATE,DTB3\n2025-10-08,15", "a rate in percent, up to 12"),
         ("DATE,DTB3\n2025-10-08,0.0387", "fractions"),
         ("DATE,DTB3\n2025-10-08,3.87\nsoon,3.88", "line 3 has 'soon' .* a date"),
         ("DATE,DTB3\n2025-10-08,3.87\n2025-10-08,3.9", "two different rates"),

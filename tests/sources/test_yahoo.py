@@ -153,6 +153,11 @@ def test_irx_is_read_as_the_bills_discount_rate(servers, client):
     assert rates.tolist() == pytest.approx([0.04486] * 4, abs=1e-5)  # of a discount of 4.40%
 
 
+def test_irx_near_zero_is_not_taken_for_a_fraction(servers, client, monkeypatch):
+    monkeypatch.setattr("tests.daily.servers.IRX", 0.018)
+    assert client.bill_rates(date(2025, 3, 11)).item() == pytest.approx(0.00018 * 365 / 360, 1e-4)
+
+
 @pytest.mark.parametrize("hour", [(8, 0), (9, 35), (9, 50)])
 def test_a_zeroed_morning_is_refused(servers, client, hour):
     servers.now = new_york(DAY, *hour)

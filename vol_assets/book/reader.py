@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def read_book(path: str | PathLike[str]) -> Book:
     Raises `ValueError`, naming the line, where a position could be misread. A symbol that can't be
     read stays in the book, and is named when the book is valued.
     """
-    with read_table(Path(path).expanduser(), _COLUMNS, ["symbol", "quantity"]) as rows:
+    with read_table(path, _COLUMNS, ["symbol", "quantity"]) as rows:
         rows = rows.where(~_is_note(rows))
         symbols, quantities = _symbols(rows), _quantities(rows)
         rows.refuse(symbols == "", "symbol", "a contract symbol or a ticker")

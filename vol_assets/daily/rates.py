@@ -15,7 +15,7 @@ from vol_assets.daily.inputs import OVERLAP, STAND_IN, RateHistory, stored_rates
 from vol_assets.daily.load import load_journal
 from vol_assets.daily.progress import BAD_DATA
 from vol_assets.market.calendar import FIRST_DAY, trading_days
-from vol_assets.market.rates import MAX_AGE_DAYS, THREE_MONTHS, rate_on
+from vol_assets.market.rates import MAX_AGE_DAYS, RATE_RANGE, THREE_MONTHS, rate_on
 from vol_assets.sources.files import printable
 from vol_assets.sources.rates import RatesError, read_rates
 from vol_assets.store.archive import Archive
@@ -23,7 +23,6 @@ from vol_assets.store.database import Database
 from vol_assets.store.inputs import RATES, Published, StoredDay, read_published, stored_days
 
 _FRED, _NUMBER = "FRED", "a number"
-_NUMBER_RANGE = (-0.05, 0.2)  # the bill's record is 17%, in December 1980
 _NO_RATE = (THREE_MONTHS, nan)
 
 Table: TypeAlias = pd.Series | pd.DataFrame  # as `read_rates` gives
@@ -106,7 +105,7 @@ def take_table(update: RateUpdate, table: Table, source: str) -> None:
 
 def take_number(update: RateUpdate, rate: float) -> None:
     """Give one rate to each day that has yet to be fitted, lacks a rate, or took a number."""
-    if not _NUMBER_RANGE[0] <= rate <= _NUMBER_RANGE[1]:
+    if not RATE_RANGE[0] <= rate <= RATE_RANGE[1]:
         raise RatesError(
             f"{rate:g} would be {100 * rate:g}% a year. Give a fraction, such as 0.044, or "
             "a percentage with its sign, such as 4.4%"

@@ -47,4 +47,4 @@ def _download(start: date, timeout_seconds: float) -> pd.Series | pd.DataFrame:
         ) from None
     if not reply.ok:
         raise RatesError(f"FRED answered with HTTP {reply.status_code}")
-    return parse_rates(reply.text, "FRED's reply")
+    return parse_rates(reply.content, "FRED's reply")

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from functools import cache
 
 import pandas as pd
 import pytest
@@ -17,6 +18,12 @@ from vol_assets.sources.files import iter_chains, read_chain
 
 QUOTES = make_quotes()
 reusing_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+@cache
+def saved(layout, way):
+    """The same bytes each time, though a zip or workbook records when it was written."""
+    return SAVES[way](layout(QUOTES))
 
 
 def assert_right(path):
@@ -133,7 +140,7 @@ def test_a_spoilt_cell_is_refused_or_does_no_harm(save, layout, data):
 @settings(reusing_fixtures, max_examples=300)
 @given(st.sampled_from(LAYOUTS), st.sampled_from(list(SAVES)), st.data())
 def test_damaged_bytes_never_crash(save, layout, way, data):
-    contents = SAVES[way](layout(QUOTES))
+    contents = saved(layout, way)
     start = data.draw(st.integers(0, len(contents)))
     end = start + data.draw(st.sampled_from([0, 1, 30, len(contents)]))
     path = save(contents[:start] + data.draw(st.binary(max_size=4)) + contents[end:])

@@ -8,8 +8,8 @@ from vol_assets.sources.files import read_table
 NAMES = {"symbol": ["symbol"], "quantity": ["quantity", "qty"]}
 
 
-def read(text):
-    with read_table(text.encode(), NAMES, list(NAMES), "book") as rows:
+def read(path):
+    with read_table(path, NAMES, list(NAMES)) as rows:
         columns = rows.batch.lines, rows.cells("symbol").to_pylist(), rows.numbers("quantity")
         return list(zip(*columns, strict=True))
 
@@ -23,8 +23,8 @@ def read(text):
         "symbol;quantity;cost\nSPY;1.200;700,1\nQQQ;5;1\nIWM;-3;2\n",
     ],
 )
-def test_rows_as_people_type_them(text):
-    assert read(text) == [(2, "SPY", 1200), (3, "QQQ", 5), (4, "IWM", -3)]
+def test_rows_as_people_type_them(save, text):
+    assert read(save(text.encode())) == [(2, "SPY", 1200), (3, "QQQ", 5), (4, "IWM", -3)]
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,6 @@ def test_rows_as_people_type_them(text):
         ("symbol,size\nSPY,1\n", "no header that names the columns symbol and quantity"),
     ],
 )
-def test_what_is_in_doubt_is_refused(text, cause):
-    with pytest.raises(ChainError, match=f"^book: .*{cause}"):
-        read(text)
+def test_what_is_in_doubt_is_refused(save, text, cause):
+    with pytest.raises(ChainError, match=f"file0: .*{cause}"):
+        read(save(text.encode()))

@@ -12,7 +12,14 @@ from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import parse_root, parse_symbol
 from vol_assets.sources.files import aliases
 from vol_assets.sources.files.aliases import ALIASES, PER_SIDE
-from vol_assets.sources.files.cells import EMPTY, SIDES, is_number, parse_flag, parse_number
+from vol_assets.sources.files.cells import (
+    EMPTY,
+    ERROR_CELL,
+    SIDES,
+    is_number,
+    parse_flag,
+    parse_number,
+)
 from vol_assets.sources.files.dates import is_date, parse_time_of_day
 
 Columns = dict[str, int]  # role -> position
@@ -88,6 +95,7 @@ class Form(NamedTuple):
     layout: Callable[[list[str], list[list[str]], Sequence[str]], Layout]
     what: str  # for messages
     short_rows: bool = False  # a table that people type may omit a row's last, empty cells
+    keep_percent: bool = False  # see `workbooks.sheets`
 
 
 class NoTable(ChainError):
@@ -128,6 +136,8 @@ def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] 
     # Most columns have neither a known name nor a letter, and need no further look.
     filled = [i for i in range(len(names)) if is_named[i] or _LETTER.search("".join(cells[i]))]
     values = {i: [c for c in map(str.strip, cells[i]) if c.lower() not in EMPTY] for i in filled}
+    # An error cell is refused later, with its line. It must not cost its column a role.
+    values = {i: [c for c in column if not ERROR_CELL.match(c)] for i, column in values.items()}
     filled = [i for i in filled if values[i]]
     symbols = [i for i in filled if _mostly(values[i], parse_symbol)]
 

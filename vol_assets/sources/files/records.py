@@ -54,6 +54,7 @@ class RecordReader:
             yield joined(legs)
 
     def _read(self, rows: Rows) -> np.ndarray:
+        rows.refuse_errors(rows.leg.columns)
         contracts = identify.read_contracts(rows)
         complete = identify.is_complete(contracts)
         if not complete.all():

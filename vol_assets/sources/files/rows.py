@@ -1,20 +1,23 @@
 """The rows of one leg of a batch, read by role. A cell that matters is read rightly or refused."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import parse_symbol
-from vol_assets.sources.files.cells import by_cell, is_number, parse_numbers, tidy
+from vol_assets.sources.files.cells import ERROR_CELL, by_cell, is_number, parse_numbers, tidy
 from vol_assets.sources.files.dates import CALENDAR, Moments, Span, is_date, parse_moments
 from vol_assets.sources.files.layout import Form, Layout, Leg, NoTable, plain_name
+from vol_assets.sources.files.paths import AnyPath
 from vol_assets.sources.files.spelling import Spelling
 from vol_assets.sources.files.tables import Batch, naming, open_tables
 
@@ -72,6 +75,14 @@ class Rows:
                 f"{expected}. Correct the cell, or delete the row"
             )
 
+    def refuse_errors(self, roles: Iterable[str]) -> None:
+        """Raise for a spreadsheet's error cell, which would otherwise pass for a missing value."""
+        for role in roles:
+            cells = self.cells(role)
+            if any(pc.starts_with(cells, mark).true_count for mark in ("#", "Err:")):
+                errors = by_cell(cells, ERROR_CELL.match, bool)
+                self.refuse(errors, role, "a value, and not a spreadsheet's error")
+
 
 def check_is_note(line: int, cells: list[str], names: list[str], is_row: bool = False) -> None:
     """Make sure that a line with too few or too many cells is a note, not a damaged row."""
@@ -89,7 +100,7 @@ def _with_short_rows(batch: Batch, names: list[str], read: Collection[int]) -> B
     """Take in the rows that have a number to read, and differ only in empty cells at their end."""
     taken = {}
     for line, cells in batch.ragged:
-        is_row = any(is_number(cell) for i, cell in enumerate(cells) if i in read)
+        is_row = any(is_number(c) or ERROR_CELL.match(c) for i, c in enumerate(cells) if i in read)
         if is_row and not any(cells[len(names) :]):
             taken[line] = cells + [""] * len(names)
         else:
@@ -100,18 +111,16 @@ def _with_short_rows(batch: Batch, names: list[str], read: Collection[int]) -> B
     return Batch(whole, np.sort(lines), is_last=True)
 
 
-@contextmanager
-def read_table(
+def read_tables(
     source: Path | bytes,
     aliases: Mapping[str, Sequence[str]],
     required: Sequence[str],
-    name: str | None = None,
     what: str | None = None,
+    keep_percent: bool = False,
 ) -> Iterator[Rows]:
-    """All rows of a small table, in any form that a chain may have.
+    """All rows of each small table in a file, which may have any form that a chain may have.
 
     `aliases` gives the names of each role's column, as `plain_name` spells them, best first.
-    A `ChainError` raised in the `with` block gets the file's name, or `name`, put before it.
     `what` says what the header should name.
     """
 
@@ -126,14 +135,30 @@ def read_table(
         return Layout(names, [Leg(others | columns(names))])
 
     what = what or "the columns " + " and ".join(aliases[role][0] for role in required)
-    form = Form(lambda names: set(columns(names)), set(aliases), layout, what, short_rows=True)
-    with naming(name or str(source)), closing(open_tables(source, form)) as tables:
-        table = next(tables)
-        if not (batch := next(table.batches(_SMALL_BATCHES))).is_last:
-            raise ChainError("it is too large: the limit is 20 MB of text, or 500,000 Parquet rows")
-        batch = _with_short_rows(batch, table.layout.names, columns(table.layout.names).values())
+    form = Form(lambda names: set(columns(names)), set(aliases), layout, what, True, keep_percent)
+    for table in open_tables(source, form):
+        with naming(table.name):
+            if not (batch := next(table.batches(_SMALL_BATCHES))).is_last:
+                raise ChainError(
+                    "it is too large: the limit is 20 MB of text, or 500,000 Parquet rows"
+                )
+            batch = _with_short_rows(
+                batch, table.layout.names, columns(table.layout.names).values()
+            )
         rows = Rows(batch, table.layout.legs[0], Spelling(table, batch))
         is_header = by_cell(rows.cells(required[0]), lambda text: bool(columns([text])), bool)
         yield rows.where(np.any([rows.filled(role) for role in aliases], axis=0) & ~is_header)
-        if other := next(tables, None):
-            raise ChainError(f"it holds two tables, {table.name} and {other.name}: keep one")
+
+
+@contextmanager
+def read_table(
+    path: AnyPath, aliases: Mapping[str, Sequence[str]], required: Sequence[str]
+) -> Iterator[Rows]:
+    """A file's one table. A `ChainError` in the `with` block gets the file's name before it."""
+    with naming(str(path)):
+        rows, *others = islice(read_tables(Path(path).expanduser(), aliases, required), 2)
+        if others:
+            names = " and ".join(each.spelling.table.name for each in (rows, *others))
+            raise ChainError(f"it holds two tables, {names}: keep one")
+        rows.refuse_errors(aliases)
+        yield rows

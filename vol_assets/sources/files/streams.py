@@ -14,15 +14,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any, Self
+from xml.etree.ElementTree import ParseError
 
 import puremagic
 import pyarrow as pa
 from isal import igzip, isal_zlib
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError
 
 from vol_assets.market.chain import ChainError
 from vol_assets.sources.files.json_records import json_rows
 from vol_assets.sources.files.paths import is_sidecar, may_be_data
+from vol_assets.sources.files.workbooks import sheets
 
 MAX_COMPRESSED_GB = 2
 MAX_GB = 8
@@ -33,7 +35,7 @@ MAX_MEMBERS = 100_000
 DAMAGE: tuple[Any, ...] = (
     *(OSError, EOFError, UnicodeError, csv.Error, pa.ArrowException),
     *(zlib.error, isal_zlib.error, lzma.LZMAError),
-    *(zipfile.BadZipFile, NotImplementedError, CalamineError),
+    *(zipfile.BadZipFile, NotImplementedError, CalamineError, ParseError),
 )
 _UNPACKERS: dict[str, Callable] = {".gz": igzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _UNREAD = {".7z", ".rar", ".tar", ".zst"}
@@ -86,7 +88,7 @@ class Stream:
         return self.form == "sheet" or is_sidecar(PurePath(self.name))
 
 
-def streams(stream: Stream) -> Iterator[Stream]:
+def streams(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
     """The parts of a file that may hold a table. Contents tell its kind, and never its name."""
     head = stream.read(512)
     kinds = _kinds(head)
@@ -95,14 +97,14 @@ def streams(stream: Stream) -> Iterator[Stream]:
         refuse_past(stream.size / 1e9, MAX_COMPRESSED_GB, "GB compressed")
     refuse_past(stream.size / 1e9, MAX_GB, "GB uncompressed")
     if packing and stream.unpack is nullcontext:
-        yield from streams(replace(stream, unpack=_UNPACKERS[packing]))
+        yield from streams(replace(stream, unpack=_UNPACKERS[packing]), keep_percent)
     elif packing or kinds & _UNREAD:
         kind = packing or min(kinds & _UNREAD)
         raise ChainError(f"it holds a {kind} archive: unpack it, or pack its files as a zip")
     elif ".zip" in kinds:
-        yield from _members(stream)
+        yield from _members(stream, keep_percent)
     elif ".xls" in kinds:
-        yield from _sheets(stream)
+        yield from _sheets(stream, keep_percent)
     elif ".parquet" in kinds:
         yield replace(stream, form="Parquet")
     elif _JSON.match(head.decode(json.detect_encoding(head), "ignore")):
@@ -129,13 +131,13 @@ def _whole(stream: Stream) -> bytes:
     return b"".join(parts)
 
 
-def _members(stream: Stream) -> Iterator[Stream]:
+def _members(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
     with stream.open() as (data, _), zipfile.ZipFile(data) as archive:
         members = sorted(archive.infolist(), key=lambda member: member.filename)
         size = sum(member.file_size for member in members)  # zipfile never unpacks more than this
         if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):  # Excel, OpenDocument
             refuse_past(size / 1e6, MAX_WHOLE_MB, "MB uncompressed")
-            yield from _sheets(stream)
+            yield from _sheets(stream, keep_percent)
             return
         if stream.name or any(member.flag_bits & 1 for member in members):
             raise ChainError("it holds a zip within a zip, or is encrypted: unpack it")
@@ -144,15 +146,11 @@ def _members(stream: Stream) -> Iterator[Stream]:
         for member in members:
             if not member.is_dir() and all(map(may_be_data, PurePath(member.filename).parts)):
                 stored = partial(archive.open, member)
-                yield from streams(Stream(stored, member.file_size, member.filename))
+                yield from streams(Stream(stored, member.file_size, member.filename), keep_percent)
 
 
-def _sheets(stream: Stream) -> Iterator[Stream]:
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(_whole(stream)))
-    for name in workbook.sheet_names:
-        rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
-            skip_empty_area=False
-        )
+def _sheets(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
+    for name, rows in sheets(_whole(stream), keep_percent):
         yield _written(rows, f"{stream.name} sheet {name}".strip(), "sheet")
 
 

@@ -28,6 +28,7 @@ MAX_COLUMNS = 1_000
 
 BATCH_CHARACTERS = 4_000_000
 BATCH_ROWS = 100_000
+_PARQUET_BATCH_BYTES = 50_000_000
 _HEAD_CHARACTERS = 100_000
 _TITLE_LINES = 50
 _CELL_LINES = 100  # the most that a quoted cell is taken to span
@@ -65,7 +66,9 @@ class ParquetTable:
             _check_size(sum(group.total_byte_size for group in groups), metadata.num_rows)
             names = [f.name for f in file.schema_arrow if _is_printable(f.type)]
             refuse_past(len(names), MAX_COLUMNS, "columns")
-            head = next(file.iter_batches(_SAMPLE_ROWS, columns=names, use_threads=False), None)
+            self._most_rows = max(_PARQUET_BATCH_BYTES // _widest_row(data, file, names), 1)
+            size = min(_SAMPLE_ROWS, self._most_rows)
+            head = next(file.iter_batches(size, columns=names, use_threads=False), None)
         if head is None:
             raise ChainError("it has no rows")
         # Arrow prints the shortest text that gives a value back, so one parser serves every format.
@@ -74,14 +77,35 @@ class ParquetTable:
 
     def batches(self, scale: int = 1) -> Iterator[Batch]:
         names = {i: self.layout.names[i] for i in self.layout.positions()}
-        done, size = 0, scale * BATCH_ROWS
+        done, size = 0, min(scale * BATCH_ROWS, self._most_rows)
         with self._stream.open() as (data, _):
             file = pyarrow.parquet.ParquetFile(data, pre_buffer=False)
             for rows in file.iter_batches(size, columns=[*names.values()], use_threads=False):
+                _check_size(rows.nbytes * file.metadata.num_rows / len(rows), len(rows))
                 cells = {i: tidy(rows[name].cast(pa.string())) for i, name in names.items()}
                 lines = done + 1 + np.arange(len(rows))
                 done += len(rows)
                 yield Batch(cells, lines, done == file.metadata.num_rows)
+
+
+def _widest_row(data: IO[bytes], file: pyarrow.parquet.ParquetFile, names: list[str]) -> int:
+    """The bytes that a row may take once read, of which a stored size says little.
+
+    A text that fills a column is stored once, in a dictionary that comes with a group's first row.
+    """
+    widest = 1
+    for index in range(file.num_row_groups):
+        group = file.metadata.row_group(index)
+        columns = map(group.column, range(group.num_columns))
+        coded = [c.path_in_schema for c in columns if c.has_dictionary_page]
+        coded_file = pyarrow.parquet.ParquetFile(
+            data, metadata=file.metadata, read_dictionary=coded
+        )
+        for row in islice(coded_file.iter_batches(1, [index], names, use_threads=False), 1):
+            texts = (getattr(column, "dictionary", column).cast(pa.string()) for column in row)
+            longest = sum(pc.max(pc.binary_length(each)).as_py() or 0 for each in texts)
+            widest = max(widest, longest, group.total_byte_size // group.num_rows)
+    return widest
 
 
 def _is_printable(kind: pa.DataType) -> bool:
@@ -218,7 +242,7 @@ Table = TextTable | ParquetTable
 def open_tables(source: Path | bytes, form: Form) -> Generator[Table, None, None]:
     """The file's one table, or that of each sheet or zipped file. Gives at least one, or raises."""
     found, passed_over = False, NoTable("it holds no data files")
-    for stream in streams(Stream.of(source)):
+    for stream in streams(Stream.of(source), form.keep_percent):
         with naming(stream.name):
             try:
                 table = (ParquetTable if stream.form == "Parquet" else TextTable)(stream, form)

@@ -103,10 +103,11 @@ class YahooClient(Source):
     def bill_rates(self, start: date) -> pd.Series | pd.DataFrame:
         """^IRX, the 13-week bill's discount rate, read as FRED's DTB3 is."""
         bars = self._patiently(lambda: _bars(yf.Ticker("^IRX"), start))
-        percent = pd.Series(bars["Close"].round(3).array, bars.index.date, name="DTB3")
+        percent = pd.Series(bars["Close"].array, bars.index.date, name="DTB3")
         # The last bar may be of a session that is still running.
         finished = percent[percent.index < trading_day_at(self.clock())]
-        return parse_rates(finished.groupby(level=0).last().to_csv(index_label="DATE"), "^IRX")
+        text = finished.groupby(level=0).last().to_csv(index_label="DATE", float_format="%.3f%%")
+        return parse_rates(text, "^IRX")
 
     def _round(
         self, remote: yf.Ticker, wanted: list[date], replies: dict[date, Reply], deadline: datetime
