@@ -9,9 +9,8 @@ import numpy as np
 from vol_assets.book.positions import Book
 from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import parse_root, parse_symbol
-from vol_assets.sources.files import read_table
 from vol_assets.sources.files.cells import SIDES, by_cell, parse_number
-from vol_assets.sources.files.rows import Rows
+from vol_assets.sources.files.rows import Rows, read_table
 
 MAX_POSITIONS = 20_000
 _COLUMNS = {
@@ -41,7 +40,7 @@ def read_book(path: str | PathLike[str]) -> Book:
         book = Book.netted(zip(symbols, quantities.tolist(), strict=True))
         if len(book.quantities) > MAX_POSITIONS:
             raise ChainError(f"it has too many positions: the limit is {MAX_POSITIONS:,}")
-        # Else a file that spells its options out in columns would be valued as shares.
+        # A row with a ticker and a strike is an option, which must not be valued as shares.
         is_share = np.array([parse_root(symbol) is not None for symbol in symbols], dtype=bool)
         has_strike = rows.numbers("strike") > 0
         rows.refuse(
@@ -63,8 +62,8 @@ def _is_contract(text: str) -> bool:
 def _is_note(rows: Rows) -> np.ndarray:
     """Totals, and rows such as a broker's line for cash, with no symbol and no quantity."""
     symbols = _symbols(rows)
-    named = np.array([bool(parse_root(text)) or _is_contract(text) for text in symbols], dtype=bool)
-    totals = np.array([bool(_TOTAL.search(text)) for text in symbols], dtype=bool)
+    named = np.array([bool(parse_root(text) or parse_symbol(text)) for text in symbols], bool)
+    totals = np.array([bool(_TOTAL.search(text)) for text in symbols], bool)
     return totals | ~(named | rows.filled("quantity"))
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from vol_assets.market.chain import ChainError
-from vol_assets.sources.files import read_table
+from vol_assets.sources.files.rows import read_table
 
 NAMES = {"symbol": ["symbol"], "quantity": ["quantity", "qty"]}
 

@@ -1,21 +1,6 @@
 """Option chains from the files that people have: any known layout, however it was saved."""
 
+# ruff: noqa: F401
 from vol_assets.sources.files.joining import Group, Outline, group_pieces, join_pieces, outline
 from vol_assets.sources.files.paths import chain_files, data_names, printable
 from vol_assets.sources.files.reader import file_chains, iter_chains, read_chain
-from vol_assets.sources.files.rows import read_table
-
-__all__ = [
-    "Group",
-    "Outline",
-    "chain_files",
-    "data_names",
-    "file_chains",
-    "group_pieces",
-    "iter_chains",
-    "join_pieces",
-    "outline",
-    "printable",
-    "read_chain",
-    "read_table",
-]

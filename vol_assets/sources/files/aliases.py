@@ -7,7 +7,7 @@ wins. Contract symbols have no names here, since they are recognised by their va
 from itertools import product
 
 
-def _joined(*parts: str) -> list[str]:
+def _names(*parts: str) -> list[str]:
     """Every name made of one word from each part, where _ stands for no word."""
     return ["".join(words).replace("_", "") for words in product(*map(str.split, parts))]
 
@@ -22,69 +22,69 @@ _FETCH = (
 _ZONE = "_ utc gmt et est edt ny local"
 
 ALIASES: dict[str, list[str]] = {
-    # DataShop has quotes at 15:45 and at the close. The close is the day's mark.
-    "bid": _joined(
+    # DataShop has quotes at 15:45 and at the close. Those of the close come first.
+    "bid": _names(
         "bid bestbid bidprice pricebid bidpx bideod closebid closingbid bidclose pxbid bid1545 "
         "lastquotebid bidpx00"
     ),
-    "ask": _joined(
+    "ask": _names(
         "ask offer bestoffer bestask askprice priceask offerprice askpx askeod closeask "
         "closingask askclose pxask ask1545 lastquoteask askpx00"
     ),
-    "strike": _joined("strike strikeprice strikes strikepx exerciseprice optionstrike k"),
+    "strike": _names("strike strikeprice strikes strikepx exerciseprice optionstrike k"),
     "expiry": [
-        *_joined("_ option", _EXPIRY, "date _ dt day datetime unix timestamp"),
-        *_joined("exdate lasttradedateorcontractmonth"),
+        *_names("_ option", _EXPIRY, "date _ dt day datetime unix timestamp"),
+        *_names("exdate lasttradedateorcontractmonth"),
     ],
-    "side": _joined(
+    "side": _names(
         "optiontype cpflag callput putcall right type typeoption opttype contracttype side cp kind"
     ),
     "call_flag": ["iscall", "call"],
-    "root": _joined("root optionroot rootsymbol tradingclass"),
-    "ticker": _joined(
+    "root": _names("root optionroot rootsymbol tradingclass"),
+    "ticker": _names(
         "ticker underlyingsymbol underlyingticker underlying symbol tickersymbol stocksymbol "
         "actsymbol undsymbol stock sym"
     ),
     # When the quotes stood, the day they are said to be of, and when somebody saved them.
     "quote_time": [
-        *_joined("quote", _TIME, _ZONE),
-        *_joined("quotetimeinlong lastquotelastupdated tsrecv"),
+        *_names("quote", _TIME, _ZONE),
+        *_names("quotetimeinlong lastquotelastupdated tsrecv"),
     ],
     "quote_date": [
-        *_joined("quote trade trading session data asof valuation pricing price", "date day dt"),
-        *_joined("market business effective observation obs spot eod t _", "date"),
-        *_joined("asof today day"),
+        *_names("quote trade trading session data asof valuation pricing price", "date day dt"),
+        *_names("market business effective observation obs spot eod t _", "date"),
+        *_names("asof today day"),
     ],
     "saved_at": [
-        *_joined(_FETCH, f"at {_TIME}", _ZONE),
-        *_joined(_TIME, _ZONE),
-        *_joined(_FETCH, "date day dt on _", _ZONE),
-        *_joined("date", _FETCH),
-        *_joined("_ last", "updated update", f"at {_TIME} date _", _ZONE),
-        # Last, since brokers mean by it the day that a contract was listed.
-        *_joined("created", f"at {_TIME} date day dt on _", _ZONE),
+        *_names(_FETCH, f"at {_TIME}", _ZONE),
+        *_names(_TIME, _ZONE),
+        *_names(_FETCH, "date day dt on _", _ZONE),
+        *_names("date", _FETCH),
+        *_names("_ last", "updated update", f"at {_TIME} date _", _ZONE),
+        # "created" ranks last, since brokers use it for the day that a contract was listed.
+        *_names("created", f"at {_TIME} date day dt on _", _ZONE),
         "datecreated",
     ],
     "last_trade": [
-        *_joined("lasttrade lasttraded lastsale", f"date {_TIME} at", _ZONE),
-        *_joined("lasttrade lasttraded", _ZONE),
+        *_names("lasttrade lasttraded lastsale", f"date {_TIME} at", _ZONE),
+        *_names("lasttrade lasttraded", _ZONE),
         "tradetimeinlong",
     ],
-    "volume": _joined("volume tradevolume totalvolume vol"),
-    "open_interest": _joined("openinterest openint oi"),
+    "volume": _names("volume tradevolume totalvolume vol"),
+    "open_interest": _names("openinterest openint oi"),
     "spot": [
-        *_joined("spot underlying stock activeunderlying", "price _ last close px lastprice mid"),
-        *_joined("currentprice undprice stkpx underlyingbideod underlyingbid s s0"),
+        *_names("spot underlying stock activeunderlying", "price _ last close px lastprice mid"),
+        *_names("currentprice undprice stkpx underlyingbideod underlyingbid s s0"),
     ],
     "currency": ["currency", "ccy"],
     "instrument": ["instrumentname", "instrument"],
-    # OptionMetrics: settled at the open; not the standard deliverable; the security's number.
+    # OptionMetrics flags contracts that settle at the open or are adjusted, and numbers securities.
     "am_settled": ["amsettlement"],
     "adjusted": ["ssflag"],
     "security": ["secid"],
 }
 
-# In a wide layout these come once for calls and once for puts: repeated, or with a side's mark.
+# A wide layout has these columns twice, under one name or with a mark such as call_ or p_.
 PER_SIDE = ["bid", "ask", "volume", "open_interest", "last_trade"]
 SIDE_MARKS = {True: ["calls", "call", "c"], False: ["puts", "put", "p"]}
 # pandas makes a repeated name unique with .1, or with _x and _y in a merge.

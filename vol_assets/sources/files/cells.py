@@ -19,7 +19,7 @@ SIDES = {
     **dict.fromkeys(["p", "put", "puts", "put option"], False),
 }
 _DECORATION = re.compile(r"^(?:us\$|usd)|usd$|[$\s'’]")
-# What is left of a number with a decimal point, and of one with a decimal comma.
+# A number without its currency sign and spaces: with a decimal point, and with a decimal comma.
 _WITH_POINT = re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?")
 _WITH_COMMA = re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:e[-+]?\d+)?")
 
@@ -34,6 +34,7 @@ def by_cell(cells: pa.Array, parse: Callable[[str], Any], dtype: Any) -> np.ndar
 
 
 def as_integers(names: np.ndarray) -> np.ndarray:
+    """Eight-byte values, such as roots, viewed as integers, which are quick to sort and group."""
     return np.ascontiguousarray(names).view(np.uint64)
 
 

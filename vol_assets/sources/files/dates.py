@@ -18,7 +18,7 @@ from vol_assets.sources.files.cells import by_cell
 
 DAY = 86_400
 HOUR = 3_600
-SLACK_DAYS = 7  # labels that are a long weekend off, and contracts that have just expired
+SLACK_DAYS = 7  # how far a stated day may be from the true one, as over a long weekend
 _EPOCH = date(1970, 1, 1).toordinal()
 _SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
 
@@ -141,7 +141,7 @@ def parse_time_of_day(text: str) -> Moment | None:
     return _time_of_day(match) if match else None
 
 
-def _counted(number: float) -> Moment | None:
+def _from_number(number: float) -> Moment | None:
     """A spreadsheet's serial number, or Unix time in seconds, ms, µs or ns."""
     if number < 1e5:
         return Moment(round((number - _SPREADSHEET_EPOCH) * DAY))
@@ -160,8 +160,8 @@ def parse_moment(text: str, day_first: DayFirst, span: Span = CALENDAR) -> Momen
     as_month_first, as_day_first = _readings(text)
     day = as_day_first if as_day_first != as_month_first and day_first() else as_month_first
     if day is None:
-        counted = not match and _NUMBER.fullmatch(text)
-        moment = _counted(float(text.replace(",", "."))) if counted else None
+        is_number = not match and _NUMBER.fullmatch(text)
+        moment = _from_number(float(text.replace(",", "."))) if is_number else None
     elif moment is not None:
         moment = Moment(day * DAY + moment.clock, moment.offset)
     return moment if moment is not None and span[0] <= moment.clock <= span[1] else None

@@ -17,12 +17,13 @@ _OTHER_ZONES = [
     *("Europe/London", "Europe/Berlin", "Europe/Athens", "Europe/Moscow"),
     *("Asia/Kolkata", "Asia/Shanghai", "Asia/Tokyo", "Australia/Sydney"),
 ]
-# A chain in which this many contracts traded on one day doesn't go the next without a trade.
+# A chain is active if this many contracts, or this share, traded in a session. An active chain
+# trades every day, so its last trade tells its day.
 _ACTIVE_CONTRACTS, _ACTIVE_SHARE = 20, 0.25
 _NEAR_CLOSE = timedelta(minutes=5)
 # These indices' options also trade from 20:15 to 09:25, on the night before a trading day.
 _OVERNIGHT_TICKERS = {"SPX", "XSP", "VIX"}
-# Cboe gives evening trades the next day's date. They number a few hundredths of a day session's.
+# Cboe dates evening trades with the next day. They are under this share of a day session's trades.
 _EVENING_SHARE = 0.1
 _DELAY = timedelta(minutes=30)  # the most that a delayed feed is behind the clock
 
@@ -39,7 +40,8 @@ def _moment(seconds: float) -> datetime:
 
 
 def _share_in_session(utc: np.ndarray) -> float:
-    new_york = (2 * utc - to_utc(utc, NEW_YORK)).astype(int) % DAY  # but as the clocks change
+    offset = utc - to_utc(utc, NEW_YORK)  # wrong only on the Sundays when the clocks change
+    new_york = (utc + offset).astype(int) % DAY
     return float(np.mean((new_york >= 9.5 * HOUR) & (new_york <= 16.3 * HOUR)))
 
 
@@ -83,7 +85,8 @@ def _stopped_before(moment: datetime, trades: np.ndarray, day: date) -> bool:
     return bool(moment.timestamp() - trades[-1] > 2 * (trades[-1] - start))
 
 
-def _by_stamp(ticker: str, moment: datetime, kind: int) -> Dating:
+def date_by_clock(ticker: str, moment: datetime, kind: int = Kind.EXACT) -> Dating:
+    """Date a snapshot by a stated time alone."""
     day = calendar.trading_day_at(moment)
     if kind == Kind.DATE:
         return Dating(day, None, True)
@@ -92,17 +95,13 @@ def _by_stamp(ticker: str, moment: datetime, kind: int) -> Dating:
 
 
 def date_quotes(
-    ticker: str,
-    trades: np.ndarray,
-    stated: datetime | None,
-    stated_kind: int = Kind.EXACT,
-    timed: bool = True,
+    ticker: str, trades: np.ndarray, stated: datetime | None, stated_kind: int, timed: bool
 ) -> Dating | None:
     """Date a snapshot by its last trades (seconds of UTC, or NaN) and by the time that it states.
 
     `timed` is false where trades have only a date. Gives None if nothing tells the day.
     """
-    label = _by_stamp(ticker, stated, stated_kind) if stated else None
+    label = date_by_clock(ticker, stated, stated_kind) if stated else None
     sessions = _last_sessions(trades[~np.isnan(trades)])
     if not sessions:
         return label
@@ -128,8 +127,8 @@ def date_quotes(
         _stopped_before(close - _NEAR_CLOSE, latest, day) or _is_overnight(ticker, last)
     )
     if label and label.quote_time and label.quote_time >= last:
-        # A time of saving after the close says less than the trades do, unless quotes still move.
-        # One with no zone counts only where the trades bear it out.
+        # The stated time is the quotes' time only if the market was open then. A stated time with
+        # no zone must also lie soon after the last trade.
         time = label.quote_time
         borne_out = not is_close and not _stopped_before(time - _DELAY, latest, day)
         if (time < close or not label.is_close) and (stated_kind == Kind.EXACT or borne_out):

@@ -56,7 +56,7 @@ def outline(chain: Chain, folder: str) -> Outline:
 
 @dataclass(eq=False)
 class _Part:
-    """A chain and its copies, and then the snapshot that grows from it."""
+    """A snapshot being put together. It starts as one chain and that chain's copies."""
 
     first: Outline
     members: list[int]
@@ -81,8 +81,8 @@ class _Part:
             return False
         return abs(a.quote_time - b.quote_time) <= _SAME_PULL and self.lacks(other)
 
-    def may_follow(self, other: "_Part") -> bool:
-        """Whether prices moved between two undated chains with no trade to tell how much later."""
+    def contradicts(self, other: "_Part") -> bool:
+        """Whether two undated chains in a folder have the same last trade but other prices."""
         a, b = self.first, other.first
         undated = not (a.day_is_sure or b.day_is_sure) and a.folder == b.folder
         return undated and a.quote_time == b.quote_time and a.snapshot_id != b.snapshot_id
@@ -105,13 +105,13 @@ def group_pieces(outlines: Sequence[Outline]) -> list[Group]:
         one = part.first
         if one.is_piece and not one.day_is_sure:
             undated[one.ticker, one.folder].append(part)
-        elif whole := next(
-            (w for w in by_day[one.ticker, one.trade_date] if w.accepts(part)), None
-        ):
+            continue
+        same_day = by_day[one.ticker, one.trade_date]
+        if whole := next((other for other in same_day if other.accepts(part)), None):
             whole.add(part)
         else:
-            by_day[one.ticker, one.trade_date].append(part)
-    refused = [one for day in by_day.values() for one in day if any(map(one.may_follow, day))]
+            same_day.append(part)
+    refused = [one for day in by_day.values() for one in day if any(map(one.contradicts, day))]
     wholes = [whole for day in by_day.values() for whole in day if whole not in refused]
     by_folder: dict[tuple[str, str], list[_Part]] = defaultdict(list)
     for whole in wholes:
@@ -126,7 +126,10 @@ def group_pieces(outlines: Sequence[Outline]) -> list[Group]:
 
 
 def _place(pieces: list[_Part], wholes: list[_Part]) -> tuple[list[_Part], list[_Part]]:
-    """Add undated pieces to their snapshots. Give the pull that others form, and those left."""
+    """Add each undated piece to the one snapshot that lacks it.
+
+    Returns any new snapshot that later pieces form together, and the pieces that have no place.
+    """
     pieces = sorted(pieces, key=lambda piece: (piece.first.trade_date, piece.first.is_close))[::-1]
     latest = max((whole.first.trade_date for whole in wholes), default=date.min)
     later, left = [], []

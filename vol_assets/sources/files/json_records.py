@@ -24,7 +24,7 @@ def json_rows(text: str) -> Iterator[list]:
     except (ValueError, RecursionError) as error:
         raise ChainError(f"its JSON is damaged or cut short: {error}") from None
     own = dict.fromkeys(name for _, fields in records for name in fields)
-    if len(records) == 1 and len(own) > _MOST_FIELDS:  # no record, but a whole table by its keys
+    if len(records) == 1 and len(own) > _MOST_FIELDS:  # a table saved by columns has no records
         return
     # A nested field, such as details.strike_price, goes by its last name unless another shares it.
     counts = Counter(name.rpartition(".")[2] for name in own)

@@ -25,7 +25,7 @@ from vol_assets.sources.files.dates import is_date, parse_time_of_day
 Columns = dict[str, int]  # role -> position
 
 STAMP_ROLES = ["quote_time", "quote_date", "saved_at"]
-DATE_ROLES = ["expiry", "last_trade", *STAMP_ROLES, "business_day"]  # the last is a rate's
+DATE_ROLES = ["expiry", "last_trade", *STAMP_ROLES, "business_day"]  # a rate's day is the last
 _REQUIRED = {
     "bid": "bid",
     "ask": "ask",
@@ -88,7 +88,7 @@ class Layout:
 
 
 class Form(NamedTuple):
-    """A kind of table: how to tell its header, and what to make of it."""
+    """A kind of table, such as chains or rates: how to find its header and its columns' roles."""
 
     roles: Callable[[Sequence[str]], set[str]]  # of a row's cells, were it the header
     enough: set[str]  # the roles that end the search for a header
@@ -103,7 +103,8 @@ class NoTable(ChainError):
 
 
 def _could_be_date(text: str) -> bool:
-    # A strange spelling stays in, to be refused by name. A time to maturity is another thing.
+    # A plain number, such as a time to maturity, is no date. A date that is spelled strangely
+    # keeps its column's role, so that the refusal can name it.
     return not (is_number(text) or parse_time_of_day(text)) or is_date(text)
 
 

@@ -57,7 +57,7 @@ def read_chain(
         raise ChainError(f"trade_date: {error}") from None
     outlines: list[Outline] = []
     held: dict[int, Chain] = {}
-    wanted = ticker, day  # filled in from the first chain: a second choice would be refused
+    wanted = ticker, day  # only one ticker and day can be given, so no others are held
     for one, chain in _outlined(path, ticker, day):
         if one.ticker == (wanted[0] or one.ticker):
             wanted = one.ticker, wanted[1] or (one.trade_date if one.day_is_sure else None)
@@ -66,7 +66,7 @@ def read_chain(
         outlines.append(one)
     if not outlines:
         raise ChainError(f"{printable(path)}: it holds no option chain")
-    if len(outlines) == 1 and held:  # a lone chain that is unsure of its day can be told it
+    if len(outlines) == 1 and held:  # `trade_date` may date a lone chain that is unsure of it
         if day and day > held[0].trade_date and Path(path).expanduser().is_file():
             return replace(held[0], trade_date=day, quote_time=None, is_close=True)
         if day in (None, held[0].trade_date):
@@ -75,7 +75,7 @@ def read_chain(
     groups = [(outlines[group.members[0]].ticker, group) for group in group_pieces(outlines)]
     matches = [(t, group) for t, group in groups if ticker in (None, t)]
     folders = {one.folder for one in outlines if day in (None, one.trade_date)}
-    for _, group in matches:  # a refused chain may be of any later day in its folder
+    for _, group in matches:  # an undated piece nearby may belong to the day that is wanted
         is_near = outlines[group.members[0]].folder in folders
         if group.refusal and is_near and group.trade_date <= (day or date.max):
             raise ChainError(group.refusal)

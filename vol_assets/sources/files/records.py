@@ -58,7 +58,7 @@ class RecordReader:
         contracts = identify.read_contracts(rows)
         complete = identify.is_complete(contracts)
         if not complete.all():
-            self._pass_over(rows, contracts, ~complete)
+            self._check_not_quotes(rows, contracts, ~complete)
             rows, contracts = rows.where(complete), contracts[complete]
         records = np.zeros(len(rows), RECORD)
         if not len(rows):
@@ -97,7 +97,7 @@ class RecordReader:
             if len(self._securities) > 1:
                 raise ChainError("it holds several secids but no tickers: add a ticker column")
 
-    def _pass_over(self, rows: Rows, contracts: np.ndarray, nameless: np.ndarray) -> None:
+    def _check_not_quotes(self, rows: Rows, contracts: np.ndarray, nameless: np.ndarray) -> None:
         """Make sure that rows without a contract are blanks, notes, headers or a closing total."""
         quoted = (rows.numbers("bid") > 0) | (rows.numbers("ask") > 0)
         footer = len(rows) - nameless[::-1].argmin() if not nameless.all() else 0

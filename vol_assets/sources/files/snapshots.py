@@ -15,7 +15,7 @@ from vol_assets.sources.files.times import Kind
 
 MAX_SNAPSHOT_ROWS = 1_000_000
 _IN_MEMORY_BYTES = 32_000_000
-# Seconds. Rows may carry the times of their last change, which span a session.
+# In seconds. Rows of one pull may carry the times of their last change, which span a session.
 _LONGEST_PAUSE = 7 * 3600
 # SPX and SPXW repeat about a fifth of a chain where a file doesn't tell them apart.
 _MOST_REPEATS = 1 / 3
@@ -25,7 +25,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 def snapshots(batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """Each ticker's snapshots in order of time, whatever the order of the rows.
 
-    Rows are set down on disk by ticker and minute, and taken up again one snapshot at a time.
+    Rows go to a temporary file by ticker and minute, and are read back one snapshot at a time.
     So a file with a bad row is refused before any of it is used.
     """
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
@@ -109,7 +109,7 @@ def _holds_several_pulls(records: np.ndarray) -> bool:
     if len(records) - contracts <= _MOST_REPEATS * len(records):
         return False
     quotes = len(pd.unique(_hashes(records, "bid", "ask")))
-    return quotes - contracts > 0.1 * contracts  # mere copies of rows are the cleaner's to count
+    return quotes - contracts > 0.1 * contracts  # copies of a row are no second pull
 
 
 def _separate(records: np.ndarray) -> list[np.ndarray]:

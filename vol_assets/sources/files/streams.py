@@ -57,14 +57,15 @@ class Stream:
     stored: Callable[[], IO[bytes]]
     size: int  # as stored
     name: str = ""  # of a sheet, or of a member of a zip
+    keep_percent: bool = False  # see `workbooks.sheets`
     unpack: Callable = nullcontext
     form: str = "text"  # or "Parquet"; or "JSON" or "sheet", which have been written out as text
 
     @classmethod
-    def of(cls, source: Path | bytes, name: str = "", form: str = "text") -> Self:
+    def of(cls, source: Path | bytes, **fields: Any) -> Self:
         if isinstance(source, bytes):
-            return cls(partial(io.BytesIO, source), len(source), name, form=form)
-        return cls(lambda: source.open("rb"), source.stat().st_size)
+            return cls(partial(io.BytesIO, source), len(source), **fields)
+        return cls(lambda: source.open("rb"), source.stat().st_size, **fields)
 
     @contextmanager
     def open(self) -> Iterator[tuple[Any, Callable[[], float]]]:
@@ -88,7 +89,7 @@ class Stream:
         return self.form == "sheet" or is_sidecar(PurePath(self.name))
 
 
-def streams(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
+def streams(stream: Stream) -> Iterator[Stream]:
     """The parts of a file that may hold a table. Contents tell its kind, and never its name."""
     head = stream.read(512)
     kinds = _kinds(head)
@@ -97,20 +98,20 @@ def streams(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
         refuse_past(stream.size / 1e9, MAX_COMPRESSED_GB, "GB compressed")
     refuse_past(stream.size / 1e9, MAX_GB, "GB uncompressed")
     if packing and stream.unpack is nullcontext:
-        yield from streams(replace(stream, unpack=_UNPACKERS[packing]), keep_percent)
+        yield from streams(replace(stream, unpack=_UNPACKERS[packing]))
     elif packing or kinds & _UNREAD:
         kind = packing or min(kinds & _UNREAD)
         raise ChainError(f"it holds a {kind} archive: unpack it, or pack its files as a zip")
     elif ".zip" in kinds:
-        yield from _members(stream, keep_percent)
+        yield from _members(stream)
     elif ".xls" in kinds:
-        yield from _sheets(stream, keep_percent)
+        yield from _sheets(stream)
     elif ".parquet" in kinds:
         yield replace(stream, form="Parquet")
     elif _JSON.match(head.decode(json.detect_encoding(head), "ignore")):
         data = _whole(stream)
         rows = json_rows(data.decode(json.detect_encoding(data), "replace"))
-        yield _written(rows, stream.name, "JSON")
+        yield _as_csv(rows, stream.name, "JSON")
     else:
         yield stream
 
@@ -118,7 +119,7 @@ def streams(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
 def _kinds(head: bytes) -> set[str]:
     try:
         return {match.extension for match in puremagic.magic_string(head)}
-    except (puremagic.PureError, ValueError):  # its table has neither plain text nor Parquet
+    except (puremagic.PureError, ValueError):  # puremagic knows neither plain text nor Parquet
         return {".parquet"} if head.startswith(b"PAR1") else set()
 
 
@@ -131,13 +132,13 @@ def _whole(stream: Stream) -> bytes:
     return b"".join(parts)
 
 
-def _members(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
+def _members(stream: Stream) -> Iterator[Stream]:
     with stream.open() as (data, _), zipfile.ZipFile(data) as archive:
         members = sorted(archive.infolist(), key=lambda member: member.filename)
         size = sum(member.file_size for member in members)  # zipfile never unpacks more than this
         if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):  # Excel, OpenDocument
             refuse_past(size / 1e6, MAX_WHOLE_MB, "MB uncompressed")
-            yield from _sheets(stream, keep_percent)
+            yield from _sheets(stream)
             return
         if stream.name or any(member.flag_bits & 1 for member in members):
             raise ChainError("it holds a zip within a zip, or is encrypted: unpack it")
@@ -145,17 +146,17 @@ def _members(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
         refuse_past(len(members), MAX_MEMBERS, "files")
         for member in members:
             if not member.is_dir() and all(map(may_be_data, PurePath(member.filename).parts)):
-                stored = partial(archive.open, member)
-                yield from streams(Stream(stored, member.file_size, member.filename), keep_percent)
+                stored, name = partial(archive.open, member), member.filename
+                yield from streams(Stream(stored, member.file_size, name, stream.keep_percent))
 
 
-def _sheets(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
-    for name, rows in sheets(_whole(stream), keep_percent):
-        yield _written(rows, f"{stream.name} sheet {name}".strip(), "sheet")
+def _sheets(stream: Stream) -> Iterator[Stream]:
+    for name, rows in sheets(_whole(stream), stream.keep_percent):
+        yield _as_csv(rows, f"{stream.name} sheet {name}".strip(), "sheet")
 
 
-def _written(rows: Iterable[Iterable], name: str, form: str) -> Stream:
+def _as_csv(rows: Iterable[Iterable], name: str, form: str) -> Stream:
     """Rows as CSV, so that one parser serves every format."""
     text = io.StringIO()
     csv.writer(text).writerows(rows)
-    return Stream.of(text.getvalue().encode(errors="replace"), name, form)
+    return Stream.of(text.getvalue().encode(errors="replace"), name=name, form=form)

@@ -34,6 +34,7 @@ _TITLE_LINES = 50
 _CELL_LINES = 100  # the most that a quoted cell is taken to span
 _SAMPLE_ROWS = 40
 _SEPARATORS = ",;\t|"
+_NO_TEXT = (pa.types.is_nested, pa.types.is_binary, pa.types.is_fixed_size_binary)
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,15 @@ def _check_size(uncompressed: float, rows: float) -> None:
 
 class ParquetTable:
     def __init__(self, stream: Stream, form: Form) -> None:
-        self._stream, self.name = stream, stream.name
+        self._stream, self.name, self.separator = stream, stream.name, ""
         self.titles: list[list[str]] = []
-        self.separator = ""
         with stream.open() as (data, _), pyarrow.parquet.ParquetFile(data) as file:
             metadata = file.metadata
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             _check_size(sum(group.total_byte_size for group in groups), metadata.num_rows)
-            names = [f.name for f in file.schema_arrow if _is_printable(f.type)]
+            names = [
+                f.name for f in file.schema_arrow if not any(test(f.type) for test in _NO_TEXT)
+            ]
             refuse_past(len(names), MAX_COLUMNS, "columns")
             self._most_rows = max(_PARQUET_BATCH_BYTES // _widest_row(data, file, names), 1)
             size = min(_SAMPLE_ROWS, self._most_rows)
@@ -108,11 +110,6 @@ def _widest_row(data: IO[bytes], file: pyarrow.parquet.ParquetFile, names: list[
     return widest
 
 
-def _is_printable(kind: pa.DataType) -> bool:
-    others = (pa.types.is_nested, pa.types.is_binary, pa.types.is_fixed_size_binary)
-    return not any(is_other(kind) for is_other in others)
-
-
 class TextTable:
     def __init__(self, stream: Stream, form: Form) -> None:
         self._stream, self.name = stream, stream.name
@@ -150,14 +147,14 @@ class TextTable:
                 block = following
 
     def _parse(self, block: pa.Buffer, first_line: int, is_last: bool) -> tuple[Batch, int]:
-        """A block's rows, and its number of lines. The first column comes too, for its titles."""
+        """A block's rows, and its number of lines. Column 0 is always read: titles stand there."""
         ragged = []
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
             ragged.append((first_line + row.number - 1, _split(row.text, self.separator)))
             return "skip"
 
-        wanted = [str(i) for i in sorted({0, *self.layout.positions()})]
+        wanted = {str(i): pa.string() for i in sorted({0, *self.layout.positions()})}
         names = [str(i) for i in range(len(self.layout.names))]
         table = pyarrow.csv.read_csv(
             pa.BufferReader(block),
@@ -168,9 +165,7 @@ class TextTable:
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
             ),
-            pyarrow.csv.ConvertOptions(
-                include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
-            ),
+            pyarrow.csv.ConvertOptions(include_columns=[*wanted], column_types=wanted),
         )
         lines = first_line + np.arange(len(table) + len(ragged))
         count = int(np.count_nonzero(np.frombuffer(block, np.uint8)[:-1] == ord("\n"))) + 1
@@ -242,7 +237,7 @@ Table = TextTable | ParquetTable
 def open_tables(source: Path | bytes, form: Form) -> Generator[Table, None, None]:
     """The file's one table, or that of each sheet or zipped file. Gives at least one, or raises."""
     found, passed_over = False, NoTable("it holds no data files")
-    for stream in streams(Stream.of(source), form.keep_percent):
+    for stream in streams(Stream.of(source, keep_percent=form.keep_percent)):
         with naming(stream.name):
             try:
                 table = (ParquetTable if stream.form == "Parquet" else TextTable)(stream, form)

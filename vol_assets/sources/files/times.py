@@ -88,8 +88,8 @@ def _is_one_chain(records: np.ndarray, days: np.ndarray, is_whole_file: bool) ->
     quotes = quotes.assign(root=as_integers(records["root"]), day=days).dropna().drop_duplicates()
     on_other_days = len(quotes) - quotes.groupby(["root", "day"]).size().groupby("root").max().sum()
     repeats = quotes.duplicated(["root", "expiry", "is_call", "strike"]).sum()
-    # SPX and SPXW may look alike, so some repeats prove nothing. But a part of a shuffled file
-    # shows few of the repeats that the whole has, and is held to more.
+    # A whole file may repeat some contracts, where SPX and SPXW look alike. One batch of a
+    # shuffled history shows few of its repeats, so a batch needs stronger evidence.
     fewest, most_repeats = (1, 0.3) if is_whole_file else (100, 0.01)
     return bool(
         on_other_days >= fewest
@@ -121,7 +121,7 @@ def read_stamps(rows: Rows) -> Times | None:
     if len(stated) < 2:
         return stated[0] if stated else None
     (day, day_kinds), (saved, saved_kinds) = stated
-    # History may be saved years on. Saved by that night, the time of saving is the better evidence.
+    # The time of saving counts only if it is on the stated day. History may be saved years later.
     prompt = (day_kinds == Kind.DATE) & (abs(saved - day + 6 * HOUR) < 18 * HOUR)
     prompt &= saved_kinds != Kind.DATE
     return np.where(prompt, saved, day), np.where(prompt, saved_kinds, day_kinds)

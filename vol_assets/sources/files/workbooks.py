@@ -1,5 +1,6 @@
 """The sheets of a workbook as rows of cells. An error cell gives its text, such as #REF!."""
 
+import fnmatch
 import io
 import re
 import zipfile
@@ -19,15 +20,15 @@ _PERCENT_FORMAT = re.compile(r'(?:"[^"]*"|\\.|[^"\\%])*%')  # a % that is not qu
 
 def sheets(contents: bytes, keep_percent: bool) -> Iterator[tuple[str, Iterable]]:
     """Each sheet's name and rows. With `keep_percent`, 0.044 formatted as percent is "4.4%"."""
-    is_xlsx = False
+    xlsx_sheets = []
     if contents.startswith(b"PK"):
-        with zipfile.ZipFile(io.BytesIO(contents)) as archive:
-            for name in filter(re.compile(r".*sheets/[^/]*\.xml$").match, archive.namelist()):
-                _check_extent(archive.read(name))
-                is_xlsx = True
+        archive = zipfile.ZipFile(io.BytesIO(contents))
+        xlsx_sheets = fnmatch.filter(archive.namelist(), "*sheets/*.xml")
+        for name in xlsx_sheets:
+            _check_extent(archive.read(name))
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(contents))
     formatted = None
-    if keep_percent and is_xlsx:
+    if keep_percent and xlsx_sheets:
         import openpyxl  # far slower than calamine, which does not read formats
 
         formatted = openpyxl.load_workbook(io.BytesIO(contents), read_only=True, data_only=True)

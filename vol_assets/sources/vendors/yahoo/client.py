@@ -20,22 +20,18 @@ from vol_assets.market.symbols import bare_ticker
 from vol_assets.market.terms import is_european
 from vol_assets.sources.protocol import Source
 from vol_assets.sources.rates import parse_rates
-from vol_assets.sources.vendors.yahoo.replies import Reply, YahooError, assemble, read_reply
+from vol_assets.sources.vendors.yahoo.replies import Reply, assemble, read_reply
 
 _Result = TypeVar("_Result")
 
 # Yahoo fails in many ways, and yfinance passes most on as whatever its parsing then trips over.
 _FAILURES = (YFException, OSError, ValueError, TypeError, LookupError, AttributeError)
-_FAILURES_IN_A_ROW = 3  # then the trouble is not one expiry's, and it is time to back off
-
-
-def _now() -> datetime:
-    return datetime.now(UTC)
+_FAILURES_IN_A_ROW = 3  # this many failed expiries mean trouble at Yahoo, so the client waits
 
 
 @cache
 def _cache_folder() -> tempfile.TemporaryDirectory[str]:
-    """yfinance's cookie and time zones last only as long as the process, so no damage lasts."""
+    """A new cache for each process, so that a damaged cookie file can't fail later runs."""
     folder = tempfile.TemporaryDirectory(prefix="yfinance-", ignore_cleanup_errors=True)
     yf.set_tz_cache_location(folder.name)
     return folder
@@ -43,18 +39,18 @@ def _cache_folder() -> tempfile.TemporaryDirectory[str]:
 
 @dataclass(frozen=True)
 class YahooClient(Source):
-    """yfinance times out each request for options after 30 seconds."""
+    """Yahoo as a source. yfinance times out each request for options after 30 seconds."""
 
     pause_seconds: float = 0.3
     attempts: int = 4
     backoff_seconds: float = 2.0
     deadline_seconds: float = 600.0  # for one ticker's chain
-    clock: Callable[[], datetime] = _now
+    clock: Callable[[], datetime] = lambda: datetime.now(UTC)
     sleep: Callable[[float], None] = time.sleep
 
     def __post_init__(self) -> None:
         _cache_folder()
-        yf.config.debug.hide_exceptions = False  # or no network looks like no prices
+        yf.config.debug.hide_exceptions = False  # else a network failure gives an empty frame
 
     def chains(self, ticker: str, /) -> list[Chain]:
         return [self.chain(ticker)]
@@ -62,7 +58,7 @@ class YahooClient(Source):
     def chain(self, ticker: str) -> Chain:
         """Every expiry that can be had. Raises `ChainError`, with the cause, if none can."""
         began, remote = self.clock(), yf.Ticker(yahoo_symbol(ticker))
-        listed = self._patiently(lambda: _expiries(remote))
+        listed = self._with_retries(lambda: _expiries(remote))
         replies: dict[date, Reply] = {}
         deadline = began + timedelta(seconds=self.deadline_seconds)
         missing, fruitless, error = list(listed), 0, None
@@ -73,19 +69,21 @@ class YahooClient(Source):
             missing, error = self._round(remote, missing, replies, deadline)
             fruitless = 0 if len(replies) > arrived else fruitless + 1
         if not replies:
-            raise error or YahooError("Yahoo was too slow to send any expiry")
+            raise ChainError(error or "Yahoo was too slow to send any expiry")
         return assemble(bare_ticker(ticker), listed, list(replies.values()), began, self.clock())
 
     def closes(self, ticker: str, start: date, /) -> pd.DataFrame:
         """trade_date, close as traded and split_ratio, for finished sessions since `start`."""
         remote = yf.Ticker(yahoo_symbol(ticker))
-        bars = self._patiently(lambda: _bars(remote, start))
+        bars = self._with_retries(lambda: _bars(remote, start))
         ratios = bars["Stock Splits"].where(bars["Stock Splits"] > 0, 1.0)
         # Even unadjusted, Yahoo divides a close by every later split.
         later_splits = ratios[::-1].cumprod()[::-1] / ratios
         priced = bars["Close"] > 0
         bars, factor = bars[priced], later_splits[priced]
-        ratios = (factor.shift() / factor).fillna(ratios[priced])  # a day unpriced keeps its split
+        ratios = (factor.shift() / factor).fillna(
+            ratios[priced]
+        )  # no split is lost on a day unpriced
         closes = pd.DataFrame(
             {
                 "trade_date": bars.index.date,
@@ -102,7 +100,7 @@ class YahooClient(Source):
 
     def bill_rates(self, start: date) -> pd.Series | pd.DataFrame:
         """^IRX, the 13-week bill's discount rate, read as FRED's DTB3 is."""
-        bars = self._patiently(lambda: _bars(yf.Ticker("^IRX"), start))
+        bars = self._with_retries(lambda: _bars(yf.Ticker("^IRX"), start))
         percent = pd.Series(bars["Close"].array, bars.index.date, name="DTB3")
         # The last bar may be of a session that is still running.
         finished = percent[percent.index < trading_day_at(self.clock())]
@@ -111,7 +109,7 @@ class YahooClient(Source):
 
     def _round(
         self, remote: yf.Ticker, wanted: list[date], replies: dict[date, Reply], deadline: datetime
-    ) -> tuple[list[date], YahooError | None]:
+    ) -> tuple[list[date], str | None]:
         """Ask once for each expiry. Returns those still missing, the untried first, and why."""
         untried, failed, in_a_row, error = list(wanted), [], 0, None
         while untried and in_a_row < _FAILURES_IN_A_ROW and self.clock() < deadline:
@@ -121,11 +119,11 @@ class YahooClient(Source):
                 replies[expiry] = read_reply(expiry, remote.option_chain(expiry.isoformat()))
                 in_a_row = 0
             except _FAILURES as failure:
-                error, in_a_row = _explained(failure), in_a_row + 1
+                error, in_a_row = _explain(failure), in_a_row + 1
                 failed.append(expiry)
         return untried + failed, error
 
-    def _patiently(self, request: Callable[[], _Result]) -> _Result:
+    def _with_retries(self, request: Callable[[], _Result]) -> _Result:
         retrying = Retrying(
             retry=retry_if_exception_type(_FAILURES),
             stop=stop_after_attempt(self.attempts),
@@ -136,7 +134,7 @@ class YahooClient(Source):
         try:
             return retrying(request)
         except _FAILURES as failure:
-            raise _explained(failure) from None
+            raise ChainError(_explain(failure)) from None
 
 
 def yahoo_symbol(ticker: str) -> str:
@@ -147,7 +145,7 @@ def yahoo_symbol(ticker: str) -> str:
 
 def _expiries(remote: yf.Ticker) -> list[date]:
     if not (listed := remote.options):
-        raise YahooError(
+        raise ChainError(
             "Yahoo lists no options: the ticker is unknown or has none, or the request was refused"
         )
     return sorted(date.fromisoformat(expiry) for expiry in listed)
@@ -156,26 +154,24 @@ def _expiries(remote: yf.Ticker) -> list[date]:
 def _bars(remote: yf.Ticker, start: date) -> pd.DataFrame:
     bars = remote.history(start=start.isoformat(), auto_adjust=False, timeout=30)
     if bars.empty:
-        raise YahooError("Yahoo sent no prices")
+        raise ChainError("Yahoo sent no prices")
     return bars
 
 
-def _explained(failure: Exception) -> YahooError:
+def _explain(failure: Exception) -> str:
     """What an exception from yfinance means, in one line."""
     status: Any = getattr(getattr(failure, "response", None), "status_code", None)
     if isinstance(failure, ChainError):
-        cause = str(failure)
-    elif isinstance(failure, YFRateLimitError):
-        cause = "Yahoo is limiting the rate of requests (HTTP 429)"
-    elif isinstance(failure, json.JSONDecodeError):
-        cause = "Yahoo sent an error page instead of data"
-    elif status and status >= 400:
-        cause = f"Yahoo answered with HTTP {status}"
-    elif isinstance(failure, OSError):
-        cause = (
+        return str(failure)
+    if isinstance(failure, YFRateLimitError):
+        return "Yahoo is limiting the rate of requests (HTTP 429)"
+    if isinstance(failure, json.JSONDecodeError):
+        return "Yahoo sent an error page instead of data"
+    if status and status >= 400:
+        return f"Yahoo answered with HTTP {status}"
+    if isinstance(failure, OSError):
+        return (
             f"Yahoo cannot be reached ({type(failure).__name__}). With no network, "
             "VOL_SOURCE=demo runs on a synthetic market."
         )
-    else:
-        cause = f"Yahoo's reply holds no data ({type(failure).__name__}: {failure})"
-    return YahooError(cause)
+    return f"Yahoo's reply holds no data ({type(failure).__name__}: {failure})"

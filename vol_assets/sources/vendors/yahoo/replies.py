@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from vol_assets.market.calendar import session_close, trading_day_at
@@ -12,14 +11,12 @@ from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.cleaning import check_usable
 from vol_assets.market.symbols import parse_symbol
 from vol_assets.settings import YAHOO
-from vol_assets.sources.files.dating import date_quotes
+from vol_assets.sources.files.dating import date_by_clock
 
 # SPY options trade for 15 minutes after the bell, and Yahoo shows them 15 minutes late.
 _SETTLING = timedelta(minutes=30)
-
-
-class YahooError(ChainError):
-    """Yahoo did not give what was asked for. The message names the cause."""
+_COLUMNS = {"bid": "bid", "ask": "ask", "volume": "volume"}
+_COLUMNS |= {"lastTradeDate": "last_trade", "openInterest": "open_interest"}
 
 
 @dataclass(frozen=True)
@@ -36,36 +33,27 @@ class Reply:
 
     @property
     def is_blank(self) -> bool:
-        """Its contracts have traded, yet none is quoted. A new listing has no trades either."""
+        """Whether no contract is quoted, though some have traded. A new listing has no trades."""
         return bool(self.quotes["last_trade"].notna().any() and not (self.quotes["ask"] > 0).any())
 
 
 def read_reply(expiry: date, options: Any) -> Reply:
     """Read what yfinance's `option_chain` returned for an expiry."""
     if options.calls is None or (options.calls.empty and options.puts.empty):
-        raise YahooError(f"Yahoo sent no contracts for {expiry}")
+        raise ChainError(f"Yahoo sent no contracts for {expiry}")
     rows = pd.concat([side for side in (options.calls, options.puts) if len(side)])
     contracts = [parse_symbol(str(symbol)) for symbol in rows["contractSymbol"]]
     rows, terms = rows[[c is not None for c in contracts]], [c for c in contracts if c is not None]
     if not any(contract.expiry == expiry for contract in terms):
-        raise YahooError(f"Yahoo sent other contracts than those of {expiry}")
-    columns = {
-        **{
-            name: [getattr(c, name) for c in terms]
-            for name in ("root", "expiry", "strike", "is_call")
-        },
-        "bid": rows["bid"].array,
-        "ask": rows["ask"].array,
-        "last_trade": rows["lastTradeDate"].where(rows["lastTradeDate"].dt.year > 1970).array,
-        "volume": rows["volume"].array,
-        "open_interest": rows["openInterest"].array,
-    }
-    quotes = pd.DataFrame(columns).astype(QUOTE_DTYPES)
+        raise ChainError(f"Yahoo sent other contracts than those of {expiry}")
+    quotes = pd.DataFrame(terms).assign(**{new: rows[old].array for old, new in _COLUMNS.items()})
+    quotes["last_trade"] = quotes["last_trade"].where(quotes["last_trade"].dt.year > 1970)
+    quotes = quotes[list(QUOTE_DTYPES)].astype(QUOTE_DTYPES)
     underlying = options.underlying or {}
     stated = pd.to_datetime(underlying.get("regularMarketTime"), unit="s", utc=True)
     moments = [t for t in (stated, quotes["last_trade"].max()) if pd.notna(t)]
     if not moments:
-        raise YahooError(f"Yahoo's reply for {expiry} holds no time to date it by")
+        raise ChainError(f"Yahoo's reply for {expiry} holds no time to date it by")
     moment = max(moments).to_pydatetime().astimezone(UTC)
     before_bell = moment < session_close(trading_day_at(moment)) - timedelta(minutes=1)
     state = underlying.get("marketState")
@@ -83,9 +71,8 @@ def assemble(
     alive = {expiry for expiry in listed if expiry > day}
     arrived = alive & {reply.expiry for reply in replies if not reply.is_blank}
     # Nothing in a reply says whether its quotes are the overnight session's, so the clock must.
-    settled = began >= session_close(day) + _SETTLING and not any(
-        _market_is_open(ticker, moment) for moment in (began, ended)
-    )
+    was_shut = all(date_by_clock(ticker, moment).is_close for moment in (began, ended))
+    settled = was_shut and began >= session_close(day) + _SETTLING
     chain = Chain(
         ticker,
         day,
@@ -99,13 +86,8 @@ def assemble(
     last_trade = chain.quotes["last_trade"].max()
     if pd.notna(last_trade) and trading_day_at(last_trade) < day:
         check_usable(chain)  # blank quotes, just after the open, are the likelier cause
-        raise YahooError(
+        raise ChainError(
             f"Yahoo's quotes cannot be dated: {ticker} has traded on {day}, "
             f"but none of its options has since {trading_day_at(last_trade)}"
         )
     return chain
-
-
-def _market_is_open(ticker: str, moment: datetime) -> bool:
-    dating = date_quotes(ticker, np.empty(0), moment)
-    return dating is not None and not dating.is_close
