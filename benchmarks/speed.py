@@ -21,9 +21,10 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks import fit_times
+from benchmarks.quantlib_prices import quantlib_prices
 from benchmarks.robustness import random_surface
 from vol_assets import HestonParams, Surrogate, calibrate, heston_price
-from vol_assets.studies.benchmark.quantlib import quantlib_fit, quantlib_prices
+from vol_assets.studies.benchmark.quantlib import quantlib_fit
 from vol_assets.studies.benchmark.study import ROUTES, START, Points, exact_rmse_bp, median_seconds
 from vol_assets.studies.lattice import LATTICE, box_draws
 from vol_assets.training.sampling import even_draws

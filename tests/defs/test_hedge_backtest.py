@@ -23,8 +23,8 @@ def test_it_runs_on_the_stored_days(job):
     job.add(*trading_days(date(2025, 3, 10), date(2025, 3, 13)))
     job.succeed()
     shown = metadata(run(warm_up=1, last=3), "hedge_backtest")
-    assert shown["nights"] == 2 and "ending 2025-03-12 to 2025-03-13" in shown["sample"]
-    assert "too few" in shown["sample"]
+    assert shown["nights"] == 2 and "ending 2025-03-12 to 2025-03-13" in shown["summary"]
+    assert "too few" in shown["summary"]
     assert {"heston/ratio", "heston++/ratio", "estimated/ratio"} < shown.keys()
     assert "heston/low" not in shown
     assert "Plotly.newPlot" in (job.data / "studies/hedge_backtest.html").read_text("utf-8")

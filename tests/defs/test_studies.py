@@ -2,6 +2,7 @@ import math
 import subprocess
 import sys
 from datetime import date
+from html import escape
 from itertools import islice
 
 import dagster as dg
@@ -44,7 +45,7 @@ def figures(job, name, **config):
     report = job.data / "studies" / f"{name}.html"
     assert found.pop("report") == str(report)
     assert "Plotly.newPlot" in report.read_text(encoding="utf-8")
-    assert len(found.pop("summary").records) >= 2
+    assert f"<p>{escape(found.pop('summary')[:30])}" in report.read_text(encoding="utf-8")
     assert all(math.isfinite(value) for key, value in found.items() if key != "subject")
     return found
 
@@ -54,6 +55,7 @@ def test_a_study_depends_on_what_it_reads_and_describes_its_configuration():
     reads = {
         "hedging_study": {"param_timeseries"},
         "local_vol": {"param_timeseries", "fair_surface"},
+        "hedge_backtest": {"param_timeseries"},
         "regime_study": set(),
         "architecture_study": set(),
         "calibration_benchmark": {"param_timeseries"},
@@ -84,7 +86,7 @@ def test_the_studies_of_a_stored_mark(job):
     for config, cause in [
         ({"ticker": "QQQ"}, f"QQQ has no mark. These tickers have: {ticker}"),
         ({"trade_date": "2025-03-08"}, "nearest is on 2025-03-10"),
-        ({"trade_date": "3/10/25"}, "YYYY-MM-DD"),
+        ({"trade_date": "3/10/25"}, "is not a date, such as 2024-06-21"),
         ({"ticker": ticker, "params": PARAMS}, "not both"),
         ({"params": PARAMS | {"rho": -70.0}}, "rho must lie"),
     ]:
@@ -129,7 +131,7 @@ def test_given_parameters_need_no_database_and_match_the_plain_function(job):
 
 def test_the_summary_is_rounded_and_has_units(job):
     found = metadata(run("local_vol", params=PARAMS | {"xi": 0.0, "v0": 0.09}), "local_vol")
-    assert found["summary"].records[0].data["value"] == "29.95%"  # √(0.04 + 0.05·e^(−2/365))
+    assert "local vol is 29.95%" in found["summary"]  # √(0.04 + 0.05·e^(−2/365))
     assert found["one_day_local_vol"] == 0.2995
 
 

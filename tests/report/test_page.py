@@ -2,10 +2,9 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 import pytest
 
-from vol_assets.report.page import Grid, Heading, Table, write_page
+from vol_assets.report.page import Heading, Plot, Table, line, write_page
 
 
 class Parsed(HTMLParser):
@@ -24,9 +23,8 @@ class Parsed(HTMLParser):
 
 def test_text_stays_text_and_nothing_is_fetched(tmp_path):
     text = "</script></title><img src=x> & κ"
-    figure = go.Figure(go.Scatter(x=[1], y=[2], name=text))
-    blocks = [text, Heading(text), Table(pd.DataFrame({text: [text]})), figure]
-    blocks.append(Grid([text], [figure], 1))
+    table = Table(pd.DataFrame({"a": [text]}), {"a": (text, "{}")})
+    blocks = [text, Heading(text), table, [Plot(text, [line([1], [2], text)])]]
     page = Parsed(write_page(tmp_path / "new" / "page.html", text, blocks))
     assert "img" not in page.tags
     assert page.texts.count(text) == 7
@@ -34,12 +32,12 @@ def test_text_stays_text_and_nothing_is_fetched(tmp_path):
 
 
 def test_tables_are_formatted_and_show_gaps(tmp_path):
-    table = Table(pd.DataFrame({"share": [0.1234, np.nan]}), {"share": "{:.1%}"})
+    table = Table(pd.DataFrame({"share": [0.1234, np.nan]}), {"share": ("Share", "{:.1%}")})
     assert {"12.3%", "–"} <= set(Parsed(write_page(tmp_path / "page.html", "t", [table])).texts)
 
 
 def test_a_failed_page_leaves_the_old_one(tmp_path):
     path = write_page(tmp_path / "page.html", "old", [])
     with pytest.raises(ValueError, match="format"):
-        write_page(path, "new", [Table(pd.DataFrame({"a": ["x"]}), {"a": "{:.1f}"})])
+        write_page(path, "new", [Table(pd.DataFrame({"a": ["x"]}), {"a": ("A", "{:.1f}")})])
     assert "old" in Parsed(path).texts

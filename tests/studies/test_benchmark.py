@@ -24,7 +24,7 @@ def test_the_lattice_takes_only_nodes_among_the_quotes():
 
 def test_the_baseline_prices_the_same_options():
     pytest.importorskip("QuantLib")
-    from vol_assets.studies.benchmark.quantlib import quantlib_prices
+    from benchmarks.quantlib_prices import quantlib_prices
 
     k, maturity, _ = quotes()
     ours = heston_price(SPY, 1, np.exp(k), maturity, k >= 0)

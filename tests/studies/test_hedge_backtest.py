@@ -11,7 +11,7 @@ from vol_assets import HestonParams, heston_implied_vol, simulate_paths
 from vol_assets.market.calendar import trading_days
 from vol_assets.report.studies.hedge_backtest import findings, write_backtest_report
 from vol_assets.studies.hedge_backtest import study
-from vol_assets.studies.hedge_backtest.hedgers import Day, Overnight, fit_slope
+from vol_assets.studies.hedge_backtest.hedgers import HedgeDay, Overnight, fit_slope
 from vol_assets.studies.hedge_backtest.study import BacktestSpec, hedge_backtest
 
 P = HestonParams(kappa=0.3, theta=0.04, xi=0.2, rho=-0.99, v0=0.04)
@@ -25,7 +25,7 @@ def day_of(today, forward, vols, params=P, **more):
     quotes = contracts.to_frame(index=False, name=["root", "expiry", "strike"])
     quotes["maturity"] = [(expiry - today).days / 365 for expiry in quotes["expiry"]]
     quotes = quotes.assign(forward=forward, implied_vol=vols(quotes["strike"], quotes["maturity"]))
-    return Day(today, quotes, quotes, params, **more)
+    return HedgeDay(today, quotes, quotes, params, **more)
 
 
 def forwards(n):
@@ -121,7 +121,7 @@ def test_a_step_over_a_missing_day_or_a_split_is_left_out():
 )
 def test_the_report_says_when_there_are_too_few_days(n, words, tmp_path):
     result = hedge_backtest(sticky_strike_days(n))
-    assert words in findings(result)["Sample"]
+    assert words in findings(result)[-1]
     assert result.summary["low"].notna().any() == (n == 7)
     page = write_backtest_report(result, tmp_path / "report.html", "<b>").read_text("utf-8")
     assert words in page and "Hedges on real days: &lt;b&gt;" in page

@@ -105,4 +105,4 @@ def test_the_bias_of_coarse_steps_is_measured_and_falls_with_finer_ones(monkeypa
 )
 def test_a_bad_spec_is_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
-        HedgingSpec(**bad)
+        hedging_study(SPY, HedgingSpec(**bad))

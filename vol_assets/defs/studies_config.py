@@ -1,14 +1,15 @@
 """Run configuration of the studies, and the choice of the mark that a study starts from."""
 
-from datetime import date
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import dagster as dg
 import pandas as pd
 from duckdb import DuckDBPyConnection
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from vol_assets.defs.resources import DatabaseResource
+from vol_assets.market.calendar import as_date
 from vol_assets.market.symbols import bare_ticker
 from vol_assets.market.terms import DEMO_TICKER
 from vol_assets.pricing.params import HestonParams
@@ -23,12 +24,16 @@ from vol_assets.store.marks import (
 )
 from vol_assets.studies.architectures.spec import ArchitectureSpec
 from vol_assets.studies.benchmark.study import BenchmarkSpec
+from vol_assets.studies.hedge_backtest.stored import LAST_MARKS
+from vol_assets.studies.hedge_backtest.study import BacktestSpec
 from vol_assets.studies.hedging.study import HedgingSpec
 from vol_assets.studies.local_vol.study import LocalVolSpec
 from vol_assets.studies.regimes.study import RegimeSpec
 
 if TYPE_CHECKING:
     from vol_assets.fair.surface import FairSurface
+
+_failure = partial(dg.Failure, allow_retries=False)
 
 
 class ParamsConfig(dg.Config):
@@ -42,22 +47,20 @@ class ParamsConfig(dg.Config):
 class Subject(NamedTuple):
     label: str
     params: HestonParams
-    quotes: pd.DataFrame | None = None  # behind the mark
+    quotes: pd.DataFrame | None = None  # those that the mark was fitted to
     fair: "FairSurface | None" = None  # of the same day
 
 
 class SubjectConfig(dg.Config):
-    ticker: str | None = Field(
-        default=None,
-        description="Whose mark to study. If unset, the first of VOL_TICKERS that has one, or else "
-        "any that has, a real one before DEMO.",
-    )
-    trade_date: str | None = Field(
-        default=None, description="The mark's day, as YYYY-MM-DD. If unset, the ticker's latest."
-    )
-    params: ParamsConfig | None = Field(
-        default=None, description="Heston parameters to study, in place of a stored mark."
-    )
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    ticker: str | None = None
+    """Whose mark to study. If unset, the first of VOL_TICKERS that has one, or else any that has,
+    a real one before DEMO."""
+    trade_date: str | None = None
+    """The mark's day, as YYYY-MM-DD. If unset, the ticker's latest."""
+    params: ParamsConfig | None = None
+    """Heston parameters to study, in place of a stored mark."""
 
     @model_validator(mode="after")
     def _one_subject(self) -> Self:
@@ -84,10 +87,7 @@ class SubjectConfig(dg.Config):
         ticker = marked_ticker(db, self.ticker)
         marks = read_marks(db, ticker)
         days = marks["trade_date"].tolist()
-        try:
-            day = date.fromisoformat(self.trade_date.strip()) if self.trade_date else days[-1]
-        except ValueError:
-            raise _failure(f"Write trade_date as YYYY-MM-DD, not {self.trade_date!r}.") from None
+        day = as_date(self.trade_date) if self.trade_date else days[-1]
         if day not in days:
             nearest = min(days, key=lambda stored_day: abs(stored_day - day))
             raise _failure(f"{ticker} has no mark on {day}. Its nearest is on {nearest}.")
@@ -101,24 +101,23 @@ def marked_ticker(db: DuckDBPyConnection, ticker: str | None) -> str:
             "No mark is stored yet. Run `dagster asset materialize -m vol_assets.definitions "
             "--select group:daily` first, with VOL_SOURCE=demo for a synthetic market."
         )
-    ticker = bare_ticker(ticker) if ticker else _default_ticker(stored)
+    configured = [name for name in map(bare_ticker, Settings.from_env().tickers) if name in stored]
+    default = min(configured + stored, key=lambda name: name == DEMO_TICKER)
+    ticker = bare_ticker(ticker) if ticker else default
     if ticker not in stored:
         raise _failure(f"{ticker} has no mark. These tickers have: {', '.join(stored)}.")
     return ticker
 
 
-def _default_ticker(stored: list[str]) -> str:
-    configured = map(bare_ticker, Settings.from_env().tickers)
-    candidates = [ticker for ticker in configured if ticker in stored] + stored
-    return min(candidates, key=lambda ticker: ticker == DEMO_TICKER)
-
-
-def _failure(message: str) -> dg.Failure:
-    return dg.Failure(message, allow_retries=False)
-
-
 class HedgingConfig(SubjectConfig, HedgingSpec):
     """The model to simulate, and the call to hedge."""
+
+
+class BacktestConfig(dg.Config, BacktestSpec):
+    ticker: str | None = None
+    """Whose days to hedge. If unset, chosen as for hedging_study."""
+    last: int = Field(default=LAST_MARKS, ge=2)
+    """How many of the latest marks to use."""
 
 
 class LocalVolConfig(SubjectConfig, LocalVolSpec):

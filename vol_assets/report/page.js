@@ -45,8 +45,7 @@ for (const figure of document.querySelectorAll("figure")) {
   const named = new Map();
   for (const plot of plots) {
     const { data, layout } = JSON.parse(plot.nextElementSibling.textContent);
-    const margin = { t: layout.title ? 50 : 20, ...layout.margin };
-    const shared = { template: theme, showlegend: false, dragmode: hasMouse && "zoom", margin };
+    const shared = { template: theme, showlegend: false, dragmode: hasMouse && "zoom" };
     Plotly.newPlot(plot, data, { ...layout, ...shared }, CONFIG);
     // The full data has the colours that Plotly chose, where the figure names none.
     for (const trace of plot._fullData) {

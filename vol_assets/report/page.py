@@ -1,32 +1,23 @@
 """One dark, self-contained HTML page that opens offline, and the Plotly theme of its figures.
 
-Plotly's Python package is slow to import, and nothing here imports it.
+Plotly's Python package is slow to import, so it is imported only when a plot is written.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from html import escape
-from importlib.util import find_spec
+from importlib.metadata import distribution
+from itertools import cycle
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from vol_assets.atomic import atomic_path
 
-if TYPE_CHECKING:
-    import plotly.graph_objects as go
-
 BACKGROUND, PANEL, GRID, TEXT, MUTED = "#0f131a", "#161c26", "#2a3342", "#dde3ec", "#8f9bad"
-BLUE, ORANGE, GREEN, PINK, YELLOW, VIOLET = COLOURS = (
-    "#5ab0f2",
-    "#f59e4b",
-    "#4fd1a1",
-    "#f07ab0",
-    "#e9d75f",
-    "#a992f5",
-)
+COLOURS = "#5ab0f2", "#f59e4b", "#4fd1a1", "#f07ab0", "#e9d75f", "#a992f5"
 _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
 _AXIS = {
     **dict.fromkeys(("gridcolor", "zerolinecolor", "linecolor"), GRID),
@@ -50,14 +41,8 @@ THEME = {
         "hoverlabel": {"namelength": -1},
     }
 }
-_PALETTE = {
-    "background": BACKGROUND,
-    "panel": PANEL,
-    "grid": GRID,
-    "text": TEXT,
-    "muted": MUTED,
-    **dict(zip(("blue", "orange", "green", "pink", "yellow", "violet"), COLOURS, strict=True)),
-}
+_PALETTE = {"background": BACKGROUND, "panel": PANEL, "grid": GRID, "text": TEXT, "muted": MUTED}
+_PALETTE |= zip(("blue", "orange", "green", "pink", "yellow", "violet"), COLOURS, strict=True)
 CSS_VARIABLES = " ".join(f"--{name}: {value};" for name, value in _PALETTE.items())
 CSS_VARIABLES += f" --font: {_FONT};"
 # The browser itself refuses any request, whatever a script in the page may try.
@@ -65,32 +50,37 @@ CONTENT_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval' data:; "
     "style-src 'unsafe-inline'; img-src data: blob:"
 )
-_FIGURE_HEIGHT = 440
+_PLOT_LAYOUT = {"height": 290, "margin": {"l": 50, "r": 15, "t": 10, "b": 40}}
+
+Options = Mapping[str, Any]  # of a trace, an axis or a layout, by Plotly's names
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True)
-class Table:
-    """A frame without its index. `formats` maps columns to templates such as "{:.1f}"."""
+class Table(NamedTuple):
+    """The `columns` of a frame, each with its title and a template such as "{:.1f}"."""
 
     frame: pd.DataFrame
-    formats: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Grid:
-    """Titled figures under one legend, in up to `columns` columns. A phone stacks them."""
+class Plot(NamedTuple):
+    """Traces of one name share a colour throughout a page, unless they name their own."""
 
-    titles: Sequence[str]
-    figures: Sequence["go.Figure"]
-    columns: int
+    title: str
+    traces: Iterable[Options]
+    x: Options | None = None
+    y: Options | None = None
+    layout: Options | None = None
 
 
-Block: TypeAlias = "str | Heading | Table | Grid | go.Figure"  # a string is a paragraph
+Block = str | Heading | Table | list[Plot]  # a string is a paragraph; plots share one legend
+
+
+def line(x: object, y: object, name: str | None = None, **style: Any) -> Options:
+    return {"type": "scatter", "mode": "lines", "x": x, "y": y, "name": name} | style
 
 
 def write_page(path: Path | str, title: str, blocks: Iterable[Block]) -> Path:
@@ -98,7 +88,8 @@ def write_page(path: Path | str, title: str, blocks: Iterable[Block]) -> Path:
 
     Plotly reads a few HTML tags in titles and labels: pass users' text there through `escape`.
     """
-    body = "\n".join(_html(block) for block in blocks)
+    colours: dict[str, str] = defaultdict(cycle(COLOURS).__next__)
+    body = "\n".join(_html(block, colours) for block in blocks)
     style, script = (Path(__file__).with_suffix(end).read_text("utf-8") for end in (".css", ".js"))
     page = (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -118,10 +109,7 @@ def write_page(path: Path | str, title: str, blocks: Iterable[Block]) -> Path:
 
 def plotly_script() -> Path:
     """plotly.js, which comes inside the Python package."""
-    package = find_spec("plotly")
-    if package is None or package.origin is None:
-        raise ModuleNotFoundError("No module named 'plotly'")
-    return Path(package.origin).parent / "package_data" / "plotly.min.js"
+    return Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
 
 
 def script_json(value: object) -> str:
@@ -129,35 +117,33 @@ def script_json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
-def translucent(colour: str, opacity: float) -> str:
-    """One of the colours above, for a band or a shaded area."""
-    red, green, blue = bytes.fromhex(colour.removeprefix("#"))
-    return f"rgba({red},{green},{blue},{opacity})"
-
-
-def _html(block: Block) -> str:
+def _html(block: Block, colours: dict[str, str]) -> str:
     if isinstance(block, str):
         return f"<p>{escape(block)}</p>"
     if isinstance(block, Heading):
         return f"<h2>{escape(block.text)}</h2>"
     if isinstance(block, Table):
-        formatters = {column: template.format for column, template in block.formats.items()}
-        table = block.frame.to_html(index=False, border=0, na_rep="–", formatters=formatters)
+        titles = [title for title, _ in block.columns.values()]
+        frame = block.frame[list(block.columns)].set_axis(titles, axis=1)
+        formatters = {title: template.format for title, template in block.columns.values()}
+        table = frame.to_html(index=False, border=0, na_rep="–", formatters=formatters)
         return f'<div class="table" tabindex="0">{table}</div>'
-    if isinstance(block, Grid):
-        panels = "".join(
-            f"<div><h3>{escape(title)}</h3>{_plot(figure)}</div>"
-            for title, figure in zip(block.titles, block.figures, strict=True)
-        )
-        grid = f'<div class="panels" style="--columns: {block.columns}">{panels}</div>'
-        return f"<figure>{grid}</figure>"
-    return f"<figure>{_plot(block)}</figure>"
+    plots, columns = "".join(_plot(plot, colours) for plot in block), min(len(block), 3)
+    return f'<figure><div class="panels" style="--columns: {columns}">{plots}</div></figure>'
 
 
-def _plot(figure: "go.Figure") -> str:
-    """An empty box and the figure's data. page.js draws the one in the other."""
-    spec: dict[str, Any] = json.loads(figure.to_json())
+def _plot(plot: Plot, colours: dict[str, str]) -> str:
+    """An empty box and the plot's data, which page.js draws into the box."""
+    from plotly.graph_objects import Figure
+
+    layout = {**_PLOT_LAYOUT, "xaxis": plot.x, "yaxis": plot.y, **(plot.layout or {})}
+    height, figure = layout.pop("height"), Figure(list(plot.traces), layout)
+    figure.update_xaxes(title_standoff=6).update_yaxes(title_standoff=6)
+    for trace in figure.select_traces(lambda trace: trace.name and not trace.line.color):
+        trace.line.color = trace.marker.color = colours[trace.name]
+    spec = json.loads(figure.to_json())
     spec["layout"].pop("template", None)
-    height = spec["layout"].pop("height", _FIGURE_HEIGHT)
-    data = f'<script type="application/json">{script_json(spec)}</script>'
-    return f'<div class="plot" style="height: {height:g}px"></div>{data}'
+    return (
+        f'<div><h3>{escape(plot.title)}</h3><div class="plot" style="height: {height}px"></div>'
+        f'<script type="application/json">{script_json(spec)}</script></div>'
+    )

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -22,18 +23,22 @@ _PANELS = {
 }
 
 
+def nearest_smiles(rows: pd.DataFrame, days: tuple = _SMILE_DAYS) -> dict[str, pd.DataFrame]:
+    """The rows of the maturity nearest to each number of `days`, by a title such as "30 days"."""
+    listed = np.unique(rows["maturity"])
+    nearest = sorted({listed[np.abs(np.log(365 * listed / day)).argmin()] for day in days})
+    return {f"{365 * t:.0f} days": rows[rows["maturity"] == t] for t in nearest}
+
+
 def fit_picture(quotes: pd.DataFrame, params: HestonParams, title: str) -> str:
     """The bid-ask bands of up to six expiries, with the fitted smiles."""
-    maturities = np.unique(quotes["maturity"])
-    nearest = {maturities[np.abs(np.log(365 * maturities / days)).argmin()] for days in _SMILE_DAYS}
     charts = []
-    for maturity in sorted(nearest):
-        smile = quotes[quotes["maturity"] == maturity]
-        k = smile["log_moneyness"].to_numpy()
+    for days, smile in nearest_smiles(quotes).items():
+        k, maturity = smile[["log_moneyness", "maturity"]].to_numpy().T
         bid, ask = 100 * smile["bid_vol"], 100 * smile["ask_vol"]
         market = Series("bid to ask: vol in %, by ln(strike / forward)", _MARKET, k, ask, bid)
         fit = Series("Heston", _MODEL, k, 100 * heston_implied_vol(params, k, maturity))
-        charts.append(Chart(f"{smile['expiry'].iloc[0]}, {365 * maturity:.0f} days", [market, fit]))
+        charts.append(Chart(f"{smile['expiry'].iloc[0]}, {days}", [market, fit]))
     return _markdown("The fitted smiles", title, charts)
 
 
@@ -56,12 +61,10 @@ def training_picture(history: Sequence[tuple[float, float, float, float]]) -> st
     """Each epoch's training and validation loss, validation error and worst arbitrage."""
     training, loss, error, arbitrage = np.log10(np.maximum(history, 1e-9)).T
     epochs = np.arange(1, len(history) + 1)
-
-    def validation(values: np.ndarray) -> Series:
-        return Series("validation", _MODEL, epochs, values)
-
+    trained = Series("training", _MARKET, epochs, training)
+    validation = partial(Series, "validation", _MODEL, epochs)
     charts = [
-        Chart("loss", [Series("training", _MARKET, epochs, training), validation(loss)], "log"),
+        Chart("loss", [trained, validation(loss)], "log"),
         Chart("error, bp", [validation(error)], "log"),
         Chart("worst arbitrage / forward", [validation(arbitrage)], "log"),
     ]

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from html import escape
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,8 +16,7 @@ _LEFT, _TOP, _WIDTH, _HEIGHT = 46, 22, 206, 140  # the axes within a cell, in pi
 _MOST_DOTS = 12
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(NamedTuple):
     """A line through ascending x, or the band from `low` up to it. NaN leaves a gap."""
 
     name: str
@@ -28,8 +26,7 @@ class Series:
     low: ArrayLike | None = None
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(NamedTuple):
     """With `scale` "dates", x counts days from 1970. With "log", y is a base-10 logarithm."""
 
     title: str

@@ -1,19 +1,14 @@
 """A study's report in the browser."""
 
-import plotly.graph_objects as go
 import pytest
 
 from tests.report.dashboard.visit import visiting
-from vol_assets.report.page import BLUE, write_page
-from vol_assets.report.studies.parts import Panels
+from vol_assets.report.page import Plot, line, write_page
 
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    panels = Panels(["a", "b", "c"], 3)
-    for panel in range(3):
-        panels.line(panel, [1, 2], [panel, 3], "Fitted", BLUE)
-    blocks = [panels.figure, go.Figure(go.Scatter(x=[1], y=[2]))]
+    blocks = [[Plot(title, [line([1, 2], [y, 3], "Fitted")]) for y, title in enumerate("abc")]]
     return write_page(tmp_path_factory.mktemp("report") / "report.html", "Report", blocks)
 
 

@@ -45,7 +45,7 @@ def packed_smiles(day: QuotedDay) -> dict[str, Any]:
 
 
 def _fits(day: QuotedDay) -> dict[str, Callable[[Floats, Floats], Floats]]:
-    """The fits that the day has, under their names in the page."""
+    """The implied vols of each fit that the day has, by the fit's name in the page."""
     mark = day.mark
 
     def params(prefix: str) -> HestonParams:

@@ -3,21 +3,11 @@
 from pathlib import Path
 
 import pandas as pd
-import plotly.graph_objects as go
 
-from vol_assets.report.page import COLOURS, Block, Heading, write_page
-from vol_assets.report.studies.parts import SYMBOLS, titled_table
-from vol_assets.studies.benchmark.study import (
-    EXACT,
-    FFT,
-    QUANTLIB,
-    ROUTES,
-    START,
-    SURROGATE,
-    BenchmarkResult,
-)
+from vol_assets.report.page import Block, Heading, Plot, Table, line, write_page
+from vol_assets.report.studies.parts import LOG_AXIS, SYMBOLS, describe
+from vol_assets.studies.benchmark.study import EXACT, QUANTLIB, START, SURROGATE, BenchmarkResult
 
-_COLOUR = dict(zip([*ROUTES, FFT, QUANTLIB], COLOURS, strict=False))
 _COLUMNS = {
     "method": ("Method", "{}"),
     "ms": ("Time, ms", "{:,.2f}"),
@@ -27,72 +17,53 @@ _COLUMNS = {
     "recovery_error": ("Worst parameter's error", "{:.1e}"),
 }
 _COLD = {"compiled": "once the kernels are compiled", "compiling": "the first time, compiling them"}
+_TIME = {"title": "time to fit, ms", **LOG_AXIS}
+
+
+def findings(result: BenchmarkResult) -> list[str]:
+    sentences = []
+    for case, fits in result.cases.items():
+        ms = fits.set_index("method")["ms"]
+        times = "; ".join(f"{method} {time:,.2f} ms" for method, time in ms.items())
+        sentences.append(
+            f"On the {fits['quotes'].iloc[0]:,} quotes of the {case} surface, the surrogate is "
+            f"{ms[EXACT] / ms[SURROGATE]:.1f} times as fast as the exact engine: {times}."
+        )
+    return sentences
 
 
 def write_benchmark_report(result: BenchmarkResult, path: Path | str, subject: str = "") -> Path:
     """`subject` names the stored surface."""
+    absent = "" if QUANTLIB in set(result.known["method"]) else " QuantLib is not installed."
     blocks: list[Block] = [
-        f"Every method starts from {_spell(START)} and runs on one thread; this package's "
+        *findings(result),
+        f"Every method starts from {describe(START)} and runs on one thread; this package's "
         "engines also try their own guesses, inside the time shown. Every RMSE is the exact "
         "pricer's, over all the quotes. The FFT route is the Carr-Madan FFT under SciPy's "
-        "least squares with finite differences, and sees only the 8 × 6 lattice."
-        + " QuantLib is not installed."
-        * (QUANTLIB not in set(result.known["method"]))
+        f"least squares with finite differences, and sees only the 8 × 6 lattice.{absent}",
     ]
     if result.stored is not None:
         blocks += [Heading(f"The stored surface: {subject}"), *_case(result.stored)]
     cold = ", and ".join(f"{s:.1f} s {_COLD[name]}" for name, s in result.cold_start.items())
+    by_method = result.scaling.groupby("method", sort=False)
+    times = [line(rows.quotes, rows.ms, name, mode="lines+markers") for name, rows in by_method]
+    sizes = {"title": "quotes", "type": "log", "tickvals": result.scaling["quotes"].unique()}
     blocks += [
         Heading("Known parameters"),
-        f"The lattice, priced exactly with {_spell(result.spec.truth)}. A parameter's error is "
+        f"The lattice, priced exactly with {describe(result.spec.truth)}. A parameter's error is "
         "relative, and absolute for ρ.",
         *_case(result.known),
         Heading("Time against quotes"),
         "Chains of up to 25 expiries from the same parameters, with 20 bp of noise. Where few "
         "noisy quotes hold a parameter only loosely, the search tries more starting points.",
-        _scaling(result.scaling),
+        [Plot("", times, sizes, _TIME)],
         Heading("Cold start"),
         f"A new process takes {cold}, from its start to the end of its first audited fit.",
     ]
     return write_page(path, "Calibration benchmark", blocks)
 
 
-def _spell(params: object) -> str:
-    return ", ".join(f"{symbol} {getattr(params, name):g}" for name, symbol in SYMBOLS.items())
-
-
 def _case(fits: pd.DataFrame) -> list[Block]:
-    fits = fits.assign(ms=fits["seconds"] * 1e3)
-    ms = dict(zip(fits["method"], fits["ms"], strict=True))
-    bars = go.Bar(
-        x=fits["ms"],
-        y=fits["method"],
-        orientation="h",
-        marker_color=fits["method"].map(_COLOUR),
-        texttemplate="%{x:,.2f} ms",
-    )
-    layout = {
-        "height": 280,
-        "margin": {"t": 20},
-        "xaxis": {"type": "log", "title": "time to fit, ms", "dtick": 1},
-        "yaxis": {"autorange": "reversed"},
-    }
-    shown = {name: column for name, column in _COLUMNS.items() if name in fits}
-    return [
-        f"On these {fits['quotes'].iloc[0]:,} quotes the surrogate is "
-        f"{ms[EXACT] / ms[SURROGATE]:.1f} times as fast as the exact engine.",
-        go.Figure(bars, layout),
-        titled_table(fits, shown),
-    ]
-
-
-def _scaling(fits: pd.DataFrame) -> go.Figure:
-    lines = [
-        go.Scatter(x=rows["quotes"], y=rows["seconds"] * 1e3, name=name, line_color=_COLOUR[name])
-        for name, rows in fits.groupby("method", sort=False)
-    ]
-    layout = {
-        "xaxis": {"type": "log", "title": "quotes", "tickvals": fits["quotes"].unique()},
-        "yaxis": {"type": "log", "title": "time to fit, ms", "dtick": 1},
-    }
-    return go.Figure(lines, layout)
+    style = {"type": "bar", "orientation": "h", "texttemplate": "%{x:,.2f} ms"}
+    bars = Plot("", [style | {"x": fits.ms, "y": fits.method}], _TIME, {"autorange": "reversed"})
+    return [[bars], Table(fits, {name: each for name, each in _COLUMNS.items() if name in fits})]

@@ -4,19 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 
-from vol_assets.report.page import (
-    BLUE,
-    COLOURS,
-    GREEN,
-    ORANGE,
-    Block,
-    Heading,
-    Table,
-    write_page,
-)
-from vol_assets.report.studies.parts import Panels, describe
+from vol_assets.report.page import Block, Heading, Plot, Table, line, write_page
+from vol_assets.report.studies.parts import LOG_AXIS, describe, feller_verdict, interval
 from vol_assets.studies.hedging.study import STRIKE, HedgingResult
 
 _NAMES = {
@@ -24,94 +14,81 @@ _NAMES = {
     "naive": "Naive smile delta",
     "min_variance": "Minimum variance",
 }
-_COLOURS = dict(zip(_NAMES, (BLUE, ORANGE, GREEN), strict=True))
+_SUMMARY = {
+    "hedger": ("Hedger", "{}"),
+    "mean": ("Mean P&L", "{:+.3f}"),
+    "std": ("Standard deviation", "{}"),
+    "ratio": ("Over Black-Scholes", "{}"),
+    "shortfall": ("Mean of the worst 5%", "{:+.3f}"),
+}
+_BIAS = {
+    "steps_per_day": ("Steps a day", "{}"),
+    "n_paths": ("Paths", "{:,}"),
+    "bias_bp": ("Bias, bp of vol", "{:+.1f}"),
+    "std_error_bp": ("Standard error", "{:.1f}"),
+}
+
+
+def findings(result: HedgingResult) -> list[str]:
+    return [
+        f"{_NAMES[hedger]}: the P&L's standard deviation is {abs(row.ratio - 1):.0%} "
+        f"{'lower' if row.ratio < 1 else 'higher'} than with Black-Scholes"
+        f"{', which is within the noise' if row.ratio_low <= 1 <= row.ratio_high else ''}."
+        for hedger, row in result.summary.loc[["min_variance", "naive"]].iterrows()
+    ]
 
 
 def write_hedging_report(result: HedgingResult, path: Path | str, subject: str) -> Path:
     """`subject` says where the parameters come from."""
-    spec = result.spec
+    spec, summary = result.spec, result.summary.rename(index=_NAMES).reset_index()
+    for name in "std", "ratio":
+        figures = summary[[name, f"{name}_low", f"{name}_high"]].to_numpy()
+        summary[name] = [interval(value, low, high, 3) for value, low, high in figures]
     engine = (
         f"The network gave {result.network_share:.0%} of the Greeks. The exact pricer gave the "
         "rest, such as those in the last two days and far from the money."
         if spec.engine == "surrogate"
         else "The exact pricer gave the Greeks."
     )
-    bias = result.bias.reset_index()
-    bias.columns = ["Steps a day", "Paths", "Bias, bp of vol", "Standard error"]
+    bias = result.bias.loc[spec.steps_per_day]
+    is_biased = abs(bias.bias_bp) >= 3 * bias.std_error_bp
+    days, vols = {"title": "trading day"}, np.sqrt(result.sample.variance)
     blocks: list[Block] = [
-        f"{_verdict(result, 'min_variance')} {_verdict(result, 'naive')}",
+        *findings(result),
         f"A call struck at the forward, {STRIKE:g}, with {spec.n_days} trading days to run, is "
         f"sold for {result.premium:.3f} (implied vol {result.implied_vol:.2%}) and hedged daily, "
         f"without costs, on {spec.n_paths:,} paths (seed {spec.seed}). Heston parameters: "
-        + describe(result.params),
-        Table(_summary(result.summary)),
-        _distributions(result),
+        f"{describe(result.params)}. {feller_verdict(result.params)}",
+        Table(summary, _SUMMARY),
+        _distributions(result.pnl.rename(columns=_NAMES)),
         "Black-Scholes keeps the first day's implied vol. The naive delta is ∂C/∂S at fixed "
         "variance, and the minimum-variance delta adds (ρξ/S)·∂C/∂v. These two know the true model "
         "and each day's variance. Intervals are 95%, from a bootstrap paired across hedgers.",
         Heading("The paths"),
         f"{result.zero_variance_share:.0%} of the paths close at zero variance at least once. "
         + engine,
-        _paths(result),
+        [
+            Plot("Spot", [line(None, spot) for spot in result.sample.spot.T], days),
+            Plot("Vol, √v", [line(None, vol) for vol in vols.T], days, {"tickformat": ".0%"}),
+        ],
         Heading("The scheme's bias"),
         "The call's price under full-truncation Euler, less its exact price. The hedges above ran "
-        f"on {spec.steps_per_day} steps a day." + _bias_warning(result),
-        Table(bias, dict(zip(bias.columns[1:], ("{:,}", "{:+.1f}", "{:.1f}"), strict=True))),
+        f"on {spec.steps_per_day} steps a day. That leaves "
+        + ("a clear bias: raise steps_per_day." if is_biased else "no bias beyond the noise."),
+        Table(result.bias.reset_index(), _BIAS),
     ]
     return write_page(path, f"Hedging: {subject}", blocks)
 
 
-def _verdict(result: HedgingResult, hedger: str) -> str:
-    row = result.summary.loc[hedger]
-    doubt = ", which is within the noise" if row.ratio_low <= 1 <= row.ratio_high else ""
-    return (
-        f"{_NAMES[hedger]}: the P&L's standard deviation is {abs(row.ratio - 1):.0%} "
-        f"{'lower' if row.ratio < 1 else 'higher'} than with Black-Scholes{doubt}."
-    )
-
-
-def _bias_warning(result: HedgingResult) -> str:
-    own = result.bias.loc[result.spec.steps_per_day]
-    if abs(own.bias_bp) < 3 * own.std_error_bp:
-        return " That leaves no bias beyond the noise."
-    return " That leaves a clear bias for these parameters: raise steps_per_day."
-
-
-def _summary(summary: pd.DataFrame) -> pd.DataFrame:
-    def interval(name: str) -> list[str]:
-        rows = summary[[name, f"{name}_low", f"{name}_high"]].to_numpy()
-        return ["{:.3f} ({:.3f} to {:.3f})".format(*row) for row in rows]
-
-    return pd.DataFrame(
-        {
-            "Hedger": summary.index.map(_NAMES),
-            "Mean P&L": summary["mean"].map("{:+.3f}".format),
-            "Standard deviation": interval("std"),
-            "Over Black-Scholes": ["1", *interval("ratio")[1:]],
-            "Mean of the worst 5%": summary["shortfall"].map("{:+.3f}".format),
-        }
-    )
-
-
-def _distributions(result: HedgingResult) -> go.Figure:
-    panels = Panels(["P&L at expiry", "The losing tail"], 2)
-    edges = np.linspace(np.quantile(result.pnl, 0.002), result.pnl.max(axis=None), 61)
-    levels = np.geomspace(1 / len(result.pnl), 0.5, 150)
-    for hedger, pnl in result.pnl.items():
-        style = _NAMES[hedger], _COLOURS[hedger]
-        shares = np.histogram(pnl, edges)[0] / len(pnl)
-        panels.line(0, (edges[1:] + edges[:-1]) / 2, shares, *style, line_shape="hvh")
-        panels.line(1, np.quantile(pnl, levels, method="inverted_cdf"), levels, *style)
-    panels.axes(0, {"title": "P&L"}, {"title": "share of paths", "tickformat": ".0%"})
-    tail = {"title": "share of paths at or below", "type": "log", "dtick": 1, "tickformat": "~%"}
-    panels.axes(1, {"title": "P&L"}, tail)
-    return panels.figure
-
-
-def _paths(result: HedgingResult) -> go.Figure:
-    panels = Panels(["Spot", "Instantaneous vol, √v"], 2)
-    for panel, values in enumerate((result.sample.spot, np.sqrt(result.sample.variance))):
-        for path, colour in zip(values.T, COLOURS, strict=False):
-            panels.line(panel, np.arange(len(path)), path, None, colour, line_width=1.3)
-        panels.axes(panel, {"title": "trading day"}, {"tickformat": ".0%" if panel else ""})
-    return panels.figure
+def _distributions(pnl: pd.DataFrame) -> list[Plot]:
+    edges = np.linspace(np.quantile(pnl, 0.002), pnl.max(axis=None), 61)
+    middles, levels = (edges[1:] + edges[:-1]) / 2, np.geomspace(1 / len(pnl), 0.5, 150)
+    shares, tails, money = [], [], {"title": "P&L"}
+    for name, own in pnl.items():
+        shares.append(line(middles, np.histogram(own, edges)[0] / len(own), name, line_shape="hvh"))
+        tails.append(line(np.quantile(own, levels, method="inverted_cdf"), levels, name))
+    below = {"title": "share of paths at or below", "tickformat": "~%", **LOG_AXIS}
+    return [
+        Plot("P&L at expiry", shares, money, {"title": "share of paths", "tickformat": ".0%"}),
+        Plot("The losing tail", tails, money, below),
+    ]

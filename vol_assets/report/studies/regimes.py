@@ -1,129 +1,97 @@
 """The report of the regime study."""
 
 import math
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from vol_assets.daily.regime import ENTER, LEAVE
-from vol_assets.report.page import (
-    BLUE,
-    GREEN,
-    MUTED,
-    ORANGE,
-    PINK,
-    TEXT,
-    Block,
-    Grid,
-    Heading,
-    Table,
-    translucent,
-    write_page,
-)
-from vol_assets.report.studies.parts import SYMBOLS, Panels
+from vol_assets.report.page import MUTED, Block, Heading, Options, Plot, Table, line, write_page
+from vol_assets.report.studies.parts import SYMBOLS
 from vol_assets.studies.regimes.study import BAND, RegimeResult
 
-_BAND_NAME = f"±{BAND} standard errors"
+_BAND_COLOUR, _STRESS_COLOUR = "rgba(143,155,173,0.35)", "rgba(240,122,176,0.07)"
+_ERRORS = {
+    "parameter": ("Parameter", "{}"),
+    "median_error": ("Median error", "{:.2%}"),
+    "max_error": ("Largest error", "{:.2%}"),
+    "coverage": ("Days with the truth in the band", "{:.0%}"),
+}
+_SCORES = {
+    "markets": ("Markets", "{}"),
+    "delay_days": ("Mean delay, days", "{:.1f}"),
+    "missed_breaks": ("Breaks missed", "{}"),
+    "false_alarms": ("False alarms", "{:,}"),
+    "calm_days": ("Calm days", "{:,}"),
+    "missed_days": ("Stressed days labelled calm", "{:,}"),
+}
+
+
+def findings(result: RegimeResult) -> list[str]:
+    days, figures = result.fits.index, result.headline
+    broke, moved = days[result.spec.calm_days], days[result.largest_move_day]
+    delay = figures["delay_days"]
+    alarm = f"turns {delay:.0f} days later" if delay else "turns the same day"
+    return [
+        f"The market breaks on {broke}, and the fitted parameters make their largest move "
+        + ("on that very day." if moved == broke else f"on {moved} instead."),
+        f"The regime indicator {'misses it' if math.isnan(delay) else alarm}, after "
+        f"{figures['false_alarms']:.0f} false alarms.",
+    ]
 
 
 def write_regime_report(result: RegimeResult, path: Path | str) -> Path:
-    spec, days = result.spec, result.fits.index
-    late = result.largest_move_day - spec.calm_days
-    found = "on that very day" if late == 0 else f"on {days[result.largest_move_day]} instead"
-    errors = result.errors.rename(index=SYMBOLS).reset_index()
-    errors.columns = [
-        "Parameter",
-        "Median error",
-        "Largest error",
-        "Days with the truth in the band",
+    spec, fits, truth, days = result.spec, result.fits, result.truth, result.fits.index
+    start = pd.Timestamp(days[spec.calm_days]) - pd.Timedelta(hours=12)
+    stress = {"type": "rect", "x0": start, "x1": days[-1], "yref": "paper", "y0": 0, "y1": 1}
+    stress |= {"fillcolor": _STRESS_COLOUR, "line_width": 0, "layer": "below"}
+    dates = {"range": [days[0], days[-1]], "nticks": 4, "tickangle": 0}
+    plot = partial(Plot, x=dates, layout={"shapes": [stress]})
+    dots = partial(line, days, mode="markers", marker_size=3)
+    paths, errors = [], []
+    for name, symbol in SYMBOLS.items():
+        fit, true, half = fits[name], truth[name], BAND * fits[f"{name}_se"].replace(np.inf, np.nan)
+        traces = [*_band(fit, half), line(days, true, "True"), dots(fit, "Fitted")]
+        paths.append(plot(symbol, traces))
+        traces = [*_band(0, half / true.abs()), dots((fit - true) / true.abs(), "Fitted")]
+        errors.append(plot(symbol, traces, y={"tickformat": ".2~%"}))
+    indicator = [
+        line(days[[0, -1]], [level, level], name, line_color=MUTED, line_dash=dash)
+        for name, level, dash in (("Stress starts", ENTER, "dash"), ("Stress ends", LEAVE, "dot"))
     ]
+    for regime, ratio in fits.groupby("regime")["stress_ratio"]:
+        indicator.append(line(ratio.index, ratio, f"Labelled {regime}", mode="markers"))
     blocks: list[Block] = [
-        f"The market breaks on {days[spec.calm_days]}, and the fitted parameters make their "
-        f"largest move {found}. {_alarm(result.scores['delay_days'].iloc[0])}",
+        *findings(result),
         f"A synthetic market of {spec.n_days} trading days (seed {spec.seed}), calm and then, "
         f"where shaded, stressed. Its parameters carry AR(1) noise of {spec.parameter_noise:.0%}, "
         f"and its quotes a jitter of {spec.quote_noise_bp:g} bp. Each day's chain is cleaned and "
         "fitted, starting from the day before.",
-        _paths(result),
+        [*paths, plot("RMSE, bp", [line(days, fits["rmse_bp"])])],
         Heading("Errors of the fit"),
-        "Fitted less true, as a share of the true value. The band is from the fit's own standard "
-        "error.",
-        _errors(result),
-        Table(errors, dict(zip(errors.columns[1:], ("{:.2%}", "{:.2%}", "{:.0%}"), strict=True))),
+        "Fitted less true, as a share of the true value. The band is from the fit's own errors.",
+        errors,
+        Table(result.errors.rename(index=SYMBOLS).reset_index(), _ERRORS),
         Heading("The regime indicator"),
         "The fitted one-month vol, over its median on earlier days. A spell of stress starts at "
         f"{ENTER:g} and ends under {LEAVE:g}.",
-        _indicator(result),
-        Table(_scores(result.scores), {"Mean delay, days": "{:.1f}"}),
+        [plot("One-month vol over its usual level", indicator)],
+        Table(_scores(result.scores), _SCORES),
     ]
     return write_page(path, "Regimes: a synthetic market", blocks)
 
 
-def _alarm(delay: float) -> str:
-    if math.isnan(delay):
-        return "The regime indicator misses it."
-    return f"The regime indicator turns {f'{delay:.0f} days later' if delay else 'the same day'}."
-
-
-def _shade_stress(panels: Panels, result: RegimeResult) -> Grid:
-    days = pd.to_datetime(result.fits.index)
-    start = days[result.spec.calm_days] - pd.Timedelta(hours=12)
-    shade = translucent(PINK, 0.07)
-    for figure in panels.figure.figures:
-        figure.add_vrect(start, days[-1], fillcolor=shade, line_width=0, layer="below")
-        figure.update_xaxes(range=[days[0], days[-1]], nticks=4, tickangle=0)
-    return panels.figure
-
-
-def _half_band(fits: pd.DataFrame, name: str) -> pd.Series:
-    return BAND * fits[f"{name}_se"].replace(np.inf, np.nan)
-
-
-def _paths(result: RegimeResult) -> Grid:
-    panels, fits = Panels([*SYMBOLS.values(), "RMSE, bp"], 3), result.fits
-    for panel, name in enumerate(SYMBOLS):
-        half, shade = _half_band(fits, name), translucent(BLUE, 0.35)
-        panels.band(panel, fits.index, fits[name] - half, fits[name] + half, _BAND_NAME, shade)
-        panels.line(panel, fits.index, result.truth[name], "True", ORANGE, line_width=1.3)
-        panels.line(panel, fits.index, fits[name], "Fitted", TEXT, mode="markers", marker_size=2.5)
-    panels.line(len(SYMBOLS), fits.index, fits["rmse_bp"], None, GREEN, line_width=1.3)
-    return _shade_stress(panels, result)
-
-
-def _errors(result: RegimeResult) -> Grid:
-    panels, fits = Panels(list(SYMBOLS.values()), 3), result.fits
-    for panel, name in enumerate(SYMBOLS):
-        size = result.truth[name].abs()
-        half, error = _half_band(fits, name) / size, (fits[name] - result.truth[name]) / size
-        panels.band(panel, fits.index, -half, half, _BAND_NAME, translucent(BLUE, 0.35))
-        panels.line(panel, fits.index, error, "Error", TEXT, mode="markers", marker_size=3.5)
-        panels.axes(panel, {}, {"tickformat": ".2~%"})
-    return _shade_stress(panels, result)
-
-
-def _indicator(result: RegimeResult) -> Grid:
-    panels, fits = Panels(["One-month vol over its usual level"], 1), result.fits
-    for name, level, dash in ("Stress starts", ENTER, "dash"), ("Stress ends", LEAVE, "dot"):
-        panels.line(0, fits.index[[0, -1]], [level, level], name, MUTED, line_dash=dash)
-    for regime, colour in ("calm", BLUE), ("stressed", PINK):
-        ratio = fits.loc[fits["regime"] == regime, "stress_ratio"]
-        panels.line(0, ratio.index, ratio, f"Labelled {regime}", colour, mode="markers")
-    return _shade_stress(panels, result)
+def _band(middle: pd.Series | float, half: pd.Series) -> list[Options]:
+    edge = partial(line, half.index, line_width=0, line_color=_BAND_COLOUR, fillcolor=_BAND_COLOUR)
+    name = f"±{BAND} standard errors"
+    return [edge(middle - half, hoverinfo="skip"), edge(middle + half, name, fill="tonexty")]
 
 
 def _scores(scores: pd.DataFrame) -> pd.DataFrame:
-    groups = {
-        "This market, from its fits": scores.iloc[:1],
-        f"{len(scores) - 1} more, from their true parameters": scores.iloc[1:],
-    }
-    return pd.DataFrame(
-        {
-            "Markets": name,
-            "Mean delay, days": rows["delay_days"].mean(),
-            "Breaks missed": rows["delay_days"].isna().sum(),
-            "False alarms": f"{rows['false_alarms'].sum():,} in {rows['calm_days'].sum():,} days",
-            "Stressed days labelled calm": rows["missed_days"].sum(),
-        }
-        for name, rows in groups.items()
-    )
+    others = f"{len(scores) - 1} more, from their true parameters"
+    markets = np.where(scores.index == 0, "This market, from its fits", others)
+    scores = scores.assign(markets=markets, missed_breaks=scores["delay_days"].isna())
+    groups = scores.groupby("markets", sort=False)
+    return groups.sum().assign(delay_days=groups["delay_days"].mean()).reset_index()

@@ -1,6 +1,7 @@
 """Three networks, each from rows of parameters to vols shaped (row, maturity, strike)."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -11,26 +12,23 @@ from vol_assets.training.config import TrainingSpec
 from vol_assets.training.network import SmileNetwork
 
 _NODES = math.prod(LATTICE.shape)
+as_float32 = partial(torch.as_tensor, dtype=torch.float32)
 
 
-class Network(nn.Module):
-    """Built from the training set, which gives the scale of its inputs and outputs."""
-
-    def between_nodes(self, params: Tensor, lattice: Lattice) -> Tensor:
-        return torch.as_tensor(interpolate(self(params).numpy(), lattice))
-
-
-class _OnLattice(Network):
-    """Standardises the parameters going in, and each node's vol coming out."""
+class _OnLattice(nn.Module):
+    """Standardises the parameters going in, and each node's vol coming out, by the training set."""
 
     def __init__(self, data: Surfaces, body: nn.Module) -> None:
         super().__init__()
-        params, vols = (torch.as_tensor(values, dtype=torch.float32) for values in data)
-        self.body, self.inputs, self.outputs = body, *(torch.std_mean(x, 0) for x in (params, vols))
+        self.body = body
+        self.inputs, self.outputs = (torch.std_mean(as_float32(values), 0) for values in data)
 
     def forward(self, params: Tensor) -> Tensor:
         (spread, mean), (vol_spread, vol_mean) = self.inputs, self.outputs
         return vol_mean + vol_spread * self.body((params - mean) / spread).view(-1, *LATTICE.shape)
+
+    def between_nodes(self, params: Tensor, lattice: Lattice) -> Tensor:
+        return torch.as_tensor(interpolate(self(params).numpy(), lattice))
 
 
 class LatticeMlp(_OnLattice):
@@ -42,7 +40,7 @@ class LatticeMlp(_OnLattice):
 
 
 class _Tokens(nn.Module):
-    """One for each node: its learned position plus a projection of the parameters."""
+    """A token for each node: its learned position plus a projection of the parameters."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -66,25 +64,24 @@ class GridTransformer(_OnLattice):
         super().__init__(data, nn.Sequential(_Tokens(width), *blocks, nn.Linear(width, 1)))
 
 
-class ProductionNetwork(Network):
+class ProductionNetwork(nn.Module):
     """The production architecture at its default size, trained afresh: one pass for each expiry."""
 
     def __init__(self, data: Surfaces) -> None:
         super().__init__()
         size = TrainingSpec.model_validate({})
         self.network = SmileNetwork(size.width, size.depth)
-        features = smile_frame(LATTICE.smiles(data.params)[0]).features
-        self.network.standardise(torch.as_tensor(features, dtype=torch.float32))
+        self.network.standardise(as_float32(smile_frame(LATTICE.smiles(data.params)[0]).features))
 
     def forward(self, params: Tensor, lattice: Lattice = LATTICE) -> Tensor:
         draws, k = (torch.as_tensor(a).to(params) for a in lattice.smiles(params.numpy()))
         vols = self.network.total_vol(draws, k) / draws[:, 5:].sqrt()
         return vols.view(-1, *lattice.shape)
 
-    def between_nodes(self, params: Tensor, lattice: Lattice) -> Tensor:
-        return self(params, lattice)
+    between_nodes = forward
 
 
+Network = _OnLattice | ProductionNetwork
 NETWORKS = {
     "lattice_mlp": LatticeMlp,
     "grid_transformer": GridTransformer,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from vol_assets.arrays import Floats
 from vol_assets.studies.architectures.spec import ArchitectureSpec
+from vol_assets.studies.lattice import LATTICE, lattice_data
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +32,9 @@ class ArchitectureResult:
 
     @property
     def headline(self) -> dict[str, float]:
-        figures: dict[str, float] = {}
-        for (name, penalties), row in self.table.iterrows():
-            columns = ["mean_bp", "held_out_arbitrage_share", "rejected_arbitrage_share"]
-            if not penalties:
-                columns += ["max_bp", "weights", "single_us", "batched_us"]
-            prefix = f"{name}/penalised" if penalties else name
-            figures |= {f"{prefix}/{column}": row[column] for column in columns}
-        return figures
+        shown = "mean_bp|max_bp|arbitrage_share|weights|single_us|batched_us"
+        figures = self.table.filter(regex=shown).rename(index={False: "", True: "/penalised"})
+        return {f"{name}{run}/{key}": value for (name, run, key), value in figures.stack().items()}
 
 
 def architecture_study(
@@ -54,7 +50,6 @@ def architecture_study(
         raise ModuleNotFoundError('architecture_study needs torch: install "vol_assets[train]".')
     from vol_assets.studies.architectures import training
     from vol_assets.studies.architectures.networks import NETWORKS
-    from vol_assets.studies.lattice import LATTICE, lattice_data
 
     data = lattice_data(spec.draws, spec.seed)
     rows, curves, node_errors = {}, {}, {}
@@ -70,15 +65,12 @@ def architecture_study(
                 progress(f"{name}, penalty weight {weight:g}: {rows[key]['mean_bp']:.2f} bp")
 
     timed = data.held_out.params[:256]
-    table, history = (
-        pd.DataFrame.from_dict(each, orient="index").rename_axis(["architecture", "penalties"])
-        for each in (rows, curves)
-    )
+    runs = pd.MultiIndex.from_tuples(rows, names=["architecture", "penalties"])
     return ArchitectureResult(
         spec=spec,
         sizes={part: len(surfaces.params) for part, surfaces in data._asdict().items()},
-        table=table,
-        curves=history,
+        table=pd.DataFrame(rows.values(), runs),
+        curves=pd.DataFrame(curves.values(), runs),
         node_errors=node_errors,
         exact_us=training.microseconds(partial(LATTICE.exact_vols, timed)) / len(timed),
     )

@@ -1,6 +1,8 @@
 """Training and measuring one network. Every one gets the same batches, loss and optimiser."""
 
+import math
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,7 +14,12 @@ from torch import Tensor
 from vol_assets.arrays import Floats
 from vol_assets.pricing.black import black_price
 from vol_assets.pricing.smiles import Batch
-from vol_assets.studies.architectures.networks import NETWORKS, Network, ProductionNetwork
+from vol_assets.studies.architectures.networks import (
+    NETWORKS,
+    Network,
+    ProductionNetwork,
+    as_float32,
+)
 from vol_assets.studies.architectures.spec import NEGLIGIBLE_ARBITRAGE, ArchitectureSpec
 from vol_assets.studies.lattice import BETWEEN, LATTICE, LatticeData, Surfaces, box_draws
 from vol_assets.surrogate.forward import network_vols
@@ -31,7 +38,7 @@ _TIMING_ROUNDS, _ROUND_SECONDS = 25, 0.01
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """So that timings compare, and results don't depend on the number of cores."""
+    """Run torch on one thread, so that timings compare and results don't depend on the cores."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -47,9 +54,9 @@ def train(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(spec.seed)
         model = NETWORKS[name](data.training)
-    params, vols = map(_single, data.training)
+    params, vols = map(as_float32, data.training)
     rng = np.random.default_rng([spec.seed, 1])
-    pool = _single(box_draws(_PROBE_POOL, rng))
+    pool = as_float32(box_draws(_PROBE_POOL, rng))
     optimiser, curve = Soap(model.parameters(), spec.learning_rate), {}
     shown = Surfaces(*(values[:_CURVE_SURFACES] for values in data.held_out))
     for step in range(1, spec.steps + 1):
@@ -69,10 +76,6 @@ def train(
     return model.eval(), curve
 
 
-def _single(values: Floats) -> Tensor:
-    return torch.as_tensor(values, dtype=torch.float32)
-
-
 def _penalty(vols: Tensor) -> Tensor:
     maturities, strikes = map(torch.as_tensor, LATTICE)
     total_vol = vols.double().clamp(min=1e-3) * maturities.sqrt()[:, None]
@@ -81,7 +84,9 @@ def _penalty(vols: Tensor) -> Tensor:
 
 @torch.no_grad()
 def predict(function: Callable[[Tensor], Tensor], params: Floats) -> Floats:
-    return torch.cat([function(rows) for rows in _single(params).split(_AT_ONCE)]).double().numpy()
+    return (
+        torch.cat([function(rows) for rows in as_float32(params).split(_AT_ONCE)]).double().numpy()
+    )
 
 
 def errors_bp(model: Network, surfaces: Surfaces) -> Floats:
@@ -120,8 +125,8 @@ def measure(model: Network, data: LatticeData) -> dict[str, float]:
 @torch.no_grad()
 def _timings(model: Network, params: Floats) -> dict[str, float]:
     timings = {
-        "single_us": microseconds(partial(model, _single(params[:1]))),
-        "batched_us": microseconds(partial(model, _single(params))) / len(params),
+        "single_us": microseconds(partial(model, as_float32(params[:1]))),
+        "batched_us": microseconds(partial(model, as_float32(params))) / len(params),
     }
     if isinstance(model, ProductionNetwork):
         layers = pack_layers(model.network.matrices())
@@ -132,12 +137,6 @@ def _timings(model: Network, params: Floats) -> dict[str, float]:
 
 def microseconds(call: Callable[[], object]) -> float:
     """CPU time of a call, in the best of a few rounds, so that other programs don't count."""
-    call()
-    rounds = []
-    for _ in range(_TIMING_ROUNDS):
-        start, calls = time.thread_time(), 0
-        while (spent := time.thread_time() - start) < _ROUND_SECONDS:
-            call()
-            calls += 1
-        rounds.append(spent / calls)
-    return min(rounds) * 1e6
+    timer = timeit.Timer(call, timer=time.thread_time)
+    calls = math.ceil(_ROUND_SECONDS / max(min(timer.repeat(2, 1)), 1e-5))
+    return 1e6 * min(timer.repeat(_TIMING_ROUNDS, calls)) / calls

@@ -12,8 +12,8 @@ from vol_assets.surrogate.domain import DOMAIN
 _SLACK = 0.02  # a node this near an expiry, relatively, moves onto it
 
 
-def onto_lattice(k: Floats, maturity: Floats, vol: Floats) -> tuple[Floats, Floats, Floats]:
-    """The lattice's nodes that lie among the quotes: linear in k, then in total variance."""
+def onto_lattice(k: Floats, maturity: Floats, vol: Floats) -> Floats:
+    """Rows k, maturity and vol of the nodes among the quotes: linear in k, then in variance."""
     expiries, nodes = np.unique(maturity), []
     for node_k in np.log(LATTICE.strikes):
         smiles = ((k[maturity == t], vol[maturity == t]) for t in expiries)
@@ -23,8 +23,7 @@ def onto_lattice(k: Floats, maturity: Floats, vol: Floats) -> tuple[Floats, Floa
             at = next(iter(t[np.abs(t / node_t - 1) < _SLACK]), node_t)
             if len(t) and t[0] <= at <= t[-1]:
                 nodes.append((node_k, at, np.sqrt(np.interp(at, t, variance) / at)))
-    node_ks, node_ts, node_vols = np.reshape(nodes, (-1, 3)).T
-    return node_ks, node_ts, node_vols
+    return np.reshape(nodes, (-1, 3)).T
 
 
 def fft_fit(k: Floats, maturity: Floats, vol: Floats, start: HestonParams) -> HestonParams:

@@ -4,16 +4,16 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
+import timeit
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 from threadpoolctl import threadpool_limits
 
 from vol_assets.arrays import Floats
@@ -23,16 +23,13 @@ from vol_assets.pricing.heston import heston_implied_vol
 from vol_assets.pricing.params import PARAM_NAMES, HestonParams
 from vol_assets.studies.benchmark.fft_fit import fft_fit, onto_lattice
 from vol_assets.studies.lattice import LATTICE
+from vol_assets.studies.spec import StudySpec
 from vol_assets.surrogate.model import Surrogate
 
 START = HestonParams(kappa=2.0, theta=0.05, xi=1.0, rho=-0.7, v0=0.03)
 SURROGATE, AUDITED, EXACT = "surrogate", "surrogate, audited", "exact"
 FFT, QUANTLIB = "FFT", "QuantLib"
-ROUTES: dict[str, dict[str, Any]] = {
-    SURROGATE: {"audit": False},
-    AUDITED: {},
-    EXACT: {"engine": "exact"},
-}
+ROUTES: dict[str, dict] = {SURROGATE: {"audit": False}, AUDITED: {}, EXACT: {"engine": "exact"}}
 
 _FIRST_FIT = """
 import numpy as np
@@ -42,26 +39,23 @@ calibrate(k, np.repeat([0.25, 1.0], 8), 0.2 - 0.2 * k + 0.3 * k * k)
 """
 
 
-class BenchmarkSpec(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    kappa: float = Field(default=3.0, gt=0, description="True speed of mean reversion.")
-    theta: float = Field(default=0.07, gt=0, description="True long-run variance.")
-    xi: float = Field(default=0.6, gt=0, description="True vol of variance.")
-    rho: float = Field(default=-0.6, gt=-1, lt=1, description="True correlation.")
-    v0: float = Field(default=0.05, gt=0, description="True variance today.")
-    sizes: list[int] = Field(
-        default=[50, 500, 5_000, 50_000], min_length=1, description="Numbers of quotes to time."
-    )
-    quantlib_limit: int = Field(
-        default=5_000,
-        ge=0,
-        description="Largest size that QuantLib is timed on: it takes 1 ms a quote.",
-    )
-    time_compiling: bool = Field(
-        default=False, description="Also time a first process that must compile: about a minute."
-    )
-    seed: int = Field(default=0, ge=0, description="Seed of the noise on the timed surfaces.")
+class BenchmarkSpec(StudySpec):
+    kappa: float = Field(default=3.0, gt=0)
+    """True speed of mean reversion."""
+    theta: float = Field(default=0.07, gt=0)
+    """True long-run variance."""
+    xi: float = Field(default=0.6, gt=0)
+    """True vol of variance."""
+    rho: float = Field(default=-0.6, gt=-1, lt=1)
+    """True correlation."""
+    v0: float = Field(default=0.05, gt=0)
+    """True variance today."""
+    sizes: list[int] = Field(default=[50, 500, 5_000, 50_000], min_length=1)
+    """Numbers of quotes to time."""
+    quantlib_limit: int = Field(default=5_000, ge=0)
+    """Largest size that QuantLib is timed on: it takes 1 ms a quote."""
+    time_compiling: bool = False
+    """Also time a first process that must compile: about a minute."""
 
     @property
     def truth(self) -> HestonParams:
@@ -78,7 +72,7 @@ class Points(NamedTuple):
 
 @dataclass(frozen=True)
 class BenchmarkResult:
-    """Each frame has a row per fit: method, quotes, seconds, rmse_bp and the parameters."""
+    """Each frame has a row per fit: method, quotes, ms, rmse_bp and the parameters."""
 
     spec: BenchmarkSpec
     known: pd.DataFrame  # with recovery_error, the largest relative error of a parameter
@@ -87,25 +81,25 @@ class BenchmarkResult:
     cold_start: dict[str, float]  # seconds, by what the process had to do
 
     @property
+    def cases(self) -> dict[str, pd.DataFrame]:
+        return {"known": self.known} | ({} if self.stored is None else {"stored": self.stored})
+
+    @property
     def headline(self) -> dict[str, float]:
         figures = {f"cold_start_s/{name}": seconds for name, seconds in self.cold_start.items()}
-        for case, table in (("known", self.known), ("stored", self.stored)):
-            for row in [] if table is None else table.to_dict("records"):
-                prefix = f"{case}/{row['method']}"
-                figures[f"{prefix}/ms"] = row["seconds"] * 1e3
-                for name in {"rmse_bp", "recovery_error", "times_quantlib"} & row.keys():
-                    figures[f"{prefix}/{name}"] = row[name]
+        for case, fits in self.cases.items():
+            shown = fits.set_index("method").drop(columns=["quotes", *PARAM_NAMES]).stack()
+            figures |= {f"{case}/{method}/{name}": value for (method, name), value in shown.items()}
         return dict(sorted(figures.items()))
 
 
 def median_seconds(call: Callable[[], object], budget: float = 0.3) -> float:
     """The median of as many calls as fit in `budget` seconds, after one to warm up."""
-    call()
+    timer = timeit.Timer(call)
+    timer.timeit(1)
     laps: list[float] = []
     while sum(laps) < budget:
-        began = time.perf_counter()
-        call()
-        laps.append(time.perf_counter() - began)
+        laps.append(timer.timeit(1))
     return float(np.median(laps))
 
 
@@ -127,17 +121,17 @@ def _compare(points: Points, surrogate: Surrogate, *, fft: bool, quantlib: bool)
 
         fits[QUANTLIB] = quantlib_fit(*points, START)
     table = pd.DataFrame(
-        {"method": method, "quotes": len(points.k), "seconds": seconds}
+        {"method": method, "quotes": len(points.k), "ms": 1e3 * seconds}
         | {"rmse_bp": exact_rmse_bp(params, points), **asdict(params)}
         for method, (params, seconds) in fits.items()
     )
     if QUANTLIB in fits:
-        table["times_quantlib"] = fits[QUANTLIB][1] / table["seconds"]
+        table["times_quantlib"] = 1e3 * fits[QUANTLIB][1] / table["ms"]
     return table
 
 
 def _priced(truth: HestonParams, k: Floats, maturity: Floats) -> Points:
-    """In whole days, which is what QuantLib counts in."""
+    """Exact vols, at maturities rounded to the whole days that QuantLib counts in."""
     k, maturity = (a.flatten() for a in np.broadcast_arrays(k, np.rint(maturity * 365) / 365))
     return Points(k, maturity, heston_implied_vol(truth, k, maturity))
 
@@ -155,9 +149,8 @@ def cold_start_seconds(*, compiling: bool) -> float:
     """A new Python process, from its start through the import to the end of one audited fit."""
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | ({"NUMBA_CACHE_DIR": empty} if compiling else {})
-        began = time.perf_counter()
-        subprocess.run([sys.executable, "-c", _FIRST_FIT], env=environment, check=True)
-        return time.perf_counter() - began
+        command = [sys.executable, "-c", _FIRST_FIT]
+        return timeit.timeit(partial(subprocess.check_call, command, env=environment), number=1)
 
 
 def calibration_benchmark(
@@ -178,15 +171,12 @@ def calibration_benchmark(
         lattice = _priced(truth, np.log(LATTICE.strikes), LATTICE.maturities[:, None])
         known = compare(lattice, fft=True, quantlib=True)
         error = (known[list(PARAM_NAMES)] - truth.to_array()).abs()
-        known["recovery_error"] = (error / [truth.kappa, truth.theta, truth.xi, 1, truth.v0]).max(
-            axis=1
-        )
+        scale = [truth.kappa, truth.theta, truth.xi, 1, truth.v0]
+        known["recovery_error"] = (error / scale).max(axis=1)
         stored = None
         if quotes is not None:
             ordered = quotes.sort_values(["maturity", "log_moneyness"])
-            columns = (
-                ordered[name].to_numpy() for name in ("log_moneyness", "maturity", "implied_vol")
-            )
+            columns = ordered[["log_moneyness", "maturity", "implied_vol"]].to_numpy().T
             stored = compare(Points(*columns), fft=True, quantlib=True)
         scaling = pd.concat(
             compare(_chain(truth, size, rng), fft=False, quantlib=size <= spec.quantlib_limit)

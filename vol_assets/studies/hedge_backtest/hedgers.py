@@ -17,11 +17,10 @@ from vol_assets.pricing.black import black_delta, black_price, black_vega
 from vol_assets.pricing.params import HestonParams
 from vol_assets.surrogate.greeks import heston_greeks
 
-HEDGERS = ("black", "heston", "heston++", "estimated")
 _CONTRACT = ["root", "expiry", "strike"]
 
 
-class Day(NamedTuple):
+class HedgeDay(NamedTuple):
     """One stored day. Each frame has root, expiry, strike, maturity, forward and implied_vol."""
 
     trade_date: date
@@ -45,11 +44,9 @@ class Overnight(NamedTuple):
     vol_change: Floats
 
     @classmethod
-    def between(cls, day: Day, following: Day) -> "Overnight":
+    def between(cls, day: HedgeDay, following: HedgeDay) -> "Overnight":
         both = day.quotes.merge(following.all_quotes, on=_CONTRACT, suffixes=("", "_next"))
-        strike, forward = (
-            (both[c] / both["forward"]).to_numpy() for c in ("strike", "forward_next")
-        )
+        strike, forward = both[["strike", "forward_next"]].to_numpy().T / both["forward"].to_numpy()
         maturity, vol = both[["maturity", "implied_vol"]].to_numpy().T
         next_maturity, next_vol = both[["maturity_next", "implied_vol_next"]].to_numpy().T
         before, after = (1.0, strike, maturity, vol), (forward, strike, next_maturity, next_vol)
@@ -84,7 +81,7 @@ def fit_slope(moments: Sequence[Floats]) -> Floats:
     return np.linalg.lstsq(system[:, :-1], system[:, -1])[0]
 
 
-def hedge_ratios(day: Day, night: Overnight, slope: Floats | None) -> dict[str, Floats]:
+def hedge_ratios(day: HedgeDay, night: Overnight, slope: Floats | None) -> dict[str, Floats]:
     """Each hedger's delta. One that lacks its fit, or its earlier days, is left out."""
     calls = 1.0, night.strike, night.maturity, True
     deltas = {

@@ -5,12 +5,12 @@ from duckdb import DuckDBPyConnection
 from vol_assets.pricing.params import as_params
 from vol_assets.store.backtest import read_backtest_fits, read_backtest_quotes
 from vol_assets.store.inputs import read_splits
-from vol_assets.studies.hedge_backtest.hedgers import Day
+from vol_assets.studies.hedge_backtest.hedgers import HedgeDay
 
 LAST_MARKS = 756  # three years
 
 
-def stored_days(db: DuckDBPyConnection, ticker: str, last: int = LAST_MARKS) -> list[Day]:
+def stored_days(db: DuckDBPyConnection, ticker: str, last: int = LAST_MARKS) -> list[HedgeDay]:
     """The ticker's `last` marks in order, but for partial ones, each with its fits and quotes."""
     heston, heston_pp = read_backtest_fits(db, ticker, last)
     quotes = read_backtest_quotes(db, heston["surface_id"].tolist()).groupby("surface_id")
@@ -18,7 +18,7 @@ def stored_days(db: DuckDBPyConnection, ticker: str, last: int = LAST_MARKS) -> 
     days, splits = [], read_splits(db, ticker)
     for mark in heston.itertuples():
         own = quotes.get_group(mark.surface_id)
-        day = Day(
+        day = HedgeDay(
             mark.trade_date,
             own[own["is_fitted"]],
             own,

@@ -7,19 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from vol_assets.arrays import Floats
 from vol_assets.market.calendar import previous_trading_day
-from vol_assets.studies.hedge_backtest.hedgers import (
-    HEDGERS,
-    Day,
-    Overnight,
-    fit_slope,
-    hedge_ratios,
-)
+from vol_assets.studies.hedge_backtest.hedgers import HedgeDay, Overnight, fit_slope, hedge_ratios
+from vol_assets.studies.spec import StudySpec
 
-# Each band's name, and where it ends.
+# The bands of maturity in years, and of a call's delta, each with its upper end.
 TENORS = {
     "under 1 month": 1 / 12,
     "1 to 3 months": 0.25,
@@ -35,19 +30,15 @@ DELTAS = {
 }
 ENOUGH_NIGHTS = 30  # with fewer, a bootstrap's intervals are too narrow
 FEWEST_FOR_INTERVALS = 5
+HEDGERS = ("black", "heston", "heston++", "estimated")
 _RESAMPLES = 2000
 
 
-class BacktestSpec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    window: int = Field(
-        default=252, ge=1, description="Earlier nights that the spot-vol slope is estimated from."
-    )
-    warm_up: int = Field(
-        default=3, ge=1, description="Nights that must have passed before that estimate is used."
-    )
-    seed: int = Field(default=0, ge=0, description="Seed of the bootstrap.")
+class BacktestSpec(StudySpec):
+    window: int = Field(default=252, ge=1)
+    """Earlier nights that the spot-vol slope is estimated from."""
+    warm_up: int = Field(default=3, ge=1)
+    """Nights that must have passed before that estimate is used."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +73,7 @@ class BacktestResult:
         return {"nights": len(self.nights), **named}
 
 
-def hedge_backtest(days: Iterable[Day], spec: BacktestSpec | None = None) -> BacktestResult:
+def hedge_backtest(days: Iterable[HedgeDay], spec: BacktestSpec | None = None) -> BacktestResult:
     """Hedge every fitted quote of each day with its forward, and take the error a day later.
 
     `days` come in order. The error is the price's change less delta times the forward's change.
@@ -113,7 +104,7 @@ def hedge_backtest(days: Iterable[Day], spec: BacktestSpec | None = None) -> Bac
 
 
 def _mean_squares(errors: pd.DataFrame, night: Overnight) -> pd.DataFrame:
-    """Over all of the night's contracts, and then in each band. NaN for an empty band."""
+    """A night's mean squared errors: over all contracts, then by band. NaN for an empty band."""
     members = {("all", "all"): np.ones(len(errors), dtype=bool)}
     for by, bands, values in ("tenor", TENORS, night.maturity), ("delta", DELTAS, night.delta):
         found = np.searchsorted([*bands.values()], values)
@@ -122,7 +113,7 @@ def _mean_squares(errors: pd.DataFrame, night: Overnight) -> pd.DataFrame:
 
 
 def _summarise(squares: list[pd.DataFrame], seed: int) -> pd.DataFrame:
-    """A night's errors all follow one move of the spot, so whole nights are resampled."""
+    """`BacktestResult.summary`. A night's errors share one move, so whole nights are resampled."""
     rows, stacked = [], np.array(squares)
     for band, key in enumerate(squares[0].index if squares else ()):
         for column, hedger in enumerate(HEDGERS):

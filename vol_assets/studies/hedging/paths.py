@@ -19,11 +19,6 @@ class Paths(NamedTuple):
     variance: Floats
 
 
-def check_size(n_paths: int, n_days: int) -> None:
-    if n_paths * n_days > MAX_PATH_DAYS:
-        raise ValueError(f"n_paths times n_days may be {MAX_PATH_DAYS:,} at most")
-
-
 def _daily_steps(displacement: Displacement, n_days: int) -> Floats:
     if displacement is None:
         return np.zeros(n_days)
@@ -57,7 +52,8 @@ def simulate_paths(
     """
     if min(n_paths, n_days, steps_per_day) < 1:
         raise ValueError("n_paths, n_days and steps_per_day must each be at least 1")
-    check_size(n_paths, n_days)
+    if n_paths * n_days > MAX_PATH_DAYS:
+        raise ValueError(f"n_paths times n_days may be {MAX_PATH_DAYS:,} at most")
     rng, p = np.random.default_rng(seed), as_params(params)
     added = _daily_steps(displacement, n_days)
     dt = 1 / (TRADING_DAYS * steps_per_day)

@@ -5,23 +5,19 @@ Everything is on a forward of 100, which is also the strike, so no rate enters.
 
 import math
 from dataclasses import dataclass
-from typing import Literal, Self
+from functools import partial
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field
 
 from vol_assets.arrays import Floats
 from vol_assets.pricing.black import black_delta, black_vega
 from vol_assets.pricing.heston import heston_implied_vol, heston_price
 from vol_assets.pricing.params import HestonParams, ParamsLike, as_params
-from vol_assets.studies.hedging.paths import (
-    MAX_PATH_DAYS,
-    TRADING_DAYS,
-    Paths,
-    check_size,
-    simulate_paths,
-)
+from vol_assets.studies.hedging.paths import MAX_PATH_DAYS, TRADING_DAYS, Paths, simulate_paths
+from vol_assets.studies.spec import StudySpec
 from vol_assets.surrogate.greeks import heston_greeks
 from vol_assets.surrogate.model import Surrogate
 
@@ -32,25 +28,15 @@ _RESAMPLES = 1000
 _SHOWN_PATHS = 6
 
 
-class HedgingSpec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    n_paths: int = Field(default=2000, ge=20, le=200_000, description="Simulated paths.")
-    n_days: int = Field(
-        default=63, ge=1, le=756, description="Trading days to expiry, of 252 a year."
-    )
-    steps_per_day: int = Field(
-        default=16, ge=1, le=256, description="Euler steps from one daily rebalancing to the next."
-    )
-    engine: Literal["surrogate", "exact"] = Field(
-        default="surrogate", description="Where the Greeks come from."
-    )
-    seed: int = Field(default=0, ge=0, description="Seed of the paths and of the bootstrap.")
-
-    @model_validator(mode="after")
-    def _fits_in_memory(self) -> Self:
-        check_size(self.n_paths, self.n_days)
-        return self
+class HedgingSpec(StudySpec):
+    n_paths: int = Field(default=2000, ge=20, le=200_000)
+    """Simulated paths."""
+    n_days: int = Field(default=63, ge=1, le=756)
+    """Trading days to expiry, of 252 a year."""
+    steps_per_day: int = Field(default=16, ge=1, le=256)
+    """Euler steps from one daily rebalancing to the next."""
+    engine: Literal["surrogate", "exact"] = "surrogate"
+    """Where the Greeks come from."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,19 +87,13 @@ def hedging_study(
     params, maturity = as_params(params), spec.n_days / TRADING_DAYS
     premium = float(heston_price(params, STRIKE, STRIKE, maturity, True))
     vol = float(heston_implied_vol(params, 0.0, maturity))
-    paths = _simulate(params, spec, spec.n_paths, spec.steps_per_day)
+    simulate = partial(simulate_paths, params, n_days=spec.n_days, spot=STRIKE, seed=spec.seed)
+    paths = simulate(spec.n_paths, steps_per_day=spec.steps_per_day)
+    greeks_of = partial(heston_greeks, params, engine=spec.engine, surrogate=surrogate)
     gains, covered = np.zeros((2, spec.n_paths)), 0.0
     for day in range(spec.n_days):
-        greeks = heston_greeks(
-            params,
-            paths.spot[day],
-            STRIKE,
-            (spec.n_days - day) / TRADING_DAYS,
-            True,
-            variance=paths.variance[day],
-            engine=spec.engine,
-            surrogate=surrogate,
-        )
+        call = paths.spot[day], STRIKE, (spec.n_days - day) / TRADING_DAYS, True
+        greeks = greeks_of(*call, variance=paths.variance[day])
         move = paths.spot[day + 1] - paths.spot[day]
         gains += np.array([greeks.delta, greeks.min_variance_delta]) * move
         covered += greeks.from_network.mean()
@@ -125,16 +105,10 @@ def hedging_study(
         implied_vol=vol,
         pnl=pd.DataFrame(pnl.T, columns=HEDGERS),
         summary=_summarise(pnl, spec.seed),
-        bias=_scheme_bias(params, spec, premium, vol),
+        bias=_scheme_bias(simulate, spec, premium, vol),
         sample=Paths(*(values[:, :_SHOWN_PATHS].copy() for values in paths)),
         zero_variance_share=float((paths.variance == 0).any(axis=0).mean()),
         network_share=float(covered) / spec.n_days,
-    )
-
-
-def _simulate(params: HestonParams, spec: HedgingSpec, n_paths: int, steps: int) -> Paths:
-    return simulate_paths(
-        params, n_paths, spec.n_days, steps_per_day=steps, spot=STRIKE, seed=spec.seed
     )
 
 
@@ -163,15 +137,13 @@ def _summarise(pnl: Floats, seed: int) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.Index(HEDGERS, name="hedger"))
 
 
-def _scheme_bias(
-    params: HestonParams, spec: HedgingSpec, premium: float, vol: float
-) -> pd.DataFrame:
-    """A hedge's gains have a mean of zero under the scheme, so they serve as a control variate."""
+def _scheme_bias(simulate: partial, spec: HedgingSpec, premium: float, vol: float) -> pd.DataFrame:
+    """The scheme's error in the call's price. A hedge's gains, of mean zero, cut the noise."""
     n_paths = min(BIAS_PATHS_FACTOR * spec.n_paths, MAX_PATH_DAYS // spec.n_days)
     per_bp = 1e-4 * float(black_vega(STRIKE, STRIKE, spec.n_days / TRADING_DAYS, vol))
     rows = []
     for steps in sorted({1, 4, spec.steps_per_day}):
-        paths = _simulate(params, spec, n_paths, steps)
+        paths = simulate(n_paths, steps_per_day=steps)
         excess = (_payoff(paths) - _black_scholes_gains(paths, vol) - premium) / per_bp
         rows.append((steps, n_paths, excess.mean(), excess.std(ddof=1) / math.sqrt(n_paths)))
     columns = ["steps_per_day", "n_paths", "bias_bp", "std_error_bp"]

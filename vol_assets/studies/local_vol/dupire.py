@@ -55,7 +55,7 @@ def local_vol(
 
 
 def _heston_terms(params: HestonParams, k: Floats, t: Floats) -> tuple[Floats, Floats]:
-    """From the pricer's own derivatives of the price c, with no differencing.
+    """The formula's numerator and denominator, from the pricer's own derivatives of the price c.
 
     Up to a common positive factor, the numerator is 2·∂c/∂T and the denominator c″ − c′.
     """

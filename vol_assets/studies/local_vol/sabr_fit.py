@@ -36,7 +36,7 @@ def fit_sabr(
         return SabrParams(math.exp(x[0]) * forward ** (1 - beta), beta, float(x[1]), float(x[2]))
 
     def residuals(x: Floats) -> Floats:
-        """Where the expansion breaks down, its vol has gone through zero."""
+        """The expansion gives NaN where its vol has fallen through zero, which counts as zero."""
         return np.nan_to_num(sabr_implied_vol(to_params(x), forward, strike, maturity)) - vol
 
     level = math.log(vol[np.abs(strike - forward).argmin()])

@@ -6,41 +6,34 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from vol_assets.pricing.heston import heston_implied_vol
 from vol_assets.pricing.params import HestonParams
 from vol_assets.studies.local_vol.dupire import local_vol, reprice
 from vol_assets.studies.local_vol.market import compare_with_market, gaps
 from vol_assets.studies.local_vol.sabr_fit import compare_with_sabr, fit_errors
+from vol_assets.studies.spec import StudySpec
 
 if TYPE_CHECKING:
     from vol_assets.fair.surface import FairSurface
 
 _DEVIATIONS = np.linspace(-4.0, 2.5, 66)  # strikes, in at-the-money standard deviations
 _REPRICED = np.linspace(-2.5, 1.5, 9)
-_MATURITIES = 40
-_SHORTEST = 1 / 365
+_MATURITIES = 40  # from one day on
 
 
-class LocalVolSpec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    max_maturity: float = Field(
-        default=2.0, ge=0.02, le=30, description="End of the surface, in years."
-    )
-    reprice_maturity: float = Field(
-        default=0.25,
-        ge=0.002,
-        le=30,
-        description="Years to expiry of the vanillas that are repriced.",
-    )
-    n_paths: int = Field(
-        default=100_000, ge=1000, le=5_000_000, description="Paths under the local vol."
-    )
-    n_steps: int = Field(default=800, ge=1, le=20_000, description="Euler steps of each path.")
-    sabr_beta: float = Field(default=1.0, ge=0, le=1, description="SABR's β, which is not fitted.")
-    seed: int = Field(default=0, ge=0, description="Seed of the paths.")
+class LocalVolSpec(StudySpec):
+    max_maturity: float = Field(default=2.0, ge=0.02, le=30)
+    """End of the surface, in years."""
+    reprice_maturity: float = Field(default=0.25, ge=0.002, le=30)
+    """Years to expiry of the vanillas that are repriced."""
+    n_paths: int = Field(default=100_000, ge=1000, le=5_000_000)
+    """Paths under the local vol."""
+    n_steps: int = Field(default=800, ge=1, le=20_000)
+    """Euler steps of each path."""
+    sabr_beta: float = Field(default=1.0, ge=0, le=1)
+    """SABR's β, which is not fitted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +75,7 @@ def local_vol_study(
     Given the `Surface.quotes` behind the fit, it also fits SABR to each expiry. Given that day's
     fair surface, it sets the market's density and local vol beside the model's.
     """
-    t = np.geomspace(_SHORTEST, spec.max_maturity, _MATURITIES)[:, None]
+    t = np.geomspace(1 / 365, spec.max_maturity, _MATURITIES)[:, None]
     deviation = heston_implied_vol(params, 0.0, t) * np.sqrt(t)
     k = _DEVIATIONS * deviation
     grid = {

@@ -6,53 +6,32 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from vol_assets.calibration.fit import calibrate
 from vol_assets.daily.regime import MIN_PAST_MARKS, regime_indicator, stress_ratio
 from vol_assets.market.demo import DEMO_RATE, MAX_DAYS, MarketDay, simulate_market
 from vol_assets.market.surface import build_surface
 from vol_assets.pricing.params import PARAM_NAMES
+from vol_assets.studies.spec import StudySpec
 from vol_assets.surrogate.model import Surrogate
 
 BAND = 1.96  # standard errors to each side: 95%, if the residuals are independent
 
 
-class RegimeSpec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    n_days: int = Field(
-        default=120, ge=10, le=MAX_DAYS, description="Trading days to simulate and fit."
-    )
-    break_day: int | None = Field(
-        default=None,
-        ge=MIN_PAST_MARKS,
-        description="Calm days before the break. If unset, two thirds of the days.",
-    )
-    parameter_noise: float = Field(
-        default=0.05,
-        ge=0,
-        le=1,
-        description="Standard deviation of the AR(1) noise in ln κ and ln ξ.",
-    )
-    quote_noise_bp: float = Field(
-        default=10.0,
-        ge=0,
-        le=200,
-        description="Standard deviation of each mid's jitter, in bp of vol.",
-    )
-    n_markets: int = Field(
-        default=200,
-        ge=1,
-        le=10_000,
-        description="Further markets, on whose true parameters the indicator is scored.",
-    )
-    engine: Literal["surrogate", "exact"] = Field(
-        default="surrogate", description="Engine of the fits."
-    )
-    seed: int = Field(
-        default=0, ge=0, description="Seed of the market. The others take the next ones."
-    )
+class RegimeSpec(StudySpec):
+    n_days: int = Field(default=120, ge=10, le=MAX_DAYS)
+    """Trading days to simulate and fit."""
+    break_day: int | None = Field(default=None, ge=MIN_PAST_MARKS)
+    """Calm days before the break. If unset, two thirds of the days."""
+    parameter_noise: float = Field(default=0.05, ge=0, le=1)
+    """Standard deviation of the AR(1) noise in ln κ and ln ξ."""
+    quote_noise_bp: float = Field(default=10.0, ge=0, le=200)
+    """Standard deviation of each mid's jitter, in bp of vol."""
+    n_markets: int = Field(default=200, ge=1, le=10_000)
+    """Further markets, on whose true parameters the indicator is scored."""
+    engine: Literal["surrogate", "exact"] = "surrogate"
+    """Engine of the fits."""
 
     @property
     def calm_days(self) -> int:
@@ -82,7 +61,7 @@ class RegimeResult:
 
     @property
     def largest_move_day(self) -> int:
-        """The day on which the fitted parameters moved most, in sum, each against its own size."""
+        """The day with the largest sum of relative moves in the fitted parameters."""
         moves = np.diff(np.log(self.fits[list(PARAM_NAMES)].abs()), axis=0)
         return int(np.abs(moves).sum(axis=1).argmax()) + 1
 
@@ -132,13 +111,8 @@ def score_indicator(labels: pd.Series, break_day: int) -> dict[str, float]:
 
 
 def _market(spec: RegimeSpec, seed: int) -> list[MarketDay]:
-    return simulate_market(
-        seed=seed,
-        n_days=spec.n_days,
-        break_day=spec.calm_days,
-        parameter_noise=spec.parameter_noise,
-        quote_noise_bp=spec.quote_noise_bp,
-    )
+    shared = spec.model_dump(include={"n_days", "parameter_noise", "quote_noise_bp"})
+    return simulate_market(seed=seed, break_day=spec.calm_days, **shared)
 
 
 def _truth(market: list[MarketDay]) -> pd.DataFrame:
@@ -166,10 +140,8 @@ def _recalibrate(
 
 def _errors(truth: pd.DataFrame, fits: pd.DataFrame) -> pd.DataFrame:
     """Errors relative to the truth, and the share of days on which the band holds it."""
-    rows = {}
-    for name in PARAM_NAMES:
-        gap = (fits[name] - truth[name]).abs()
-        relative = gap / truth[name].abs()
-        rows[name] = relative.median(), relative.max(), (gap <= BAND * fits[f"{name}_se"]).mean()
-    columns = ["median_error", "max_error", "coverage"]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("parameter")
+    names = pd.Index(PARAM_NAMES, name="parameter")
+    gap = (fits[names] - truth[names]).abs()
+    relative, inside = gap / truth[names].abs(), gap <= BAND * fits[names + "_se"].to_numpy()
+    errors = {"median_error": relative.median(), "max_error": relative.max()}
+    return pd.DataFrame(errors | {"coverage": inside.mean()}, names)
