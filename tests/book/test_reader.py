@@ -2,7 +2,7 @@ import gzip
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vol_assets.book import reader
@@ -91,6 +91,7 @@ def test_a_missing_file_and_a_book_past_the_limit(tmp_path, monkeypatch):
         read(tmp_path, SAVED["plain"])
 
 
+@settings(max_examples=40)
 @given(
     st.lists(st.tuples(st.sampled_from(list(BOOK)), st.integers(-9_999_999, 9_999_999)), min_size=1)
 )

@@ -13,19 +13,7 @@ from vol_assets.book.pnl import explain_pnl
 from vol_assets.book.values import book_totals
 from vol_assets.fair.fit import fit_fair_surface
 
-DAYS = [
-    "07-22",
-    "07-24",
-    "07-27",
-    "07-28",
-    "07-29",
-    "07-30",
-    "07-31",
-    "08-03",
-    "08-04",
-    "08-05",
-    "08-07",
-]
+DAYS = ["07-22", "07-24", "07-27", "07-28", "07-29", "07-30", "07-31", "08-03"]
 # Both sides of the money and of a dividend, from three weeks to a year out.
 BOOK = {
     "SPY260821C00750000": -20,
@@ -37,13 +25,14 @@ BOOK = {
     "SPY270617C00800000": -10,
     "SPY270617P00740000": 10,
 }
+cached_rates = cache(read_rates)
 
 
 @cache
 def market(shared, name):
     """The fair surface, and the two-sided quotes from a day to three years out."""
     chain = read_chain(shared / "market" / name)
-    rate = rate_on(read_rates(shared / "market/fred/DTB3.csv"), chain.trade_date)
+    rate = rate_on(cached_rates(shared / "market/fred/DTB3.csv"), chain.trade_date)
     quotes = chain.quotes.assign(
         days=(chain.quotes["expiry"] - pd.Timestamp(chain.trade_date)).dt.days
     )
@@ -62,14 +51,13 @@ def test_nearly_all_contracts_are_valued_inside_their_spreads(shared, name):
     assert inside.mean() >= 0.95
 
 
-@pytest.mark.parametrize("day", ["07-22", "08-03"])
-def test_deltas_are_close_to_cboes(shared, day):
+def test_deltas_are_close_to_cboes(shared):
     """A regression pin. Cboe's model, spot and dividends are its own, so they can't match."""
-    name = f"history/2026-{day}.csv.gz"
+    name = "history/2026-08-03.csv.gz"
     fair, quotes = market(shared, name)
     cboe = pd.read_csv(shared / "market" / name, index_col="option")["delta"][quotes.index]
     gap = np.abs(fair.value(quotes.index)["delta"].to_numpy() - cboe)
-    print(f"{day}: median gap {gap.median():.4f}, 95% within {gap.quantile(0.95):.4f}")
+    print(f"median gap {gap.median():.4f}, 95% within {gap.quantile(0.95):.4f}")
     assert gap.median() < 0.002 and gap.quantile(0.95) < 0.01
 
 

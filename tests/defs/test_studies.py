@@ -3,24 +3,22 @@ import subprocess
 import sys
 from datetime import date
 from html import escape
-from itertools import islice
 
 import dagster as dg
-import duckdb
 import pytest
 
 from tests.defs.harness import error_text, metadata
 from vol_assets import HedgingSpec, HestonParams, hedging_study
 from vol_assets.definitions import defs
-from vol_assets.defs import surrogate
+from vol_assets.defs import studies_config, surrogate
 from vol_assets.defs.resources import DatabaseResource
 from vol_assets.defs.studies_config import SubjectConfig
-from vol_assets.market import demo
 
-DAYS = date(2025, 3, 10), date(2025, 3, 11)
+DAYS = date(2025, 3, 10), date(2025, 3, 11), date(2025, 3, 12)
 PARAMS = {"kappa": 2.0, "theta": 0.04, "xi": 0.5, "rho": -0.7, "v0": 0.03}
 QUICK = {
     "hedging_study": {"n_paths": 40, "n_days": 5},
+    "hedge_backtest": {},
     "local_vol": {"n_paths": 1000, "n_steps": 5},
     "regime_study": {"n_days": 10, "n_markets": 2},
     "architecture_study": {"draws": 200, "steps": 2, "batch_size": 4},
@@ -68,20 +66,27 @@ def test_a_study_depends_on_what_it_reads_and_describes_its_configuration():
         assert all(field.description for field in fields.values())
 
 
-def test_the_studies_of_a_stored_mark(job):
+def test_the_studies_of_stored_marks(job):
+    assert "--select group:daily" in error_text(run("hedging_study"))
     job.add(*DAYS)
     job.succeed()
-    (ticker, rmse_bp), (_, latest_rmse_bp) = job.sql(
+    (ticker, rmse_bp), *_ = job.sql(
         "SELECT ticker, rmse_bp FROM param_timeseries ORDER BY trade_date"
     )
-    assert figures(job, "hedging_study")["subject"] == f"{ticker} on {DAYS[1]}"
-    assert figures(job, "local_vol")["heston_rmse_bp"] == pytest.approx(latest_rmse_bp, 1e-3)
-    earlier = figures(job, "local_vol", ticker=f" {ticker.lower()}", trade_date=str(DAYS[0]))
-    assert earlier["heston_rmse_bp"] == pytest.approx(rmse_bp, 1e-3)
-    assert "local_vol_gap" not in earlier
+    assert figures(job, "hedging_study")["subject"] == f"{ticker} on {DAYS[-1]}"
     job.succeed(["fair_surface"])
-    beside_market = figures(job, "local_vol")  # whose quotes come from Heston
-    assert beside_market["local_vol_gap"] < 0.005 and beside_market["misplaced_probability"] < 0.01
+    found = figures(job, "local_vol", ticker=f" {ticker.lower()}", trade_date=str(DAYS[0]))
+    assert found["heston_rmse_bp"] == pytest.approx(rmse_bp, 1e-3)
+    assert found["local_vol_gap"] < 0.005 and found["misplaced_probability"] < 0.01  # from Heston
+
+    shown = metadata(run("hedge_backtest", warm_up=1), "hedge_backtest")
+    assert shown["nights"] == 2 and "ending 2025-03-11 to 2025-03-12" in shown["summary"]
+    assert "too few" in shown["summary"] and "heston/low" not in shown
+    assert {"heston/ratio", "heston++/ratio", "estimated/ratio"} < shown.keys()
+    assert "Plotly.newPlot" in (job.data / "studies/hedge_backtest.html").read_text("utf-8")
+
+    def subject(**config):
+        return SubjectConfig(**config).subject(DatabaseResource()).label
 
     for config, cause in [
         ({"ticker": "QQQ"}, f"QQQ has no mark. These tickers have: {ticker}"),
@@ -90,32 +95,25 @@ def test_the_studies_of_a_stored_mark(job):
         ({"ticker": ticker, "params": PARAMS}, "not both"),
         ({"params": PARAMS | {"rho": -70.0}}, "rho must lie"),
     ]:
-        assert cause in error_text(run("local_vol", **config))
+        with pytest.raises((dg.Failure, ValueError), match=cause):
+            subject(**config)
 
 
-def test_the_default_is_the_first_configured_ticker_and_a_real_one_before_demo(job, monkeypatch):
-    def default(tickers):
-        job.set(tickers=tickers)
-        return SubjectConfig().subject(DatabaseResource()).label
-
-    short_market = list(islice(demo.simulate_market(), 2))
-    monkeypatch.setattr(demo, "simulate_market", lambda: short_market)
-    job.set(source="demo")
-    job.succeed()
-    assert default("") == "DEMO (synthetic) on 2024-01-03"
-
-    job.set(source=job.source)
-    job.add(*DAYS)
-    job.succeed()
-    with duckdb.connect(job.data / "vol.duckdb") as db:
-        db.execute("UPDATE param_timeseries SET ticker = 'OLD' WHERE trade_date = ?", [DAYS[0]])
-    assert default("QQQ,old") == default("DEMO,OLD") == f"OLD on {DAYS[0]}"
-    assert default("QQQ").endswith(str(DAYS[1]))
-
-
-@pytest.mark.parametrize("name", ["hedging_study", "local_vol"])
-def test_with_no_mark_the_failure_says_what_to_run(job, name):
-    assert "--select group:daily" in error_text(run(name))
+@pytest.mark.parametrize(
+    ("stored", "configured", "default"),
+    [
+        (["DEMO"], "", "DEMO"),
+        (["DEMO", "XSP", "OLD"], "QQQ,old", "OLD"),
+        (["DEMO", "XSP", "OLD"], "DEMO,OLD", "OLD"),
+        (["DEMO", "XSP", "OLD"], "QQQ", "XSP"),
+    ],
+)
+def test_the_default_is_the_first_configured_ticker_and_a_real_one_before_demo(
+    monkeypatch, stored, configured, default
+):
+    monkeypatch.setenv("VOL_TICKERS", configured)
+    monkeypatch.setattr(studies_config, "marked_tickers", lambda db: stored)
+    assert studies_config.marked_ticker(None, None) == default
 
 
 def test_given_parameters_need_no_database_and_match_the_plain_function(job):
@@ -123,16 +121,14 @@ def test_given_parameters_need_no_database_and_match_the_plain_function(job):
     found = figures(job, "hedging_study", params=PARAMS)
     assert found.pop("subject") == "given parameters"
     assert found == pytest.approx(plain.headline, 1e-3)
-    flat = figures(job, "local_vol", params=PARAMS | {"xi": 0.0, "v0": 0.04})
-    assert flat["one_day_local_vol"] == pytest.approx(0.2)
-    assert not {"one_day_skew_ratio", "sabr_rmse_bp"} & set(flat)
     assert not (job.data / "vol.duckdb").exists()
 
 
-def test_the_summary_is_rounded_and_has_units(job):
+def test_the_figures_are_rounded_and_those_that_are_undefined_are_left_out(job):
     found = metadata(run("local_vol", params=PARAMS | {"xi": 0.0, "v0": 0.09}), "local_vol")
     assert "local vol is 29.95%" in found["summary"]  # √(0.04 + 0.05·e^(−2/365))
     assert found["one_day_local_vol"] == 0.2995
+    assert not {"one_day_skew_ratio", "sabr_rmse_bp", "local_vol_gap"} & set(found)
 
 
 def test_the_regime_study(job):
@@ -140,8 +136,9 @@ def test_the_regime_study(job):
     assert (found["largest_move_day"], found["delay_days"], found["false_alarms"]) == (7, 0, 0)
 
 
-def test_the_architecture_study_writes_only_its_report(job, tmp_path):
+def test_the_architecture_study_writes_only_its_report(job, tmp_path, monkeypatch):
     pytest.importorskip("torch")
+    monkeypatch.setattr("vol_assets.studies.architectures.training._TIMING_ROUNDS", 1)
     job.set(models_dir=tmp_path / "models")
     before = set(tmp_path.rglob("*"))
     assert figures(job, "architecture_study")["lattice_mlp/weights"] == 17_328

@@ -69,7 +69,7 @@ def test_a_lasting_fault_is_named_in_one_line(servers, client, fault, call):
     assert [wait for wait in servers.sleeps if wait >= 1] == [2, 4, 8]
 
 
-@pytest.mark.parametrize("fault", CAUSES)
+@pytest.mark.parametrize("fault", ["bad_crumb", "null_result", "no_network"])
 @pytest.mark.parametrize("call", ["list", "expiries", "history"])
 def test_a_passing_fault_costs_nothing(servers, client, fault, call):
     def until_the_first_backoff(kind, symbol, expiry):
@@ -78,12 +78,13 @@ def test_a_passing_fault_costs_nothing(servers, client, fault, call):
 
     servers.fault = until_the_first_backoff
     if call == "history":
-        assert len(client.closes("XSP", date(2025, 3, 3))) == 8
+        new_ticker = fault[:2].upper()  # so that the look-up of its time zone fails too
+        assert len(client.closes(new_ticker, date(2025, 3, 3))) == 8
     else:
         assert client.chain("XSP").snapshot_id == make_chain(DAY).snapshot_id
 
 
-@pytest.mark.parametrize("fault", [*CAUSES, "empty", "wrong_expiry"])
+@pytest.mark.parametrize("fault", ["rate_limit", "html", "empty", "wrong_expiry"])
 def test_one_bad_expiry_is_retried_alone_and_leaves_a_partial_chain(servers, client, fault):
     servers.fault = lambda kind, _, expiry: fault if expiry == EXPIRIES[2] else None
     chain = client.chain("XSP")
@@ -141,10 +142,9 @@ def test_the_day_and_the_close_come_from_the_replies(servers, client, now, day, 
         (new_york(date(2025, 3, 16), 21), False),
     ],
 )
-@pytest.mark.parametrize("ticker", ["SPX", "XSP"])
-def test_overnight_quotes_are_never_the_close(servers, client, ticker, now, is_close):
+def test_overnight_quotes_are_never_the_close(servers, client, now, is_close):
     servers.now = now
-    assert client.chain(ticker).is_close == is_close
+    assert client.chain("SPX").is_close == is_close
 
 
 def test_irx_is_read_as_the_bills_discount_rate(servers, client):

@@ -38,10 +38,11 @@ def test_the_lattice_mlp_has_three_layers_of_80(data):
 
 
 @each_network
-def test_each_network_overfits_fifty_samples(name, data):
-    few = Surfaces(*(values[:50] for values in data.training))
-    spec = ArchitectureSpec(steps=500, batch_size=32)
-    model, curve = training.train(name, data._replace(training=few), spec, 0.0)
+def test_each_network_overfits_a_few_samples(name, data):
+    few = Surfaces(*(values[:8] for values in data.training))
+    spec = ArchitectureSpec(steps=200, batch_size=8)
+    others = Surfaces(*(values[:8] for values in data.held_out))
+    model, curve = training.train(name, data._replace(training=few, held_out=others), spec, 0.0)
     error = training.errors_bp(model, few).mean()
     assert error < 10  # the vols' own spread is about 700 bp
     assert error < curve[spec.steps] / 3  # on held-out surfaces

@@ -1,9 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from vol_assets import HestonParams, heston_implied_vol, heston_price
 from vol_assets.report.studies.benchmark import write_benchmark_report
+from vol_assets.studies.benchmark import study
 from vol_assets.studies.benchmark.fft_fit import onto_lattice
 from vol_assets.studies.benchmark.study import BenchmarkSpec, calibration_benchmark
 
@@ -31,8 +34,10 @@ def test_the_baseline_prices_the_same_options():
     assert quantlib_prices(SPY, k, maturity)[0] == pytest.approx(ours, abs=1e-8)
 
 
-def test_every_method_recovers_the_known_parameters(tmp_path):
+def test_every_method_recovers_the_known_parameters(tmp_path, monkeypatch):
     pytest.importorskip("QuantLib")
+    monkeypatch.setattr(study, "median_seconds", partial(study.median_seconds, budget=1e-6))
+    monkeypatch.setattr(study.subprocess, "check_call", lambda command, env: exec(command[-1], {}))
     stored = pd.DataFrame(
         dict(zip(("log_moneyness", "maturity", "implied_vol"), quotes(), strict=True))
     )

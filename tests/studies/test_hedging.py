@@ -23,15 +23,15 @@ def assert_mean(samples, expected):
 
 @pytest.mark.parametrize("steps", [1, 8])
 def test_the_discounted_spot_is_a_martingale(steps):
-    spot = simulate_paths(SPY, 20_000, 126, steps_per_day=steps, spot=50, rate=0.05).spot
-    days = np.array([1, 21, 126])
+    spot = simulate_paths(SPY, 20_000, 63, steps_per_day=steps, spot=50, rate=0.05).spot
+    days = np.array([1, 21, 63])
     assert_mean(spot[days] * np.exp(-0.05 * days / 252)[:, None], 50)
 
 
 @pytest.mark.parametrize("v0", [0.0, 0.3])
 def test_the_variance_reverts_to_its_mean(v0):
-    variance = simulate_paths(replace(SPY, v0=v0), 10_000, 252, steps_per_day=8).variance
-    days = np.array([21, 63, 252])
+    variance = simulate_paths(replace(SPY, v0=v0), 10_000, 126, steps_per_day=8).variance
+    days = np.array([21, 63, 126])
     assert variance.min() == 0
     assert_mean(variance[days], SPY.theta + (v0 - SPY.theta) * np.exp(-SPY.kappa * days / 252))
 

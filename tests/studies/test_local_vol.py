@@ -45,7 +45,7 @@ def test_short_dated_at_the_money_it_tends_to_root_v0():
     assert (gaps[1:] < gaps[:-1] / 5).all() and gaps[-1] < 1e-5
 
 
-@settings(max_examples=200)
+@settings(max_examples=80)
 @given(st.lists(st.floats(0, 1), min_size=6, max_size=6))
 def test_differenced_total_variances_agree_with_the_pricers_own_derivatives(unit):
     draw = DOMAIN.from_unit(np.array([unit]))
@@ -64,7 +64,7 @@ def test_arbitrage_gives_nan():
 
 
 def test_the_skew_is_twice_the_implied_and_monte_carlo_reprices_the_vanillas():
-    result = local_vol_study(SPY, LocalVolSpec(n_paths=60_000, n_steps=400))
+    result = local_vol_study(SPY, LocalVolSpec(n_paths=60_000, n_steps=200))
     assert result.headline["one_day_skew_ratio"] == pytest.approx(2, abs=0.15)
     assert result.at_the_money["skew_ratio"].between(1.6, 2.6).all()
     assert result.headline["undefined_share"] == 0

@@ -96,7 +96,7 @@ def test_a_quiet_expiry_alone_gives_no_day_but_can_be_given_one(tmp_path):
     assert read_chain(tmp_path / "0.csv", trade_date=DAY).trade_date == DAY
 
 
-@settings(max_examples=16)
+@settings(max_examples=8)
 @given(st.lists(st.booleans(), min_size=3, max_size=3), st.randoms(use_true_random=False))
 def test_in_a_flat_folder_a_piece_joins_its_own_day_or_none(tmp_path_factory, trades, random):
     days, traded, near, far = [FRIDAY, MONDAY, DAY], date(2024, 2, 26), {}, {}

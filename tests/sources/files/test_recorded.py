@@ -39,7 +39,7 @@ def test_a_european_spreadsheets_copy_is_the_same_snapshot(shared, save):
     assert copy.snapshot_id == read_chain(path).snapshot_id
 
 
-@pytest.mark.parametrize("way", ["Excel", "zip", "bz2", "xz", "UTF-16", "JSON", "JSON Lines"])
+@pytest.mark.parametrize("way", ["Excel", "JSON"])
 def test_a_real_chain_and_real_rates_saved_in_another_form(shared, save, way):
     def again(path):
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as text:

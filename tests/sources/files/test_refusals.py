@@ -221,7 +221,8 @@ def test_a_folders_files(tmp_path):
         chain_files(tmp_path / "absent")
 
 
-def test_a_gzip_of_too_many_lines_is_refused_from_its_start(save):
-    path = save(gzip.compress(TEXT.encode()) + gzip.compress(b"\n" * 10**7) * 300)
+def test_a_gzip_of_too_many_lines_is_refused_from_its_start(save, monkeypatch):
+    monkeypatch.setattr(tables, "BATCH_CHARACTERS", 200_000)
+    path = save(gzip.compress(TEXT.encode()) + gzip.compress(b"\n" * 10**7) * 3000)
     with pytest.raises(ChainError, match=r"too large: about [\d,]+ rows"):
         read_chain(path)

@@ -6,7 +6,7 @@ import struct
 from datetime import date
 
 import pandas as pd
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vol_assets.market.chain import CONTRACT, Chain
@@ -22,6 +22,7 @@ ROW = st.tuples(
 )
 
 
+@settings(max_examples=50)
 @given(st.lists(ROW, max_size=12))
 def test_it_is_the_hash_of_the_sorted_rows(rows):
     quotes = pd.DataFrame(rows, columns=[*CONTRACT, "bid", "ask"])

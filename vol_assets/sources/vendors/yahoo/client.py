@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import pandas as pd
 import yfinance as yf
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+from yfinance.data import YfData
 from yfinance.exceptions import YFException, YFRateLimitError
 
 from vol_assets.market.calendar import session_close, trading_day_at
@@ -152,6 +153,7 @@ def _expiries(remote: yf.Ticker) -> list[date]:
 
 
 def _bars(remote: yf.Ticker, start: date) -> pd.DataFrame:
+    YfData.cache_get.cache_clear()  # which would repeat a failed look-up of the time zone
     bars = remote.history(start=start.isoformat(), auto_adjust=False, timeout=30)
     if bars.empty:
         raise ChainError("Yahoo sent no prices")
