@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 EMPTY = {"", "-", "--", "—", "–", ".", "na", "n/a", "nan", "nat", "null", "none", "<na>", "<empty>"}
-# A spreadsheet's #N/A, #REF! or #DIV/0!, in any language, and LibreOffice's Err:502.
-ERROR_CELL = re.compile(r"#N/A|#[¡¿]?[A-Z][^\sa-z]*$|Err:\d+$")
+# A spreadsheet's #N/A, #REF! or #DIV/0!, in any language.
+ERROR_CELL = re.compile(r"#N/A|#[¡¿]?[A-Z][^\sa-z]*$")
 _EMPTY_CELLS = pa.array(sorted(EMPTY))
 _POINT = pa.scalar(b".")
 SIDES = {

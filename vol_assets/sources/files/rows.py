@@ -79,7 +79,7 @@ class Rows:
         """Raise for a spreadsheet's error cell, which would otherwise pass for a missing value."""
         for role in roles:
             cells = self.cells(role)
-            if any(pc.starts_with(cells, mark).true_count for mark in ("#", "Err:")):
+            if pc.starts_with(cells, "#").true_count:
                 errors = by_cell(cells, ERROR_CELL.match, bool)
                 self.refuse(errors, role, "a value, and not a spreadsheet's error")
 

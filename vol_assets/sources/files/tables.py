@@ -99,13 +99,11 @@ def _widest_row(data: IO[bytes], file: pyarrow.parquet.ParquetFile, names: list[
     for index in range(file.num_row_groups):
         group = file.metadata.row_group(index)
         columns = map(group.column, range(group.num_columns))
-        coded = [c.path_in_schema for c in columns if c.has_dictionary_page]
-        coded_file = pyarrow.parquet.ParquetFile(
-            data, metadata=file.metadata, read_dictionary=coded
-        )
-        for row in islice(coded_file.iter_batches(1, [index], names, use_threads=False), 1):
-            texts = (getattr(column, "dictionary", column).cast(pa.string()) for column in row)
-            longest = sum(pc.max(pc.binary_length(each)).as_py() or 0 for each in texts)
+        texts = (c for c in columns if c.physical_type == "BYTE_ARRAY" and c.has_dictionary_page)
+        coded = [c.path_in_schema for c in texts if c.path_in_schema in names]
+        reader = pyarrow.parquet.ParquetFile(data, metadata=file.metadata, read_dictionary=coded)
+        for row in islice(reader.iter_batches(1, [index], coded, use_threads=False), 1):
+            longest = sum(pc.max(pc.binary_length(each.dictionary)).as_py() or 0 for each in row)
             widest = max(widest, longest, group.total_byte_size // group.num_rows)
     return widest
 

@@ -12,23 +12,21 @@ from python_calamine import CalamineWorkbook
 from vol_assets.market.chain import ChainError
 
 MAX_CELLS = 10_000_000
-# The column and row of a cell that has a value. A cell that has only a format holds no tag.
-_COLUMN = re.compile(rb' r="([A-Z]+)\d+"[^>/]*>\s*<[^/]')
-_LAST_ROW = re.compile(rb'.* r="[A-Z]+(\d+)"[^>/]*>\s*<[^/]', re.DOTALL)
+# A cell that has a value, by the pattern of its place. A cell that has only a format holds no tag.
+_FILLED = rb' r="%s"[^>/]*>\s*<[^/]'
 _PERCENT_FORMAT = re.compile(r'(?:"[^"]*"|\\.|[^"\\%])*%')  # a % that is not quoted or escaped
 
 
 def sheets(contents: bytes, keep_percent: bool) -> Iterator[tuple[str, Iterable]]:
     """Each sheet's name and rows. With `keep_percent`, 0.044 formatted as percent is "4.4%"."""
-    xlsx_sheets = []
+    styles = b""
     if contents.startswith(b"PK"):
         archive = zipfile.ZipFile(io.BytesIO(contents))
-        xlsx_sheets = fnmatch.filter(archive.namelist(), "*sheets/*.xml")
-        for name in xlsx_sheets:
+        for name in fnmatch.filter(archive.namelist(), "*sheets/*.xml"):
             _check_extent(archive.read(name))
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(contents))
-    formatted = None
-    if keep_percent and xlsx_sheets:
+        styles = b"".join(map(archive.read, fnmatch.filter(archive.namelist(), "xl/styles.xml")))
+    workbook, formatted = CalamineWorkbook.from_filelike(io.BytesIO(contents)), None
+    if keep_percent and re.search(rb'%|numFmtId="(9|10)"', styles):  # Excel's own percent formats
         import openpyxl  # far slower than calamine, which does not read formats
 
         formatted = openpyxl.load_workbook(io.BytesIO(contents), read_only=True, data_only=True)
@@ -43,9 +41,13 @@ def sheets(contents: bytes, keep_percent: bool) -> Iterator[tuple[str, Iterable]
 
 def _check_extent(sheet: bytes) -> None:
     """calamine takes 32 bytes for every cell up to the furthest that has a value, empty or not."""
-    column = max(set(_COLUMN.findall(sheet)), key=lambda name: (len(name), name), default=b"")
+    last = re.match(b"(?s).*" + _FILLED % rb"[A-Z]+(\d+)", sheet)
+    height = int(last[1]) if last else 0
+    # Most sheets are so short that only a column with a long name could pass the limit.
+    letters = 1 + sum(height * width <= MAX_CELLS for width in (26, 26 * 27))
+    columns = re.findall(_FILLED % (rb"([A-Z]{%d,})\d+" % letters), sheet)
+    column = max(set(columns), key=lambda name: (len(name), name), default=b"")
     width = sum((letter - ord("@")) * 26**i for i, letter in enumerate(column[::-1]))
-    height = int(last[1]) if (last := _LAST_ROW.match(sheet)) else 0
     if width * height > MAX_CELLS:
         raise ChainError(
             f"it is too large: a sheet reaches to column {column.decode()} and row {height}, "
