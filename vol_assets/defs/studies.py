@@ -50,9 +50,8 @@ def _result(
         for key, value in headline.items()
         if math.isfinite(value)
     }
-    summary = dg.MetadataValue.text(" ".join(findings))
-    shown = {"report": dg.MetadataValue.path(report), **labels, "summary": summary, **figures}
-    return dg.MaterializeResult(metadata=shown)
+    texts = {**labels, "summary": " ".join(findings)}
+    return dg.MaterializeResult(metadata={"report": report, **texts, **figures})
 
 
 @_study("numpy", "param_timeseries")

@@ -26,8 +26,9 @@ def onto_lattice(k: Floats, maturity: Floats, vol: Floats) -> Floats:
     return np.reshape(nodes, (-1, 3)).T
 
 
-def fft_fit(k: Floats, maturity: Floats, vol: Floats, start: HestonParams) -> HestonParams:
+def fft_fit(nodes: Floats, start: HestonParams) -> HestonParams:
     """With a Jacobian by finite differences. A node that the FFT drops counts as a vol of 0."""
+    k, maturity, vol = nodes
 
     def residuals(params: Floats) -> Floats:
         return np.nan_to_num(carr_madan_implied_vol(HestonParams(*params), k, maturity)) - vol

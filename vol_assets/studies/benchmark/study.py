@@ -114,7 +114,7 @@ def _compare(points: Points, surrogate: Surrogate, *, fft: bool, quantlib: bool)
         fit = partial(calibrate, *points, start=START, surrogate=surrogate, **options)
         fits[method] = fit().params, median_seconds(fit)
     if fft and len((nodes := onto_lattice(*points))[0]) >= MIN_QUOTES:
-        by_fft = partial(fft_fit, *nodes, START)
+        by_fft = partial(fft_fit, nodes, START)
         fits[FFT] = by_fft(), median_seconds(by_fft)
     if quantlib and find_spec("QuantLib"):
         from vol_assets.studies.benchmark.quantlib import quantlib_fit
