@@ -12,13 +12,20 @@ from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import parse_root, parse_symbol
 from vol_assets.sources.files import aliases
 from vol_assets.sources.files.aliases import ALIASES, PER_SIDE
-from vol_assets.sources.files.cells import EMPTY, SIDES, is_number, parse_flag, parse_number
+from vol_assets.sources.files.cells import (
+    EMPTY,
+    ERROR_CELL,
+    SIDES,
+    is_number,
+    parse_flag,
+    parse_number,
+)
 from vol_assets.sources.files.dates import is_date, parse_time_of_day
 
 Columns = dict[str, int]  # role -> position
 
 STAMP_ROLES = ["quote_time", "quote_date", "saved_at"]
-DATE_ROLES = ["expiry", "last_trade", *STAMP_ROLES, "business_day"]  # the last is a rate's
+DATE_ROLES = ["expiry", "last_trade", *STAMP_ROLES, "business_day"]  # a rate's day is the last
 _REQUIRED = {
     "bid": "bid",
     "ask": "ask",
@@ -81,13 +88,14 @@ class Layout:
 
 
 class Form(NamedTuple):
-    """A kind of table: how to tell its header, and what to make of it."""
+    """A kind of table, such as chains or rates: how to find its header and its columns' roles."""
 
     roles: Callable[[Sequence[str]], set[str]]  # of a row's cells, were it the header
     enough: set[str]  # the roles that end the search for a header
     layout: Callable[[list[str], list[list[str]], Sequence[str]], Layout]
     what: str  # for messages
     short_rows: bool = False  # a table that people type may omit a row's last, empty cells
+    keep_percent: bool = False  # see `workbooks.sheets`
 
 
 class NoTable(ChainError):
@@ -95,7 +103,8 @@ class NoTable(ChainError):
 
 
 def _could_be_date(text: str) -> bool:
-    # A strange spelling stays in, to be refused by name. A time to maturity is another thing.
+    # A plain number, such as a time to maturity, is no date. A date that is spelled strangely
+    # keeps its column's role, so that the refusal can name it.
     return not (is_number(text) or parse_time_of_day(text)) or is_date(text)
 
 
@@ -128,6 +137,8 @@ def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] 
     # Most columns have neither a known name nor a letter, and need no further look.
     filled = [i for i in range(len(names)) if is_named[i] or _LETTER.search("".join(cells[i]))]
     values = {i: [c for c in map(str.strip, cells[i]) if c.lower() not in EMPTY] for i in filled}
+    # An error cell is refused later, with its line. It must not cost its column a role.
+    values = {i: [c for c in column if not ERROR_CELL.match(c)] for i, column in values.items()}
     filled = [i for i in filled if values[i]]
     symbols = [i for i in filled if _mostly(values[i], parse_symbol)]
 

@@ -14,15 +14,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any, Self
+from xml.etree.ElementTree import ParseError
 
 import puremagic
 import pyarrow as pa
 from isal import igzip, isal_zlib
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError
 
 from vol_assets.market.chain import ChainError
 from vol_assets.sources.files.json_records import json_rows
 from vol_assets.sources.files.paths import is_sidecar, may_be_data
+from vol_assets.sources.files.workbooks import sheets
 
 MAX_COMPRESSED_GB = 2
 MAX_GB = 8
@@ -33,7 +35,7 @@ MAX_MEMBERS = 100_000
 DAMAGE: tuple[Any, ...] = (
     *(OSError, EOFError, UnicodeError, csv.Error, pa.ArrowException),
     *(zlib.error, isal_zlib.error, lzma.LZMAError),
-    *(zipfile.BadZipFile, NotImplementedError, CalamineError),
+    *(zipfile.BadZipFile, NotImplementedError, CalamineError, ParseError),
 )
 _UNPACKERS: dict[str, Callable] = {".gz": igzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _UNREAD = {".7z", ".rar", ".tar", ".zst"}
@@ -55,14 +57,15 @@ class Stream:
     stored: Callable[[], IO[bytes]]
     size: int  # as stored
     name: str = ""  # of a sheet, or of a member of a zip
+    keep_percent: bool = False  # see `workbooks.sheets`
     unpack: Callable = nullcontext
     form: str = "text"  # or "Parquet"; or "JSON" or "sheet", which have been written out as text
 
     @classmethod
-    def of(cls, source: Path | bytes, name: str = "", form: str = "text") -> Self:
+    def of(cls, source: Path | bytes, **fields: Any) -> Self:
         if isinstance(source, bytes):
-            return cls(partial(io.BytesIO, source), len(source), name, form=form)
-        return cls(lambda: source.open("rb"), source.stat().st_size)
+            return cls(partial(io.BytesIO, source), len(source), **fields)
+        return cls(lambda: source.open("rb"), source.stat().st_size, **fields)
 
     @contextmanager
     def open(self) -> Iterator[tuple[Any, Callable[[], float]]]:
@@ -108,7 +111,7 @@ def streams(stream: Stream) -> Iterator[Stream]:
     elif _JSON.match(head.decode(json.detect_encoding(head), "ignore")):
         data = _whole(stream)
         rows = json_rows(data.decode(json.detect_encoding(data), "replace"))
-        yield _written(rows, stream.name, "JSON")
+        yield _as_csv(rows, stream.name, "JSON")
     else:
         yield stream
 
@@ -116,7 +119,7 @@ def streams(stream: Stream) -> Iterator[Stream]:
 def _kinds(head: bytes) -> set[str]:
     try:
         return {match.extension for match in puremagic.magic_string(head)}
-    except (puremagic.PureError, ValueError):  # its table has neither plain text nor Parquet
+    except (puremagic.PureError, ValueError):  # puremagic knows neither plain text nor Parquet
         return {".parquet"} if head.startswith(b"PAR1") else set()
 
 
@@ -143,21 +146,17 @@ def _members(stream: Stream) -> Iterator[Stream]:
         refuse_past(len(members), MAX_MEMBERS, "files")
         for member in members:
             if not member.is_dir() and all(map(may_be_data, PurePath(member.filename).parts)):
-                stored = partial(archive.open, member)
-                yield from streams(Stream(stored, member.file_size, member.filename))
+                stored, name = partial(archive.open, member), member.filename
+                yield from streams(Stream(stored, member.file_size, name, stream.keep_percent))
 
 
 def _sheets(stream: Stream) -> Iterator[Stream]:
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(_whole(stream)))
-    for name in workbook.sheet_names:
-        rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
-            skip_empty_area=False
-        )
-        yield _written(rows, f"{stream.name} sheet {name}".strip(), "sheet")
+    for name, rows in sheets(_whole(stream), stream.keep_percent):
+        yield _as_csv(rows, f"{stream.name} sheet {name}".strip(), "sheet")
 
 
-def _written(rows: Iterable[Iterable], name: str, form: str) -> Stream:
+def _as_csv(rows: Iterable[Iterable], name: str, form: str) -> Stream:
     """Rows as CSV, so that one parser serves every format."""
     text = io.StringIO()
     csv.writer(text).writerows(rows)
-    return Stream.of(text.getvalue().encode(errors="replace"), name, form)
+    return Stream.of(text.getvalue().encode(errors="replace"), name=name, form=form)

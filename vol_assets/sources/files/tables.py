@@ -28,11 +28,13 @@ MAX_COLUMNS = 1_000
 
 BATCH_CHARACTERS = 4_000_000
 BATCH_ROWS = 100_000
+_PARQUET_BATCH_BYTES = 50_000_000
 _HEAD_CHARACTERS = 100_000
 _TITLE_LINES = 50
 _CELL_LINES = 100  # the most that a quoted cell is taken to span
 _SAMPLE_ROWS = 40
 _SEPARATORS = ",;\t|"
+_NO_TEXT = (pa.types.is_nested, pa.types.is_binary, pa.types.is_fixed_size_binary)
 
 
 @dataclass(frozen=True)
@@ -56,16 +58,19 @@ def _check_size(uncompressed: float, rows: float) -> None:
 
 class ParquetTable:
     def __init__(self, stream: Stream, form: Form) -> None:
-        self._stream, self.name = stream, stream.name
+        self._stream, self.name, self.separator = stream, stream.name, ""
         self.titles: list[list[str]] = []
-        self.separator = ""
         with stream.open() as (data, _), pyarrow.parquet.ParquetFile(data) as file:
             metadata = file.metadata
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             _check_size(sum(group.total_byte_size for group in groups), metadata.num_rows)
-            names = [f.name for f in file.schema_arrow if _is_printable(f.type)]
+            names = [
+                f.name for f in file.schema_arrow if not any(test(f.type) for test in _NO_TEXT)
+            ]
             refuse_past(len(names), MAX_COLUMNS, "columns")
-            head = next(file.iter_batches(_SAMPLE_ROWS, columns=names, use_threads=False), None)
+            self._most_rows = max(_PARQUET_BATCH_BYTES // _widest_row(data, file, names), 1)
+            size = min(_SAMPLE_ROWS, self._most_rows)
+            head = next(file.iter_batches(size, columns=names, use_threads=False), None)
         if head is None:
             raise ChainError("it has no rows")
         # Arrow prints the shortest text that gives a value back, so one parser serves every format.
@@ -74,19 +79,33 @@ class ParquetTable:
 
     def batches(self, scale: int = 1) -> Iterator[Batch]:
         names = {i: self.layout.names[i] for i in self.layout.positions()}
-        done, size = 0, scale * BATCH_ROWS
+        done, size = 0, min(scale * BATCH_ROWS, self._most_rows)
         with self._stream.open() as (data, _):
             file = pyarrow.parquet.ParquetFile(data, pre_buffer=False)
             for rows in file.iter_batches(size, columns=[*names.values()], use_threads=False):
+                _check_size(rows.nbytes * file.metadata.num_rows / len(rows), len(rows))
                 cells = {i: tidy(rows[name].cast(pa.string())) for i, name in names.items()}
                 lines = done + 1 + np.arange(len(rows))
                 done += len(rows)
                 yield Batch(cells, lines, done == file.metadata.num_rows)
 
 
-def _is_printable(kind: pa.DataType) -> bool:
-    others = (pa.types.is_nested, pa.types.is_binary, pa.types.is_fixed_size_binary)
-    return not any(is_other(kind) for is_other in others)
+def _widest_row(data: IO[bytes], file: pyarrow.parquet.ParquetFile, names: list[str]) -> int:
+    """The bytes that a row may take once read, of which a stored size says little.
+
+    A text that fills a column is stored once, in a dictionary that comes with a group's first row.
+    """
+    widest = 1
+    for index in range(file.num_row_groups):
+        group = file.metadata.row_group(index)
+        columns = map(group.column, range(group.num_columns))
+        texts = (c for c in columns if c.physical_type == "BYTE_ARRAY" and c.has_dictionary_page)
+        coded = [c.path_in_schema for c in texts if c.path_in_schema in names]
+        reader = pyarrow.parquet.ParquetFile(data, metadata=file.metadata, read_dictionary=coded)
+        for row in islice(reader.iter_batches(1, [index], coded, use_threads=False), 1):
+            longest = sum(pc.max(pc.binary_length(each.dictionary)).as_py() or 0 for each in row)
+            widest = max(widest, longest, group.total_byte_size // group.num_rows)
+    return widest
 
 
 class TextTable:
@@ -126,14 +145,14 @@ class TextTable:
                 block = following
 
     def _parse(self, block: pa.Buffer, first_line: int, is_last: bool) -> tuple[Batch, int]:
-        """A block's rows, and its number of lines. The first column comes too, for its titles."""
+        """A block's rows, and its number of lines. Column 0 is always read: titles stand there."""
         ragged = []
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
             ragged.append((first_line + row.number - 1, _split(row.text, self.separator)))
             return "skip"
 
-        wanted = [str(i) for i in sorted({0, *self.layout.positions()})]
+        wanted = {str(i): pa.string() for i in sorted({0, *self.layout.positions()})}
         names = [str(i) for i in range(len(self.layout.names))]
         table = pyarrow.csv.read_csv(
             pa.BufferReader(block),
@@ -144,9 +163,7 @@ class TextTable:
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
             ),
-            pyarrow.csv.ConvertOptions(
-                include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
-            ),
+            pyarrow.csv.ConvertOptions(include_columns=[*wanted], column_types=wanted),
         )
         lines = first_line + np.arange(len(table) + len(ragged))
         count = int(np.count_nonzero(np.frombuffer(block, np.uint8)[:-1] == ord("\n"))) + 1
@@ -218,7 +235,7 @@ Table = TextTable | ParquetTable
 def open_tables(source: Path | bytes, form: Form) -> Generator[Table, None, None]:
     """The file's one table, or that of each sheet or zipped file. Gives at least one, or raises."""
     found, passed_over = False, NoTable("it holds no data files")
-    for stream in streams(Stream.of(source)):
+    for stream in streams(Stream.of(source, keep_percent=form.keep_percent)):
         with naming(stream.name):
             try:
                 table = (ParquetTable if stream.form == "Parquet" else TextTable)(stream, form)

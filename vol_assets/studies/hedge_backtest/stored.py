@@ -5,7 +5,7 @@ from duckdb import DuckDBPyConnection
 from vol_assets.pricing.params import as_params
 from vol_assets.store.database import query
 from vol_assets.store.marks import read_splits
-from vol_assets.studies.hedge_backtest.hedgers import Day
+from vol_assets.studies.hedge_backtest.hedgers import HedgeDay
 
 LAST_MARKS = 756  # three years
 _MARKS = """
@@ -22,7 +22,7 @@ _QUOTES = """
 """
 
 
-def stored_days(db: DuckDBPyConnection, ticker: str, last: int = LAST_MARKS) -> list[Day]:
+def stored_days(db: DuckDBPyConnection, ticker: str, last: int = LAST_MARKS) -> list[HedgeDay]:
     """The ticker's `last` marks in order, but for partial ones, each with its fits and quotes."""
     heston = query(db, _MARKS, ticker, last)
     heston_pp = query(db, "FROM heston_pp_timeseries WHERE ticker = ?", ticker)
@@ -31,7 +31,7 @@ def stored_days(db: DuckDBPyConnection, ticker: str, last: int = LAST_MARKS) -> 
     days, splits = [], read_splits(db, ticker)
     for mark in heston.itertuples():
         own = quotes.get_group(mark.surface_id)
-        day = Day(
+        day = HedgeDay(
             mark.trade_date,
             own[own["is_fitted"]],
             own,
