@@ -1,6 +1,7 @@
 """The daily job in a temporary folder, as the tests drive it."""
 
 from datetime import date
+from functools import cache, cached_property
 
 import dagster as dg
 import duckdb
@@ -25,7 +26,17 @@ _UNREPEATABLE = ("fit_ms", "fitted_at", "captured_at", "finished_at")
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
+@cache
+def _daily_job(*assets):
+    """Dagster takes longer to make a selection's job than most tests take to run it."""
+    return defs.resolve_job_def("daily").get_subset(asset_selection={*map(dg.AssetKey, assets)})
+
+
 class Job:
+    @cached_property
+    def _instance(self):
+        return dg.DagsterInstance.ephemeral()
+
     def __init__(self, folder, monkeypatch):
         self.source, self.data, self.rates = folder / "chains", folder / "data", folder / "DTB3.csv"
         self.monkeypatch = monkeypatch
@@ -33,7 +44,6 @@ class Job:
         monkeypatch.chdir(folder)  # away from any .env in the checkout
         self.rates.write_text(rates_text(date(2025, 12, 31)))
         self.set(source=self.source, rates=self.rates, data_dir=self.data)
-        self._job = defs.resolve_job_def("daily")
 
     def set(self, **variables):
         for name, value in variables.items():
@@ -56,10 +66,9 @@ class Job:
         ops = {name: {"config": settings} for name, settings in ops.items()}
         no_waits = {"fred": {"config": {"backoff_seconds": 0.0}}} if "tbill_rate" in assets else {}
         patience = {"database": {"config": {"busy_wait_seconds": 0.3}}}
-        return self._job.execute_in_process(
+        return _daily_job(*assets).execute_in_process(
             {**_QUIET, "resources": no_waits | patience, "ops": ops, **(config or {})},
-            asset_selection=[dg.AssetKey(name) for name in assets],
-            instance=instance,
+            instance=instance or self._instance,
             tags=tags,
             raise_on_error=False,
         )
@@ -73,7 +82,7 @@ class Job:
         patience = {"database": {"config": {"busy_wait_seconds": 0.3}}}
         return defs.resolve_job_def("rebuild_database").execute_in_process(
             {**_QUIET, "resources": patience, "ops": {"rebuild_from_archive": {"config": config}}},
-            instance=instance,
+            instance=instance or self._instance,
             raise_on_error=False,
         )
 

@@ -11,7 +11,7 @@ import dagster as dg
 import pandas as pd
 from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from vol_assets.defs.settings import SettingsResource
 from vol_assets.runner import Runner
@@ -38,6 +38,8 @@ class DatabaseResource(DuckDBResource):
         description="How long to wait for another program, such as a notebook, to let go of it.",
     )
 
+    _is_checked: bool = PrivateAttr(False)  # in this run
+
     @property
     def file(self) -> Database:
         default = Database.in_folder(self.settings.values.data_dir).path
@@ -58,8 +60,9 @@ class DatabaseResource(DuckDBResource):
         file, config = self.file, WRITER_CONFIG | self.connection_config
         with file.lock():
             # The library would try a busy or damaged file for 100 s, and then not name the cause.
-            with file.prepared():
-                pass
+            if not self._is_checked:
+                with file.prepared():
+                    self._is_checked = True
             plain = DuckDBResource(database=str(file.path), connection_config=config)
             with plain.get_connection() as db, closing(db):
                 yield db

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import dagster as dg
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from vol_assets.defs.preflight import refuse_unsound
 from vol_assets.ingest.capture import bare_tickers
@@ -30,6 +30,7 @@ class SettingsResource(dg.ConfigurableResource):
     data_dir: str | None = _variable("DATA_DIR")
     models_dir: str | None = _variable("MODELS_DIR")
     scheduler: str | None = _variable("SCHEDULER")
+    _values: Settings | None = PrivateAttr(None)
 
     def setup_for_execution(self, context: dg.InitResourceContext) -> None:
         """Dagster calls this before a run's first step, so nothing has been written yet."""
@@ -38,7 +39,9 @@ class SettingsResource(dg.ConfigurableResource):
 
     @property
     def values(self) -> Settings:
-        return Settings(**self.model_dump(exclude_none=True))
+        """The variables are read once in a run, so that all its steps agree."""
+        self._values = self._values or Settings(**self.model_dump(exclude_none=True))
+        return self._values
 
     @property
     def live_tickers(self) -> dict[str, str]:

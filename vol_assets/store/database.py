@@ -159,7 +159,7 @@ def query(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pd.DataFrame:
 
 
 def arrow(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pa.Table:
-    return db.execute(sql, list(parameters)).to_arrow_table()
+    return db.sql(sql, params=list(parameters)).to_arrow_table()
 
 
 def scalar(db: DuckDBPyConnection, sql: str, *parameters: Any) -> Any:
