@@ -18,6 +18,7 @@ from tests.defs.harness import (
     metadata,
     table_digests,
 )
+from vol_assets.definitions import defs
 from vol_assets.defs.config import SurfaceConfig
 from vol_assets.pipeline import rebuild
 from vol_assets.surrogate.model import Surrogate
@@ -255,7 +256,12 @@ def test_a_refused_configuration_applies_none_of_its_parts(job, rest, cause):
 
 def test_configuration_is_checked_before_the_first_step(job):
     job.add(MON)
-    assert "does not materialize" in refusal(job, ["spy_chain"], market_surface=NARROW)
+    left_out = defs.resolve_job_def("daily").execute_in_process(
+        {"ops": {"market_surface": {"config": NARROW}}},
+        asset_selection=[dg.AssetKey("spy_chain")],
+        raise_on_error=False,
+    )
+    assert "does not materialize" in error_text(left_out)
     assert "fit configuration can" in refusal(job, daily_calibration={"fit": {"felller": True}})
     assert "YYYY-MM-DD" in refusal(job, market_surface={"recalibrate_from": "Monday"})
     assert not job.data.exists()

@@ -94,7 +94,7 @@ def test_the_studies_of_stored_marks(job):
         ({"trade_date": "2025-03-08"}, "nearest is on 2025-03-10"),
         ({"trade_date": "3/10/25"}, "is not a date, such as 2024-06-21"),
         ({"ticker": ticker, "params": PARAMS}, "not both"),
-        ({"params": PARAMS | {"rho": -70.0}}, "rho must lie"),
+        ({"params": PARAMS | {"rho": -70.0}}, "rho must be from"),
     ]:
         with pytest.raises((dg.Failure, ValueError), match=cause):
             subject(**config)

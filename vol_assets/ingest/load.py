@@ -54,13 +54,15 @@ def append_journal(runner: Runner, journal: str, rows: pd.DataFrame) -> None:
 
 def store_changes(runner: Runner, journal: str, rows: pd.DataFrame) -> int:
     """Archive and load those rows that the journal's table lacks. Returns how many."""
+    if rows.empty:
+        return 0
     load_archive(runner, journal)
     names = ", ".join(rows.columns)
     sql = f"FROM offered EXCEPT SELECT {names} FROM {_JOURNALS[journal][0]} ORDER BY ALL"
     with registered(runner.db, offered=rows):
-        changes = arrow(runner.db, sql) if len(rows) else ()
+        changes = arrow(runner.db, sql)
     if len(changes):
-        append_journal(runner, journal, changes.to_pandas())  # type: ignore[union-attr]
+        append_journal(runner, journal, changes.to_pandas())
     return len(changes)
 
 
