@@ -27,6 +27,7 @@ from .pricing.heston import heston_price_gradient as heston_price_gradient
 from .pricing.params import HestonParams as HestonParams
 from .pricing.sabr import SabrParams as SabrParams
 from .pricing.sabr import sabr_implied_vol as sabr_implied_vol
+from .sources.dividends import read_dividends as read_dividends
 from .sources.files import iter_chains as iter_chains
 from .sources.files import read_chain as read_chain
 from .sources.rates import read_rates as read_rates

@@ -180,6 +180,62 @@ def test_closes_are_as_traded_and_leave_out_the_running_session(servers, client)
     assert closes["split_ratio"].tolist() == [1, 1, 4, 1]
 
 
+def test_dividends_are_as_paid_and_survive_a_day_with_no_price(servers, client):
+    start, servers.splits = date(2025, 3, 4), {date(2025, 3, 10): 4}
+    body = servers._chart("XSP", {"period1": new_york(start, 9).timestamp()})
+    result = body["chart"]["result"][0]
+    stamps, adjusted = result["timestamp"], {0: 0.25, 2: 0.1, 5: 0.3}
+    result["events"]["dividends"] = {
+        str(stamps[bar]): {"date": stamps[bar], "amount": cash} for bar, cash in adjusted.items()
+    }
+    result["indicators"]["quote"][0]["close"][2] = None
+    servers.bodies["chart", None] = body
+    closes = client.closes("XSP", start)
+    assert [day.day for day in closes["trade_date"]] == [4, 5, 7, 10, 11, 12]
+    assert closes["dividend"].tolist() == [1.0, 0, 0.4, 0, 0.3, 0]
+
+
+def edit_replies(servers, monkeypatch, edit):
+    def options(*request):
+        body = Servers._options(servers, *request)
+        edit(body["optionChain"]["result"][0])
+        return body
+
+    monkeypatch.setattr(servers, "_options", options)
+
+
+MORNING, EVENING, APRIL = new_york(DAY, 8), new_york(DAY, 16), new_york(date(2025, 4, 24), 8)
+
+
+@pytest.mark.parametrize(
+    ("stamp", "start", "is_estimate", "earnings"),
+    [
+        (None, None, None, None),
+        (EVENING, EVENING, False, EVENING),
+        (MORNING, MORNING, False, None),
+        (MORNING, APRIL, False, APRIL),
+        (APRIL, APRIL, True, None),
+    ],
+)
+def test_the_next_stated_earnings(
+    servers, client, monkeypatch, stamp, start, is_estimate, earnings
+):
+    times = {"earningsTimestamp": stamp, "earningsTimestampStart": start}
+    quote = {name: int(time.timestamp()) for name, time in times.items() if time}
+    quote["isEarningsDateEstimate"] = is_estimate
+    edit_replies(servers, monkeypatch, lambda result: result["quote"].update(quote))
+    assert client.chain("XSP").earnings_time == earnings
+
+
+def test_a_merged_companys_root_is_left_out(servers, client, monkeypatch):
+    def add_root(result):
+        calls = result["options"][0]["calls"]
+        calls.append(calls[0] | {"contractSymbol": "OLD" + calls[0]["contractSymbol"][3:]})
+
+    edit_replies(servers, monkeypatch, add_root)
+    assert client.chain("XSP").snapshot_id == make_chain(DAY).snapshot_id
+
+
 def replay(servers, path):
     """Serve a recorded reply, for the list of expiries and for its own expiry alone."""
     body = json.loads(path.read_text())
@@ -207,6 +263,8 @@ def test_recorded_replies(shared, servers, client, name, day, is_close):
     assert (chain.trade_date, chain.is_close) == (day, is_close)
     assert chain.quotes["ask"].tolist() == [contract["ask"] for contract in contracts]
     assert chain.coverage == 1 / len(result["expirationDates"])
+    if name == "options_v7_AAPL":
+        assert chain.earnings_time == new_york(date(2025, 10, 30), 16)
 
 
 @pytest.mark.parametrize(
@@ -231,5 +289,10 @@ def test_recorded_chart(shared, servers, client):
     result = body["chart"]["result"][0]
     closes = client.closes("SPY", date(2020, 1, 1))
     recorded = pd.Series(result["indicators"]["quote"][0]["close"])[:-1].dropna()  # taken at 13:31
+    paid = {
+        datetime.fromtimestamp(d["date"], UTC).date(): d["amount"]
+        for d in result["events"]["dividends"].values()
+    }
+    assert closes[closes["dividend"] > 0].set_index("trade_date")["dividend"].to_dict() == paid
     assert closes["trade_date"].iloc[-1] == date(2026, 3, 23)
     assert closes["close"].to_numpy() == pytest.approx(recorded.to_numpy(), abs=1e-4)

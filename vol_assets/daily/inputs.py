@@ -105,5 +105,6 @@ def update_closes(
     if closes:
         with database.write() as db:
             archive = Archive.in_folder(database.folder)
-            update.rows = store_changes(db, archive, "closes", pd.concat(closes), log)
+            rows = pd.concat(closes).drop(columns="dividend", errors="ignore")
+            update.rows = store_changes(db, archive, "closes", rows, log)
     return update

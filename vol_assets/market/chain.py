@@ -42,6 +42,7 @@ class Chain:
     spot: float | None = None  # as the source states it
     coverage: float = 1.0  # share of the listed expiries that arrived
     day_is_sure: bool = True  # False where only a few trades tell it, so that it may be later
+    earnings_time: datetime | None = None  # UTC: the next earnings, where the source states them
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "trade_date", as_date(self.trade_date))

@@ -21,5 +21,9 @@ class Source(Protocol):
         ...
 
     def closes(self, ticker: str, start: date, /) -> pd.DataFrame | None:
-        """trade_date, close as traded and split_ratio since `start`; None if it has no closes."""
+        """A row for each trading day since `start`, or None if the source has no closes.
+
+        The columns are trade_date, close and split_ratio, and dividend if the source knows it: the
+        cash that goes ex on that day, or 0. Money is for one share as it traded on that day.
+        """
         return None

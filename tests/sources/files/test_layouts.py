@@ -76,6 +76,36 @@ def test_cboes_json_gives_the_fields_around_its_records_but_not_the_stocks_price
     assert chain.quotes["bid"].isna().tolist() == [True] + [False] * 29
 
 
+@pytest.mark.parametrize(("stamp", "is_close"), [("17:05:00", False), ("22:57:33", True)])
+def test_cboes_timestamp_is_utc(save, stamp, is_close):
+    options = [{"option": q.occ, "bid": q.bid, "ask": q.ask} for q in QUOTES]
+    data = {"options": options, "current_price": 1210.5}
+    chain = read_chain(save(json.dumps({"timestamp": f"{DAY} {stamp}", "data": data}).encode()))
+    assert (str(chain.quote_time), chain.is_close) == (f"{DAY} {stamp}+00:00", is_close)
+
+
+def test_yahoos_reply_is_dated_by_its_underlying(save):
+    def side(word):
+        return [{"strike": q.strike, "bid": q.bid, "ask": q.ask} for q in quotes if q.word == word]
+
+    quotes, closed = QUOTES[:10], datetime(2024, 3, 5, 21, tzinfo=UTC)
+    options = [{"expirationDate": 1712275200, "calls": side("call"), "puts": side("put")}]
+    quote = {"bid": 1, "regularMarketPrice": 1210.5, "regularMarketTime": int(closed.timestamp())}
+    reply = {"underlyingSymbol": "^XYZ", "quote": quote, "options": options}
+    chain = read_chain(save(json.dumps(reply).encode()))
+    assert (chain.ticker, chain.quote_time, chain.spot) == ("XYZ", closed, 1210.5)
+    assert found(chain) == expected(quotes)
+
+
+@pytest.mark.parametrize(("stated", "tickers"), [("XYZ", ["XYZ"]), ("ABC", ["OLD", "XYZ"])])
+def test_a_merged_companys_root_is_left_out_of_the_stated_tickers_chain(save, stated, tickers):
+    own = QUOTES + make_quotes(root="XYZ1")
+    listed = [{"symbol": q.occ, "bid": q.bid, "ask": q.ask} for q in make_quotes(root="OLD") + own]
+    document = {"symbol": stated, "updated": str(DAY), "quotes": listed}
+    chains = list(iter_chains(save(json.dumps(document).encode())))
+    assert ([chain.ticker for chain in chains], found(chains[-1])) == (tickers, expected(own))
+
+
 def test_json_with_nested_fields_and_a_list_for_each_side(save):
     def record(q):
         details = {"strike_price": q.strike, "expiration_date": str(q.expiry)}

@@ -80,6 +80,19 @@ def test_faults_by_parity_at_the_money(shared, name, given, ticker, day, expiry,
     assert gap.abs().idxmin() + gap[gap.abs().idxmin()] == pytest.approx(forward, rel=5e-4)
 
 
+@pytest.mark.parametrize(
+    ("name", "ticker", "day", "spot"),
+    [
+        ("names/2026-08-21/CDE.json.gz", "CDE", "2026-08-21", 20.97),
+        ("hard/yahoo_spx.json.gz", "SPX", "2026-07-31", 7489.72),
+    ],
+)
+def test_json_gives_the_ticker_day_and_spot_that_it_states(shared, name, ticker, day, spot):
+    chain = read_chain(shared / "market" / name)
+    assert (chain.ticker, str(chain.trade_date), round(chain.spot, 2)) == (ticker, day, spot)
+    assert set(chain.quotes["root"]) == {ticker}
+
+
 def test_thinkorswim_without_its_option_codes(shared, save):
     path = shared / "market/faults/thinkorswim_aig.csv"
     rows = list(csv.reader(path.read_text("utf-8-sig").splitlines()))

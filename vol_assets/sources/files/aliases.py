@@ -45,6 +45,7 @@ ALIASES: dict[str, list[str]] = {
         "ticker underlyingsymbol underlyingticker underlying symbol tickersymbol stocksymbol "
         "actsymbol undsymbol stock sym"
     ),
+    "chain_of": ["chainof"],  # the ticker that a JSON document states for all of its contracts
     # When the quotes stood, the day they are said to be of, and when somebody saved them.
     "quote_time": [
         *_names("quote", _TIME, _ZONE),
@@ -64,6 +65,7 @@ ALIASES: dict[str, list[str]] = {
         # "created" ranks last, since brokers use it for the day that a contract was listed.
         *_names("created", f"at {_TIME} date day dt on _", _ZONE),
         "datecreated",
+        "regularmarkettime",  # Yahoo's time of the underlying's last trade
     ],
     "last_trade": [
         *_names("lasttrade lasttraded lastsale", f"date {_TIME} at", _ZONE),
@@ -75,6 +77,7 @@ ALIASES: dict[str, list[str]] = {
     "spot": [
         *_names("spot underlying stock activeunderlying", "price _ last close px lastprice mid"),
         *_names("currentprice undprice stkpx underlyingbideod underlyingbid s s0"),
+        "regularmarketprice",
     ],
     "currency": ["currency", "ccy"],
     "instrument": ["instrumentname", "instrument"],

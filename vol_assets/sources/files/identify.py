@@ -157,6 +157,16 @@ def read_names(
     return tickers, np.where(unnamed, _implied_roots(rows, stated, titles), roots)
 
 
+def on_another_ticker(rows: Rows, tickers: np.ndarray) -> np.ndarray:
+    """The rows of a stated ticker's chain that have another root, such as a merged company's.
+
+    Their deliverable is unknown. A statement that no contract bears out is ignored.
+    """
+    stated = by_cell(rows.cells("chain_of"), lambda text: underlying(parse_root(text) or ""), NAME)
+    stated, tickers = as_integers(stated), as_integers(tickers)
+    return (stated != tickers) & np.isin(stated, pd.unique(tickers[stated == tickers]))
+
+
 def _implied_roots(rows: Rows, names: np.ndarray, titles: Titles) -> np.ndarray:
     """The roots that flags or a section's terms stand for: SPXW at the close, AMD1 if adjusted."""
     at_close = by_cell(rows.cells("am_settled"), parse_flag, float) == 0

@@ -10,6 +10,7 @@ from vol_assets.market.chain import ChainError
 
 _Fields = dict[str, Any]
 _MOST_FIELDS = 200
+_TICKER_FIELDS = ("underlyingSymbol", "ticker", "symbol")
 _SPACE = re.compile(r"\s*")
 
 
@@ -44,6 +45,10 @@ def _records(items: list, around: _Fields) -> Iterator[tuple[_Fields, _Fields]]:
             yield around, fields
         for name, inner in lists.items():  # the list's name may be "calls" or "puts"
             named = {key.rpartition(".")[2]: value for key, value in fields.items()}
+            if "data.current_price" in fields and "timestamp" in fields:  # Cboe's delayed quotes
+                named["timestamp_utc"] = named.pop("timestamp")
+            if stated := next(filter(None, map(named.get, _TICKER_FIELDS)), None):
+                named["chain_of"] = stated
             yield from _records(inner, around | named | {"list": name})
 
 

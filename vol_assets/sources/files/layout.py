@@ -25,7 +25,7 @@ from vol_assets.sources.files.dates import is_date, parse_time_of_day
 Columns = dict[str, int]  # role -> position
 
 STAMP_ROLES = ["quote_time", "quote_date", "saved_at"]
-DATE_ROLES = ["expiry", "last_trade", *STAMP_ROLES, "business_day"]  # a rate's day is the last
+DATE_ROLES = ["expiry", "last_trade", *STAMP_ROLES, "business_day"]  # of a rate or a dividend
 _REQUIRED = {
     "bid": "bid",
     "ask": "ask",

@@ -1,4 +1,4 @@
-"""A table's quotes as typed records, batch by batch. Only a row that quotes nothing is skipped."""
+"""A table's quotes as typed records, batch by batch."""
 
 from collections.abc import Iterator
 
@@ -83,7 +83,8 @@ class RecordReader:
         records["stamp"], records["stamp_kind"] = read_stamps(rows) or self.titles.stamps(lines)
         if not rows.has("spot"):
             records["spot"] = self.titles.spots(lines)
-        return records
+        strays = identify.on_another_ticker(rows, records["ticker"])
+        return records[~strays] if strays.any() else records
 
     def _strikes(self, contracts: np.ndarray, ask: np.ndarray) -> np.ndarray:
         strike, unsure = contracts["strike"], contracts["scale_unknown"]

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vol_assets.market.chain import ChainError
-from vol_assets.market.symbols import parse_symbol
+from vol_assets.market.symbols import parse_root, parse_symbol
 from vol_assets.sources.files.cells import ERROR_CELL, by_cell, is_number, parse_numbers, tidy
 from vol_assets.sources.files.dates import CALENDAR, Moments, Span, is_date, parse_moments
 from vol_assets.sources.files.layout import Form, Layout, Leg, NoTable, plain_name
@@ -21,7 +21,7 @@ from vol_assets.sources.files.paths import AnyPath
 from vol_assets.sources.files.spelling import Spelling
 from vol_assets.sources.files.tables import Batch, naming, open_tables
 
-_SMALL_BATCHES = 5  # the most that a table of rates or positions may fill
+_SMALL_BATCHES = 5  # the most that a table of rates, dividends or positions may fill
 SUMMARY = re.compile(r"(grand |sub)?total|sum\b|average|count\b", re.IGNORECASE)
 
 
@@ -88,7 +88,10 @@ def check_is_note(line: int, cells: list[str], names: list[str], is_row: bool = 
     """Make sure that a line with too few or too many cells is a note, not a damaged row."""
     numbers = sum(map(is_number, cells))
     dated = any(is_date(cell) and not is_number(cell) for cell in cells)
-    is_row |= numbers >= 3 or any(map(parse_symbol, cells)) or (dated and numbers > 0)
+    has_ticker = any(cell.isupper() and parse_root(cell) for cell in cells)
+    is_row |= (
+        numbers >= 3 or any(map(parse_symbol, cells)) or (dated and (numbers > 0 or has_ticker))
+    )
     if is_row and not SUMMARY.match(cells[0]):
         raise ChainError(
             f"line {line} has {len(cells)} cells, but the header has {len(names)}: "

@@ -74,22 +74,23 @@ class YahooClient(Source):
         return assemble(bare_ticker(ticker), listed, list(replies.values()), began, self.clock())
 
     def closes(self, ticker: str, start: date, /) -> pd.DataFrame:
-        """trade_date, close as traded and split_ratio, for finished sessions since `start`."""
+        """Closes, splits and dividends, for the finished sessions since `start`."""
         remote = yf.Ticker(yahoo_symbol(ticker))
         bars = self._with_retries(lambda: _bars(remote, start))
         ratios = bars["Stock Splits"].where(bars["Stock Splits"] > 0, 1.0)
-        # Even unadjusted, Yahoo divides a close by every later split.
+        # Even unadjusted, Yahoo divides a close or a dividend by every later split.
         later_splits = ratios[::-1].cumprod()[::-1] / ratios
         priced = bars["Close"] > 0
+        paid = bars["Dividends"].fillna(0).cumsum()[priced]
         bars, factor = bars[priced], later_splits[priced]
-        ratios = (factor.shift() / factor).fillna(
-            ratios[priced]
-        )  # no split is lost on a day unpriced
+        # A split or dividend on a day with no price goes to the next day that has one.
+        ratios = (factor.shift() / factor).fillna(ratios[priced])
         closes = pd.DataFrame(
             {
                 "trade_date": bars.index.date,
                 "close": (bars["Close"] * factor).round(4).to_numpy(),
                 "split_ratio": ratios.round(8).to_numpy(),
+                "dividend": (paid.diff().fillna(paid) * factor).round(6).to_numpy(),
             }
         )
         # Until the closing bell, the last bar holds the latest trade.
@@ -97,7 +98,8 @@ class YahooClient(Source):
         day = trading_day_at(latest)
         over = latest >= session_close(day) - timedelta(minutes=1)
         finished = closes["trade_date"] <= day if over else closes["trade_date"] < day
-        return closes[finished].drop_duplicates("trade_date", keep="last")
+        of_a_day = {"close": "last", "split_ratio": "prod", "dividend": "sum"}  # it may come twice
+        return closes[finished].groupby("trade_date", as_index=False).agg(of_a_day)
 
     def bill_rates(self, start: date) -> pd.Series | pd.DataFrame:
         """^IRX, the 13-week bill's discount rate, read as FRED's DTB3 is."""

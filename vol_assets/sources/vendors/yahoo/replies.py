@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from vol_assets.market import symbols
 from vol_assets.market.calendar import session_close, trading_day_at
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.cleaning import check_usable
-from vol_assets.market.symbols import parse_symbol
 from vol_assets.settings import YAHOO
 from vol_assets.sources.files.dating import date_by_clock
 
@@ -25,7 +25,7 @@ class Reply:
     quotes: pd.DataFrame
     moment: datetime  # of the latest trade in the session, in the underlying or an option
     in_session: bool
-    spot: float | None
+    underlying: dict[str, Any]  # Yahoo's quote of the share or index
 
     @property
     def trade_date(self) -> date:
@@ -42,7 +42,7 @@ def read_reply(expiry: date, options: Any) -> Reply:
     if options.calls is None or (options.calls.empty and options.puts.empty):
         raise ChainError(f"Yahoo sent no contracts for {expiry}")
     rows = pd.concat([side for side in (options.calls, options.puts) if len(side)])
-    contracts = [parse_symbol(str(symbol)) for symbol in rows["contractSymbol"]]
+    contracts = [symbols.parse_symbol(str(symbol)) for symbol in rows["contractSymbol"]]
     rows, terms = rows[[c is not None for c in contracts]], [c for c in contracts if c is not None]
     if not any(contract.expiry == expiry for contract in terms):
         raise ChainError(f"Yahoo sent other contracts than those of {expiry}")
@@ -58,7 +58,7 @@ def read_reply(expiry: date, options: Any) -> Reply:
     before_bell = moment < session_close(trading_day_at(moment)) - timedelta(minutes=1)
     state = underlying.get("marketState")
     in_session = before_bell if state is None else state == "REGULAR"
-    return Reply(expiry, quotes, moment, in_session, underlying.get("regularMarketPrice"))
+    return Reply(expiry, quotes, moment, in_session, underlying)
 
 
 def assemble(
@@ -76,12 +76,13 @@ def assemble(
     chain = Chain(
         ticker,
         day,
-        pd.concat([reply.quotes for reply in replies], ignore_index=True),
+        _own_contracts(ticker, pd.concat([reply.quotes for reply in replies])),
         YAHOO,
         latest.moment,
         is_close=settled and not any(reply.in_session for reply in replies),
-        spot=latest.spot,
+        spot=latest.underlying.get("regularMarketPrice"),
         coverage=len(arrived) / len(alive) if alive else 0.0,
+        earnings_time=_next_earnings(latest),
     )
     last_trade = chain.quotes["last_trade"].max()
     if pd.notna(last_trade) and trading_day_at(last_trade) < day:
@@ -91,3 +92,24 @@ def assemble(
             f"but none of its options has since {trading_day_at(last_trade)}"
         )
     return chain
+
+
+def _own_contracts(ticker: str, quotes: pd.DataFrame) -> pd.DataFrame:
+    """Leave out another company's root, which Yahoo lists with the buyer's chain after a merger."""
+    own = [
+        r
+        for r in quotes["root"].unique()
+        if r.startswith(ticker) or symbols.underlying(r) == ticker
+    ]
+    return (quotes[quotes["root"].isin(own)] if own else quotes).reset_index(drop=True)
+
+
+def _next_earnings(reply: Reply) -> datetime | None:
+    """The first stated time after the quotes stood. Yahoo's estimates of a date don't count."""
+    stamps = [
+        reply.underlying.get(name) for name in ("earningsTimestamp", "earningsTimestampStart")
+    ]
+    times = [datetime.fromtimestamp(stamp, UTC) for stamp in stamps if stamp]
+    stood = min(reply.moment, session_close(reply.trade_date))
+    coming = min((time for time in times if time >= stood), default=None)
+    return None if reply.underlying.get("isEarningsDateEstimate") else coming
