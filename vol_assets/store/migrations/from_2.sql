@@ -4,6 +4,7 @@ ALTER TABLE snapshots ADD COLUMN thin_because VARCHAR;
 ALTER TABLE snapshots ADD COLUMN spot_is_contradicted BOOLEAN;
 ALTER TABLE snapshots ADD COLUMN reach_days INTEGER;
 ALTER TABLE snapshots ADD COLUMN price_sample UBIGINT[];
+ALTER TABLE closes ADD COLUMN dividend DOUBLE;
 UPDATE snapshots s SET refusal = reason FROM failures f
 WHERE f.snapshot_id = s.snapshot_id AND stage = 'capture';
 UPDATE snapshots s
