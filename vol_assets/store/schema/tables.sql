@@ -41,6 +41,7 @@ CREATE TABLE IF NOT EXISTS treasury_curve (
 CREATE TABLE IF NOT EXISTS closes (
     ticker VARCHAR, trade_date DATE, close DOUBLE NOT NULL,
     split_ratio DOUBLE NOT NULL,  -- New shares for each old one that day; NULL if unknown
+    dividend DOUBLE,  -- The cash that goes ex on that day, for one share; NULL if unknown
     PRIMARY KEY (ticker, trade_date)
 );
 CREATE TABLE IF NOT EXISTS day_settings (
