@@ -4,6 +4,7 @@ from .book.reader import read_book as read_book
 from .book.scenarios import shock_book as shock_book
 from .book.values import book_totals as book_totals
 from .book.values import value_book as value_book
+from .calibration.events import implied_events as implied_events
 from .calibration.fit import calibrate as calibrate
 from .calibration.result import Fit as Fit
 from .calibration.settings import FitSettings as FitSettings

@@ -122,7 +122,7 @@ load_kernels()
 Dispatcher._compile_for_args = None
 for route in ROUTES.values():
     fit = calibrate(*quotes, model="heston++", feller=True, start=CALM, penalty=1, **route)
-    repr(fit), fit.expiry_errors
+    fit.to_row(), fit.expiry_errors, calibrate(*quotes, model="heston++", prior=True).to_row()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -127,8 +127,8 @@ def test_a_displacement_beyond_the_network_is_not_extrapolated():
     ("options", "cause"),
     [
         ({"weights": "vega"}, "same quotes and weights"),
-        ({"fixed": {"kappa": 1}}, "same fixed, bounds and feller"),
-        ({"feller": True}, "same fixed, bounds and feller"),
+        ({"fixed": {"kappa": 1}}, "same fixed, bounds, feller and prior"),
+        ({"feller": True}, "same fixed, bounds, feller and prior"),
         ({"model": "heston"}, "use start instead"),
     ],
 )

@@ -2,7 +2,6 @@
 
 from collections import namedtuple
 from dataclasses import asdict
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -85,7 +84,6 @@ def test_parameters_go_by_name_where_they_have_names_and_else_by_order(name):
         ([1, 0.04, 0.5], "shape"),
         (np.tile(SPY.to_array(), (2, 1)), "shape"),
         ({"kappa": 1, "theta": 0.04, "sigma": 0.5, "rho": -0.5, "v0": 0.04}, "lacks xi"),
-        (SimpleNamespace(params=SPY), "give fit.params"),
         ("SPY", "must be numbers"),
     ],
 )

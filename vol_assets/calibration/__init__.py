@@ -1,1 +1,1 @@
-"""The least-squares solver, its two engines and the audit."""
+"""The least-squares solver, its two engines, the audit, the prior and a fit's events."""

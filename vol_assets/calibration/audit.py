@@ -37,6 +37,7 @@ class Route(NamedTuple):
     exact: Problem
     domain: Domain | None = None  # the network's; None if the exact engine is asked for
     network: Problem | None = None  # None also if the region lies outside that domain
+    prior: bool = False
 
     @property
     def engine(self) -> str:
@@ -48,7 +49,8 @@ class Route(NamedTuple):
             exact=change(self.exact), network=self.network and change(self.network)
         )
 
-    def fit(self, method: Method, starts: Sequence[Floats]) -> Fit:
+    def solve(self, method: Method, starts: Sequence[Floats]) -> tuple[Solution, dict[str, Any]]:
+        """The solution, and the fields of `Fit` that say how it was reached."""
         quotes, gap, spent = self.market.quotes, None, 0
         shortest, longest = quotes.maturities[0], quotes.maturities[-1]
         if self.domain is None:
@@ -63,13 +65,19 @@ class Route(NamedTuple):
             if self.audit and reason is None:
                 found, gap, reason = _audit(self.exact, quotes, found)
             if reason is None:
-                return self.describe(found, "surrogate", audit_gap_bp=gap, audited=self.audit)
+                return found, {"engine": "surrogate", "audited": self.audit, "audit_gap_bp": gap}
             starts, spent = [*starts, found.point.x], found.evaluations
         found = method(self.exact, quotes, starts)
         found = found._replace(evaluations=spent + found.evaluations)
-        return self.describe(found, "exact", audit_gap_bp=gap, fallback_reason=reason)
+        return found, {"engine": "exact", "audit_gap_bp": gap, "fallback_reason": reason}
 
-    def describe(self, found: Solution, engine: str, audited: bool = True, **more: Any) -> Fit:
+    def fit(self, method: Method, starts: Sequence[Floats]) -> Fit:
+        found, how = self.solve(method, starts)
+        return self.describe(found, **how)
+
+    def describe(
+        self, found: Solution, engine: str = "exact", audited: bool = True, **more: Any
+    ) -> Fit:
         (point, stop, evaluations, _), problem = found, self.exact
         if point.rmse == np.inf:
             raise ValueError(
@@ -85,18 +93,23 @@ class Route(NamedTuple):
                 active += [PARAM_NAMES[a]] if low < high else []
         if problem.feller and feller_slack(point.x) < 1e-9:
             active.append("feller")
+        quotes, _, weight = self.market
+        rmse = point.rmse
+        if weight is not quotes.weight:
+            rmse = float(weight @ (point.rows[0] - quotes.vol) ** 2) ** 0.5
         return Fit(
             params=HestonParams(*params),
-            rmse_bp=point.rmse * 1e4,
+            rmse_bp=rmse * 1e4,
             engine=engine,
             requested_engine=self.engine,
-            n_quotes=len(self.market.quotes.k),
+            n_quotes=len(quotes.k),
             converged=stop != OUT_OF_EVALUATIONS,
             stop_reason=STOP_REASONS[stop],
             evaluations=evaluations,
             active_bounds=tuple(active),
             audited=audited,
             model="heston++" if len(problem.knots) else "heston",
+            prior=self.prior,
             knots=tuple(problem.knots.tolist()),
             phi=tuple((point.x[N_PARAMS:] * problem.variances).cumsum().tolist()),
             details=Residuals(self.market, problem, point.x, point if audited else None),

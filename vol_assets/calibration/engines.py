@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vol_assets.arrays import Floats
 from vol_assets.calibration.controls import Region, to_params, to_x
@@ -33,8 +34,13 @@ class Problem(NamedTuple):
     feller: bool
     knots: Floats = np.empty(0)  # the maturities at which φ may bend; empty for Heston
     variances: Floats = np.empty(0)  # the quotes' total variance at each knot
-    anchor: Floats = np.zeros(N_PARAMS)
-    pull: float = 0.0  # the squared error gains pull·‖x − anchor‖², over Heston's parameters
+    springs: Floats = np.empty((0, 3, N_PARAMS))  # the prior's and the penalty's
+
+    def with_spring(self, low: ArrayLike, high: ArrayLike, stiffness: ArrayLike) -> "Problem":
+        """Add stiffness·d² to the squared error, where x lies d outside `low` to `high`."""
+        spring = np.empty((1, 3, N_PARAMS))
+        spring[0, 0], spring[0, 1], spring[0, 2] = low, high, stiffness
+        return self._replace(springs=np.concatenate([self.springs, spring]))
 
     def displaced(self, quotes: Quotes) -> "Problem":
         """From Heston's problem to Heston++'s."""
@@ -69,8 +75,8 @@ class Point(NamedTuple):
 
     x: Floats
     rmse: float  # √(rᵀWr); infinite if any quote failed to price
-    cost: float  # the same with the penalty under the root
-    gradient: Floats  # JᵀWr, and the penalty's part
+    cost: float  # the same with the springs under the root
+    gradient: Floats  # JᵀWr, and the springs' part
     gram: Floats  # JᵀWJ, likewise
     rows: (
         Floats  # the vols, then their derivatives in the parameters and φ, as the engine gives them
@@ -139,11 +145,14 @@ def evaluate(problem: Problem, quotes: Quotes, x: Floats, derivatives: bool) -> 
     rows = network_vols(problem.layers, *smiles) if len(problem.layers) else exact_vols(*smiles)
     sums = normal_equations(problem, quotes, x, rows, 0, len(quotes.k))
     gradient, gram, moved = sums[0, 1:].copy(), sums[1:, 1:].copy(), 0.0
-    for a in range(N_PARAMS):
-        moved += (x[a] - problem.anchor[a]) ** 2
-        if derivatives:
-            gradient[a] += problem.pull * (x[a] - problem.anchor[a])
-            gram[a, a] += problem.pull
+    for spring in problem.springs:
+        for a in range(N_PARAMS):
+            low, high, stiffness = spring[0, a], spring[1, a], spring[2, a]
+            beyond = x[a] - min(max(x[a], low), high)
+            moved += stiffness * beyond**2
+            if derivatives and not low < x[a] < high:
+                gradient[a] += stiffness * beyond
+                gram[a, a] += stiffness
     squares = sums[0, 0] if math.isfinite(np.trace(sums)) else math.inf
-    cost = math.sqrt(squares + problem.pull * moved)
+    cost = math.sqrt(squares + moved)
     return Point(x, math.sqrt(squares), cost, gradient, gram, rows, draws)

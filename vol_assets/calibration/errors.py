@@ -5,9 +5,11 @@ the linearised fit is repeated with each expiry left out: the jackknife. That is
 expiries, so it counts only where the residuals show correlation, and never lowers an error.
 
 The errors say what the quotes tell, so bounds, Feller's condition and a penalty don't narrow them.
+A prior does, and adds the doubt about its own centre: one unit of x in each parameter.
 """
 
 import math
+from itertools import compress
 
 import numpy as np
 from scipy.special import fdtrc
@@ -16,50 +18,62 @@ from vol_assets.arrays import Floats, Ints
 from vol_assets.calibration.controls import to_params
 from vol_assets.calibration.engines import Point, Problem, normal_equations
 from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes, knot_smiles
-from vol_assets.calibration.step import best_step, inverse_diagonal
+from vol_assets.calibration.step import best_step, damped_inverse
 from vol_assets.compiled import kernel
 from vol_assets.pricing.displacement import step_slopes
 from vol_assets.pricing.params import IS_LOG, KAPPA, N_PARAMS, PARAM_NAMES, RHO, THETA, XI
 
 _SIGNIFICANCE = 0.01  # of the test for correlation
 _RUNS_OF_ONE_EXPIRY = 5
+_PRIOR_DECIDES = 0.5  # a parameter that follows this share of a move of the prior's centre
 _REACH = 3.0  # the most factors of e that a refit may move: its linearisation fails farther out
 
 
-def standard_errors(problem: Problem, quotes: Quotes, point: Point) -> dict[str, float]:
-    """By name: 0 for a fixed parameter, and infinite for one that the quotes leave open."""
-    gram = normal_equations(problem, quotes, point.x, point.rows, 0, len(quotes.k))[1:, 1:].copy()
+def standard_errors(
+    problem: Problem, quotes: Quotes, point: Point
+) -> tuple[dict[str, float], tuple[str, ...]]:
+    """The errors by name, and the parameters that the quotes leave open.
+
+    A fixed parameter's error is 0. An open one's is infinite, unless a prior decides it.
+    """
     residual = (point.rows[0] - quotes.vol) * np.sqrt(quotes.weight)
     moving = (point.x > 0) | (np.arange(len(point.x)) < N_PARAMS)
     n, fitted = len(residual), int(np.sum(moving & (problem.low < problem.high)))
     held = problem._replace(high=np.where(moving, problem.high, problem.low))
-    factors = inverse_diagonal(held, gram) / max(n - fitted, 1)
-    slope = to_params(point.x)[1]
+    inverse, slope = damped_inverse(held, point.gram), to_params(point.x)[1]
     unit = np.where(IS_LOG, 1.0, 0.5 / slope)  # in x: a factor of e, or a quarter of ρ's range
-    loose = ~(factors * max(point.rmse, NOISE_FLOOR) ** 2 <= unit**2) | (n <= fitted)
     free = (problem.low < problem.high)[:N_PARAMS]
+    low, high, stiffness = problem.springs.transpose(1, 0, 2)
+    stretched = (point.x[:N_PARAMS] <= low) | (point.x[:N_PARAMS] >= high)
+    from_prior = inverse**2 @ (stiffness * stretched).sum(axis=0) ** 2  # |∂x/∂centre|²
+    if len(problem.springs):
+        loose = from_prior > _PRIOR_DECIDES**2
+    else:
+        variance = np.abs(inverse.diagonal()) * max(point.rmse, NOISE_FLOOR) ** 2
+        loose = ~(variance <= unit**2 * (n - fitted)) | (n <= fitted)
+        loose[RHO] |= loose[XI]  # ρ acts only through ξ, which may then be near zero
     if len(quotes.maturities) == 1:  # mean reversion shows only across expiries
         loose[[KAPPA, THETA]] = True
-    loose[RHO] |= loose[XI]  # ρ acts only through ξ, which may then be near zero
 
-    variance = _white_variance(held, quotes, point, residual, gram)
+    variance = _white_variance(held, quotes, point, residual)
     edges = _run_edges(quotes)
     if _correlated(quotes.k, quotes.weight, residual, edges):
         low, high, reach = problem.low.copy(), problem.high.copy(), _REACH * unit * free
         low[:N_PARAMS], high[:N_PARAMS] = point.x[:N_PARAMS] - reach, point.x[:N_PARAMS] + reach
         near = problem._replace(low=low, high=high, feller=False)
-        moves = _jackknife(near, quotes, point, gram, edges)
+        moves = _jackknife(near, quotes, point, edges)
         variance = np.maximum(variance, (len(moves) - 1) * moves.var(axis=0))
-    errors = np.where(loose & free, math.inf, np.sqrt(variance) * slope)
-    return dict(zip(PARAM_NAMES, errors.tolist(), strict=True))
+    errors = np.sqrt(variance + from_prior) * slope
+    if not len(problem.springs):
+        errors[loose & free] = math.inf
+    by_name = dict(zip(PARAM_NAMES, errors.tolist(), strict=True))
+    return by_name, tuple(compress(PARAM_NAMES, loose & free))
 
 
-def _white_variance(
-    problem: Problem, quotes: Quotes, point: Point, residual: Floats, gram: Floats
-) -> Floats:
+def _white_variance(problem: Problem, quotes: Quotes, point: Point, residual: Floats) -> Floats:
     """White's variance of x, with each squared residual scaled up for its leverage (HC3)."""
-    free, inverse = np.ix_(*[problem.low < problem.high] * 2), np.zeros(gram.shape)
-    inverse[free] = np.linalg.pinv(gram[free], 1e-14, hermitian=True)
+    free, inverse = np.ix_(*[problem.low < problem.high] * 2), np.zeros(point.gram.shape)
+    inverse[free] = np.linalg.pinv(point.gram[free], 1e-14, hermitian=True)
     root = np.sqrt(quotes.weight)
     by_params = point.rows[1 : 1 + N_PARAMS] * root * to_params(point.x)[1][:, None]
     influence = inverse[:N_PARAMS, :N_PARAMS] @ by_params
@@ -100,16 +114,16 @@ def _correlated(k: Floats, weight: Floats, residual: Floats, edges: Ints) -> boo
 
 
 @kernel
-def _jackknife(problem: Problem, quotes: Quotes, point: Point, gram: Floats, edges: Ints) -> Floats:
+def _jackknife(problem: Problem, quotes: Quotes, point: Point, edges: Ints) -> Floats:
     """How x moves when each run of quotes is left out. A refit is one step of the solver."""
-    n, moves = len(gram), np.empty((len(edges) - 1, N_PARAMS))
+    n, moves = len(point.x), np.empty((len(edges) - 1, N_PARAMS))
     gradient, rest = np.empty(n), np.empty((n, n))
     for run in range(len(moves)):
         sums = normal_equations(problem, quotes, point.x, point.rows, edges[run], edges[run + 1])
         for a in range(n):
             gradient[a] = (0.0 if a < N_PARAMS else point.gradient[a]) - sums[0, a + 1]
             for b in range(n):
-                rest[a, b] = gram[a, b] - sums[a + 1, b + 1]
+                rest[a, b] = point.gram[a, b] - sums[a + 1, b + 1]
         step = best_step(problem, point.x, gradient, rest, math.inf)[0]
         for a in range(N_PARAMS):
             moves[run, a] = step[a]

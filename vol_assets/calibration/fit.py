@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vol_assets.arrays import Floats
-from vol_assets.calibration.audit import Route
+from vol_assets.calibration.audit import Method, Route
 from vol_assets.calibration.controls import FELLER, Bounds, feller_slack, search_region, to_x
 from vol_assets.calibration.engines import Problem, exact_problem, network_problem
+from vol_assets.calibration.prior import with_prior
 from vol_assets.calibration.quotes import Weighting, read_market
 from vol_assets.calibration.result import Fit, Residuals
 from vol_assets.calibration.search import refine, search, search_displaced
@@ -23,9 +24,9 @@ from vol_assets.pricing.params import (
     N_PARAMS,
     THETA,
     Engine,
+    HestonParams,
     Model,
     ParamsLike,
-    as_params,
 )
 from vol_assets.surrogate.model import Surrogate
 
@@ -49,6 +50,7 @@ def calibrate(
     bounds: Bounds | None = None,
     feller: bool = False,
     weights: ArrayLike | Weighting | None = None,
+    prior: bool = False,
     penalty: float = 0.0,
     bid_vol: ArrayLike | None = None,
     ask_vol: ArrayLike | None = None,
@@ -66,6 +68,10 @@ def calibrate(
     `penalty` is the share of the squared error that a parameter must save to move from `start` by
     a factor of e.
 
+    `prior` steadies the fit where the quotes leave parameters loose, as a stock's do. It rests on
+    these quotes alone, so `start` then serves only the `penalty`. Errors count against the spread
+    and the model's misfit together, and `Fit.unidentified` names what the prior decides.
+
     Heston++ starts from Heston's fit of the same quotes, which may be passed as `heston`, and is
     never worse than it. `surrogate` defaults to the model's network from `Surrogate.load`.
 
@@ -79,11 +85,12 @@ def calibrate(
         raise ValueError('heston is the Fit that model="heston++" starts from: use start instead')
     if model == "heston" and surrogate is not None and surrogate.model != model:
         raise ValueError(f"surrogate is the network for {surrogate.model}: give that as model")
+    if prior not in (True, False):
+        raise ValueError(f"prior must be True or False, got {prior!r}")
     if not isinstance(penalty, float) or not 0 <= penalty < math.inf:
         penalty = non_negative("penalty", penalty).item()
-    start = start.params if isinstance(start, Fit) else start
     market = read_market(log_moneyness, maturity, implied_vol, weights, bid_vol, ask_vol)
-    x = None if start is None else to_x(as_params(start).to_array())
+    x = None if start is None else to_x(HestonParams.from_array(start).to_array())
 
     def route(model: Model) -> Route:
         region = search_region(model, fixed, bounds, feller)
@@ -95,14 +102,25 @@ def calibrate(
         )
         return Route(*common, network.domain, network_problem(region, network))
 
+    def fit(route: Route, method: Method, starts: list[Floats]) -> Fit:
+        if prior:
+            reweigh = not (isinstance(weights, str) and weights == "spread")  # not twice
+            route, first = with_prior(route, reweigh)
+            method, starts = refine, [first]
+        return _near_start(route, route.fit(method, starts), x, penalty)
+
     # Heston's fit may become the result, so it must be as well checked as the one asked for.
     if heston is None or (heston.engine != engine == "exact") or (audit and not heston.audited):
-        plain = route("heston")
-        heston = _near_start(plain, plain.fit(search, [] if x is None else [x]), x, penalty)
+        heston = fit(route("heston"), search, [] if x is None else [x])
     if model == "heston":
         return heston
     displaced = route(model).changed(lambda problem: problem.displaced(market.quotes))
-    return _fit_displaced(displaced, heston, x, penalty)
+    plain = _without_displacement(displaced, heston, prior)
+    if heston.rmse_bp <= _LEAST_GAIN_BP:
+        return plain
+    found = fit(displaced, search_displaced, [plain.residuals.x])
+    best = found if found.rmse_bp < heston.rmse_bp - _LEAST_GAIN_BP else plain
+    return replace(best, evaluations=heston.evaluations + found.evaluations)
 
 
 def load_kernels() -> None:
@@ -113,51 +131,44 @@ def load_kernels() -> None:
     _ = fit.std_errors
 
 
-def _fit_displaced(route: Route, heston: Fit, start: Floats | None, penalty: float) -> Fit:
-    """Heston++ from Heston's fit, which it gives back with φ = 0 if it can do no better."""
-    problem, before = route.exact, heston.residuals
-    if not before.market.quotes.same_as(route.market.quotes):
+def _without_displacement(route: Route, heston: Fit, prior: bool) -> Fit:
+    """Heston's fit as one of Heston++, with φ = 0."""
+    before = heston.residuals
+    problem = route.exact._replace(springs=before.problem.springs)
+    x = np.append(before.x, np.zeros(len(problem.knots)))
+    if not before.market.same_as(route.market):
         raise ValueError("heston must be a fit of the same quotes and weights")
-    x, spent = np.append(before.x, np.zeros(len(problem.knots))), heston.evaluations
-    if (
-        (x < problem.low).any()
-        or (x > problem.high).any()
-        or problem.feller > before.problem.feller
-    ):
-        raise ValueError("heston must be fitted with the same fixed, bounds and feller")
-    if heston.rmse_bp > _LEAST_GAIN_BP:
-        fit = _near_start(route, route.fit(search_displaced, [x]), start, penalty)
-        spent += fit.evaluations
-        if fit.rmse_bp < heston.rmse_bp - _LEAST_GAIN_BP:
-            return replace(fit, evaluations=spent)
+    outside = (x < problem.low).any() or (x > problem.high).any()
+    if outside or problem.feller > before.problem.feller or heston.prior != prior:
+        raise ValueError("heston must be fitted with the same fixed, bounds, feller and prior")
     reason = heston.fallback_reason or "no displacement improves on Heston's exact fit"
     return replace(
         heston,
         model="heston++",
         requested_engine=route.engine,
         fallback_reason=None if heston.engine == route.engine else reason,
-        evaluations=spent,
         knots=tuple(problem.knots.tolist()),
         phi=(0.0,) * len(problem.knots),
-        details=Residuals(route.market, problem, x),
+        details=Residuals(before.market, problem, x),
     )
 
 
 def _near_start(route: Route, free: Fit, start: Floats | None, penalty: float) -> Fit:
     """Refit `free` near the start, where a penalty or a single expiry asks for that."""
     quotes, x = route.market.quotes, free.residuals.x
-    if start is None or not (penalty or len(quotes.maturities) == 1):
+    if start is None or not (penalty or (len(quotes.maturities) == 1 and not route.prior)):
         return free
     starts = [np.append(start, x[N_PARAMS:]), x]
     if penalty:
-        pull = penalty * (free.rmse_bp / 1e4) ** 2
-        pulled = route.changed(lambda problem: problem._replace(anchor=start, pull=pull))
+        pull = penalty * (free.residuals.point.rmse if route.prior else free.rmse_bp / 1e4) ** 2
+        pulled = route.changed(lambda problem: problem.with_spring(start, start, pull))
         fit = pulled.fit(refine, starts)
-        return replace(fit, evaluations=free.evaluations + fit.evaluations)
+        details = Residuals(route.market, route.exact, fit.residuals.x)  # errors ignore a penalty
+        return replace(fit, evaluations=free.evaluations + fit.evaluations, details=details)
     fit, held = free, refine(_without_mean_reversion(route.exact, start), quotes, starts[:1])
     if held.point.rmse * 1e4 <= free.rmse_bp * math.sqrt(1 + _NOISE_GAIN / len(quotes.k)):
         reason = "one expiry leaves kappa and theta open, so they are held at the start"
-        fit = route.describe(held, "exact", fallback_reason=reason if route.domain else None)
+        fit = route.describe(held, fallback_reason=reason if route.domain else None)
     return replace(fit, evaluations=free.evaluations + held.evaluations)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vol_assets.arrays import Floats, Ints
+from vol_assets.compiled import kernel
 from vol_assets.pricing.black import black_vega
 from vol_assets.pricing.inputs import (
     as_floats,
@@ -45,15 +46,17 @@ class Quotes(NamedTuple):
         """Of each quote."""
         return np.repeat(self.maturities, np.diff(self.starts))
 
-    def same_as(self, other: "Quotes") -> bool:
-        return all(np.array_equal(getattr(self, f), getattr(other, f)) for f in self._fields)
-
 
 class Market(NamedTuple):
     """The quotes, and in their order whichever of bid_vol, ask_vol and expiry are known."""
 
     quotes: Quotes
     columns: dict[str, NDArray[Any]]
+    given_weight: Floats  # the caller's, by which the RMSE is reported; a prior changes the quotes'
+
+    def same_as(self, other: "Market") -> bool:
+        ours, theirs = (m.quotes._replace(weight=m.given_weight) for m in (self, other))
+        return all(np.array_equal(getattr(ours, f), getattr(theirs, f)) for f in Quotes._fields)
 
 
 def read_market(
@@ -87,7 +90,8 @@ def read_market(
             f"too {'few' if vol.size < MIN_QUOTES else 'many'} quotes: a fit takes {MIN_QUOTES} "
             f"to {MAX_QUOTES:,} with a weight above 0, got {vol.size}"
         )
-    smiles = group_smiles(log_moneyness_array(given.pop("log_moneyness")), given.pop("maturity"))
+    k = given.pop("log_moneyness")  # a surface's is surely in logs, even of far calls alone
+    smiles = group_smiles(k if "expiry" in given else log_moneyness_array(k), given.pop("maturity"))
     _check_units(smiles.maturities, vol)
     columns = {name: values.take(smiles.order) for name, values in given.items()}
     quotes = Quotes(*smiles[:3], vol.take(smiles.order), np.full(vol.size, 1 / vol.size))
@@ -95,7 +99,7 @@ def read_market(
         weight = columns.pop("weights") if weighting is None else _weigh(weighting, quotes, columns)
         weight = np.maximum(weight / weight.max(), 1e-100)
         quotes = quotes._replace(weight=weight / weight.sum())
-    return Market(quotes, columns)
+    return Market(quotes, columns, quotes.weight)
 
 
 def _columns(
@@ -103,10 +107,13 @@ def _columns(
 ) -> dict[str, NDArray[Any]]:
     arrays = {"log_moneyness": first, "maturity": maturity, "implied_vol": implied_vol}
     spread = {"bid_vol": bid_vol, "ask_vol": ask_vol}
-    if hasattr(first, "quotes") and hasattr(first, "implied_vol"):
+    table = getattr(first, "quotes", first)
+    if "implied_vol" in getattr(table, "columns", ()):
         if any(other is not None for other in (maturity, implied_vol, bid_vol, ask_vol)):
             raise ValueError("a surface brings its own quotes: give the other arguments by name")
-        return {name: first.quotes[name].to_numpy() for name in (*arrays, *spread, "expiry")}
+        if missing := {*arrays, *spread, "expiry"} - set(table.columns):
+            raise ValueError(f"the quotes lack the column {min(missing)} of a surface's")
+        return {name: table[name].to_numpy() for name in (*arrays, *spread, "expiry")}
     if maturity is None or implied_vol is None:
         raise ValueError(
             "give a Surface, or the three arrays log_moneyness, maturity and implied_vol; "
@@ -138,14 +145,31 @@ def _weigh(weighting: str, quotes: Quotes, columns: dict[str, Floats]) -> Floats
     one_of("weights", weighting, get_args(Weighting))
     if "bid_vol" not in columns:
         raise ValueError('weights="spread" needs a Surface, or bid_vol and ask_vol')
+    return np.maximum(spreads(columns), 1e-9) ** -2.0
+
+
+def spreads(columns: dict[str, Floats]) -> Floats:
+    """Each quote's spread in vol, as a measure of its precision. All 0 if none is known."""
     spread = columns["ask_vol"] - columns["bid_vol"]
     known = spread[np.isfinite(spread) & (spread > 1e-8)]
     if not len(known):
-        return np.ones(len(spread))
+        return np.zeros(len(spread))
     # A locked or crossed quote gets the median spread, and a one-sided quote the widest.
     usual = np.median(known)
     spread = np.where(np.isfinite(spread), np.where(spread > 1e-8, spread, usual), known.max())
-    return np.maximum(spread, _NARROWEST_SPREAD * usual) ** -2.0
+    return np.maximum(spread, _NARROWEST_SPREAD * usual)
+
+
+@kernel
+def atm_vols(quotes: Quotes) -> Floats:
+    """Of each smile, the vol of the quote nearest to the forward."""
+    vols, nearest = np.empty(len(quotes.maturities)), 0
+    for j in range(len(vols)):
+        for i in range(quotes.starts[j], quotes.starts[j + 1]):
+            if i == quotes.starts[j] or abs(quotes.k[i]) < abs(quotes.k[nearest]):
+                nearest = i
+        vols[j] = quotes.vol[nearest]
+    return vols
 
 
 def knot_smiles(quotes: Quotes) -> Ints:

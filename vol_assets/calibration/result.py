@@ -1,7 +1,7 @@
 """What a fit reports."""
 
-import math
-from dataclasses import InitVar, dataclass, field
+from collections.abc import Mapping
+from dataclasses import InitVar, asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,15 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vol_assets.arrays import Bools, Floats
-from vol_assets.calibration.engines import Point, Problem, evaluate
+from vol_assets.calibration.controls import search_region, to_x
+from vol_assets.calibration.engines import Point, Problem, evaluate, exact_problem
 from vol_assets.calibration.errors import standard_errors
-from vol_assets.calibration.quotes import Market
+from vol_assets.calibration.quotes import Market, read_market
 from vol_assets.pricing.displacement import Displacement
 from vol_assets.pricing.heston import heston_implied_vol
-from vol_assets.pricing.params import HestonParams, Model
+from vol_assets.pricing.params import PARAM_NAMES, HestonParams, Model, as_model
 
 if TYPE_CHECKING:
     import pandas as pd
+    import plotly.graph_objects as go
+
+    from vol_assets.market.surface import Surface
 
 
 @dataclass
@@ -36,6 +40,10 @@ class Residuals:
         return evaluate(self.problem, self.market.quotes, self.x, True)
 
     @cached_property
+    def errors(self) -> tuple[dict[str, float], tuple[str, ...]]:
+        return standard_errors(self.problem, self.market.quotes, self.point)
+
+    @cached_property
     def inside(self) -> Bools | None:
         """Whether each model vol is within its bid and ask. A side with no vol sets no limit."""
         columns, vol = self.market.columns, self.point.rows[0]
@@ -46,7 +54,7 @@ class Residuals:
     @cached_property
     def by_expiry(self) -> dict[str, NDArray[Any]]:
         """The columns of `Fit.expiry_errors`."""
-        quotes, columns = self.market
+        quotes, columns, _ = self.market
         error = (self.point.rows[0] - quotes.vol) * 1e4
         inside = np.full(len(error), np.nan) if self.inside is None else self.inside * 1.0
         firsts, sizes = quotes.starts[:-1], np.diff(quotes.starts)
@@ -66,19 +74,19 @@ def _on_first_use(function: Any) -> Any:
 
 
 def _std_errors(fit: "Fit") -> dict[str, float]:
-    return standard_errors(fit.residuals.problem, fit.residuals.market.quotes, fit.residuals.point)
+    return fit.residuals.errors[0]
 
 
 def _unidentified(fit: "Fit") -> tuple[str, ...]:
-    return tuple(name for name, error in fit.std_errors.items() if error == math.inf)
+    return fit.residuals.errors[1]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Fit:
     """The result of `calibrate`."""
 
     params: HestonParams
-    rmse_bp: float  # weighted where weights were given; the exact pricer's figure if `audited`
+    rmse_bp: float  # under the caller's weights, not a prior's; the exact pricer's if `audited`
     engine: str  # the one that produced `params`
     requested_engine: str
     n_quotes: int
@@ -92,6 +100,7 @@ class Fit:
     audit_gap_bp: float | None = None  # largest |surrogate − exact| over the quotes
     fallback_reason: str | None = None  # why the exact engine took over from the surrogate
     model: Model = "heston"
+    prior: bool = False
     knots: tuple[float, ...] = ()  # the maturities between which φ is linear
     phi: tuple[float, ...] = ()  # φ at each of them
     details: InitVar[Residuals | None] = None
@@ -101,7 +110,9 @@ class Fit:
 
     @property
     def residuals(self) -> Residuals:
-        found: Residuals = vars(self)["details"]
+        found: Residuals | None = vars(self)["details"]
+        if found is None:
+            raise ValueError("this fit was loaded without its quotes")
         return found
 
     @property
@@ -111,10 +122,9 @@ class Fit:
 
     def implied_vol(self, log_moneyness: ArrayLike, maturity: ArrayLike) -> Floats:
         """The fitted model's vols, from the exact pricer. Arrays broadcast."""
-        displacement = self.displacement if self.knots else None
-        return heston_implied_vol(self.params, log_moneyness, maturity, displacement=displacement)
+        return heston_implied_vol(self, log_moneyness, maturity)
 
-    @property
+    @cached_property
     def inside_spread(self) -> float | None:
         """The share of quotes whose model vol is within bid and ask. None without those."""
         inside = self.residuals.inside
@@ -126,3 +136,65 @@ class Fit:
         import pandas as pd
 
         return pd.DataFrame(self.residuals.by_expiry)
+
+    def plot(self) -> "go.Figure":
+        """The quotes against the fit, expiry by expiry, as a Plotly figure."""
+        from vol_assets.calibration.plot import smiles_figure
+
+        title = f"{self.model.title()}: {self.rmse_bp:.1f} bp on {self.n_quotes:,} quotes"
+        return smiles_figure(self.residuals.market, self.residuals.point.rows[0], title)
+
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name}={getattr(self.params, name):.4g}" for name in PARAM_NAMES)
+        notes = [f"{self.rmse_bp:.1f} bp on {self.n_quotes:,} quotes", f"{self.engine} engine"]
+        notes += ["with the prior"] * self.prior + ["not converged"] * (not self.converged)
+        notes += [f"{name} on its bound" for name in self.active_bounds]
+        return f"<Fit {self.model}: {values}; {', '.join(notes)}>"
+
+    def to_row(self) -> dict[str, Any]:
+        """The fit as plain values, under the names of the stored columns."""
+        return (
+            {name: getattr(self, name) for name in (*_SCALARS, "inside_spread")}
+            | asdict(self.params)
+            | {f"{name}_se": error for name, error in self.std_errors.items()}
+            | {name: ",".join(getattr(self, name)) for name in ("active_bounds", "unidentified")}
+            | {"maturities": list(self.knots) or None, "displacement": list(self.phi) or None}
+        )
+
+    @classmethod
+    def from_row(
+        cls, row: Mapping[str, Any], quotes: "Surface | pd.DataFrame | None" = None
+    ) -> "Fit":
+        """The inverse of `to_row`. `plot`, `expiry_errors` and events need the fitted `quotes`."""
+        params, phi = as_model(row, None)
+        knots, values = (phi.knots, phi.phi) if isinstance(phi, Displacement) else ((), ())
+        details = None
+        if quotes is not None:
+            problem = exact_problem(search_region("heston++", None, None, feller=False))
+            problem = problem._replace(knots=np.array(knots, float), variances=np.ones(len(knots)))
+            x = np.append(to_x(params.to_array()), np.diff(values, prepend=0))
+            details = Residuals(read_market(quotes), problem, x)
+        fit = cls(
+            params=params,
+            active_bounds=_names(row["active_bounds"]),
+            knots=tuple(knots),
+            phi=tuple(values),
+            details=details,
+            **{name: row[name] for name in _SCALARS},
+        )
+        vars(fit).update(
+            std_errors={name: row[f"{name}_se"] for name in PARAM_NAMES},
+            unidentified=_names(row["unidentified"]),
+            inside_spread=row["inside_spread"],
+        )
+        return fit
+
+
+_SCALARS = (
+    *("model", "prior", "rmse_bp", "n_quotes", "converged", "stop_reason", "evaluations"),
+    *("engine", "requested_engine", "audited", "audit_gap_bp", "fallback_reason"),
+)
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split(",")) if text else ()

@@ -12,12 +12,13 @@ from vol_assets.arrays import Floats
 from vol_assets.calibration.condense import condense
 from vol_assets.calibration.controls import to_x
 from vol_assets.calibration.engines import Point, Problem
-from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes
+from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes, atm_vols
 from vol_assets.calibration.solver import JOINED, MAX_EVALUATIONS, TOLERANCE, Solution, minimise
-from vol_assets.calibration.step import inverse_diagonal
+from vol_assets.calibration.step import damped_inverse
 from vol_assets.pricing.params import N_PARAMS
 
 _ROUGH = 1e-3, 40  # tolerance and evaluations
+_MEASURING = 1e-5, 100  # fine enough that both engines measure the same misfit
 _FINE = TOLERANCE, MAX_EVALUATIONS
 _SKETCH, _DRAFT, _OUTLINE = (5, 6), (8, 8), (64, 12)  # smiles, and nodes on each
 
@@ -35,11 +36,6 @@ _GUESSES = (
 )
 _LOOSE = 0.2  # the standard error in x above which the quotes hold a parameter only loosely
 _RIVAL = 1.3  # a rough optimum within this factor of the best RMSE may yet win
-
-
-def _atm_vol(quotes: Quotes, smile: int) -> float:
-    first, stop = quotes.starts[smile : smile + 2]
-    return quotes.vol[first + np.abs(quotes.k[first:stop]).argmin()]
 
 
 def _guess(index: int, near: float, far: float) -> Floats:
@@ -68,7 +64,7 @@ def _rivals(
     """
     found: list[Solution] = []
     known = np.zeros((len(starts) + len(_GUESSES), N_PARAMS + 1))
-    near, far = _atm_vol(quotes, 0), _atm_vol(quotes, len(quotes.maturities) - 1)
+    near, far = atm_vols(quotes)[[0, -1]]
     for index in range(-len(starts), len(_GUESSES)):
         start = _fresh(starts[index] if index < 0 else _guess(index, near**2, far**2))
         fit = minimise(problem, quotes, *start, *_ROUGH, known[: len(found)])
@@ -107,6 +103,15 @@ def _condensed(problem: Problem, quotes: Quotes, smiles: int, nodes: int) -> Quo
     return quotes
 
 
+def outline_of(problem: Problem, quotes: Quotes) -> Quotes:
+    return _condensed(problem, quotes, max(_OUTLINE[0], len(problem.knots)), _OUTLINE[1])
+
+
+def rough_fit(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Solution:
+    """From the last start: enough to tell how well the model can fit."""
+    return minimise(problem, quotes, *_fresh(starts[-1]), *_MEASURING, np.empty((0, N_PARAMS + 1)))
+
+
 def _finish(problem: Problem, outline: Quotes, quotes: Quotes, starts: Sequence[Start]) -> Solution:
     """Fit the outline from each start, and then every quote from the best of those fits."""
     best = _best(problem, outline, starts)
@@ -115,8 +120,7 @@ def _finish(problem: Problem, outline: Quotes, quotes: Quotes, starts: Sequence[
 
 def refine(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Solution:
     """The best fit that is reached from `starts`."""
-    outline = _condensed(problem, quotes, max(_OUTLINE[0], len(problem.knots)), _OUTLINE[1])
-    best = _finish(problem, outline, quotes, [*map(_fresh, starts)])
+    best = _finish(problem, outline_of(problem, quotes), quotes, [*map(_fresh, starts)])
     if best.point.cost == math.inf:  # the outline's fit cannot price some quote
         return _best(problem, quotes, [*map(_fresh, starts)])
     return best
@@ -141,7 +145,7 @@ def search(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Soluti
     Quotes that hold some parameter only loosely can have rival optima which a sketch blurs, so
     there every guess is tried again in more detail.
     """
-    outline = _condensed(problem, quotes, *_OUTLINE)
+    outline = outline_of(problem, quotes)
     draft = _condensed(problem, outline, *_DRAFT)
     rivals = _rivals(problem, _condensed(problem, draft, *_SKETCH), starts, hasty=True)
     best = _best(problem, draft, rivals)
@@ -155,6 +159,6 @@ def search(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Soluti
 
 
 def _is_loose(problem: Problem, quotes: Quotes, point: Point) -> bool:
-    variance = max(inverse_diagonal(problem, point.gram).tolist())
+    variance = np.abs(damped_inverse(problem, point.gram)).max()
     noise = max(point.rmse, NOISE_FLOOR) ** 2 / max(len(quotes.k) - N_PARAMS, 1)
     return not noise * variance < _LOOSE**2

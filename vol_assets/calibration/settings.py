@@ -23,6 +23,11 @@ class FitSettings(BaseModel):
     weights: Weighting = Field(
         default="equal", description="How the quotes are weighted: equal, spread or vega."
     )
+    prior: bool = Field(
+        default=False,
+        description="Steady the fit with a weak prior from the day's own quotes, and count errors "
+        "against the spread.",
+    )
     penalty: float = Field(
         default=0.0,
         ge=0,

@@ -55,12 +55,12 @@ def is_definite(gram: Floats, scale: float, other: Floats, sign: float) -> bool:
     return _solve(system, n, 0)
 
 
-def inverse_diagonal(problem: Problem, gram: Floats) -> Floats:
-    """Of the inverse of `gram`, for Heston's parameters. 0 for one that is fixed."""
+def damped_inverse(problem: Problem, gram: Floats) -> Floats:
+    """The block of the inverse of `gram` for Heston's parameters, with 0 for one that is fixed."""
     free = problem.low < problem.high
     system = gram * np.outer(free, free)
     system.flat[:: len(gram) + 1] += _damping(gram)
-    return np.abs(np.linalg.inv(system).diagonal() * free)[:N_PARAMS]
+    return (np.linalg.inv(system) * free)[:N_PARAMS, :N_PARAMS]
 
 
 @kernel

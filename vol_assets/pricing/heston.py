@@ -9,7 +9,7 @@ from vol_assets.pricing.black import intrinsic_value, invert
 from vol_assets.pricing.contour import LOG_PRICE, price_smiles
 from vol_assets.pricing.displacement import DisplacementLike
 from vol_assets.pricing.inputs import log_moneyness_array, non_negative, positive
-from vol_assets.pricing.params import MATURITY, N_PARAMS, HestonParams, ParamsLike, as_params
+from vol_assets.pricing.params import MATURITY, N_PARAMS, HestonParams, ParamsLike, as_model
 from vol_assets.pricing.smiles import group_smiles
 from vol_assets.pricing.transform import log_moments
 from vol_assets.simd.lanes import DOUBLES
@@ -36,14 +36,16 @@ def _price_rows(
     strike: ArrayLike,
     maturity: ArrayLike,
     displacement: DisplacementLike,
-    rows: int,
+    derivatives: bool,
 ) -> Floats:
     """The out-of-the-money price, then its derivatives."""
+    params, displacement = as_model(params, displacement)
+    rows = 1 + derivatives * (N_PARAMS + (displacement is not None))
     forward, strike = positive("forward", forward), positive("strike", strike)
     maturity = non_negative("maturity", maturity)
     alive = maturity > 0
     smiles = group_smiles(np.log(strike / forward), np.where(alive, maturity, 1.0), displacement)
-    out = price_smiles(*smiles.for_each(as_params(params).to_array()[None]), rows)
+    out = price_smiles(*smiles.for_each(params.to_array()[None]), rows)
     out[LOG_PRICE] = np.exp(out[LOG_PRICE])
     out[1:] = np.where(out[LOG_PRICE] == 0, 0.0, out[1:]) * out[LOG_PRICE]
     return smiles.restore(out) * np.where(alive, forward, 0.0)
@@ -61,9 +63,9 @@ def heston_price(
     """Undiscounted European prices. Arrays broadcast, and maturities are in years.
 
     `displacement` makes the model Heston++. It is the added total variance φ at each maturity, or
-    a function that gives it, such as a fit's `displacement`.
+    a function that gives it. `params` may be a `Fit` or a stored row, which brings its own φ.
     """
-    time_value = _price_rows(params, forward, strike, maturity, displacement, 1)[0]
+    time_value = _price_rows(params, forward, strike, maturity, displacement, False)[0]
     return time_value + intrinsic_value(forward, strike, is_call)
 
 
@@ -77,10 +79,9 @@ def heston_price_gradient(
 ) -> Floats:
     """∂price/∂(κ, θ, ξ, ρ, v0) along the last axis, the same for a call and a put.
 
-    With a `displacement`, ∂price/∂φ follows them.
+    For Heston++, ∂price/∂φ follows them.
     """
-    rows = 1 + N_PARAMS + (displacement is not None)
-    out = _price_rows(params, forward, strike, maturity, displacement, rows)
+    out = _price_rows(params, forward, strike, maturity, displacement, True)
     return np.moveaxis(out[1:], 0, -1)
 
 
@@ -92,8 +93,9 @@ def heston_implied_vol(
     displacement: DisplacementLike = None,
 ) -> Floats:
     """Black vols of `heston_price`, at log_moneyness = ln(strike / forward). Arrays broadcast."""
+    params, displacement = as_model(params, displacement)
     smiles = group_smiles(log_moneyness_array(log_moneyness), maturity, displacement)
-    return smiles.restore(smile_vols(*smiles.for_each(as_params(params).to_array()[None]), 1)[0])
+    return smiles.restore(smile_vols(*smiles.for_each(params.to_array()[None]), 1)[0])
 
 
 def characteristic_function(

@@ -6,12 +6,13 @@ Kernels take one row for each smile, called a draw: (κ, θ, ξ, ρ, v0, T), and
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vol_assets.arrays import Floats
+from vol_assets.pricing.displacement import Displacement, DisplacementLike
 from vol_assets.pricing.inputs import as_floats, one_number
 
 Model = Literal["heston", "heston++"]
@@ -58,36 +59,84 @@ class HestonParams:
         return np.array([getattr(self, name) for name in PARAM_NAMES])
 
     @classmethod
-    def from_array(cls, values: ArrayLike) -> "HestonParams":
-        if hasattr(values, "params"):
-            raise ValueError(
-                "params is a whole fit: give fit.params, and for Heston++ its displacement"
-            )
+    def from_array(cls, values: Any) -> "HestonParams":
+        """Heston's five parameters alone, from anything that holds them."""
         row = as_floats("params", _by_name(values))
         if row.shape not in ((N_PARAMS,), (1, N_PARAMS)):
             raise ValueError(f"params must be the numbers {PARAM_NAMES}, got the shape {row.shape}")
         return cls(*row.ravel().tolist())
 
 
-ParamsLike = HestonParams | Mapping[str, float] | ArrayLike
+class _Fitted(Protocol):
+    """A `Fit`, which is defined in a higher package."""
+
+    @property
+    def params(self) -> HestonParams: ...
+
+
+ParamsLike = HestonParams | _Fitted | Mapping[str, Any] | ArrayLike
+
+
+def _labelled(values: Any) -> Any:
+    """A dict, a row or a data frame as something that is indexed by label. Otherwise empty."""
+    named = values._asdict() if hasattr(values, "_asdict") else values
+    labels = named.keys() if hasattr(named, "keys") else ()
+    return named if any(isinstance(label, str) for label in labels) else {}
 
 
 def _by_name(values: Any) -> Any:
     """Labelled values go by their labels, never by their order."""
+    values = getattr(values, "params", values)
     if isinstance(values, HestonParams):
         return values.to_array()
-    labels = list(values.keys()) if hasattr(values, "keys") else getattr(values, "_fields", ())
-    if not any(isinstance(label, str) for label in labels):
+    named = _labelled(values)
+    if not len(named.keys()):
         return values
-    if missing := [name for name in PARAM_NAMES if name not in labels]:
+    if missing := [name for name in PARAM_NAMES if name not in named]:
         raise ValueError(f"params lacks {', '.join(missing)}: it needs {', '.join(PARAM_NAMES)}")
-    named = values if hasattr(values, "keys") else values._asdict()
     return np.transpose([as_floats(name, named[name]) for name in PARAM_NAMES])
 
 
+def _cells(named: Any, label: str) -> list[Any]:
+    """What a row, or each row of a data frame, holds under `label`, unless that is NULL."""
+    found = named.get(label)
+    cells = found.tolist() if hasattr(found, "iloc") else [found]
+    return [cell for cell in cells if np.ndim(cell) or str(cell) not in ("None", "nan", "<NA>")]
+
+
+def is_displaced(params: Any) -> bool:
+    """Whether this is a fit of Heston++, or stored rows of one."""
+    if isinstance(params, HestonParams):
+        return False
+    if hasattr(params, "params"):
+        return bool(params.knots)
+    named = _labelled(params)
+    return bool(_cells(named, "displacement")) or "heston++" in _cells(named, "model")
+
+
+def as_model(
+    params: ParamsLike, displacement: DisplacementLike
+) -> tuple[HestonParams, DisplacementLike]:
+    """One parameter set and its φ, which is the fit's or the row's own unless one is given."""
+    heston = params if isinstance(params, HestonParams) else HestonParams.from_array(params)
+    if displacement is not None or not is_displaced(params):
+        return heston, displacement
+    if hasattr(params, "params"):
+        return heston, params.displacement  # type: ignore[union-attr]
+    knots, phi = (_cells(_labelled(params), label) for label in ("maturities", "displacement"))
+    if not (knots and phi and np.ndim(phi[0]) == 1 and np.shape(knots[0]) == np.shape(phi[0])):
+        raise ValueError(
+            "params is a row of Heston++, which needs its lists maturities and displacement: "
+            "select both, or give the argument displacement"
+        )
+    return heston, Displacement(*(tuple(map(float, cells[0])) for cells in (knots, phi)))
+
+
 def as_params(params: ParamsLike) -> HestonParams:
-    """One parameter set: as it is, by name, or as numbers in the order of `PARAM_NAMES`."""
-    return params if isinstance(params, HestonParams) else HestonParams.from_array(params)  # type: ignore[arg-type]
+    """One parameter set, for code that knows only Heston."""
+    if is_displaced(params):
+        raise ValueError("params is of Heston++, and this takes only Heston: give Heston's fit")
+    return as_model(params, None)[0]
 
 
 def parameter_rows(params: Sequence[ParamsLike] | ArrayLike) -> Floats:

@@ -24,7 +24,7 @@ from vol_assets.pricing.params import (
     V0,
     Engine,
     ParamsLike,
-    as_params,
+    as_model,
 )
 from vol_assets.surrogate.forward import POSITION, VOL
 from vol_assets.surrogate.model import Surrogate
@@ -83,7 +83,8 @@ def heston_greeks(
     both deltas D·F/S, and gamma D·(F/S)².
     """
     one_of("engine", engine, ENGINES)
-    params, maturity = as_params(params), non_negative("maturity", maturity)
+    params, displacement = as_model(params, displacement)
+    maturity = non_negative("maturity", maturity)
     forward, strike, is_call, variance, maturity, phi = np.broadcast_arrays(
         positive("forward", forward),
         positive("strike", strike),

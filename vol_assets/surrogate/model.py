@@ -14,7 +14,15 @@ from vol_assets.arrays import Floats
 from vol_assets.pricing.displacement import DisplacementLike
 from vol_assets.pricing.heston import smile_vols
 from vol_assets.pricing.inputs import log_moneyness_array, non_negative, one_of
-from vol_assets.pricing.params import MODELS, PHI, Model, ParamsLike, as_params, parameter_rows
+from vol_assets.pricing.params import (
+    MODELS,
+    PHI,
+    Model,
+    ParamsLike,
+    as_model,
+    is_displaced,
+    parameter_rows,
+)
 from vol_assets.pricing.smiles import Smiles, group_smiles
 from vol_assets.surrogate.forward import POSITION, VOL, network_vols
 from vol_assets.surrogate.layers import pack_layers
@@ -71,8 +79,9 @@ class Surrogate:
         displacement: DisplacementLike = None,
     ) -> Floats:
         """As `heston_implied_vol`, from the network."""
+        params, displacement = as_model(params, displacement)
         smiles = self._group(log_moneyness, maturity, displacement)
-        return smiles.restore(self._evaluate(as_params(params).to_array()[None], smiles, 1)[VOL, 0])
+        return smiles.restore(self._evaluate(params.to_array()[None], smiles, 1)[VOL, 0])
 
     def jacobian(
         self,
@@ -83,8 +92,9 @@ class Surrogate:
         displacement: DisplacementLike = None,
     ) -> Floats:
         """∂vol/∂(κ, θ, ξ, ρ, v0) along the last axis, and then ∂vol/∂φ for Heston++."""
+        params, displacement = as_model(params, displacement)
         smiles = self._group(log_moneyness, maturity, displacement)
-        rows = self._evaluate(as_params(params).to_array()[None], smiles, self.domain.size)[1:, 0]
+        rows = self._evaluate(params.to_array()[None], smiles, self.domain.size)[1:, 0]
         return np.moveaxis(smiles.restore(rows), 0, -1)
 
     def implied_vol_batch(
@@ -103,6 +113,9 @@ class Surrogate:
         which each multiplies by its own `displacement_scale`. Memory beyond the result's is
         bounded. "auto" takes a large batch to CUDA where torch has it.
         """
+        listed = params if isinstance(params, Sequence) else [params]
+        if displacement is None and any(map(is_displaced, listed)):
+            raise ValueError("params are of Heston++: give the displacement that they are to share")
         sets, smiles = parameter_rows(params), self._group(log_moneyness, maturity, displacement)
         scale = non_negative("displacement_scale", displacement_scale)
         if scale.shape not in ((), (len(sets),)) or (displacement is None and (scale != 1).any()):

@@ -2,7 +2,7 @@
 
 from duckdb import DuckDBPyConnection
 
-from vol_assets.pricing.params import as_params
+from vol_assets.pricing.params import HestonParams, as_params
 from vol_assets.store.backtest import read_backtest_fits, read_backtest_quotes
 from vol_assets.store.inputs import read_splits
 from vol_assets.studies.hedge_backtest.hedgers import Day
@@ -26,6 +26,7 @@ def stored_days(db: DuckDBPyConnection, ticker: str, last: int = LAST_MARKS) -> 
             split=mark.trade_date in splits,
         )
         if fit := displaced.get(mark.surface_id):
-            day = day._replace(heston_pp=as_params(fit), knots=(fit.maturities, fit.displacement))
+            knots = fit.maturities, fit.displacement
+            day = day._replace(heston_pp=HestonParams.from_array(fit), knots=knots)
         days.append(day)
     return days

@@ -7,7 +7,7 @@ import numpy as np
 from vol_assets.arrays import Floats
 from vol_assets.pricing.displacement import DisplacementLike, displacement_at
 from vol_assets.pricing.inputs import finite, positive
-from vol_assets.pricing.params import ParamsLike, as_params
+from vol_assets.pricing.params import ParamsLike, as_model
 
 TRADING_DAYS = 252  # in a year
 MAX_PATH_DAYS = 20_000_000  # 320 MB of paths
@@ -59,7 +59,7 @@ def simulate_paths(
     if min(n_paths, n_days, steps_per_day) < 1:
         raise ValueError("n_paths, n_days and steps_per_day must each be at least 1")
     check_size(n_paths, n_days)
-    rng, p = np.random.default_rng(seed), as_params(params)
+    rng, (p, displacement) = np.random.default_rng(seed), as_model(params, displacement)
     added = _daily_steps(displacement, n_days)
     dt = 1 / (TRADING_DAYS * steps_per_day)
     paths = Paths(np.empty((n_days + 1, n_paths)), np.empty((n_days + 1, n_paths)))

@@ -1,0 +1,144 @@
+"""The events that a fit of Heston++ implies, such as earnings.
+
+Between two expiries, variance grows by the trading day at about the rate of the gaps nearby. An
+event is a gap in which both φ and the at-the-money variance grow by more than that. Asking for both
+leaves out a high vol that fades, which is Heston's, and a step of φ that only offsets Heston's
+count of weekends.
+"""
+
+import numpy as np
+import pandas as pd
+
+from vol_assets.arrays import Bools, Floats
+from vol_assets.calibration.quotes import spreads
+from vol_assets.calibration.result import Fit
+from vol_assets.market.calendar import NEW_YORK, DateLike, as_date, trading_days
+from vol_assets.pricing.heston import heston_implied_vol
+
+_SCORE, _STATED_SCORE = 2.5, 1.0  # the errors by which a step must stand out; less on a stated date
+_FIRST_GAP = 1.3  # times as much error, since a shock that is fading looks much like an event there
+_NEIGHBOURS = 3  # the gaps on each side that give the ordinary rate
+_UNEVEN, _LEAST_ERROR = 0.08, 0.4  # ordinary variance is uneven: by this share, and by these days
+_SHAPES = 10  # a smile's misfit averages out as this many independent errors would
+_AFTERMATH = pd.Timedelta(days=4)  # for which the vol of a report that has passed lingers
+_CLOSE, _YEAR = pd.Timedelta(hours=16), pd.Timedelta(days=365)
+
+
+def implied_events(fit: Fit, earnings: DateLike | None = None) -> pd.DataFrame:
+    """The steps of φ that stand out from their own error, clearest first.
+
+    An event lies after `after_date` and by `by_expiry`, at `maturity`. `step` is all that φ gains
+    there. `implied_move` is the event's standard deviation as a share of the spot, and `score` its
+    variance over its error. `vol` and `vol_without` are at the money at `by_expiry`, with the event
+    and without it. A fit of arrays knows no dates, so it counts calendar time and gives none.
+
+    `earnings` is a stated date, or a time, which is New York's unless it says. The step that holds
+    it needs less evidence, comes first, and has `is_earnings` set. For a few days after
+    it, a high vol before the first expiry is no event.
+    """
+    if fit.model != "heston++":
+        raise ValueError('events are steps of φ: give a fit of model="heston++"')
+    maturity = np.array(fit.knots)
+    times = _times(fit, maturity)
+    if times is None:
+        days, dates = 252 * maturity, np.full(len(maturity) + 1, None)
+        if earnings is not None:
+            raise ValueError("earnings needs the expiries' dates: fit a Surface, not arrays")
+    else:  # of a morning's and a close's expiry on one date, only the close's is taken
+        kept = ~times[1:].normalize().duplicated(keep="last")
+        maturity, times = maturity[kept], times[np.append(True, kept)]
+        days, dates = _trading_days(times), times.date
+
+    gaps, vol, phi = (
+        np.diff(days, prepend=0),
+        fit.implied_vol(0, maturity),
+        fit.displacement(maturity),
+    )
+    step, growth = np.diff(phi, prepend=0), np.diff(vol**2 * maturity, prepend=0)
+    daily = _ordinary_rate(growth, gaps)
+    excess = np.minimum(step - gaps * _ordinary_rate(step, gaps), growth - gaps * daily)
+    noise = (2 * vol * maturity * _vol_errors(fit, maturity)) ** 2
+    uneven = daily**2 * ((_UNEVEN * gaps) ** 2 + _LEAST_ERROR**2)
+    error = np.sqrt(noise + np.append(0, noise[:-1]) + uneven)
+    error[0] *= _FIRST_GAP
+    score = excess / error
+
+    stated = np.zeros(len(maturity), dtype=bool)
+    if times is not None and earnings is not None:
+        stated, just_passed = _place(earnings, times, score)
+        score[0] *= not just_passed
+    at = np.flatnonzero(score > np.where(stated, _STATED_SCORE, _SCORE))
+    at = at[np.lexsort((-score[at], ~stated[at]))]
+    without = heston_implied_vol(fit, 0, maturity[at], displacement=(phi - excess)[at].clip(0))
+    return pd.DataFrame(
+        {
+            "rank": np.arange(len(at)) + 1,
+            "after_date": dates[at],
+            "by_expiry": dates[at + 1],
+            "maturity": maturity[at],
+            "step": step[at],
+            "implied_move": np.sqrt(excess[at]),
+            "score": score[at],
+            "vol": vol[at],
+            "vol_without": without,
+            "is_earnings": stated[at],
+        }
+    )
+
+
+def _times(fit: Fit, maturity: Floats) -> pd.DatetimeIndex | None:
+    """Of the quotes, then of each maturity, on New York's clock to within an hour."""
+    quotes, columns, _ = fit.residuals.market
+    if "expiry" not in columns:
+        return None
+    closes = pd.DatetimeIndex(columns["expiry"][quotes.starts[:-1]]) + _CLOSE
+    quoted = (closes - quotes.maturities * _YEAR).min()  # a morning's expiry gives a later time
+    return pd.DatetimeIndex(quoted + np.append(0, maturity) * _YEAR)
+
+
+def _trading_days(times: pd.DatetimeIndex) -> Floats:
+    """From the first time to each later one. A session's variance accrues up to its close."""
+    sessions = np.array(trading_days(times[0], times[-1]), dtype="datetime64[D]")
+    to_close = ((times.normalize() + _CLOSE - times) / pd.Timedelta(hours=8)).to_numpy().clip(0, 1)
+    clock = np.searchsorted(sessions, times.to_numpy("datetime64[D]"), side="right") - to_close
+    return clock[1:] - clock[0]
+
+
+def _ordinary_rate(growth: Floats, gaps: Floats) -> Floats:
+    """For each gap, the median growth a day in its neighbours. A lone gap has only its own."""
+    rate, n = growth / np.maximum(gaps, 1e-3), _NEIGHBOURS
+    others = ([*rate[max(j - n, 0) : j], *rate[j + 1 : j + n + 1]] for j in range(len(rate)))
+    return np.array([np.median(near or rate) for near in others])
+
+
+def _vol_errors(fit: Fit, maturity: Floats) -> Floats:
+    """How well the quotes since the maturity before fix the level of each one's smile."""
+    quotes, columns, _ = fit.residuals.market
+    firsts = quotes.starts[np.searchsorted(quotes.maturities, np.append(0, maturity[:-1]), "right")]
+    sizes = np.diff(firsts, append=len(quotes.k))
+    mass = np.add.reduceat(quotes.weight, firsts)
+    residual = fit.residuals.point.rows[0] - quotes.vol
+    misfit = np.add.reduceat(quotes.weight * residual**2, firsts) / mass
+    half_spread = spreads(columns) / 2 if "bid_vol" in columns else 0.0
+    precision = np.add.reduceat(1 / (half_spread**2 / 3 + misfit.repeat(sizes) + 1e-12), firsts)
+    return np.sqrt(1 / precision + misfit / _SHAPES)
+
+
+def _place(earnings: DateLike, times: pd.DatetimeIndex, score: Floats) -> tuple[Bools, bool]:
+    """The gap that holds the stated time, and whether that time has just passed.
+
+    Of two gaps that a date touches, the clearer one holds it.
+    """
+    as_date(earnings)  # refuses a number, and a date such as 07/08 that reads two ways
+    first = last = pd.Timestamp(earnings)
+    if first.tzinfo is not None:
+        first = last = first.tz_convert(NEW_YORK).tz_localize(None)
+    elif first == first.normalize():
+        last = first + pd.Timedelta(hours=23)
+    # The times are good to an hour, so a report at the close must not pass for one before it.
+    edges = times - pd.Timedelta(minutes=90)
+    touched = (edges[:-1] <= last) & (first < edges[1:])
+    if first < edges[0]:  # on the day of the quotes, it may have passed
+        touched &= score > _SCORE
+    clearest = score == score[touched].max(initial=-np.inf)
+    return touched & clearest, bool(edges[0] - _AFTERMATH < last < edges[0])
