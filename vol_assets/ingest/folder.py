@@ -1,0 +1,233 @@
+"""Capturing from a file or a folder: only what is new or changed is read."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from logging import Logger
+from pathlib import Path
+from urllib.parse import quote_from_bytes, unquote_to_bytes
+
+from filelock import FileLock
+
+from vol_assets.errors import StoreError
+from vol_assets.ingest.capture import RECENT, Capture, chains_of
+from vol_assets.ingest.versions import settle
+from vol_assets.market.chain import Chain, ChainError
+from vol_assets.runner import Problem, with_progress
+from vol_assets.sources.files import printable
+from vol_assets.sources.folder import Folder
+from vol_assets.store.archive import CHAINS, Archive, chain_name, encode_chain, snapshot_id_in
+from vol_assets.store.ledger import Ledger, Part, SourceFile
+from vol_assets.store.migrations.ledger import recover_history, salvage_ledger
+from vol_assets.workers import map_tasks
+
+_SECONDS_BETWEEN_SAVES = 20  # the most reading that a killed run does again
+_LARGE_FILE_BYTES = 16_000_000  # may hold more days than should wait in memory
+
+_Encoded = tuple[str, Part, bytes | None]  # no bytes for what is archived already
+
+
+@dataclass(frozen=True)
+class _Task:
+    """A file to read."""
+
+    folder: Folder
+    subject: str
+    status: os.stat_result  # taken first, so that a file that grows meanwhile is read again
+    captured_at: datetime
+    archived: frozenset[str]
+    data: bytes | None = None  # for a worker that lacks the folder
+
+
+@dataclass
+class _Reading:
+    chains: Iterable[_Encoded] = ()
+    problems: list[Problem] = field(default_factory=list)  # known once `chains` is used up
+
+
+def capture_folder(
+    folder: Folder,
+    archive: Archive,
+    log: Logger,
+    reread: bool = False,
+    scheduler: str | None = None,
+) -> Capture:
+    """Archive the chains in new and changed files, and record what they replace."""
+    try:
+        subjects = folder.subjects()
+    except (ChainError, OSError) as error:
+        return Capture(unread=[printable(str(error))])
+    capture = Capture(unread=[] if subjects else [f"{printable(folder.root)} holds no files"])
+    archive.root.mkdir(parents=True, exist_ok=True)
+    with FileLock(archive.root / ".files_read.lock"):
+        ledger = Ledger.load(archive) or salvage_ledger(archive)
+        files, is_dirty = _entries(ledger, folder, subjects)
+        tasks = _tasks(folder, files, archive, capture, reread)
+        saved = time.monotonic()
+        for task, reading in _read_all(tasks, log, scheduler):
+            _archive(task, reading, files[task.subject], archive, capture)
+            if time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
+                ledger.save(archive)
+                saved = time.monotonic()
+        if ledger.lacks_history:
+            recover_history(list(files.values()), archive)
+            ledger.lacks_history, is_dirty = False, True
+        if settle(list(files.values()), ledger.joined, archive, capture) or tasks or is_dirty:
+            ledger.save(archive)
+    long_ago = (time.time() - RECENT.total_seconds()) * 1e9
+    read = {task.subject for task in tasks}
+    for subject, file in files.items():
+        capture.snapshot_ids.update(
+            snapshot_id_in(name) for part, name in file.snapshots.items() if part in file.parts
+        )
+        if file.unread or file.unplaced:
+            is_news = subject in read or file.circumstances[1] > long_ago
+            problems = capture.unread if is_news else capture.long_unread
+            problems += filter(None, dict.fromkeys([file.unread, *file.unplaced.values()]))
+    given = {snapshot_id_in(name) for file in ledger.files.values() for name in file.gave}
+    capture.departed = given - capture.snapshot_ids
+    return capture
+
+
+def _entries(
+    ledger: Ledger, folder: Folder, subjects: list[str]
+) -> tuple[dict[str, SourceFile], bool]:
+    """The ledger's entry for each file, and whether any is new.
+
+    Where the folder has moved, a file takes over the entry of its namesake that is gone.
+    """
+    root = folder.root.absolute().as_uri().rstrip("/")
+    uris = {subject: f"{root}/{quote_from_bytes(os.fsencode(subject))}" for subject in subjects}
+    unseen = [subject for subject, uri in uris.items() if uri not in ledger.files]
+    elsewhere = ledger.files.keys() - uris.values() if unseen else ()
+    gone = {ledger.files[uri].name: uri for uri in sorted(elsewhere) if not _exists(uri)}
+    for subject in unseen:
+        name = printable(subject)
+        entry = ledger.files.pop(gone.pop(name)) if name in gone else SourceFile(name=name)
+        ledger.files[uris[subject]] = entry
+    files = {subject: ledger.files[uri] for subject, uri in uris.items()}
+    for subject, file in files.items():
+        if file.name != subject:
+            file.name = printable(subject)
+    return files, bool(unseen)
+
+
+def _exists(uri: str) -> bool:
+    return os.path.lexists(unquote_to_bytes(uri.removeprefix("file://")))
+
+
+def _tasks(
+    folder: Folder, files: dict[str, SourceFile], archive: Archive, capture: Capture, reread: bool
+) -> list[_Task]:
+    archived, now, root = set(archive.names(CHAINS)), datetime.now(UTC), str(folder.root)
+    tasks: list[_Task] = []
+    for subject, file in files.items():
+        try:
+            status = os.stat(f"{root}/{subject}")  # noqa: PTH116  (Path takes five times as long)
+        except OSError as error:
+            capture.unread.append(f"{file.name}: {error.strerror}")
+            continue
+        is_unchanged = file.contents == (status.st_size, status.st_mtime_ns)
+        # A file that was read whole keeps its ticker when VOL_TICKERS moves on to another.
+        may_read_now = file.must_retry or (
+            file.unread and file.circumstances != _circumstances(folder, status)
+        )
+        if reread or may_read_now or not is_unchanged or not archived.issuperset(file.parts):
+            # Of two equal snapshots the later captured wins, whichever worker finishes first.
+            moment = now + timedelta(microseconds=len(tasks))
+            tasks.append(
+                _Task(folder, subject, status, moment, frozenset(archived.intersection(file.parts)))
+            )
+    return tasks
+
+
+def _circumstances(folder: Folder, status: os.stat_result) -> tuple[str | None, int]:
+    return folder.default_ticker, status.st_ctime_ns
+
+
+def _read_all(
+    tasks: list[_Task], log: Logger, scheduler: str | None
+) -> Iterator[tuple[_Task, _Reading]]:
+    """Workers read the small files. A large one is read here, and they encode its chains."""
+    large = []
+
+    def small() -> Iterator[_Task]:
+        for task in with_progress(tasks, "Files read", log):
+            if task.status.st_size > _LARGE_FILE_BYTES:
+                large.append(task)
+            else:
+                yield _with_contents(task) if scheduler else task
+
+    yield from map_tasks(_read_small, small(), scheduler)
+    for task in large:
+        reading = _Reading()
+        reading.chains = map_tasks(_encode, _chains(task, reading.problems), scheduler)
+        yield task, reading
+
+
+def _with_contents(task: _Task) -> _Task:
+    try:
+        return replace(task, data=(task.folder.root / task.subject).read_bytes())
+    except OSError:
+        return task  # the worker fails to open it too, and says so
+
+
+def _read_small(task: _Task) -> tuple[_Task, _Reading]:
+    if task.data is not None:
+        with tempfile.TemporaryDirectory() as root:
+            copy = Path(root, task.subject)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(task.data)
+            return _read_small(
+                replace(task, folder=replace(task.folder, root=Path(root)), data=None)
+            )
+    reading = _Reading()
+    reading.chains = list(map(_encode, _chains(task, reading.problems)))
+    return task, reading
+
+
+def _chains(task: _Task, problems: list[Problem]) -> Iterator[tuple[Chain, datetime | None]]:
+    """Each chain of a file, with its time of capture unless it is archived already."""
+    for chain in chains_of(task.folder, task.subject, problems):
+        is_known = task.archived and chain_name(chain) in task.archived
+        yield chain, None if is_known else task.captured_at
+
+
+def _encode(item: tuple[Chain, datetime | None]) -> _Encoded:
+    chain, captured_at = item
+    data = None if captured_at is None else encode_chain(chain, captured_at)
+    return chain_name(chain), Part.of(chain), data
+
+
+def _archive(
+    task: _Task, reading: _Reading, file: SourceFile, archive: Archive, capture: Capture
+) -> None:
+    parts, gave = {}, set(file.gave)
+    for name, part, data in reading.chains:
+        parts[name] = part
+        if data is None:
+            continue
+        if archive.add_encoded(name, data):
+            capture.new += 1
+        elif name not in gave and not part.outline.is_piece and _is_copy(name, file, archive):
+            ticker, day = part.outline.ticker, part.outline.trade_date
+            capture.notes.append(
+                f"{file.name} repeats {ticker} on {day}, snapshot {snapshot_id_in(name)}, "
+                "and adds nothing"
+            )
+    file.hold(parts)
+    file.contents = task.status.st_size, task.status.st_mtime_ns
+    file.circumstances = _circumstances(task.folder, task.status)
+    file.unread = next((problem.reason for problem in reading.problems), None)
+    file.must_retry = any(not problem.is_final for problem in reading.problems)
+
+
+def _is_copy(name: str, file: SourceFile, archive: Archive) -> bool:
+    """Whether the snapshot was archived from elsewhere, and not by a killed run from this file."""
+    with suppress(StoreError):  # a damaged raw file is reported as it is loaded
+        return archive.read_header(name).source != file.name
+    return False

@@ -1,0 +1,45 @@
+"""The stage that fits each day's fair surface. It needs the cleaned surface, and not Heston."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from vol_assets.market.chain import Chain
+from vol_assets.runner import Stage, Task
+from vol_assets.store.database import insert, utc_now
+from vol_assets.store.fair import as_row
+from vol_assets.store.migrations.surfaces import clean_again, is_incomplete
+from vol_assets.store.snapshots import read_snapshots
+from vol_assets.store.surfaces import SurfaceRows, read_surfaces
+
+_Item = tuple[SurfaceRows, Chain | None]
+
+
+def _read(db: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item]:
+    for rows in read_surfaces(db, [task["surface_id"] for task in tasks]):
+        yield (
+            rows,
+            next(read_snapshots(db, [rows.row["snapshot_id"]])) if is_incomplete(rows) else None,
+        )
+
+
+def _fit(item: _Item) -> dict[str, Any]:
+    from vol_assets.fair.fit import fit_fair_surface  # slow to import, and most runs fit nothing
+
+    rows, chain = item
+    fair = fit_fair_surface(rows.to_surface() if chain is None else clean_again(rows, chain))
+    return as_row(fair) | {"surface_id": rows.row["surface_id"], "fitted_at": utc_now()}
+
+
+FAIR = Stage(
+    "fair",
+    """
+    SELECT surface_id, surface_id::VARCHAR AS subject, '' AS key,
+           format('{} on {}', ticker, trade_date) AS label
+    FROM day_surfaces
+    """,
+    read=_read,
+    compute=_fit,
+    write=lambda db, _, rows: insert(db, "fair_fits", rows),
+)
