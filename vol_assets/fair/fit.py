@@ -7,6 +7,7 @@ from vol_assets.arrays import Bools, Floats
 from vol_assets.fair import arbitrage, smoothing, spline
 from vol_assets.fair.distribution import Distribution
 from vol_assets.fair.surface import FairSurface
+from vol_assets.market.chain import ChainError
 from vol_assets.market.surface import Surface
 from vol_assets.pricing.black import black_price
 
@@ -15,56 +16,96 @@ _LEAST_HALF_SPREAD = 0.5 * _BASIS_POINT  # in vol: a locked quote is widened to 
 _LEAST_SHARE_OF_USUAL = 0.1  # a spread is widened to this share of its expiry's usual spread
 _FURTHEST = spline.EDGE - 0.3  # in Black's d₂: a price further out is far less than any tick
 _LARGEST_TOTAL_VOL = 3.7  # past this, nearly all of the forward would lie in the right tail
+_MISS = 1.03  # a vol this factor outside a quote misses it
+_LEAST_OBJECTION = 1.0  # in trusted quotes at the money: fewer may be stale by themselves
 
 
 def fit_fair_surface(surface: Surface) -> FairSurface:
     """The smooth surface, free of arbitrage, that lies inside the bid and ask wherever it can."""
     if not isinstance(surface, Surface):
         raise TypeError(f"give the result of build_surface, not a {type(surface).__name__}")
-    distribution = fit_distribution(surface.all_quotes)
-    error, inside = score(distribution, surface.quotes)
+    intervals = _columns(surface.all_quotes if surface.intervals is None else surface.intervals)
+    distribution = _fit(intervals)
+    k, t, _, mid, ask, _ = intervals
+    vol = distribution.total_vol(k, t) / np.sqrt(t)
+
+    def score_of(quotes: pd.DataFrame) -> tuple[Floats, Bools]:
+        """The quotes are among the intervals, so their vols are known. A thin chain has none."""
+        columns = intervals[:, ~np.isnan(mid)] if quotes.empty else _columns(quotes)
+        at = np.searchsorted(t + 1j * k, columns[1] + 1j * columns[0]).clip(max=len(k) - 1)
+        known = (intervals[:2, at] == columns[:2]).all()
+        return _compare(vol[at], columns) if known else score(distribution, quotes)
+
+    error, inside = score_of(surface.quotes)
     return FairSurface(
         ticker=surface.ticker,
         trade_date=surface.trade_date,
         american=surface.american,
         rmse_bp=float(np.sqrt(np.mean(error**2)) / _BASIS_POINT),
         inside_spread=float(inside.mean()),
-        inside_spread_all=float(score(distribution, surface.all_quotes)[1].mean()),
-        n_quotes=len(surface.all_quotes),
+        inside_spread_all=float(score_of(surface.all_quotes)[1].mean()),
+        n_quotes=int(np.count_nonzero(ask > 0)),
         carry=surface.carry,
         distribution=distribution,
+        unfitted=_unfitted(vol, intervals),
     )
 
 
 def fit_distribution(quotes: pd.DataFrame) -> Distribution:
-    """Fit a frame with the columns maturity, log_moneyness, bid_vol, implied_vol and ask_vol."""
-    columns = _columns(quotes)
-    columns = columns[:, np.argsort(columns[1], kind="stable")]
-    k, t, _, mid, _ = columns
-    total_vol = mid * np.sqrt(t)
+    """Fit a frame with the columns maturity, log_moneyness, bid_vol, implied_vol and ask_vol.
+
+    A quote with no implied_vol is only an upper bound. A column weight is optional.
+    """
+    return _fit(_columns(quotes))
+
+
+def _fit(columns: Floats) -> Distribution:
+    columns = columns.take(np.argsort(columns[1], kind="stable"), axis=1)
+    k, t, _, mid, ask, _ = columns
+    total_vol = np.fmin(mid, ask) * np.sqrt(t)
     in_reach = np.abs(smoothing.normal_score(k, total_vol)) < _FURTHEST
     in_reach &= total_vol < _LARGEST_TOTAL_VOL
+    in_reach &= np.isin(t, t[in_reach & ~np.isnan(mid)])  # upper bounds alone give no smile
     if not in_reach.any():
-        raise ValueError("every quote is too far from the forward, or too high in vol, to fit")
-    k, t, bid, mid, ask = columns[:, in_reach]
+        raise ChainError("every quote is too far from the forward, or too high in vol, to fit")
+    k, t, bid, mid, ask, weight = columns[:, in_reach]
     maturities, expiry = np.unique(t, return_inverse=True)
-    usual = np.exp(np.bincount(expiry, np.log(ask - bid)) / np.bincount(expiry))
+    usual = np.exp(np.bincount(expiry, np.log(np.fmin(ask - bid, ask))) / np.bincount(expiry))
     least = 0.5 * _LEAST_SHARE_OF_USUAL * usual[expiry]
-    vols = np.maximum(np.minimum(bid, mid - least), 0.0), np.maximum(ask, mid + least)
-    low, high = black_price(1.0, np.exp(k), t, vols, k >= 0)
-    priced = smoothing.PriceTargets(expiry, k, (low + high) / 2, (high - low) / 2, mid * np.sqrt(t))
-    return Distribution(maturities, arbitrage.enforce(smoothing.smooth(priced, maturities)))
+    vols = np.maximum(np.fmin(bid, mid - least), 0.0), np.fmax(ask, mid + least)
+    low, high = black_price(1.0, np.exp(k), t, np.nan_to_num(vols, nan=_LARGEST_TOTAL_VOL), k >= 0)
+    prices = (low + high) / 2, (high - low) / 2
+    targets = smoothing.PriceTargets(expiry, k, *prices, total_vol[in_reach], weight, low / high)
+    return Distribution(maturities, arbitrage.enforce(smoothing.smooth(targets, maturities)))
+
+
+def _unfitted(vol: Floats, intervals: Floats) -> tuple[float, ...]:
+    """The maturities at which the surface is well outside most of the quotes near the money."""
+    k, t, bid, mid, ask, weight = intervals
+    missed = (vol < bid / _MISS) | (vol > ask * _MISS)
+    weight = weight * (missed | ~np.isnan(mid)) / (1 + k**2 / (vol**2 * t))
+    maturities, expiry = np.unique(t, return_inverse=True)
+    against, in_all = (np.bincount(expiry, weight * each) for each in (missed, 1.0))
+    unfitted = against > np.maximum(0.5 * in_all, _LEAST_OBJECTION)
+    unfitted[expiry[np.isnan(bid)]] = True  # its quotes contradict the chain's carry
+    return tuple(maturities[unfitted].tolist())
 
 
 def score(distribution: Distribution, quotes: pd.DataFrame) -> tuple[Floats, Bools]:
     """The surface's vol less each quote's mid, and whether it is inside that bid and ask."""
-    k, t, bid, mid, ask = _columns(quotes)
-    vol = distribution.total_vol(k, t) / np.sqrt(t)
-    return vol - mid, (bid <= vol) & (vol <= ask)
+    columns = _columns(quotes)
+    return _compare(distribution.total_vol(*columns[:2]) / np.sqrt(columns[1]), columns)
+
+
+def _compare(vol: Floats, columns: Floats) -> tuple[Floats, Bools]:
+    bid, mid, ask = columns[2:5]
+    return vol - mid, (bid <= vol) & ~(vol > ask)
 
 
 def _columns(quotes: pd.DataFrame) -> Floats:
+    """Rows of log_moneyness, maturity, the bid, mid and ask vols, and the weight."""
     names = "log_moneyness", "maturity", "bid_vol", "implied_vol", "ask_vol"
     k, t, bid, mid, ask = (quotes[name].to_numpy(np.float64) for name in names)
+    weight = quotes["weight"].to_numpy(np.float64) if "weight" in quotes else np.ones(len(k))
     bid, ask = np.fmin(bid, mid - _LEAST_HALF_SPREAD), np.fmax(ask, mid + _LEAST_HALF_SPREAD)
-    return np.array([k, t, bid, mid, ask])
+    return np.array([k, t, bid, mid, ask, weight])

@@ -25,6 +25,7 @@ _CLEAN_ERROR = 0.07  # an expiry with errors this small gains up to _MOST_TRUST 
 _MOST_TRUST = 10.0
 _MOST_PULL = 50.0  # the largest factor by which a quote is weighed up
 _OUTLIER = 3.0  # the scale of Cauchy's loss: a quote with this error counts half
+_LOPSIDED = 0.4  # a bid under this share of its ask
 _SETTLED = 0.03  # the fit stops when the prices move less than this, as a root mean square
 
 
@@ -35,7 +36,9 @@ class PriceTargets(NamedTuple):
     k: Floats
     price: Floats
     half_spread: Floats
-    total_vol: Floats
+    total_vol: Floats  # of the mid, or of the ask where there is no bid
+    trust: Floats  # from 0 to 1
+    bid_share: Floats  # the bid over the ask
 
 
 class SmoothFit(NamedTuple):
@@ -64,20 +67,25 @@ def smooth(quotes: PriceTargets, maturities: Floats) -> SmoothFit:
     """Gauss-Newton steps, with the quotes weighed anew after each."""
     expiry, precision = quotes.expiry, quotes.half_spread**-2
     bounds = np.searchsorted(expiry, np.arange(len(maturities) + 1))
+    # The mid of a quote whose bid is a small part of its ask says little, and with no bid nothing.
+    centring = np.minimum(quotes.bid_share / _LOPSIDED, 1.0) ** 2
+    say = quotes.trust * (centring + 1e-9)
 
-    def by_expiry(values: Floats) -> Floats:
-        return np.add.reduceat(values, bounds[:-1]) / np.diff(bounds)
+    def by_expiry(values: Floats, weights: Floats = say) -> Floats:
+        return np.add.reduceat(weights * values, bounds[:-1]) / np.add.reduceat(
+            weights, bounds[:-1]
+        )
 
     z = normal_score(quotes.k, quotes.total_vol)
-    near = np.exp(-z * z)
-    shape = Shape(maturities, by_expiry(near * quotes.total_vol) / by_expiry(near))
+    at_the_money = by_expiry(quotes.total_vol, say * np.exp(-z * z))
+    shape = Shape(maturities, at_the_money)
     prices = LinearPrices(expiry, quotes.k, z)
     # The first guess at z is good to a few percent of a price, whatever its spread.
-    weight = 1 / (quotes.half_spread**2 + (0.02 * (quotes.price + prices.offset)) ** 2)
-    pull, last = np.ones(len(z)), np.zeros(len(z))
+    weight = say / (quotes.half_spread**2 + (0.02 * (quotes.price + prices.offset)) ** 2)
+    pull, last, target = np.ones(len(z)), np.zeros(len(z)), quotes.price
     for step in range(1, _MOST_STEPS + 1):
         equations = NormalEquations(len(maturities))
-        equations.add_rows(prices.start, prices.rows, quotes.price + prices.offset, weight)
+        equations.add_rows(prices.start, prices.rows, target + prices.offset, weight)
         shape.penalise(equations, max(1.0, _FIRST_SMOOTHING / _EASING**step))
         coefficients = equations.solve()
         shape.follow(coefficients)
@@ -85,7 +93,8 @@ def smooth(quotes: PriceTargets, maturities: Floats) -> SmoothFit:
         moved = np.mean((found - last) ** 2 * precision)
         if step >= _FEWEST_STEPS and moved < _SETTLED**2 and shape.is_settled:
             break
-        last, squared = found, (found - quotes.price) ** 2 * precision
+        last, error = found, (found - quotes.price) / quotes.half_spread
+        squared = np.where((error < 0) & (quotes.bid_share == 0), 0.0, error**2)
         if step >= _FIRST_PULL:
             pull = _pull_harder(pull, squared)
         relative = squared / (_OUTLIER * max(1.0, _FIRST_TOLERANCE / _EASING**step)) ** 2
@@ -93,7 +102,8 @@ def smooth(quotes: PriceTargets, maturities: Floats) -> SmoothFit:
         # smile much more closely than their spreads suggest.
         trust = np.exp(-by_expiry(np.log1p(relative)))
         trust *= 1 + _MOST_TRUST / (1 + by_expiry(squared) / _CLEAN_ERROR**2)
-        weight = precision * _robust(pull, relative) * trust[expiry]
+        weight = _robust(pull, centring, relative)
+        weight *= precision * quotes.trust * trust[expiry]
     return SmoothFit(coefficients, shape, prices, weight, bounds)
 
 
@@ -102,6 +112,6 @@ def _pull_harder(pull: Floats, squared_error: Floats) -> Floats:
     return np.minimum(pull * np.where(excess > 1, np.minimum(1.3 * excess, 4.0), 1.0), _MOST_PULL)
 
 
-def _robust(pull: Floats, squared_error: Floats) -> Floats:
+def _robust(pull: Floats, centring: Floats, squared_error: Floats) -> Floats:
     """Cauchy's weight, for errors in units of `_OUTLIER`. An outlier loses its pull sooner."""
-    return (1 + (pull - 1) / (1 + 5 * squared_error**2)) / (1 + squared_error)
+    return (centring + (pull - 1) / (1 + 5 * squared_error**2)) / (1 + squared_error)

@@ -34,6 +34,7 @@ class FairSurface:
     n_quotes: int
     carry: DatedCarry = field(repr=False)
     distribution: Distribution = field(repr=False)
+    unfitted: tuple[float, ...] = ()  # the maturities of listed expiries that it could not fit
 
     @property
     def spot(self) -> float:

@@ -24,6 +24,7 @@ _THOUSANDTHS_ABOVE = 1000**0.5  # times the spot
 _STRIKE_TICK = 250  # in thousandths
 _FARTHEST = 10.0  # in ln(strike / forward). Beyond it no option has time value
 _UNREADABLE = "is not a contract symbol, such as SPY261016C00723000"
+_ROUNDING = 1e-9  # years
 _SATURDAY = 5
 _LAST_SATURDAY_EXPIRY = date(2015, 12, 19)
 
@@ -37,6 +38,8 @@ class Valuer(Protocol):
     def carry(self) -> DatedCarry: ...
     @property
     def distribution(self) -> "Distribution": ...
+    @property
+    def unfitted(self) -> tuple[float, ...]: ...
 
 
 class Terms(NamedTuple):
@@ -108,7 +111,20 @@ def _maturity(fair: Valuer, root: str, expiry: date) -> tuple[float, str | None]
     if on_weekend or expiry > LAST_DAY:
         return np.nan, f"names {expiry:%A %Y-%m-%d}, on which no contract expires"
     maturity = fair.carry.maturity(root, expiry) if expiry >= fair.carry.trade_date else -np.inf
-    return maturity, f"expired on {expiry}" if maturity < 0 else None
+    if maturity < 0:
+        return maturity, f"expired on {expiry}"
+    if _is_unfitted(fair, maturity):
+        return maturity, f"expires on {expiry}, where the surface could not fit the day's quotes"
+    return maturity, None
+
+
+def _is_unfitted(fair: Valuer, maturity: float) -> bool:
+    """Whether it is such an expiry, or lies past the last good one where a later one failed."""
+    if not fair.unfitted:
+        return False
+    last_good = np.setdiff1d(fair.distribution.maturities, fair.unfitted).max(initial=0.0)
+    listed = np.abs(np.array(fair.unfitted) - maturity).min() < _ROUNDING
+    return bool(listed or min(maturity, max(fair.unfitted)) > last_good + _ROUNDING)
 
 
 def value_terms(fair: Valuer, terms: Terms) -> dict[str, Floats]:

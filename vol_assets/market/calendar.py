@@ -16,7 +16,7 @@ DateLike = date | str | np.datetime64  # a datetime and a pandas Timestamp are d
 
 _OPEN = time(9, 30)
 _CLOSE = time(16)
-# Cboe trades SPX, XSP and VIX options from 20:15 on the eve of a trading day until 09:25.
+# Cboe trades some index options from 20:15 on the eve of a trading day until 09:25.
 _OVERNIGHT_LENGTH = timedelta(hours=13, minutes=15)
 
 
@@ -29,11 +29,17 @@ def _rules() -> Any:
 
 
 @cache
-def _days() -> list[date]:
+def business_days() -> np.busdaycalendar:
+    """The trading days, for numpy's business-day functions."""
     closed = _rules().regular_holidays.holidays(FIRST_DAY, LAST_DAY).date.tolist()
     closed += [day.date() for day in _rules().adhoc_holidays]
+    return np.busdaycalendar(holidays=closed)
+
+
+@cache
+def _days() -> list[date]:
     days = np.arange(np.datetime64(FIRST_DAY), np.datetime64(LAST_DAY) + 1)
-    return days[np.is_busday(days, holidays=closed)].tolist()
+    return days[np.is_busday(days, busdaycal=business_days())].tolist()
 
 
 @cache

@@ -29,6 +29,10 @@ class ChainError(ValueError):
     """A file or chain cannot be used. The message names the cause."""
 
 
+class NoRateError(ChainError):
+    """No rate was given, and the chain's quotes do not pin one down."""
+
+
 @dataclass(frozen=True, eq=False)
 class Chain:
     """Raw quotes, uncleaned, with the columns of `QUOTE_DTYPES`."""

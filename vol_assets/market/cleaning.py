@@ -82,41 +82,49 @@ def check_usable(chain: Chain) -> None:
     """Raise `ChainError`, naming the cause, for a chain that no rate or setting could save."""
     terms.refuse_volatility_index(chain.ticker)
     quotes = chain.quotes
-    expiry, _ = pd.factorize(quotes["expiry"].to_numpy().view(np.int64))
+    expiry, _ = pd.factorize(quotes["expiry"].to_numpy().view(np.int64), size_hint=MAX_EXPIRIES)
     sizes = np.bincount(expiry)
     if len(sizes) > MAX_EXPIRIES or sizes.max(initial=0) > MAX_ROWS_PER_EXPIRY:
         raise ChainError(
             f"{describe(chain)}: {len(sizes):,} expiries of up to {sizes.max():,} rows are more "
             f"than one chain: the limits are {MAX_EXPIRIES:,} and {MAX_ROWS_PER_EXPIRY:,}"
         )
-    live = (quotes["bid"].to_numpy() > 0) & (quotes["ask"].to_numpy() > 0)
+    has_ask = quotes["ask"].to_numpy() > 0
+    live = has_ask & (quotes["bid"].to_numpy() > 0)
     n_live, n_rows = int(live.sum()), len(live)
-    if n_live < _MIN_LIVE_SHARE * n_rows or n_live < _zeros_outside_the_wings(quotes, expiry, live):
-        extent = "nearly all" if n_live < _MIN_LIVE_SHARE * n_rows else "most"
-        raise ChainError(
-            f"{describe(chain)}: {extent} quotes are zero: only {n_live} of {n_rows} have both a "
-            "bid and an ask. Sources blank their quotes overnight: capture the chain during the "
-            "session or soon after the close"
-        )
+    if 2 * n_live < n_rows:
+        # A thin chain has an ask with no bid on most of its strikes, and that is no blank.
+        cheap = _in_the_wings(quotes, expiry, live, has_ask)
+        nearly_all = n_live < _MIN_LIVE_SHARE * np.count_nonzero(~(cheap & has_ask))
+        if nearly_all or n_live < np.count_nonzero(~live & ~cheap):
+            raise ChainError(
+                f"{describe(chain)}: {'nearly all' if nearly_all else 'most'} quotes are zero: "
+                f"only {n_live} of {n_rows} have both a bid and an ask. Sources blank their quotes "
+                "overnight: capture the chain during the session or soon after the close"
+            )
     n_calls = np.count_nonzero(quotes["is_call"].to_numpy(bool) & live)
     if n_live and n_calls in (0, n_live):
         raise ChainError(
             f"{describe(chain)}: it holds only {'calls' if n_calls else 'puts'}, so no forward can "
             "be read: put-call parity needs both"
         )
-    if n_live < MIN_LIVE_QUOTES:
+    if (n_quoted := np.count_nonzero(has_ask)) < MIN_LIVE_QUOTES or not n_live:
         raise ChainError(
-            f"{describe(chain)}: too few quotes for a day's mark: {n_live} have both a bid and an "
-            f"ask, and it takes {MIN_LIVE_QUOTES}"
+            f"{describe(chain)}: too few quotes for a day's mark: {n_quoted} have an ask and "
+            f"{n_live} a bid too, and it takes {MIN_LIVE_QUOTES}"
         )
 
 
-def _zeros_outside_the_wings(quotes: pd.DataFrame, expiry: Ints, live: Bools) -> int:
-    """Zero quotes that cheapness cannot explain: all but those past the last bid in a wing."""
-    is_call = quotes["is_call"].to_numpy(bool)
-    side = 2 * expiry + is_call
-    outward = np.nan_to_num(np.where(is_call, 1.0, -1.0) * quotes["strike"].to_numpy())
+def _in_the_wings(quotes: pd.DataFrame, expiry: Ints, live: Bools, has_ask: Bools) -> Bools:
+    """The rows that may be too cheap for a bid: those past the last bid of their expiry and kind.
+
+    Where there is no such bid, they are the rows with an ask that are out of the money.
+    """
+    is_call, strike = quotes["is_call"].to_numpy(bool), quotes["strike"].to_numpy()
+    side, sign = 2 * expiry + is_call, np.where(is_call, 1.0, -1.0)
+    outward = np.nan_to_num(sign * strike)
     last_live = np.full(side.max(initial=0) + 1, -np.inf)
     np.maximum.at(last_live, side[live], outward[live])
-    in_wing = (outward > last_live[side]) & np.isfinite(last_live[side])
-    return int((~live & ~in_wing).sum())
+    middle = np.median(np.abs(outward[live])) if live.any() else np.nan
+    unbid = np.isinf(last_live[side])
+    return np.where(unbid, has_ask & (outward > sign * middle), outward > last_live[side])

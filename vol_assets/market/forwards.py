@@ -1,181 +1,217 @@
-"""The pairs that each forward is read from, and the spot that the forwards imply."""
+"""A chain's forwards and spot: what is known of them, and what its quotes make of that."""
 
-from dataclasses import dataclass
+from dataclasses import fields, replace
 
 import numpy as np
+import pandas as pd
 
-from vol_assets.arrays import Bools, Floats
-from vol_assets.market.chain import Chain
-from vol_assets.market.cleaning import CleaningConfig
-from vol_assets.market.parity import Pairs, parity_pairs
+from vol_assets.arrays import Floats
+from vol_assets.carry.dividends import (
+    LARGE_YIELD,
+    NO_DIVIDENDS,
+    YEAR,
+    Clock,
+    Dates,
+    Dividends,
+    expected_dividends,
+    on_quarterly_expiries,
+)
+from vol_assets.carry.implied import ImpliedCarry, imply_carry, stated_carry
+from vol_assets.carry.model import HORIZON, Known
+from vol_assets.carry.pairs import Consensus, Pairs, find_consensus
+from vol_assets.market import terms
+from vol_assets.market.calendar import business_days
+from vol_assets.market.carry import DatedCarry
+from vol_assets.market.chain import Chain, ChainError, NoRateError
+from vol_assets.market.cleaning import CleaningConfig, describe
 from vol_assets.market.quotes import LiveQuotes, live_quotes
 from vol_assets.market.rates import Curve
-from vol_assets.market.robust import median_of_three, weighted_median
-from vol_assets.market.terms import DAYS_PER_YEAR, is_european
+from vol_assets.market.symbols import bare_ticker, parse_root, underlying
 
-_SPIKE = 0.005  # in ln F: how far a sound forward may stand from its neighbours
-_GROWTH_DOUBT = 0.05  # a year: how much faster than the given rate forwards may grow
-_TREND_DOUBT = 0.02  # a year: how far growth at either end may stray from that of the rest
-_MID_ERROR = 0.15  # of a forward read from several pairs, in half-spreads
-_LARGE_FALL = 0.02  # of a forward below the spot: calls near it may be priced for exercise
-_DEEP_TIME_VALUE = 0.02  # as a share of the intrinsic value: 1.5 standard deviations deep
-_DEEP_STRIKE = 0.05  # as a share of the forward
-DEEP_CALL = 2.0  # in standard deviations below the forward
-_DEEP_CALLS = 9
-HIDDEN_DIVIDEND = 0.08  # in standard deviations to the first expiry: a smaller one goes unseen
+_GUESSED_RATE = Curve.of(0.03)
+_PINNED_RATE = 0.01  # the largest standard error of a rate that stands in for a given one
+# Options are funded up to a point above Treasuries, and one bill rate misses a steep curve by two.
+_WRONG_RATE = 0.03
+_WRONG_SPOT = 0.03
+_LEAST_EXPIRIES = 3  # with fewer forwards, a dividend, a fee and a wrong rate all look alike
 
 # The furthest first expiry that gives a spot, alone and with later ones to show the growth.
 _SPOT_DAYS_ALONE = 40
 _SPOT_DAYS = 100
+_SPOT_EXPIRIES = 6  # the spot alone is read from this many
 
 
-@dataclass(frozen=True)
-class Forwards:
-    """The pairs near the money of each series that has a sound forward."""
-
-    pairs: Pairs
-    cum_spot: float | None  # the spot, where a dividend goes ex before the first expiry
-
-    @property
-    def errors(self) -> Floats:
-        """Per series, how well ln(forward) is known."""
-        return _MID_ERROR * self.pairs.consensus(self.pairs.half_spread) / self.pairs.forward
-
-    @property
-    def gives_a_spot(self) -> bool:
-        if self.cum_spot is not None or not len(self.pairs):
-            return self.cum_spot is not None
-        limit = _SPOT_DAYS if len(self.pairs.first) > 1 else _SPOT_DAYS_ALONE
-        return bool(self.pairs.maturity[0] * DAYS_PER_YEAR <= limit)
-
-    def spot(self) -> float | None:
-        """The first forward, taken back to today at the growth of those after it, or the rate."""
-        if self.cum_spot is not None or not self.gives_a_spot:
-            return self.cum_spot
-        maturities, forward = self.pairs.maturity[self.pairs.first], self.pairs.forward
-        early = maturities[:-1] < 0.5
-        spans, rises = np.diff(maturities)[early], np.diff(np.log(forward))[early]
-        if not len(spans):
-            return float(forward[0] * self.pairs.discount[0])
-        growth = weighted_median(rises / spans, np.sqrt(spans))
-        return float(forward[0] * np.exp(-growth * maturities[0]))
+def read_carry(
+    chain: Chain,
+    live: LiveQuotes,
+    given: Curve | None,
+    american: bool,
+    dividends: pd.DataFrame | None,
+) -> tuple[ImpliedCarry, DatedCarry]:
+    """Raises `ChainError` where no forward can be read, or no rate where none is given."""
+    known, longest = _known(chain, given, american), float(live.maturity.max())
+    consensus = find_consensus(_pairs(live), known.rate, known.stated_spot, american)
+    spot = consensus.spot if consensus else known.stated_spot
+    if spot is None:
+        raise ChainError(
+            f"{describe(chain)}: no forward can be read, since no expiry has a live call and put "
+            "of one strike, and no spot is stated"
+        )
+    if american:
+        known = replace(known, dividends=_expected(chain, known.clock, dividends, spot, longest))
+    if (due := known.dividends.amount[known.dividends.days < YEAR].sum()) >= spot:
+        raise ChainError(
+            f"{describe(chain)}: the dividends of the coming year add up to {due:g}, and the share "
+            f"costs {spot:g}: give them in dollars for one of today's shares"
+        )
+    implied = imply_carry(consensus, known) if consensus else stated_carry(known, spot, longest)
+    if given is None and not implied.rate_error < _PINNED_RATE:
+        raise NoRateError(
+            f"{describe(chain)}: no rate is given, and the quotes are too few, too wide or too "
+            "near their expiry to show one"
+        )
+    numbers = {field.name: getattr(implied.carry, field.name) for field in fields(implied.carry)}
+    return implied, DatedCarry(
+        **numbers,
+        ticker=chain.ticker,
+        trade_date=chain.trade_date,
+        quote_time=terms.time_of_quotes(chain),
+        dividend_sources=implied.dividend_sources,
+    )
 
 
 def implied_spot(chain: Chain) -> float | None:
     """The spot that a chain's quotes imply. None where no near expiry has a call and a put."""
-    live = live_quotes(chain, CleaningConfig())
-    return forwards_at_no_rate(live, not is_european(chain.ticker)).spot()
+    return near_spot(chain, live_quotes(chain, CleaningConfig()))[0]
 
 
-def forwards_at_no_rate(live: LiveQuotes, american: bool) -> Forwards:
-    """Near the money, and at the near expiries, the rate hardly moves a forward."""
-    return find_forwards(live, parity_pairs(live, Curve.of(0.0)), american)
+def near_spot(chain: Chain, live: LiveQuotes) -> tuple[float | None, Consensus | None]:
+    """The spot from the first few expiries, whose forwards the rate hardly moves."""
+    american = not terms.is_european(chain.ticker)
+    known, pairs = _known(chain, None, american), _pairs(live)
+    pairs = pairs.take(np.flatnonzero(pairs.expiry < _SPOT_EXPIRIES))
+    consensus = find_consensus(pairs, known.rate, known.stated_spot, american)
+    if consensus is None or not gives_a_spot(consensus.pairs.maturities):
+        return None, None
+    return consensus.near_spot(american), consensus
 
 
-def find_forwards(live: LiveQuotes, pairs: Pairs, american: bool) -> Forwards:
-    """Choose, from all of a chain's pairs, those to read the forwards from."""
-    if not len(pairs):
-        return Forwards(pairs, None)
-    centre = pairs.nearest_the_money(pairs.forward[pairs.run]).forward[pairs.run]
-    nearest = _on_the_curve(live, pairs.nearest_the_money(centre), american)
-    if not american:
-        return Forwards(nearest, None)
-    # A call about to be exercised for a dividend says nothing of the forward.
-    cum_spot = _cum_dividend_spot(live, pairs, nearest)
-    spot = cum_spot or nearest.forward[0] * nearest.discount[0]
-    if cum_spot is None and nearest.forward.min() > (1 - _LARGE_FALL) * spot:
-        return Forwards(nearest, None)
-    held = pairs.call + pairs.strike - spot > pairs.half_spread
-    held &= pairs.series >= nearest.series[0]
-    if not held.any():
-        return Forwards(pairs.take(held), cum_spot)
-    nearest = pairs.take(held).nearest_the_money(centre[held])
-    return Forwards(_on_the_curve(live, nearest, american), cum_spot)
+def gives_a_spot(maturities: Floats) -> bool:
+    limit = _SPOT_DAYS if len(maturities) > 1 else _SPOT_DAYS_ALONE
+    return bool(maturities.min(initial=np.inf) * YEAR <= limit)
 
 
-def _on_the_curve(live: LiveQuotes, pairs: Pairs, american: bool) -> Pairs:
-    """Without the series whose forward is out of line, as a stale expiry's is."""
-    if american and (far := _only_far_strikes(pairs)).any() and not far.all():
-        pairs = pairs.take(~far[pairs.run])
-    if len(pairs.first) >= 3 and (spikes := _spikes(pairs)).any():
-        pairs = pairs.take(~spikes[pairs.run])
-    if len(pairs.first) >= 3 and (ends := _stale_ends(live, pairs, american)).any():
-        pairs = pairs.take(~ends[pairs.run])
-    return pairs
+def _known(chain: Chain, given: Curve | None, american: bool) -> Known:
+    to_close = terms.days_to_close(chain.trade_date, terms.time_of_quotes(chain))
+    return Known(
+        clock=Clock(chain.trade_date, to_close, business_days()),
+        american=american,
+        stated_spot=chain.spot if chain.spot and 0 < chain.spot < np.inf else None,
+        rate=(given or _GUESSED_RATE).rate,
+        rate_tenors=(given or _GUESSED_RATE).tenors,
+        rate_is_a_guess=given is None,
+        dividends=NO_DIVIDENDS,
+    )
 
 
-def _only_far_strikes(pairs: Pairs) -> Bools:
-    """Per series, whether each pair has a leg so deep that it may be priced for exercise."""
-    forward = pairs.forward[pairs.run]
-    distance = np.abs(pairs.strike - forward)
-    deep = np.minimum(pairs.call, pairs.put) < _DEEP_TIME_VALUE * distance
-    return np.logical_and.reduceat(deep & (distance > _DEEP_STRIKE * forward), pairs.first)
+def _pairs(live: LiveQuotes) -> Pairs:
+    """A leg with no bid counts as an interval from zero, but one leg must have a bid."""
+    put, call = live.legs
+    bid = (live.bid[put] > 0) | (live.bid[call] > 0)
+    put, call, spread, mid = put[bid], call[bid], live.ask - live.bid, live.mid
+    strike, trust = live.strike[put], np.sqrt(live.trust[put] * live.trust[call])
+    half_spread = 0.5 * (spread[put] + spread[call]) + 1e-5 * strike
+    return Pairs(live.maturity[put], strike, mid[call], mid[put], half_spread, trust)
 
 
-def _tolerance(pairs: Pairs) -> Floats:
-    return _SPIKE + pairs.half_spread[pairs.first] / pairs.forward
+def _expected(
+    chain: Chain, clock: Clock, paid: pd.DataFrame | None, spot: float, longest: float
+) -> Dividends:
+    """The dividends that are stated or projected, or else those of a fund with known days."""
+    horizon, expected = int((longest + HORIZON) * YEAR), NO_DIVIDENDS
+    if paid is not None:
+        expected = expected_dividends(clock, *_history(chain, paid), spot, horizon)
+    if len(expected) or chain.ticker not in terms.EX_ON_EXPIRY:
+        return expected
+    usual = on_quarterly_expiries(clock, spot, horizon)
+    return usual if clock.ex_times(usual.days[:1]) < longest else NO_DIVIDENDS
 
 
-def _spikes(pairs: Pairs) -> Bools:
-    """Per series, whether its forward stands out from both of its neighbours'.
-
-    A dividend is a step in the curve, never a spike. But growth before it and after it can look
-    like one, so a forward that three or more pairs agree on is given more room.
-    """
-    agreeing = np.abs(pairs.forwards() - pairs.forward[pairs.run]) < 2 * pairs.half_spread
-    level = np.log(pairs.forward * pairs.discount[pairs.first])
-    spans = np.diff(pairs.maturity[pairs.first])
-    allowed = _tolerance(pairs)
-    well_known = np.add.reduceat(agreeing, pairs.first)[1:-1] > 2
-    allowed[1:-1] += well_known * _GROWTH_DOUBT * np.maximum(spans[:-1], spans[1:])
-    return ~(np.abs(level - median_of_three(level)) < allowed)
-
-
-def _stale_ends(live: LiveQuotes, pairs: Pairs, american: bool) -> Bools:
-    """Per series, whether it is the first or last, and the step to it is unlike the others.
-
-    The step should lie between the rate's and the growth of the other forwards. A fall may be a
-    dividend, unless the later American calls are too cheap to be exercised for one.
-    """
-    time, level = pairs.maturity[pairs.first], np.log(pairs.forward)
-    spans, rises, tolerance = np.diff(time), np.diff(level), _tolerance(pairs)
-    rates = -np.diff(np.log(pairs.discount[pairs.first])) / spans
-    stale = np.zeros(len(time), dtype=bool)
-    for end, step, others in (0, 0, slice(1, None)), (-1, len(spans) - 1, slice(-1)):
-        # Each other step counts by its length, so that a stale end cannot excuse the other end.
-        usual = rises[others].sum() / max(spans[others].sum(), spans[step])
-        allowed = tolerance[end] + _TREND_DOUBT * spans[step]
-        too_high = rises[step] > max(rates[step], usual) * spans[step] + allowed
-        too_low = rises[step] < min(rates[step], usual) * spans[step] - allowed
-        if too_low and american:
-            too_low = _calls_deny_a_dividend(live, pairs, step)
-        stale[end] = too_high or too_low
-    return stale
+def _history(chain: Chain, dividends: pd.DataFrame) -> tuple[Dates, Floats]:
+    """The ticker's ex-dates in order, and what is paid on each."""
+    if not isinstance(dividends, pd.DataFrame) or not {"ex_date", "amount"} <= {*dividends}:
+        raise ChainError("dividends must be a data frame with the columns ex_date and amount")
+    if "ticker" in dividends:
+        roots = {name: parse_root(str(name)) for name in dividends["ticker"].unique()}
+        ticker = bare_ticker(chain.ticker)
+        own = [name for name, root in roots.items() if root and underlying(root) == ticker]
+        dividends = dividends[dividends["ticker"].isin(own)]
+    written, amounts = dividends["ex_date"], pd.to_numeric(dividends["amount"], errors="coerce")
+    if not pd.api.types.is_datetime64_dtype(written):  # the date as written, in any time zone
+        written = pd.to_datetime(written.astype(str).str[:10], format="ISO8601", errors="coerce")
+    dates, paid = written.to_numpy("datetime64[D]"), amounts.to_numpy(float, na_value=np.nan)
+    if (faulty := np.isnat(dates) | ~np.isfinite(paid) | (paid < 0)).any():
+        ex_date, amount = dividends[["ex_date", "amount"]].iloc[faulty.argmax()]
+        raise ChainError(
+            f"a dividend of {chain.ticker} has the ex_date {ex_date} and the amount {amount}: "
+            "give a date such as 2026-09-18, and dollars for one share"
+        )
+    # A repeated row is one dividend. Two amounts on one day are a regular and a special one.
+    rows = np.unique((dates.astype(np.int64) + 1j * paid)[paid > 0])
+    days, day = np.unique(rows.real.astype(np.int64), return_inverse=True)
+    return days.astype("datetime64[D]"), np.bincount(day, rows.imag).astype(float)
 
 
-def _calls_deny_a_dividend(live: LiveQuotes, pairs: Pairs, earlier: int) -> bool:
-    """Whether the next series' calls cost less than exercise at this one's expiry would pay."""
-    forward, discount = pairs.forward[earlier], pairs.discount[pairs.first[earlier]]
-    later = live.is_call & (live.series == pairs.series[pairs.first[earlier + 1]])
-    floor = discount * (forward * (1 - 0.5 * _SPIKE) - live.strike[later])
-    return bool(np.count_nonzero(live.ask[later] < floor) > 1)
+def doubts(
+    chain: Chain, implied: ImpliedCarry, carry: DatedCarry, given: Curve | None, american: bool
+) -> tuple[str, ...]:
+    """What a user should know of this carry, as sentences."""
+    found = [_doubt_of_rate(implied, given)]
+    if not len(implied.maturities):
+        found = ["no call and put of one strike confirm a forward, so the stated spot is used"]
+    elif chain.spot and abs(chain.spot / carry.spot - 1) > _WRONG_SPOT:
+        found.append(
+            f"the quotes imply a spot of {carry.spot:.2f}, which was used in place of the stated "
+            f"{chain.spot:.2f}"
+        )
+    if american:
+        found.append(_doubt_of_dividends(carry, len(implied.maturities)))
+    return tuple(doubt for doubt in found if doubt)
 
 
-def _cum_dividend_spot(live: LiveQuotes, pairs: Pairs, nearest: Pairs) -> float | None:
-    """The spot, where American calls show that a dividend goes ex before the first expiry.
+def _doubt_of_rate(implied: ImpliedCarry, given: Curve | None) -> str | None:
+    """A borrow fee slows the forwards as a lower rate would, but leaves parity's slope alone."""
+    carry, longest = implied.carry, implied.maturities.max(initial=1 / YEAR)
+    rate, growth = np.log([1 / carry.discount(longest), carry.growth(longest)]) / longest
+    if given is None:
+        return f"no rate was given, so the {rate:.2%} that the quotes imply was used"
+    stated = float(given.rate(longest))
+    if abs(rate - stated) > _WRONG_RATE:
+        return (
+            f"the quotes imply a rate of {rate:.2%}, which was used in place of the given "
+            f"{stated:.2%}. Check that rate: it is a fraction, so 0.09% is 0.0009"
+        )
+    unexplained = abs(growth - stated) - _WRONG_RATE
+    if unexplained * longest > 0.001 and implied.rate_error > _WRONG_RATE / 2:
+        return (
+            f"the forwards grow at {growth:.2%} a year against the given rate of {stated:.2%}, and "
+            "the quotes are too few or too wide to confirm that rate. The gap was read as a "
+            "borrow fee or a dividend yield: if it is neither, the rate and the vols are wrong"
+        )
+    return None
 
-    Deep calls are then worth the spot less the strike, which is more than parity allows.
-    """
-    forward, deviation, series = nearest.forward[0], nearest.deviation[0], nearest.series[0]
-    front = live.is_call & (live.series == series)
-    deep = np.flatnonzero(front & (live.strike < forward - DEEP_CALL * deviation))[-_DEEP_CALLS:]
-    if len(deep) >= 2:
-        spot = at_least = np.median(0.5 * (live.bid[deep] + live.ask[deep]) + live.strike[deep])
-        half_spread = 0.5 * np.median(live.ask[deep] - live.bid[deep])
-    else:  # a very large dividend widens the straddle so much that no strike looks deep
-        lowest = pairs.take(np.flatnonzero(pairs.series == series)[:3])
-        spot = np.min(lowest.call + lowest.strike)
-        at_least = np.median(lowest.call - lowest.put + lowest.strike)
-        half_spread = np.median(lowest.half_spread)
-    seen = at_least - forward > HIDDEN_DIVIDEND * deviation + 0.5 * half_spread
-    return float(spot) if seen else None
+
+def _doubt_of_dividends(carry: DatedCarry, n_expiries: int) -> str | None:
+    implied = np.array([source == "implied" for source in carry.dividend_sources], dtype=bool)
+    if len(large := np.flatnonzero(implied & (carry.dividends > LARGE_YIELD * carry.spot))):
+        return (
+            f"the quotes show a dividend of {carry.dividends[large[0]]:.2f} near "
+            f"{carry.ex_dates[large[0]]}. The vols of the expiries after it hang on its exact "
+            "day, and may be a point off: give the share's dividends"
+        )
+    if n_expiries < _LEAST_EXPIRIES and implied.all():
+        return (
+            f"it takes {_LEAST_EXPIRIES} expiries to show a share's dividends, and the chain has "
+            f"{n_expiries}. If one goes ex before they expire, these vols may be a point or two off"
+        )
+    return None

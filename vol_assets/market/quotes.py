@@ -1,8 +1,9 @@
-"""A chain's two-sided quotes as sorted arrays, from which each test drops its faults."""
+"""A chain's live quotes as sorted arrays, from which each test drops its faults."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,13 @@ from vol_assets.arrays import Bools, Floats, Ints
 from vol_assets.market import terms
 from vol_assets.market.calendar import FIRST_DAY, LAST_DAY
 from vol_assets.market.chain import Chain
-from vol_assets.market.cleaning import CleaningConfig
+from vol_assets.market.cleaning import MAX_EXPIRIES, CleaningConfig
+
+# A source keeps the last quotes of a contract that nobody trades. Trust is halfway between its
+# least and 1 at this open interest, and this many days after the last trade.
+_HALF_TRUSTED_INTEREST, _HALF_TRUSTED_DAYS = 50.0, 10.0
+_LEAST_TRUST = 0.4
+_PER_QUOTE = "row", "series", "strike", "is_call", "bid", "ask", "age", "trust", "counted"
 
 
 @dataclass
@@ -28,9 +35,11 @@ class LiveQuotes:
     series: Ints
     strike: Floats
     is_call: Bools
-    bid: Floats
+    bid: Floats  # zero where there is none
     ask: Floats
     age: Floats  # days since the last trade; NaN where unknown
+    trust: Floats  # from 0 to 1: how likely the quote is to be today's
+    counted: Bools  # it is already in `dropped`, though it may still serve the fair surface
     dropped: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -46,59 +55,76 @@ class LiveQuotes:
         """A label for each run of one series and one kind."""
         return 2 * self.series + self.is_call
 
-    def take(self, index: Ints) -> None:
-        for name in ("row", "series", "strike", "is_call", "bid", "ask", "age"):
+    def keep(self, chosen: Ints | Bools) -> None:
+        index = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        self.__dict__.pop("legs", None)
+        for name in _PER_QUOTE:
             setattr(self, name, getattr(self, name)[index])
 
-    def drop(self, **faults: Bools) -> Ints:
-        """Remove faulty quotes, and count each under its first fault. Returns the positions kept.
+    def subset(self, chosen: Ints | Bools) -> "LiveQuotes":
+        some = replace(self)
+        some.keep(chosen)
+        return some
 
-        A series that is out of range was counted whole at the start, and is not counted again.
-        """
-        sound, counted = np.ones(len(self.row), dtype=bool), self.in_range[self.series]
+    def set_aside(self, **faults: Bools) -> None:
+        """Count each quote that Heston is not fitted to under its first fault, but keep it."""
         for reason, faulty in faults.items():
-            self.count(reason, faulty & sound & counted)
-            sound &= ~faulty
-        kept = np.flatnonzero(sound)
-        if len(kept) < len(sound):
-            self.take(kept)
+            if count := int(np.count_nonzero(faulty & ~self.counted)):
+                self.dropped[reason] += count
+                self.counted = self.counted | faulty
+
+    def drop(self, **faults: Bools) -> Ints:
+        """Count faulty quotes likewise, and remove them. Returns the positions kept."""
+        self.set_aside(**faults)
+        kept = np.flatnonzero(~np.logical_or.reduce(list(faults.values())))
+        if len(kept) < len(self.row):
+            self.keep(kept)
         return kept
 
-    def count(self, reason: str, faulty: Bools) -> None:
-        if count := int(np.count_nonzero(faulty)):
-            self.dropped[reason] += count
-
-
-def run_bounds(labels: Ints) -> Ints:
-    """Where each run of equal labels starts, and where the last one ends."""
-    edges = np.ones(len(labels) + 1, dtype=bool)
-    edges[1:-1] = labels[1:] != labels[:-1]
-    return edges.nonzero()[0]
+    @cached_property
+    def legs(self) -> tuple[Ints, Ints]:
+        """The positions of each put and call that share a series and a strike."""
+        contract = self.series + self.strike / (2 * self.strike.max(initial=0.0))
+        order = np.argsort(contract, kind="stable")
+        paired = np.flatnonzero(np.diff(contract[order]) == 0)
+        put, call = order[paired], order[paired + 1]
+        same = (self.strike[put] == self.strike[call]) & (self.is_call[put] < self.is_call[call])
+        return put[same], call[same]
 
 
 def live_quotes(chain: Chain, config: CleaningConfig) -> LiveQuotes:
-    """One two-sided quote for each standard contract that is still alive."""
+    """One quote with an ask for each standard contract that is still alive."""
     live, adjusted = _every_row(chain)
     strike, bid, ask, maturity = live.strike, live.bid, live.ask, live.maturity
     broken = (bid < 0) | (ask < 0) | np.isinf(bid) | np.isinf(ask) | np.isinf(strike)
-    live.drop(
-        adjusted_contract=adjusted,
-        invalid=broken | ~(strike > 0) | np.isnan(maturity),
-        expired=maturity <= 0,
-        zero_quote=~((bid > 0) & (ask > 0)),
-        crossed=bid > ask,
-        dead_contract=live.age > config.max_trade_age_days,
-    )
-    live.take(np.lexsort((live.strike, live.side.astype(np.int32))))
+    faults = {
+        "adjusted_contract": adjusted,
+        "invalid": broken | ~(strike > 0) | np.isnan(maturity),
+        "expired": maturity <= 0,
+        "zero_quote": ~(ask > 0),
+    }
+    live.set_aside(**faults | {"zero_quote": ~(ask > 0) | (bid == 0)})
+    faults |= {"crossed": bid > ask, "dead_contract": live.age > config.max_trade_age_days}
+    live.set_aside(**faults)
+    alive = np.flatnonzero(~np.logical_or.reduce(list(faults.values())))
+    live.keep(alive[np.argsort(live.side[alive] + 1j * strike[alive], kind="stable")])
     repeated = np.zeros(len(live.row), dtype=bool)
     repeated[1:] = (np.diff(live.strike) == 0) & (np.diff(live.side) == 0)
     if repeated.any():
-        live.take(np.lexsort((live.bid, live.ask - live.bid, np.cumsum(~repeated))))
+        live.keep(np.lexsort((live.bid, live.ask - live.bid, live.bid == 0, np.cumsum(~repeated))))
         live.drop(duplicate=repeated)
     days = np.ceil(live.days)
     live.in_range = (days >= config.min_days) & (days <= config.max_days)
-    live.count("maturity_range", ~live.in_range[live.series])
+    live.set_aside(maturity_range=~live.in_range[live.series])
     return live
+
+
+def _trust(open_interest: Floats, age: Floats) -> Floats:
+    """A source that gives no open interest, or no trades, costs no quote any trust."""
+    held = np.fmax(open_interest, 0.0).clip(max=1e12)
+    held = held / (held + _HALF_TRUSTED_INTEREST) if held.any() else 1.0
+    fresh = 1 / (1 + np.fmax(age, 0.0) / _HALF_TRUSTED_DAYS)
+    return (_LEAST_TRUST + (1 - _LEAST_TRUST) * held) * (_LEAST_TRUST + (1 - _LEAST_TRUST) * fresh)
 
 
 def _every_row(chain: Chain) -> tuple[LiveQuotes, Bools]:
@@ -106,9 +132,11 @@ def _every_row(chain: Chain) -> tuple[LiveQuotes, Bools]:
     quotes = chain.quotes
     root_code, roots = quotes["root"].array.factorize(use_na_sentinel=False)
     names = [root if isinstance(root, str) else chain.ticker for root in roots.tolist()]
-    date_code, seconds = pd.factorize(quotes["expiry"].to_numpy("datetime64[s]").view(np.int64))
+    date_code, seconds = pd.factorize(
+        quotes["expiry"].to_numpy("datetime64[s]").view(np.int64), size_hint=MAX_EXPIRIES
+    )
     expiries = seconds.view("datetime64[s]").astype("datetime64[D]").tolist()
-    listing, listings = pd.factorize(date_code * len(names) + root_code)
+    listing, listings = pd.factorize(date_code * len(names) + root_code, size_hint=MAX_EXPIRIES)
     settlement = np.full(len(listings), np.nan)
     for i, code in enumerate(listings.tolist()):
         expiry, root = expiries[code // len(names)], names[code % len(names)]
@@ -117,6 +145,8 @@ def _every_row(chain: Chain) -> tuple[LiveQuotes, Bools]:
     days, series = np.unique(settlement, return_inverse=True)
     traded = quotes["last_trade"].array.tz_localize(None).to_numpy("datetime64[D]")
     to_close = terms.days_to_close(chain.trade_date, terms.time_of_quotes(chain))
+    age = (np.datetime64(chain.trade_date) - traded) / np.timedelta64(1, "D")
+    bid = quotes["bid"].to_numpy(np.float64)
     live = LiveQuotes(
         days=days,
         maturities=(days + to_close) / terms.DAYS_PER_YEAR,
@@ -125,9 +155,11 @@ def _every_row(chain: Chain) -> tuple[LiveQuotes, Bools]:
         series=series[listing],
         strike=quotes["strike"].to_numpy(np.float64),
         is_call=quotes["is_call"].to_numpy(bool),
-        bid=quotes["bid"].to_numpy(np.float64),
+        bid=np.where(np.isnan(bid), 0.0, bid),
         ask=quotes["ask"].to_numpy(np.float64),
-        age=(np.datetime64(chain.trade_date) - traded) / np.timedelta64(1, "D"),
+        age=age,
+        trust=_trust(quotes["open_interest"].to_numpy(np.float64), age),
+        counted=np.zeros(len(quotes), dtype=bool),
     )
     adjusted = np.array([terms.is_adjusted(name, chain.ticker) for name in names], dtype=bool)
     return live, adjusted[root_code]

@@ -1,88 +1,285 @@
-"""From live quotes and their carry to sound out-of-the-money European vols."""
+"""From live quotes and their carry to sound European vols.
+
+Two-sided quotes out of the money draw each smile, and are tested against each other. Those in the
+money and those with no bid are then tested against that smile.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Bools, Floats, Ints
+from vol_assets.carry.exercise import european_shares, premiums
+from vol_assets.carry.pairs import run_bounds, weighted_median, weighted_medians
 from vol_assets.market import stale
 from vol_assets.market.cleaning import CleaningConfig
-from vol_assets.market.exercise import european_share
-from vol_assets.market.implied_carry import ImpliedCarry
-from vol_assets.market.parity import from_before_a_split
-from vol_assets.market.quotes import LiveQuotes, run_bounds
-from vol_assets.pricing.black import black_implied_vol
+from vol_assets.market.quotes import LiveQuotes
+from vol_assets.pricing.black import invert
+from vol_assets.pricing.carry import Carry
 
 _IDLE_DAYS = 7
 _LEAST_EUROPEAN_SHARE = 0.5  # a price that is mostly early-exercise premium says little of vol
+_FAR_WIDER = 3.0  # a quote in the money that is this much wider than its partner adds nothing
+_LEAST_CONFLICT = 0.05  # in standard deviations: a pair that breaks parity by more has a stale leg
+_ANOTHER_SHARE = 0.1  # of the forward: a pair that breaks it by more may be from before a split
+_SMILE_DOUBT = 1.05  # a factor of vol
+_CONFLICT_TRUST = 0.3
+_IN_THE_MONEY_TRUST = 0.5
+# No smile leaves these bounds, in total vol: a share of that at the money, and a multiple of it
+# plus a slope in |ln(strike / forward)|.
+_LOWEST_SMILE, _HIGHEST_SMILE, _STEEPEST_WING = 0.35, 2.0, 0.5
+_SERIES_APART = 1e3  # in ln(strike / forward): series this far apart on one axis never meet
+
+MID, BID, ASK = range(3)
+_INTERVAL_COLUMNS = pd.Index(
+    ["maturity", "log_moneyness", "bid_vol", "implied_vol", "ask_vol", "weight"]
+)
+
+
+class SoundQuotes(NamedTuple):
+    narrow: LiveQuotes  # two-sided, out of the money, and on an expiry whose pairs give its forward
+    vols: Floats  # of those: rows of mid, bid and ask
+    intervals: pd.DataFrame  # every sound quote
+    n_two_sided: int  # of all sound quotes within the range of maturities
 
 
 class SmileCleaner:
-    """The steps of cleaning. Each drops its faults from `live`."""
+    """The steps of cleaning. `confirmed` and `contradicted` are the pairs' verdicts, per series."""
 
-    def __init__(self, live: LiveQuotes, implied: ImpliedCarry) -> None:
-        self.live, self._implied = live, implied
-        maturities = np.where(implied.has_forward, live.maturities, 0.0)
-        self._forwards = implied.carry.forward(maturities)
-        self._discounts = implied.carry.discount(maturities)
+    def __init__(self, live: LiveQuotes, carry: Carry, american: bool) -> None:
+        self._carry, self._american = carry, american
+        maturities = np.fmax(live.maturities, 0.0)
+        self.forwards, self._discounts = carry.forward(maturities), carry.discount(maturities)
 
-    @property
-    def forward(self) -> Floats:
-        return self._forwards[self.live.series]
+    def clean(
+        self, live: LiveQuotes, confirmed: Bools, contradicted: Bools, config: CleaningConfig
+    ) -> SoundQuotes:
+        lost = live.maturities[contradicted]
+        live.set_aside(no_forward=~confirmed[live.series])
+        conflict, needless = self._against_partners(live)
+        below_intrinsic = ~(self._time_values(live, live.ask) > 0)
+        in_the_money = live.is_call != (live.strike >= self.forwards[live.series])
+        live.set_aside(below_intrinsic=below_intrinsic, in_the_money=in_the_money)
+        sound = ~below_intrinsic & ~contradicted[live.series]
+        inner = live.subset(sound & in_the_money & ~needless)
+        live.keep(outer := np.flatnonzero(sound & ~in_the_money))
+        usual, total_vol = self._drop_impossible(live, conflict[outer])
+        if self._american:
+            self._remove_premiums(live, total_vol)
+        unbid = live.subset(live.bid == 0)
+        live.keep(live.bid > 0)
+        vols = self._drop_off_smile(live, config)
 
-    def _vols(self, prices: Floats) -> Floats:
-        live = self.live
-        undiscounted = prices / self._discounts[live.series]
-        return black_implied_vol(
-            undiscounted, self.forward, live.strike, live.maturity, live.is_call
+        smile = _Smile(self._axis(live), vols, live.trust, usual)
+        inner.trust *= _IN_THE_MONEY_TRUST
+        if self._american:
+            self._remove_inner_premiums(inner, smile)
+        parts = [(live, vols), *(self._beside(smile, usual, each) for each in (inner, unbid))]
+        n_two_sided = sum(np.count_nonzero(q.in_range[q.series] & (q.bid > 0)) for q, _ in parts)
+        intervals = self._intervals(parts, lost)
+        narrow = ~self._is_too_wide(vols, config) & confirmed[live.series]
+        narrow &= live.days[live.series] > 0
+        return SoundQuotes(live.subset(narrow), vols[:, narrow], intervals, n_two_sided)
+
+    def _k(self, live: LiveQuotes) -> Floats:
+        return np.log(live.strike / self.forwards[live.series])
+
+    def _axis(self, live: LiveQuotes) -> Floats:
+        return self._k(live) + _SERIES_APART * live.series
+
+    def _time_values(self, live: LiveQuotes, prices: Floats) -> Floats:
+        """By parity, the prices out of the money: undiscounted, and over the forward."""
+        forward = self.forwards[live.series]
+        gain = np.where(live.is_call, forward - live.strike, live.strike - forward)
+        return (prices / self._discounts[live.series] - np.maximum(gain, 0.0)) / forward
+
+    def _total_vols(self, live: LiveQuotes, prices: Floats) -> Floats:
+        """Zero for a price with no time value, and NaN for one above what any vol gives."""
+        value = self._time_values(live, prices)
+        k, has_value = np.resize(self._k(live), value.size), value > 0
+        found = invert(k, np.log(np.where(has_value, value, 0.1)).ravel())[0]
+        return np.where(has_value, found.reshape(value.shape), 0.0)
+
+    def _vols(self, live: LiveQuotes) -> Floats:
+        found = self._total_vols(live, np.array([live.mid, live.bid, live.ask]))
+        # Rounding must not put the mid of a locked market outside its own bid and ask.
+        found[MID] = np.minimum(np.maximum(found[MID], found[BID]), np.fmax(found[ASK], found[MID]))
+        found[ASK] = np.maximum(found[ASK], found[MID])
+        return found / np.sqrt(live.maturity)
+
+    def _against_partners(self, live: LiveQuotes) -> tuple[Floats, Bools]:
+        """How far each quote's pair is outside the bounds of parity, as a share of the forward.
+
+        Also whether it adds nothing to its partner: it is far wider, or allows all that that does.
+        """
+        put, call = live.legs
+        series, strike = live.series[put], live.strike[put]
+        forward, discount = self.forwards[series], self._discounts[series]
+        lowest = highest = discount * (forward - strike)
+        if self._american:
+            lowest = np.minimum(lowest, discount * forward - strike)
+            highest = np.maximum(highest, self._carry.spot - discount * strike)
+        bids, asks = live.bid[call] - live.bid[put], live.ask[call] - live.ask[put]
+        spreads = live.ask[put] - live.bid[put], live.ask[call] - live.bid[call]
+        conflict, needless = np.zeros(len(live.row)), np.zeros(len(live.row), dtype=bool)
+        outside = np.maximum(bids - spreads[0] - highest, lowest - asks - spreads[0])
+        conflict[put] = conflict[call] = outside / forward
+        needless[call] = (spreads[1] > _FAR_WIDER * spreads[0]) | (
+            (bids <= lowest) & (asks >= highest)
         )
-
-    def keep_sound_prices(self) -> Floats:
-        """Keep out-of-the-money quotes whose prices could be true. Returns their vols as quoted."""
-        live, implied, forward = self.live, self._implied, self.forward
-        intrinsic = np.where(live.is_call, forward - live.strike, live.strike - forward)
-        live.drop(
-            expired=live.days[live.series] <= 0,  # today's expiry, which serves only for the spot
-            no_forward=~implied.has_forward[live.series],
-            unresolved_dividend=implied.unresolved[live.series],
-            dead_contract=from_before_a_split(
-                live, self._forwards, self._discounts, implied.carry.spot
-            ),
-            below_intrinsic=live.ask < intrinsic * self._discounts[live.series],
-            in_the_money=live.is_call != (live.strike >= forward),
+        needless[put] = (spreads[0] > _FAR_WIDER * spreads[1]) | (
+            (bids >= highest) & (asks <= lowest)
         )
-        vol = self._vols(live.mid)
-        vol = vol[live.drop(out_of_bounds=~(vol > 0))]
+        return conflict, needless
+
+    def _drop_impossible(self, live: LiveQuotes, conflict: Floats) -> tuple[Floats, Floats]:
+        """Drop what is left from another share price.
+
+        Returns each series' usual vol, and the total vol of each mid that is kept.
+        """
+        total_vol = self._total_vols(live, live.mid)
+        kept = live.drop(out_of_bounds=~(total_vol > 0))
+        total_vol, conflict, root_time = total_vol[kept], conflict[kept], np.sqrt(live.maturity)
+        trust = live.trust * np.where(conflict > 0, _CONFLICT_TRUST, 1.0)
+        usual, nearness = self._usual_vols(live, total_vol / root_time, trust)
+
+        # One leg of a pair that breaks parity is stale. It is this one if it misses the smile.
+        suspect = conflict > _LEAST_CONFLICT * usual[live.series] * root_time
+        doubted = np.flatnonzero(suspect | self._is_implausible(live, usual, total_vol, total_vol))
+        dead = np.zeros(len(live.row), dtype=bool)
+        if len(doubted):
+            some = live.subset(doubted)
+            bid, ask = self._total_vols(some, np.array([some.bid, some.ask]))
+            dead[doubted] = self._is_implausible(some, usual, bid, ask)
+            sound = np.flatnonzero(~suspect & ~dead & (live.bid > 0))
+            beside = sound.searchsorted(doubted) + np.array([[-1], [0]])
+            others = live.subset(sound[np.unique(beside[(beside >= 0) & (beside < len(sound))])])
+            smile = _Smile(self._axis(others), self._vols(others), others.trust, usual)
+            _, lowest, highest, known = smile.at(self._axis(some)) * root_time[doubted]
+            misses = (bid > highest * _SMILE_DOUBT) | (ask < lowest / _SMILE_DOUBT)
+            far = (conflict[doubted] > _ANOTHER_SHARE) & ~(some.age <= _IDLE_DAYS)
+            dead[doubted] |= suspect[doubted] & misses & ((known > 0) | far)
 
         # Trust falls away from the money, so that a crowd of dead strikes cannot outvote the live.
-        distance = np.log(live.strike / self.forward) / (0.2 * np.sqrt(live.maturity))
-        trust = 1 / ((1 + distance**2) * (1 + np.fmax(live.age, 0.0) / 30))
-        sides = run_bounds(live.side)
-        faulty = stale.not_monotonic(sides, live.is_call, live.strike, live.bid, live.ask, trust)
-        return vol[live.drop(not_monotonic=faulty)]
+        at = np.flatnonzero((live.bid > 0) & ~dead)
+        prices = live.is_call[at], live.strike[at], live.bid[at], live.ask[at]
+        faulty = np.zeros(len(live.row), dtype=bool)
+        faulty[at] = stale.not_monotonic(run_bounds(live.side[at]), *prices, nearness[at])
+        total_vol = total_vol[live.drop(not_monotonic=faulty, dead_contract=dead)]
+        ceiling = stale.ceilings(run_bounds(live.side), live.is_call, live.ask)
+        kept = live.drop(not_monotonic=live.bid > ceiling)
+        live.set_aside(too_wide=live.mid > 2 * ceiling[kept])
+        return usual, total_vol[kept]
 
-    def remove_premiums(self, quoted_vol: Floats) -> None:
-        """Make American quotes European, and drop those that are priced for exercise."""
-        live, implied = self.live, self._implied
-        if implied.cum_spot is not None:
-            exercised = live.is_call & (live.bid + live.strike <= implied.cum_spot)
-            quoted_vol = quoted_vol[live.drop(exercise_value=exercised)]
-        terms = self.forward, live.strike, live.maturity
-        share = european_share(live.side, *terms, quoted_vol, live.is_call, implied.carry)
+    def _usual_vols(self, live: LiveQuotes, vol: Floats, trust: Floats) -> tuple[Floats, Floats]:
+        """Per series, the vol near the money, and the weight that each quote has in it.
+
+        A series with few quotes near the money leans on the whole chain's vol.
+        """
+        distance, trust = self._k(live) / np.sqrt(live.maturity), trust * (live.bid > 0) + 1e-9
+        overall = weighted_median(vol, trust / (1 + (distance / 0.3) ** 2)) if len(vol) else np.nan
+        weight = trust / (1 + (distance / overall) ** 2)
+        bounds, usual = run_bounds(live.series), np.full(len(live.days), overall)
+        if len(vol):
+            own, mass = (
+                weighted_medians(bounds, vol, weight**2),
+                np.add.reduceat(weight**2, bounds[:-1]),
+            )
+            usual[live.series[bounds[:-1]]] *= (own / overall) ** (mass / (mass + 0.03))
+        return usual, weight
+
+    def _is_implausible(self, live: LiveQuotes, usual: Floats, bid: Floats, ask: Floats) -> Bools:
+        """Whether a range of total vols lies wholly outside what any smile could give."""
+        at_the_money = usual[live.series] * np.sqrt(live.maturity)
+        highest = _HIGHEST_SMILE * at_the_money + _STEEPEST_WING * np.abs(self._k(live))
+        return ~(bid <= highest) | (ask < _LOWEST_SMILE * at_the_money)
+
+    def _remove_premiums(self, live: LiveQuotes, total_vol: Floats) -> None:
+        """Make quotes out of the money European, and drop those that are priced for exercise."""
+        payoff = np.where(live.is_call, 1, -1) * (self._carry.spot - live.strike)
+        kept = live.drop(exercise_value=(payoff > 0) & (live.bid <= payoff))
+        terms = live.maturity, self._k(live), total_vol[kept]
+        share = european_shares(self._carry, live.side, *terms)
         live.bid, live.ask = share * live.bid, share * live.ask
         live.drop(exercise_value=~(share >= _LEAST_EUROPEAN_SHARE))
 
-    def keep_sound_vols(self, config: CleaningConfig) -> Floats:
-        """Keep European quotes that lie on a smile. Returns rows of mid, bid and ask vols."""
-        live = self.live
-        vols = self._vols(np.stack([live.mid, live.bid, live.ask]))
-        narrow = (vols[1] > 0) & (vols[2] - vols[1] <= config.max_vol_spread * vols[0])
-        vols = vols.take(live.drop(out_of_bounds=~(vols[0] > 0), too_wide=~narrow), axis=1)
+    def _remove_inner_premiums(self, inner: LiveQuotes, smile: "_Smile") -> None:
+        """Make quotes in the money European, at the nearest vol to the smile's that they allow."""
+        forward, bid, ask = self.forwards[inner.series], inner.bid.copy(), inner.ask.copy()
+        vol = smile.at(self._axis(inner))[MID]
+        options, at = np.array([forward, inner.strike, inner.maturity, vol]), np.arange(len(vol))
+        for _ in range(2):
+            premium = premiums(self._carry, options.take(at, axis=1), inner.is_call[at])[0]
+            inner.bid[at], inner.ask[at] = bid[at] - premium, ask[at] - premium
+            lowest, highest = self._total_vols(inner, np.array([inner.bid, inner.ask])) / np.sqrt(
+                inner.maturity
+            )
+            options[3] = np.fmin(np.fmax(vol, lowest), np.fmax(highest, 0.5 * vol))
+            if not len(at := np.flatnonzero(options[3] != vol)):
+                break
+
+    @staticmethod
+    def _is_too_wide(vols: Floats, config: CleaningConfig) -> Bools:
+        return ~(vols[ASK] - vols[BID] <= config.max_vol_spread * vols[MID])
+
+    def _drop_off_smile(self, live: LiveQuotes, config: CleaningConfig) -> Floats:
+        """Keep the quotes that lie on a smile, which the narrow ones draw. Returns their vols."""
+        vols = self._vols(live)
+        vols = vols[:, live.drop(out_of_bounds=~(vols[BID] > 0) | np.isnan(vols[MID]))]
+        wide = self._is_too_wide(vols, config)
+        live.set_aside(too_wide=wide)
 
         tolerance = config.smile_tolerance * np.where(live.age > _IDLE_DAYS, 0.5, 1.0)
-        faulty = stale.off_smile(run_bounds(live.series), np.log(live.strike), *vols, tolerance)
+        x, at, faulty = np.log(live.strike), np.flatnonzero(~wide), np.zeros(len(wide), dtype=bool)
+        faulty[at] = stale.off_smile(
+            run_bounds(live.series[at]), x[at], *vols.take(at, 1), tolerance[at]
+        )
         vols = vols.take(live.drop(off_smile=faulty), axis=1)
 
         prices = live.strike, live.bid, live.ask
-        faulty = stale.not_convex(run_bounds(live.side), *prices, np.log(live.strike), vols[0])
-        mid, bid, ask = vols.take(live.drop(not_convex=faulty), axis=1)
-        # Rounding must not put the mid of a locked market outside its own bid and ask.
-        return np.stack([mid, np.minimum(bid, mid), np.maximum(ask, mid)])
+        faulty = stale.not_convex(run_bounds(live.side), *prices, np.log(live.strike), vols[MID])
+        return vols.take(live.drop(not_convex=faulty), axis=1)
+
+    def _beside(
+        self, smile: "_Smile", usual: Floats, quotes: LiveQuotes
+    ) -> tuple[LiveQuotes, Floats]:
+        """The quotes that miss no smile drawn by more trusted ones, and their vols."""
+        vols, axis = self._vols(quotes), self._axis(quotes)
+        _, bid, ask, trust = smile.at(axis)
+        misses = ((vols[BID] > ask) | (vols[ASK] < bid)) & (quotes.trust <= trust)
+        total = vols * np.sqrt(quotes.maturity)
+        sound = ~misses & (vols[ASK] > 0) & ~self._is_implausible(quotes, usual, *total[1:])
+        vols[MID, vols[BID] == 0] = np.nan
+        return quotes.subset(sound), vols[:, sound]
+
+    def _intervals(self, parts: list[tuple[LiveQuotes, Floats]], lost: Floats) -> pd.DataFrame:
+        """A series whose pairs deny the carry has one row, with no vols and no weight."""
+        rows = [
+            np.vstack([q.maturity, self._k(q), vols[[BID, MID, ASK]], q.trust]) for q, vols in parts
+        ]
+        blank = np.array([[0.0], [np.nan], [np.nan], [np.nan], [0.0]]) * np.ones(len(lost))
+        table = np.hstack([*rows, np.vstack([lost, blank])])
+        table = table.take(np.argsort(table[0] + 1j * table[1], kind="stable"), axis=1)
+        return pd.DataFrame(table.T, columns=_INTERVAL_COLUMNS.view(), copy=False)
+
+
+class _Smile(NamedTuple):
+    """The sound two-sided quotes out of the money, on one axis for all series."""
+
+    axis: Floats
+    vols: Floats
+    trust: Floats
+    usual: Floats  # per series
+
+    def at(self, axis: Floats) -> Floats:
+        """Rows of the mid, bid and ask vols and the trust. Past the last quote, trust is zero."""
+        series: Ints = np.round(axis / _SERIES_APART).astype(np.int64)
+        first, end = self.axis.searchsorted(_SERIES_APART * (series + np.array([[-0.5], [0.5]])))
+        out = np.zeros((4, len(axis)))
+        out[MID] = self.usual[series]
+        if (drawn := first < end).any():
+            within = axis[drawn].clip(self.axis[first[drawn]], self.axis[end[drawn] - 1])
+            out[:, drawn] = [np.interp(within, self.axis, row) for row in (*self.vols, self.trust)]
+            out[3, drawn] *= within == axis[drawn]
+        return out

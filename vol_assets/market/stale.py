@@ -48,6 +48,22 @@ def not_monotonic(
 
 
 @kernel
+def ceilings(bounds: Ints, is_call: Bools, ask: Floats) -> Floats:
+    """For each quote, the second lowest ask nearer the money. The lowest may be stale by itself.
+
+    A run holds one kind of option, whose prices must fall away from the money.
+    """
+    found = np.empty(len(ask))
+    for run in range(len(bounds) - 1):
+        lowest = second = np.inf
+        for n in range(bounds[run + 1] - bounds[run]):
+            i = bounds[run] + n if is_call[bounds[run]] else bounds[run + 1] - 1 - n
+            found[i] = second
+            lowest, second = min(lowest, ask[i]), min(second, max(lowest, ask[i]))
+    return found
+
+
+@kernel
 def _neighbours_band(
     i: int, start: int, end: int, x: Floats, vol: Floats, out: Bools, near: Ints, lines: Floats
 ) -> tuple[float, float]:
@@ -88,6 +104,20 @@ def _neighbours_band(
     return low - margin, high + margin
 
 
+@inlined
+def _is_between(
+    i: int, start: int, end: int, x: Floats, vol: Floats, out: Bools, tolerance: float
+) -> bool:
+    """Whether quote i lies close to the chords of its nearest neighbours, as most quotes do."""
+    for reach in 1, 2:
+        left, right = i - reach, i + reach
+        if left < start or right >= end or out[left] or out[right]:
+            return False
+        if abs(vol[i] - _chord(x, vol, left, i, right)) > 0.5 * tolerance * vol[i]:
+            return False
+    return True
+
+
 @kernel
 def off_smile(
     bounds: Ints, x: Floats, vol: Floats, bid_vol: Floats, ask_vol: Floats, tolerance: Floats
@@ -104,7 +134,7 @@ def off_smile(
         while True:
             for i in range(judge_from, judge_to):
                 miss[i] = 0.0
-                if not faulty[i]:
+                if not faulty[i] and not _is_between(i, start, end, x, vol, faulty, tolerance[i]):
                     low, high = _neighbours_band(i, start, end, x, vol, faulty, near, lines)
                     gap = max(bid_vol[i] - high, low - ask_vol[i])
                     if gap > 0:

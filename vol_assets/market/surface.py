@@ -3,17 +3,19 @@
 import logging
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from vol_assets.arrays import Floats, Ints
+from vol_assets.carry.pairs import run_bounds
 from vol_assets.market.carry import DatedCarry
 from vol_assets.market.chain import Chain, ChainError
 from vol_assets.market.cleaning import CleaningConfig, check_usable, describe
-from vol_assets.market.implied_carry import ImpliedCarry, imply_carry
-from vol_assets.market.quotes import LiveQuotes, live_quotes, run_bounds
+from vol_assets.market.forwards import doubts, gives_a_spot, read_carry
+from vol_assets.market.quotes import LiveQuotes, live_quotes
 from vol_assets.market.rates import THREE_MONTHS, Curve, Rates
 from vol_assets.market.smiles import SmileCleaner
 from vol_assets.pricing.black import black_delta
@@ -34,11 +36,14 @@ class Surface:
     strike. `dropped` counts every other row of the chain, by reason. `all_quotes` also has the
     sound quotes outside the maturity and delta ranges. `expiries` has a row for each of its
     series: root, expiry, maturity, forward, discount, rate, rate_source and borrow.
+
+    `intervals` is what the fair surface is fitted to: every sound quote as a range of European
+    vols, with the columns maturity, log_moneyness, bid_vol, implied_vol, ask_vol and weight.
     """
 
     ticker: str
     trade_date: date
-    rate: float  # the given rate at three months
+    rate: float  # at three months: the given rate, or the implied one where none was given
     quotes: pd.DataFrame
     dropped: dict[str, int]
     implied_spot: float | None  # None where the nearest expiry is too far off to give one
@@ -48,6 +53,7 @@ class Surface:
     stated_spot: float | None = None
     american: bool = False
     warnings: tuple[str, ...] = ()
+    intervals: pd.DataFrame | None = None  # None on a surface that release 0.2.0 stored
 
     @property
     def quote_time(self) -> datetime:
@@ -56,9 +62,12 @@ class Surface:
 
     @property
     def dividends(self) -> pd.DataFrame:
-        """The ex_date and amount of each cash dividend that the forwards imply."""
+        """The ex_date, amount and source of each cash dividend: declared, projected or implied."""
         ex_dates = np.array(self.carry.ex_dates, dtype="datetime64[s]")
-        return pd.DataFrame({"ex_date": ex_dates, "amount": self.carry.dividends})
+        sources = pd.array(self.carry.dividend_sources, dtype="str")
+        return pd.DataFrame(
+            {"ex_date": ex_dates, "amount": self.carry.dividends, "source": sources}
+        )
 
     @property
     def log_moneyness(self) -> Floats:
@@ -86,55 +95,62 @@ class Surface:
             k, vol = smile["log_moneyness"], smile["implied_vol"]
             terms = smile[["root", "expiry", "maturity", "forward"]].iloc[0].to_dict()
             rows.append(terms | {"atm_vol": np.interp(0.0, k, vol, left=np.nan, right=np.nan)})
-        return pd.DataFrame(rows).dropna().reset_index(drop=True)
+        columns = ["root", "expiry", "maturity", "forward", "atm_vol"]
+        return pd.DataFrame(rows, columns=columns).dropna().reset_index(drop=True)
 
 
 def build_surface(
     chain: Chain,
-    rate: Rates,
+    rate: "Rates | None",
     config: CleaningConfig = CleaningConfig(),  # noqa: B008 (frozen)
+    *,
+    dividends: pd.DataFrame | None = None,
 ) -> Surface:
     """Clean a chain. `rate` is one number or a curve, continuously compounded: 0.044, not 4.4.
+
+    With no rate, the quotes must pin one down. `dividends` has the share's past and declared
+    dividends, as ex_date, amount and optionally ticker.
 
     Raises `ChainError`, naming the cause, where the chain cannot give a day's mark. Doubts that
     fall short of that are logged, and kept in the surface's `warnings`.
     """
-    given = Curve.of(rate)
-    _check_rates(given)
+    given = None if rate is None else _checked(Curve.of(rate))
     check_usable(chain)
     american = config.is_american(chain.ticker)
     live = live_quotes(chain, config)
-    _require_quotes(chain, live, config)
-    implied = imply_carry(chain, live, given, american)
+    _require_quotes(chain, np.count_nonzero(~live.counted), live, config)
+    implied, carry = read_carry(chain, live, given, american, dividends)
 
-    smiles = SmileCleaner(live, implied)
-    quoted_vol = smiles.keep_sound_prices()
-    _require_quotes(chain, live, config)
-    if american:
-        smiles.remove_premiums(quoted_vol)
-    vols, forward = smiles.keep_sound_vols(config), smiles.forward
-    all_quotes = _quote_columns(chain, live, forward, vols)
-    expiries = _expiry_columns(_rows(all_quotes, run_bounds(live.series)[:-1]), implied)
+    cleaner = SmileCleaner(live, carry, american)
+    confirmed = np.isin(live.maturities, implied.maturities) | (not len(implied.maturities))
+    contradicted = np.isin(live.maturities, implied.contradicted)
+    narrow, vols, intervals, n_sound = cleaner.clean(live, confirmed, contradicted, config)
+    _require_quotes(chain, n_sound, live, config)
+    forward = cleaner.forwards[narrow.series]
+    all_quotes = _quote_columns(chain, narrow, forward, vols)
+    first_quotes = _rows(all_quotes, run_bounds(narrow.series)[:-1])
+    expiries = _expiry_columns(first_quotes, carry, implied.rate_is_given)
 
-    delta = np.abs(black_delta(forward, live.strike, live.maturity, vols[0], live.is_call))
-    in_wing = np.minimum(delta, 1 - delta) < config.min_delta
-    chosen = live.drop(delta_range=in_wing, maturity_range=~live.in_range[live.series])
-    _require_quotes(chain, live, config)
-    for warning in implied.warnings:
+    delta = np.abs(black_delta(forward, narrow.strike, narrow.maturity, vols[0], narrow.is_call))
+    narrow.set_aside(delta_range=np.minimum(delta, 1 - delta) < config.min_delta)
+    warnings = doubts(chain, implied, carry, given, american)
+    for warning in warnings:
         _log.warning("%s: %s", describe(chain), warning)
+    bill_rate = -np.log(carry.discount(THREE_MONTHS)) / THREE_MONTHS
     return Surface(
         ticker=chain.ticker,
         trade_date=chain.trade_date,
-        rate=float(given.rate(THREE_MONTHS)),
-        quotes=pd.DataFrame(_rows(all_quotes, chosen), copy=False),
+        rate=float(given.rate(THREE_MONTHS) if given else bill_rate),
+        quotes=_frame(_rows(all_quotes, np.flatnonzero(~narrow.counted))),
         dropped=dict(live.dropped.most_common()),
-        implied_spot=implied.carry.spot if implied.gives_a_spot else None,
-        all_quotes=pd.DataFrame(all_quotes, copy=False),
-        expiries=pd.DataFrame(expiries, copy=False),
-        carry=implied.carry,
+        implied_spot=implied.implied_spot if gives_a_spot(implied.maturities) else None,
+        all_quotes=_frame(all_quotes),
+        expiries=_frame(expiries),
+        carry=carry,
         stated_spot=chain.spot,
         american=american,
-        warnings=implied.warnings,
+        warnings=warnings,
+        intervals=intervals,
     )
 
 
@@ -153,39 +169,49 @@ def _quote_columns(chain: Chain, live: LiveQuotes, forward: Floats, vols: Floats
     }
 
 
+def _frame(columns: Columns) -> pd.DataFrame:
+    frame = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
+    frame.columns = _index(*columns).view()
+    return frame
+
+
+@cache
+def _index(*names: str) -> pd.Index:
+    """pandas takes longer over an index of names than over the columns of a large chain."""
+    return pd.Index(names)
+
+
 def _rows(columns: Columns, chosen: Ints) -> Columns:
     return {name: column.take(chosen) for name, column in columns.items()}
 
 
-def _expiry_columns(first_quotes: Columns, implied: ImpliedCarry) -> Columns:
+def _expiry_columns(first_quotes: Columns, carry: DatedCarry, rate_is_given: bool) -> Columns:
     """`borrow` is what the share earns a year besides its cash dividends: an index's yield too."""
     maturity = first_quotes["maturity"]
-    discount = implied.carry.discount(maturity)
-    source = "quotes" if implied.rates_are_implied else "given"
+    discount = carry.discount(maturity)
+    source = "given" if rate_is_given else "quotes"
     return {name: first_quotes[name] for name in ("root", "expiry", "maturity", "forward")} | {
         "discount": discount,
         "rate": -np.log(discount) / maturity,
         "rate_source": pd.array([source] * len(maturity), dtype="str"),
-        "borrow": -np.log(discount * implied.carry.growth(maturity)) / maturity,
+        "borrow": -np.log(discount * carry.growth(maturity)) / maturity,
     }
 
 
-def _check_rates(curve: Curve) -> None:
+def _checked(curve: Curve) -> Curve:
     for rate in curve.rates:
         if not _RATE_RANGE[0] <= rate <= _RATE_RANGE[1]:
             raise ChainError(
                 f"the rate {rate:g} means {rate:.0%} a year, and looks like a figure in percent: "
                 f"give it as a fraction, {rate / 100:g} for {rate:g}%"
             )
+    return curve
 
 
-def _require_quotes(chain: Chain, live: LiveQuotes, config: CleaningConfig) -> None:
-    left = np.count_nonzero(live.in_range[live.series])
+def _require_quotes(chain: Chain, left: int, live: LiveQuotes, config: CleaningConfig) -> None:
     if left < config.min_quotes:
         reasons = ", ".join(f"{count} {reason}" for reason, count in live.dropped.most_common())
-        dividend = "its quotes show a large dividend, but not its size and date, which leaves "
         raise ChainError(
-            f"{describe(chain)}: {dividend * ('unresolved_dividend' in live.dropped)}too few "
-            f"quotes for a day's mark: {left} are left after "
-            f"cleaning, and it takes {config.min_quotes}. Dropped: {reasons or 'none'}"
+            f"{describe(chain)}: too few quotes for a day's mark: {left} sound ones with a bid are "
+            f"left after cleaning, and it takes {config.min_quotes}. Dropped: {reasons or 'none'}"
         )

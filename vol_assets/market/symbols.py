@@ -15,10 +15,13 @@ _CLASS_SHARES = (
 _UNDERLYING = {
     **dict.fromkeys(["SPXW", "SPXQ", "SPXPM", "SPXO", "GSPC"], "SPX"),
     **{"NDXP": "NDX", "RUTW": "RUT", "RUTQ": "RUT", "VIXW": "VIX", "DJXW": "DJX"},
+    **{f"{index}W": index for index in ("MGTN", "CBTX", "MBTX", "MXUSA", "MXWLD", "MXACW")},
+    "SPEQW": "SPEQX",
     **{ticker.replace("-", ""): ticker for ticker in _CLASS_SHARES.split()},
 }
 # Where an index's own root settles at the open, the root of the contracts that settle at the close.
-CLOSE_SETTLED_ROOT = {"SPX": "SPXW", "NDX": "NDXP", "RUT": "RUTW"}
+CLOSE_SETTLED_ROOT = {"SPX": "SPXW", "NDX": "NDXP", "RUT": "RUTW", "SPEQX": "SPEQW"}
+CLOSE_SETTLED_ROOT |= {index: f"{index}W" for index in ("MGTN", "CBTX", "MBTX")}
 
 _TICKER = re.compile(
     r"(?:[A-Z]+:)?[\^_$.]?(?P<name>\d?(?:[A-Z]{1,6}\d?|[A-Z]{1,5}[-./ ][A-C]))"

@@ -10,11 +10,24 @@ DAYS_PER_YEAR = 365.0
 SESSION_DAYS = 6.5 / 24  # from the opening bell to the close
 
 # Cash-settled index options are European. OEX is the exception, and so is not listed.
-_SETTLED_AT_OPEN = frozenset({"SPX", "NDX", "RUT", "DJX", "MNX", "RUI", "SOX", "XAU", "HGX", "OSX"})
-_PM_ROOTS = frozenset({"SPXW", "SPXQ", "SPXPM", "NDXP", "RUTW", "RUTQ", "DJXW"})
+_SETTLED_AT_OPEN = frozenset(
+    {"SPX", "NDX", "RUT", "DJX", "MNX", "RUI", "SOX", "XAU", "HGX", "OSX", "SPEQX"}
+    | {"MGTN", "CBTX", "MBTX"}
+)
+_PM_ROOTS = frozenset(
+    {"SPXW", "SPXQ", "SPXPM", "NDXP", "RUTW", "RUTQ", "DJXW", "SPEQW", "MGTNW", "CBTXW", "MBTXW"}
+)
 _AM_ROOTS = frozenset({"SPXO"})  # weeklies that settle at the open
-_OTHER_INDICES = {"XSP", "XND", "NQX", "MRUT", "XEO", "MXEA", "MXEF", "NANOS", "SPEQX"}
+_OTHER_INDICES = frozenset(
+    {"XSP", "XND", "NQX", "MRUT", "XEO", "NANOS", "MXEA", "MXEF", "MXUSA", "MXWLD", "MXACW"}
+)
 _EUROPEAN = _SETTLED_AT_OPEN | _PM_ROOTS | _AM_ROOTS | _OTHER_INDICES
+
+# The first trading day with an overnight session before it.
+_OVERNIGHT_SINCE = dict.fromkeys(["SPX", "XSP", "VIX"], date.min)
+_OVERNIGHT_SINCE |= dict.fromkeys(["RUT", "MRUT"], date(2026, 2, 9))
+
+EX_ON_EXPIRY = frozenset({"SPY", "MDY"})  # funds that go ex-dividend on each quarterly expiry
 
 _VOLATILITY_INDICES = frozenset({"VIX", "VIXW", "VXN", "RVX", "SPIKE"})
 
@@ -29,6 +42,11 @@ def refuse_volatility_index(ticker: str) -> None:
 
 def is_european(ticker: str) -> bool:
     return ticker in _EUROPEAN or ticker == DEMO_TICKER
+
+
+def trades_overnight(ticker: str, day: date) -> bool:
+    """Whether the ticker's options trade in the night that follows `day`, or that ends on it."""
+    return day + timedelta(1) >= _OVERNIGHT_SINCE.get(ticker, date.max)
 
 
 def is_adjusted(root: str, ticker: str) -> bool:

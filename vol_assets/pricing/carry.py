@@ -37,6 +37,9 @@ class Carry:
     # An ex-time is the last moment to exercise for a dividend: the close before its ex-date.
     ex_times: Floats = field(default_factory=lambda: np.empty(0))
     dividends: Floats = field(default_factory=lambda: np.empty(0))
+    # Whether early exercise is priced with the share itself lognormal between dividends, and not
+    # the share less its dividends. The two differ only for a large dividend.
+    spot_model: bool = False
 
     @staticmethod
     def flat(

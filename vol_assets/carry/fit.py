@@ -1,0 +1,229 @@
+"""One robust, penalised fit of the carry to the pairs, inside the iteration on early exercise.
+
+A pair's model price is discount·(forward − strike), plus the call's early-exercise premium, less
+the put's. Each pass prices the premiums, linearises, and takes a Gauss-Newton step to the mode of
+the posterior. It starts from a larger model error than it ends with, so that a poor guess makes no
+outliers of sound pairs (graduated non-convexity: Blake and Zisserman, "Visual reconstruction",
+1987).
+"""
+
+import copy
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from vol_assets.arrays import Bools, Floats, Ints
+from vol_assets.carry.dividends import Dividends
+from vol_assets.carry.exercise import ROUGH, otm_prices, premiums
+from vol_assets.carry.model import (
+    DISCOUNT,
+    DIVIDEND,
+    FORWARD,
+    GROWTH,
+    TERM_WEIGHT,
+    TERM_WEIGHT_RANGE,
+    UNKNOWN,
+    CarryModel,
+)
+from vol_assets.carry.posterior import Design, student_cost, student_weight
+from vol_assets.pricing.black import invert
+from vol_assets.pricing.carry import Carry
+
+# A pair's error has two parts. Its mid's is a share of its half-spread: market makers centre a
+# tight quote on its value, but a wide one only brackets it. The model's part, and the half-spread
+# that is halfway from tight to wide, are in standard deviations of the share's price at expiry.
+_TIGHT_MID_ERROR, _WIDE_MID_ERROR, _HALF_WIDE = 0.15, 1.0, 0.25
+_MODEL_ERROR, _FIRST_MODEL_ERROR = 0.001, 0.03
+_COOLING = 3.0  # the model error falls by this factor with each reweighting
+_INDEPENDENT_PAIRS = 8  # neighbouring mids err together, so an expiry counts as no more pairs
+_PAIR_FREEDOM = 3.0  # the degrees of freedom of a pair's error
+_WORST_COST = 5.0  # in log-likelihood: a pair that misses by more is stale under any carry
+
+_MOST_PASSES = 6  # two do, but for a dividend that is as large as the share's deviation
+_SETTLED_MOVE = 0.02  # in standard deviations: the next pass would move prices a tenth as far
+_FAR_MOVE = 0.1  # after such a step, the premiums' slopes are priced again
+_VOL_RANGE = 2.0  # a pair is priced at no more than this factor from its expiry's vol
+_SURPRISE = 2.5  # in standard errors: short of this, the given rates stand
+_BUMP = 0.005
+
+
+class CarryFit:
+    """The state of the fit for one list of dividends. `refine` takes it further."""
+
+    def __init__(self, model: CarryModel) -> None:
+        consensus, pairs = model.consensus, model.consensus.pairs
+        self.model, self.pairs, self.dividends = model, pairs, model.known.dividends
+        self.theta, self.vols = model.start(consensus.forward, self.dividends), consensus.vol
+        total_vol = (consensus.vol * np.sqrt(pairs.maturities))[pairs.expiry]
+        self.deviation = total_vol * consensus.forward[pairs.expiry]
+        self.z = np.log(pairs.strike / consensus.forward[pairs.expiry]) / total_vol
+
+        wide = pairs.half_spread / (pairs.half_spread + _HALF_WIDE * self.deviation)
+        mid_error = _TIGHT_MID_ERROR + (_WIDE_MID_ERROR - _TIGHT_MID_ERROR) * wide
+        self._mid_variance = (mid_error * pairs.half_spread) ** 2
+        self._reach = self.deviation**2 * (1 + self.z**2)  # the model errs more far from the money
+        self.variance = self._mid_variance + _MODEL_ERROR**2 * self._reach
+        crowd = np.maximum(pairs.total(pairs.trust) / _INDEPENDENT_PAIRS, 1.0)
+        self.share = pairs.trust / crowd[pairs.expiry]  # of an independent observation
+
+        self._european_share = np.ones(len(pairs))  # of the price of the leg that gives the vol
+        self._responses: Floats | None = None  # of the premiums to each quantity but the forward
+        self._model_error, self._refinement = _FIRST_MODEL_ERROR, ROUGH
+        self._is_settled = self._rate_is_given = False
+
+    def with_dividends(self, dividends: Dividends) -> Self:
+        """A fit of other dividends, which starts from this one's forwards."""
+        twin, forward = copy.copy(self), self.carry().forward(self.model.maturities)
+        twin.dividends, twin.theta = dividends, self.model.start(forward, dividends, self.theta)
+        twin._is_settled, twin._responses, twin._model_error = False, None, _FIRST_MODEL_ERROR
+        return twin
+
+    def on_days(self, days: Ints, anew: bool) -> Self:
+        """The same dividends on other days. A fit that starts `anew` can go further from here."""
+        twin, order, own = copy.copy(self), days.argsort(kind="stable"), self.model.size + 1
+        twin.dividends, twin._is_settled = replace(self.dividends, days=days).take(order), False
+        twin.theta = np.append(self.theta[:own], self.theta[own:][order])
+        if anew:
+            twin.theta[self.model.bases] *= self.model.is_stale(self.theta)
+            twin._responses, twin._model_error = None, _FIRST_MODEL_ERROR
+        return twin
+
+    def carry(self, sound: Bools | slice = np.s_[:]) -> Carry:
+        vols = self.vols if self.model.known.american else None
+        return self.model.carry(self.theta, self.dividends, vols, sound)
+
+    def refine(self, passes: int = _MOST_PASSES) -> Self:
+        """Take Gauss-Newton steps until the prices stop moving."""
+        for _ in range(passes):
+            if self._is_settled:
+                break
+            self._linearise()
+            before = self.misses
+            self._solve()
+            # The priors alone move the price of a wide pair, and nothing hangs on that.
+            tight = self.variance < (_FAR_MOVE * self.deviation) ** 2
+            moved = (np.abs(self.misses - before) / self.deviation).max(initial=0.0, where=tight)
+            self._is_settled = moved < _SETTLED_MOVE
+            self._model_error = min(max(0.2 * moved, _MODEL_ERROR), _FIRST_MODEL_ERROR)
+            self._responses = None if moved > _FAR_MOVE else self._responses
+        return self
+
+    def finish(self) -> Self:
+        """Settle, and end on the lattices that the quotes will be cleaned with."""
+        if self.refine(1).model.known.american:
+            self._refinement, self._is_settled = 1.0, False
+        return self.refine()
+
+    def keep_given_rate(self) -> bool:
+        """Hold the rates at the given ones, unless the quotes clearly move them."""
+        rates = self.model.rates
+        errors = self.design.covariance(self._weights(self.variance), self.scales)[rates, rates]
+        if self.theta[rates] @ np.linalg.solve(errors, self.theta[rates]) < _SURPRISE**2:
+            self._rate_is_given, self._model_error = True, _MODEL_ERROR
+            self._solve()
+        return self._rate_is_given
+
+    def rate_error(self) -> float:
+        """The standard error of the rate that the quotes show, with no help from the given one."""
+        model, scales = self.model, self.model.scales(self.theta, self.dividends)
+        scales[[model.rates.start, model.fees.start]] = UNKNOWN
+        slopes = self.design.jacobian[DISCOUNT] / model.maturities[:, None]
+        errors = self.design.covariance(self._weights(self.variance), scales)
+        return float(np.sqrt((slopes @ errors * slopes).sum(axis=1).min()))
+
+    @property
+    def cost(self) -> float:
+        """The negative log-posterior. A high fee is left out, since it is no sign of a dividend."""
+        of_pairs = student_cost(self.misses / np.sqrt(self.variance), _PAIR_FREEDOM)
+        of_priors = student_cost(self.theta / self.scales, self.model.freedom(self.dividends))
+        of_priors[self.model.fees.start] *= self.theta[self.model.fees.start] < 0
+        return float(self.share @ np.minimum(of_pairs, _WORST_COST) + of_priors.sum())
+
+    @property
+    def scales(self) -> Floats:
+        scales = self.model.scales(self.theta, self.dividends)
+        if self._rate_is_given:
+            scales[self.model.rates] = 1e-10
+        return scales
+
+    def _weights(self, variance: Floats) -> Floats:
+        return self.share * student_weight(self.misses, variance, _PAIR_FREEDOM)
+
+    def _solve(self) -> None:
+        target = self.misses + self.design.times(self.theta)
+        prior = self.scales**2, self.model.freedom(self.dividends)
+        steps = int(np.log(self._model_error / _MODEL_ERROR) / np.log(_COOLING))
+        for hotter in *range(steps, 0, -1), 0, 0:
+            model_variance = (_MODEL_ERROR * _COOLING**hotter) ** 2 * self._reach
+            weights = self._weights(self._mid_variance + model_variance)
+            priors = student_weight(self.theta, *prior)
+            self.theta = self.design.solve(weights, target, priors, TERM_WEIGHT_RANGE)
+            self.misses = target - self.design.times(self.theta)
+
+    def _linearise(self) -> None:
+        """Set `misses`, each pair's quote less its model price, and `design`, the derivatives."""
+        pairs, carry = self.pairs, self.carry()
+        forward = carry.forward(pairs.maturities)[pairs.expiry]
+        discount = np.exp(carry.log_discount[self.model.at_expiry])[pairs.expiry]
+        parity, jacobian = (
+            discount * (forward - pairs.strike),
+            self.model.jacobian(carry, self.dividends),
+        )
+        self.misses, slopes = (
+            pairs.call - pairs.put - parity,
+            np.array([discount * forward, parity]),
+        )
+        if self.model.known.american:
+            gap, responses = self._premium_gaps(carry, forward, discount)
+            responses[: len(slopes)] += slopes
+            self.misses, slopes = self.misses - gap, responses
+        self.design = Design(pairs.bounds, slopes, jacobian[: len(slopes)])
+
+    def _premium_gaps(
+        self, carry: Carry, forward: Floats, discount: Floats
+    ) -> tuple[Floats, Floats]:
+        """Each call's premium less its put's, and its slopes in the expiry's quantities."""
+        pairs, root_time, usual = (
+            self.pairs,
+            np.sqrt(self.pairs.maturity),
+            self.vols[self.pairs.expiry],
+        )
+        k, by_call = np.log(pairs.strike / forward), pairs.strike > np.maximum(forward, carry.spot)
+        payoff = np.where(by_call, 0.0, np.maximum(np.expm1(k), 0.0))
+        price = np.where(by_call, pairs.call, pairs.put) / (discount * forward)
+        vol = invert(k, np.log(np.maximum(price * self._european_share - payoff, 1e-300)))[0]
+        vol = np.fmin(np.fmax(vol / root_time, usual / _VOL_RANGE), usual * _VOL_RANGE)
+
+        legs = np.repeat([forward, pairs.strike, pairs.maturity, vol], 2, axis=1)
+        is_call = np.arange(2 * len(pairs)) % 2 == 1
+        value, slope = premiums(carry, legs, is_call, self._refinement).reshape(2, -1, 2)
+        self.put_premium, self.call_premium = value.T
+        european = discount * forward * (otm_prices(k, vol * root_time) + payoff + 1e-15)
+        self._european_share = european / (european + np.where(by_call, *value.T[::-1]))
+        if self._responses is None:
+            rough = value if self._refinement == ROUGH else premiums(carry, legs, is_call, ROUGH)[0]
+            self._responses = np.zeros((5, len(pairs)))
+            for row, bumped, step in self._bumps(carry):
+                moved = premiums(bumped, legs, is_call, ROUGH)[0] - rough.ravel()
+                self._responses[row] = (moved[1::2] - moved[::2]) / step
+        nearness = pairs.trust / (1 + (2 * self.z) ** 2) ** 2
+        self.vols = np.exp(pairs.total(nearness * np.log(vol)) / pairs.total(nearness))
+        slopes = self._responses.copy()
+        slopes[FORWARD] = (slope[:, 1] - slope[:, 0]) * forward
+        return self.call_premium - self.put_premium, slopes
+
+    def _bumps(self, carry: Carry) -> list[tuple[int, Carry, Floats | float]]:
+        """For each quantity besides the forward: a carry in which it has moved, and by how much."""
+        fall, step = _BUMP * carry.times, -_BUMP * self.pairs.maturity
+        bumps: list[tuple[int, Carry, Floats | float]] = [
+            (DISCOUNT, replace(carry, log_discount=carry.log_discount - fall), step),
+            (GROWTH, replace(carry, log_growth=carry.log_growth - fall), step),
+        ]
+        if not carry.spot_model:
+            variance = self.model.variance(self.vols, 0.5 + self.theta[1])
+            bumps.append((TERM_WEIGHT, replace(carry, variance=variance), -0.5))
+        if self.dividends.own_doubt.any():
+            cash = 0.1 * _BUMP * carry.spot
+            bumps.append((DIVIDEND, replace(carry, dividends=carry.dividends + cash), cash))
+        return bumps

@@ -1,0 +1,249 @@
+"""Pairs of a call and a put of one strike, and which of them are quoted on today's spot.
+
+By put-call parity, call − put = discount·(forward − strike). Sources keep the last quotes of
+contracts that no longer trade, so many pairs show the spot of an earlier day, or one from before
+a split. Each pair allows an interval of spots, and the spot that most of them allow is today's
+(Marzullo's algorithm, "Maintaining the time in a distributed system", 1984).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from vol_assets.arrays import Bools, Floats, Ints
+from vol_assets.compiled import kernel
+from vol_assets.pricing.black import invert
+
+TRADING_DAY = 1 / 252
+# Options are quoted up to 15 minutes apart from the spot, in which it moves by a fifth of a day's
+# standard deviation. Yesterday's spot is off by a whole one.
+SPOT_LAG = 0.35
+
+DEEP = -1.2  # in standard deviations from the forward: calls at lower strikes capture a dividend
+HIDDEN_DIVIDEND = 0.08  # in standard deviations to the first expiry: a smaller one goes unseen
+
+_SPOT_ROOM = 0.6  # in daily moves: an expiry further from the others' spot is stale
+_MANY_PAIRS, _LEAST_TIME_VALUE = 2000, 0.008  # a large chain needs none of its pairs far out
+_GROWTH_DOUBT = (-0.06, 0.015)  # a year: how far a forward's usual growth is from the given rate
+_STATED_SUPPORT = 0.2  # the stated spot stands on this share of the votes that a rival has
+_LEAST_OBJECTION = 2.0  # in fresh pairs at the money: fewer overrule no stated spot
+_SMALL_FALL, _HIGH_FEE = 0.1, 0.3  # a forward that falls by more shows nothing of the usual fee
+_EXERCISED = 0.01  # the weight, in its expiry's forward, of a call that is priced for exercise
+_STRAY = 0.4  # in standard deviations: no premium moves a pair this far from its forward
+_PAIRS_PER_EXPIRY = 16
+_SAMPLE = 1500
+_CELL = 0.2  # in asinh(standard deviations): the fit takes its pairs from as many cells as it can
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Pairs sorted by maturity, then strike. Results "per expiry" cover those that have a pair."""
+
+    maturity: Floats
+    strike: Floats
+    call: Floats  # mid prices
+    put: Floats
+    half_spread: Floats  # of the call less the put
+    trust: Floats  # from 0 to 1: how likely both quotes are to be today's
+
+    def __len__(self) -> int:
+        return len(self.maturity)
+
+    @cached_property
+    def bounds(self) -> Ints:
+        return run_bounds(self.maturity)
+
+    @cached_property
+    def expiry(self) -> Ints:
+        """For each pair, the position of its expiry in a result per expiry."""
+        return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
+
+    @cached_property
+    def maturities(self) -> Floats:
+        return self.maturity[self.bounds[:-1]]
+
+    def take(self, chosen: Ints | Bools) -> "Pairs":
+        return Pairs(*(getattr(self, column.name)[chosen] for column in fields(self)))
+
+    def total(self, values: Floats | Bools) -> Floats:
+        """Per expiry, the sum over its pairs."""
+        return np.bincount(self.expiry, values, len(self.maturities))
+
+    def median(self, values: Floats, weights: Floats) -> Floats:
+        """Per expiry, the weighted median over its pairs."""
+        return np.asarray(weighted_medians(self.bounds, values, weights))
+
+
+@dataclass(frozen=True)
+class Consensus:
+    """The pairs to fit, and the first estimates that the fit starts from."""
+
+    pairs: Pairs
+    spot: float
+    daily_move: float  # the standard deviation of one day's return
+    forward: Floats  # per expiry, with the early-exercise premiums left in
+    vol: Floats  # per expiry, near the money
+    support: Floats  # per expiry: how many fresh pairs at the money its pairs are worth
+
+    def near_spot(self, american: bool) -> float:
+        """The spot with no fit: the first sound forward, taken back at the growth of the next few.
+
+        Where a dividend goes ex before that expiry, calls deep in the money still follow the spot.
+        """
+        pairs, spot = self.pairs, self.spot
+        room = _SPOT_ROOM * self.daily_move + _HIGH_FEE * pairs.maturities
+        sound = np.flatnonzero(np.abs(np.log(self.forward / spot)) < room)
+        if not len(sound):
+            return spot
+        first, maturities = sound[0], pairs.maturities[sound]
+        growth, spans = np.diff(np.log(self.forward[sound])), np.diff(maturities)
+        growth = weighted_median(growth / spans, np.sqrt(spans)) if len(spans) else 0.0
+        spot = float(self.forward[first] * np.exp(-growth * maturities[0]))
+        deviation = self.vol[first] * np.sqrt(maturities[0]) * spot
+        deep = (pairs.expiry == first) & (pairs.strike < spot + DEEP * deviation)
+        if not american or deep.sum() < 2:
+            return spot
+        cum_dividend = float(np.median((pairs.call - pairs.put + pairs.strike)[deep]))
+        room = HIDDEN_DIVIDEND * deviation + 0.5 * np.median(pairs.half_spread[deep])
+        return cum_dividend if cum_dividend > spot + room else spot
+
+
+def run_bounds(labels: Ints | Floats) -> Ints:
+    """Where each run of equal labels starts, and where the last one ends."""
+    edges = np.ones(len(labels) + 1, dtype=bool)
+    edges[1:-1] = labels[1:] != labels[:-1]
+    return edges.nonzero()[0]
+
+
+@kernel
+def weighted_medians(bounds: Ints, values: Floats, weights: Floats) -> Floats:
+    """For each run, the least value that has half of the weight at or below it (quickselect)."""
+    medians, value, weight = np.empty(len(bounds) - 1), values.copy(), weights.copy()
+    for run in range(len(medians)):
+        start, end = bounds[run], bounds[run + 1]
+        half, found = 0.5 * weight[start:end].sum(), False
+        while start < end:  # the candidates that are left stand at the front of the run
+            guess, below, kept = value[(start + end) // 2], 0.0, start
+            for i in range(start, end):
+                below += weight[i] if value[i] <= guess else 0.0
+            enough = below >= half
+            if enough or not found:
+                medians[run], found = guess, enough
+            half -= 0.0 if enough else below
+            for i in range(start, end):
+                value[kept], weight[kept] = value[i], weight[i]
+                kept += value[kept] < guess if enough else value[kept] > guess
+            end = kept
+    return medians
+
+
+def weighted_median(values: Floats, weights: Floats) -> float:
+    """Of thousands of values, an even sample is taken."""
+    step = len(values) // _SAMPLE + 1
+    values, weights = values[::step].copy(), weights[::step].copy()
+    return float(weighted_medians(np.array([0, len(values)]), values, weights)[0])
+
+
+def find_consensus(
+    pairs: Pairs, rate: Callable[[Floats], Floats], stated_spot: float | None, american: bool
+) -> Consensus | None:
+    """The pairs to fit, or None if no pair's prices are possible."""
+    if len(pairs) > _MANY_PAIRS:
+        cheaper, dearer = np.minimum(pairs.call, pairs.put), np.maximum(pairs.call, pairs.put)
+        pairs = pairs.take(np.flatnonzero(cheaper > _LEAST_TIME_VALUE * dearer))
+    discount = np.exp(-rate(pairs.maturities) * pairs.maturities)[pairs.expiry]
+    forward = pairs.strike + (pairs.call - pairs.put) / discount
+    with np.errstate(invalid="ignore", divide="ignore"):
+        k = np.log(pairs.strike / forward)
+        total_vol = invert(k, np.log(np.minimum(pairs.call, pairs.put) / (discount * forward)))[0]
+    possible = np.flatnonzero(total_vol > 0)
+    if not len(possible):
+        return None
+    if len(possible) < len(pairs):
+        pairs, discount, forward = pairs.take(possible), discount[possible], forward[possible]
+        total_vol, k = total_vol[possible], k[possible]
+    vol = total_vol / np.sqrt(pairs.maturity)
+    # Stale quotes gather deep in the money, and wide ones say little of the spot.
+    votes = pairs.trust / (1 + (k / total_vol) ** 2) ** 2
+    votes /= 1 + (pairs.half_spread / (0.5 * total_vol * forward)) ** 2
+    daily_move = weighted_median(vol, votes) * np.sqrt(TRADING_DAY)
+    low, high = _allowed_spots(pairs, discount, forward, daily_move, american)
+    spot = _elect(low, high, votes, pairs.maturity, stated_spot)
+
+    # An expiry's forward comes from the pairs that lie nearest to the chain's usual growth.
+    fall = np.log(spot / (forward * discount))
+    usual = (low <= spot) & (fall < _SMALL_FALL + _HIGH_FEE * pairs.maturity)
+    fee = weighted_median(fall / pairs.maturity, votes * usual) if usual.any() else 0.0
+    fall -= max(fee, 0.0) * pairs.maturity
+    room = (high - low) / (2 * spot) + 0.3 * max(fee, 0.0) * pairs.maturity
+    weight = votes / (1 + (fall / room) ** 2) ** 1.5
+    if american:  # a call that is priced for exercise says nothing of the forward
+        weight[np.abs(pairs.call + pairs.strike - spot) < pairs.half_spread] *= _EXERCISED
+    centre, atm_vol = pairs.median(forward, weight), pairs.median(vol, weight)
+    deviation = (atm_vol * np.sqrt(pairs.maturities))[pairs.expiry]
+    distance = np.abs(forward - centre[pairs.expiry]) - pairs.half_spread
+    near = distance < _STRAY * deviation * centre[pairs.expiry]
+    if american:  # before a large dividend, calls in the money follow the spot and not the forward
+        ceiling = max(spot, stated_spot or 0.0) * (1 + daily_move)
+        near |= (centre[pairs.expiry] < forward) & (low < ceiling) & (pairs.strike < ceiling)
+    z = np.log(pairs.strike / centre[pairs.expiry]) / deviation
+    chosen = np.flatnonzero(near)
+    close = distance < 0.1 * deviation * forward
+    doubt = pairs.half_spread / pairs.trust * np.where(close, 1, 9)
+    chosen = chosen[_spread_out(pairs.take(chosen), z[chosen], doubt[chosen])]
+    support = pairs.total(votes * close)
+    return Consensus(pairs.take(chosen), spot, daily_move, centre, atm_vol, support)
+
+
+def _allowed_spots(
+    pairs: Pairs, discount: Floats, forward: Floats, daily_move: float, american: bool
+) -> tuple[Floats, Floats]:
+    """The lowest and highest spot at which each pair could be quoted, under a usual carry."""
+    spot = forward * discount
+    room = pairs.half_spread + SPOT_LAG * daily_move * spot
+    put_premium = american * 0.5 * pairs.strike * np.maximum(1 - discount, 0.0)
+    slowest, fastest = (np.exp(-growth * pairs.maturity) for growth in _GROWTH_DOUBT)
+    return spot * fastest - room, spot * slowest + room + put_premium
+
+
+def _elect(
+    low: Floats, high: Floats, votes: Floats, maturity: Floats, stated: float | None
+) -> float:
+    """The spot with the most votes, unless the stated one has enough to stand."""
+    # Near expiries show the spot best, and were listed after any old corporate action.
+    weight = votes / (1 + 12 * maturity)
+    heard = weight > 0.01 * weight.max()
+    ends = np.concatenate([low[heard], high[heard]])
+    order = ends.argsort()
+    best = np.concatenate([weight[heard], -weight[heard]])[order].cumsum().argmax()
+    elected = float(ends[order[best : best + 2]].mean())
+    if stated is None:
+        return elected
+    for_stated, for_elected = ((low <= spot) & (spot <= high) for spot in (stated, elected))
+    against, support = for_elected & ~for_stated, for_stated & ~for_elected
+    stands = weight @ support >= _STATED_SUPPORT * (weight @ against)
+    return stated if stands or votes @ against < _LEAST_OBJECTION else elected
+
+
+def _spread_out(pairs: Pairs, z: Floats, doubt: Floats) -> Ints:
+    """Positions of a few pairs of each expiry: the best of each cell near the money first.
+
+    Pairs at the money give the forward, and those further out show the rate and the dividends.
+    """
+    cell = np.round(np.arcsinh(z) / _CELL)
+    cells = run_bounds(cell + 1000 * pairs.expiry)  # strikes ascend, so a cell is one run
+    run = np.repeat(np.arange(len(cells) - 1), np.diff(cells))
+    rank = _ranks(run, cells, doubt / (1 + doubt))
+    lateness = np.abs(cell + 0.25) + 3 * rank
+    return np.flatnonzero(
+        _ranks(pairs.expiry, pairs.bounds, lateness / (1 + lateness)) < _PAIRS_PER_EXPIRY
+    )
+
+
+def _ranks(run: Ints, bounds: Ints, fraction: Floats) -> Ints:
+    """Each value's rank within its run. The values lie from 0 to under 1."""
+    ranks = np.empty(len(run), np.int64)
+    ranks[np.argsort(run + fraction, kind="stable")] = np.arange(len(run)) - bounds[run]
+    return ranks
