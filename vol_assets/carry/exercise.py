@@ -11,8 +11,8 @@ import numpy as np
 from vol_assets.arrays import Bools, Floats, Ints
 from vol_assets.carry.pairs import run_bounds
 from vol_assets.compiled import kernel
-from vol_assets.pricing.american import sorted_premiums
-from vol_assets.pricing.black import invert, otm_price
+from vol_assets.pricing.american import otm_price, sorted_premiums
+from vol_assets.pricing.black import invert
 from vol_assets.pricing.carry import Carry
 
 _LEAST_FEE = 0.001  # in standard deviations to expiry: a call is never exercised for less
@@ -79,8 +79,8 @@ def european_shares(
 ) -> Floats:
     """The share of each out-of-the-money American price that is not early-exercise premium.
 
-    `side` labels runs of one expiry and kind, sorted by k = ln(strike / forward). The share is
-    smooth in the strike, so it is solved at a few quotes of each run and interpolated.
+    `side` labels runs of one expiry and kind, sorted by k = ln(strike / forward). The premium's
+    share has a smooth logarithm, so it is solved at a few quotes of each run and interpolated.
     """
     if not len(k):
         return np.ones(0)
@@ -90,7 +90,7 @@ def european_shares(
     is_node[run_bounds(cell)[:-1]] = is_node[run_bounds(side)[1:] - 1] = True
     axis = k + 100 * side  # runs laid far apart on one axis interpolate in one call
     solved = _solve_shares(carry, maturity[is_node], k[is_node], quoted_total_vol[is_node])
-    shares = np.interp(axis, axis[is_node], solved)
+    shares = 1 - np.exp(np.interp(axis, axis[is_node], np.log(np.maximum(1 - solved, 1e-15))))
     if (kinked := (shares < _SMOOTH_SHARE) & ~is_node).any():
         shares[kinked] = _solve_shares(carry, maturity[kinked], k[kinked], quoted_total_vol[kinked])
     return shares

@@ -35,14 +35,14 @@ from vol_assets.pricing.carry import Carry
 # that is halfway from tight to wide, are in standard deviations of the share's price at expiry.
 _TIGHT_MID_ERROR, _WIDE_MID_ERROR, _HALF_WIDE = 0.15, 1.0, 0.25
 _MODEL_ERROR, _FIRST_MODEL_ERROR = 0.001, 0.03
+_AT_THE_MONEY = 0.1  # the share of the model's error that is left there
 _COOLING = 3.0  # the model error falls by this factor with each reweighting
 _INDEPENDENT_PAIRS = 8  # neighbouring mids err together, so an expiry counts as no more pairs
 _PAIR_FREEDOM = 3.0  # the degrees of freedom of a pair's error
 _WORST_COST = 5.0  # in log-likelihood: a pair that misses by more is stale under any carry
 
 _MOST_PASSES = 6  # two do, but for a dividend that is as large as the share's deviation
-_SETTLED_MOVE = 0.02  # in standard deviations: the next pass would move prices a tenth as far
-_FAR_MOVE = 0.1  # after such a step, the premiums' slopes are priced again
+_FAR_MOVE = 0.1  # in standard deviations: after such a step, the premiums' slopes are priced again
 _VOL_RANGE = 2.0  # a pair is priced at no more than this factor from its expiry's vol
 _SURPRISE = 2.5  # in standard errors: short of this, the given rates stand
 _BUMP = 0.005
@@ -61,9 +61,9 @@ class CarryFit:
 
         wide = pairs.half_spread / (pairs.half_spread + _HALF_WIDE * self.deviation)
         mid_error = _TIGHT_MID_ERROR + (_WIDE_MID_ERROR - _TIGHT_MID_ERROR) * wide
-        self._mid_variance = (mid_error * pairs.half_spread) ** 2
-        self._reach = self.deviation**2 * (1 + self.z**2)  # the model errs more far from the money
-        self.variance = self._mid_variance + _MODEL_ERROR**2 * self._reach
+        # At the money the model's error goes into the forward, which makes calls and puts meet.
+        model_error = _MODEL_ERROR * self.deviation * np.hypot(_AT_THE_MONEY, self.z)
+        self.variance = (mid_error * pairs.half_spread) ** 2 + model_error**2
         crowd = np.maximum(pairs.total(pairs.trust) / _INDEPENDENT_PAIRS, 1.0)
         self.share = pairs.trust / crowd[pairs.expiry]  # of an independent observation
 
@@ -94,17 +94,16 @@ class CarryFit:
         return self.model.carry(self.theta, self.dividends, vols, sound)
 
     def refine(self, passes: int = _MOST_PASSES) -> Self:
-        """Take Gauss-Newton steps until the prices stop moving."""
+        """Take Gauss-Newton steps until one moves the prices by less than their errors."""
         for _ in range(passes):
             if self._is_settled:
                 break
             self._linearise()
             before = self.misses
             self._solve()
-            # The priors alone move the price of a wide pair, and nothing hangs on that.
-            tight = self.variance < (_FAR_MOVE * self.deviation) ** 2
-            moved = (np.abs(self.misses - before) / self.deviation).max(initial=0.0, where=tight)
-            self._is_settled = moved < _SETTLED_MOVE
+            change = self.misses - before
+            self._is_settled = self._weights(self.variance) @ change**2 < self.share.sum()
+            moved = np.abs(change / self.deviation).max()
             self._model_error = min(max(0.2 * moved, _MODEL_ERROR), _FIRST_MODEL_ERROR)
             self._responses = None if moved > _FAR_MOVE else self._responses
         return self
@@ -154,11 +153,13 @@ class CarryFit:
         target = self.misses + self.design.times(self.theta)
         prior = self.scales**2, self.model.freedom(self.dividends)
         steps = int(np.log(self._model_error / _MODEL_ERROR) / np.log(_COOLING))
+        # The term weight and the rate can stand in for each other, so it waits for the last passes.
+        bounds = (1, 0.0, 0.0) if self._refinement == ROUGH else TERM_WEIGHT_RANGE
         for hotter in *range(steps, 0, -1), 0, 0:
-            model_variance = (_MODEL_ERROR * _COOLING**hotter) ** 2 * self._reach
-            weights = self._weights(self._mid_variance + model_variance)
+            guess_error = _MODEL_ERROR * (_COOLING**hotter - 1) * self.deviation
+            weights = self._weights(self.variance + guess_error**2 * (1 + self.z**2))
             priors = student_weight(self.theta, *prior)
-            self.theta = self.design.solve(weights, target, priors, TERM_WEIGHT_RANGE)
+            self.theta = self.design.solve(weights, target, priors, bounds)
             self.misses = target - self.design.times(self.theta)
 
     def _linearise(self) -> None:

@@ -15,6 +15,7 @@ from vol_assets.pricing.carry import Carry
 _LEAST_YIELD = 2e-5  # a dividend that the quotes have cut to less is not listed
 
 _PRICE_TOLERANCE = 0.01  # in standard deviations of the share's price: 2.5% of the vol
+_LARGE_FALL = 0.25  # likewise
 _LEAST_FAILURES = 4.0  # in pairs: fewer may be stale by themselves
 
 
@@ -75,7 +76,7 @@ def _judge_expiries(fit: CarryFit) -> tuple[Bools, Bools]:
         fit.theta
     )
     if fit.model.known.american:
-        exposed = pairs.maturities > _first_large_fall(fit)
+        exposed = _undeclared_falls(fit) > _LARGE_FALL * fit.vols * np.sqrt(pairs.maturities)
         unresolved = exposed & (failures > np.maximum(0.5 * passes, 0.5 * _LEAST_FAILURES))
         contradicts |= np.logical_or.accumulate(unresolved)
     return (pairs.total(priced) > 0) & ~contradicts, contradicts
@@ -90,12 +91,14 @@ def _worth_listing(fit: CarryFit) -> Bools:
     return (carry.dividends > _LEAST_YIELD * carry.spot) & ~repeat
 
 
-def _first_large_fall(fit: CarryFit) -> float:
-    """The time of the first large implied dividend, or of a lump in the fee that stands for one."""
+def _undeclared_falls(fit: CarryFit) -> Floats:
+    """Per expiry, the yield of the large implied dividends before it, and of lumps in the fee."""
     carry, model = fit.carry(), fit.model
-    large = (fit.dividends.source == "implied") & (carry.dividends > LARGE_YIELD * carry.spot)
-    lumps = fit.theta[model.fees][1:] * np.diff(model.tenors) > 0.5 * LARGE_YIELD
-    return float(np.append(carry.ex_times[large], model.tenors[:-1][lumps]).min(initial=np.inf))
+    yields = (fit.dividends.source == "implied") * carry.dividends / carry.spot
+    changes, scales = fit.theta[model.fees][1:], fit.scales[model.fees][1:]
+    lumps = changes * (changes > 2 * scales) * np.diff(model.tenors)
+    times = np.append(carry.ex_times, model.tenors[:-1])
+    return (times < model.maturities[:, None]) @ np.append(yields * (yields > LARGE_YIELD), lumps)
 
 
 def _at_stated_spot(carry: Carry, fit: CarryFit, agrees: Bools) -> Carry:

@@ -32,16 +32,16 @@ _TENORS = np.array([0.0, 0.04, 0.1, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0])
 _SPOT = 0.15  # in daily moves: a stated spot is often some minutes from the quotes
 _RATE = 0.006  # options are funded at up to a point above Treasuries
 _RATE_DRIFT = 0.003  # of the spread, from one maturity to one a year later
-_FEE = 0.01
-_NEGATIVE_FEE = 0.003  # shares are financed at little more than the rate
+_FEE = 0.002  # most shares are lent for almost nothing, and financed at little above the rate
+_YIELD = 0.01  # the fee also holds the dividends, where none are listed
 _FEE_CHANGE = 0.003  # from one period to another, plus the next share of the fee itself
 _FEE_CHANGE_SHARE = 0.4
 _QUOTE_LAG = 0.02  # in daily moves: one expiry's quotes are not simultaneous with another's
 _UNEVEN_YIELD = {True: 0.0007, False: 0.002}  # at one year: an index's dividends are not modelled
-_TERM_WEIGHT = 0.4
+_TERM_WEIGHT = 0.25
 UNKNOWN = 0.05  # the scale of a rate or a fee of which nothing is known
 
-_HEAVY_TAIL, _RATE_TAIL, _LIGHT_TAIL = 2.0, 6.0, 20.0  # degrees of freedom
+_HEAVY_TAIL, _FIRM_TAIL, _LIGHT_TAIL = 2.0, 6.0, 20.0  # degrees of freedom
 
 # An expiry is stale if its forward is further from the curve than these three together.
 _STALE_BASIS, _STALE_BASIS_PER_YEAR = 0.005, 0.015
@@ -131,7 +131,9 @@ class CarryModel:
     def freedom(self, dividends: Dividends) -> Floats:
         """Each prior's degrees of freedom. One regular dividend is never far from the others."""
         freedom = np.full(self.size + 1 + len(dividends), _HEAVY_TAIL)
-        freedom[self.rates] = _RATE_TAIL
+        freedom[1 : self.rates.stop] = _FIRM_TAIL
+        if self.consensus.spot == self.known.stated_spot:  # the pairs' vote has upheld it
+            freedom[0] = _FIRM_TAIL
         freedom[self.size + 1 :][dividends.shared_doubt > 0] = _LIGHT_TAIL
         return freedom
 
@@ -148,7 +150,7 @@ class CarryModel:
         scales[:2] = _SPOT * move if known.stated_spot else 1.0, _TERM_WEIGHT
         scales[self.rates] = self._rate_scales
         scales[self.fees] = _FEE_CHANGE + _FEE_CHANGE_SHARE * abs(fee)
-        scales[self.fees.start] = _FEE if fee >= 0 else _NEGATIVE_FEE
+        scales[self.fees.start] = _YIELD if fee >= 0 and not dividends.shared_doubt.any() else _FEE
         uneven = _UNEVEN_YIELD[known.american] + 0.02 * abs(fee)
         scales[self.bases] = np.sqrt((_QUOTE_LAG * move) ** 2 + uneven**2 * self.maturities)
         return scales

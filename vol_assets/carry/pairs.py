@@ -24,17 +24,19 @@ SPOT_LAG = 0.35
 DEEP = -1.2  # in standard deviations from the forward: calls at lower strikes capture a dividend
 HIDDEN_DIVIDEND = 0.08  # in standard deviations to the first expiry: a smaller one goes unseen
 
+_HIGH_RATE = 0.06  # forwards grow no faster, unless the earlier one is stale
 _SPOT_ROOM = 0.6  # in daily moves: an expiry further from the others' spot is stale
 _MANY_PAIRS, _LEAST_TIME_VALUE = 2000, 0.008  # a large chain needs none of its pairs far out
 _GROWTH_DOUBT = (-0.06, 0.015)  # a year: how far a forward's usual growth is from the given rate
 _STATED_SUPPORT = 0.2  # the stated spot stands on this share of the votes that a rival has
+_MOST_VOTES = 5.0
 _LEAST_OBJECTION = 2.0  # in fresh pairs at the money: fewer overrule no stated spot
 _SMALL_FALL, _HIGH_FEE = 0.1, 0.3  # a forward that falls by more shows nothing of the usual fee
 _EXERCISED = 0.01  # the weight, in its expiry's forward, of a call that is priced for exercise
 _STRAY = 0.4  # in standard deviations: no premium moves a pair this far from its forward
 _PAIRS_PER_EXPIRY = 16
 _SAMPLE = 1500
-_CELL = 0.2  # in asinh(standard deviations): the fit takes its pairs from as many cells as it can
+_CELL = 0.25  # in asinh(standard deviations): the fit takes its pairs from as many cells as it can
 
 
 @dataclass(frozen=True)
@@ -97,13 +99,18 @@ class Consensus:
         sound = np.flatnonzero(np.abs(np.log(self.forward / spot)) < room)
         if not len(sound):
             return spot
+        rise, span = np.diff(np.log(self.forward[sound[:2]])), np.diff(pairs.maturities[sound[:2]])
+        if len(sound) > 2 and rise > _SPOT_ROOM * self.daily_move + _HIGH_RATE * span:
+            sound = sound[1:]
         first, maturities = sound[0], pairs.maturities[sound]
         growth, spans = np.diff(np.log(self.forward[sound])), np.diff(maturities)
         growth = weighted_median(growth / spans, np.sqrt(spans)) if len(spans) else 0.0
         spot = float(self.forward[first] * np.exp(-growth * maturities[0]))
         deviation = self.vol[first] * np.sqrt(maturities[0]) * spot
-        deep = (pairs.expiry == first) & (pairs.strike < spot + DEEP * deviation)
-        if not american or deep.sum() < 2:
+        deep = np.flatnonzero((pairs.expiry == first) & (pairs.strike < spot + DEEP * deviation))[
+            :3
+        ]
+        if not american or len(deep) < 2:
             return spot
         cum_dividend = float(np.median((pairs.call - pairs.put + pairs.strike)[deep]))
         room = HIDDEN_DIVIDEND * deviation + 0.5 * np.median(pairs.half_spread[deep])
@@ -170,14 +177,15 @@ def find_consensus(
     votes /= 1 + (pairs.half_spread / (0.5 * total_vol * forward)) ** 2
     daily_move = weighted_median(vol, votes) * np.sqrt(TRADING_DAY)
     low, high = _allowed_spots(pairs, discount, forward, daily_move, american)
-    spot = _elect(low, high, votes, pairs.maturity, stated_spot)
+    spot = _elect(pairs, low, high, votes, stated_spot)
 
     # An expiry's forward comes from the pairs that lie nearest to the chain's usual growth.
     fall = np.log(spot / (forward * discount))
     usual = (low <= spot) & (fall < _SMALL_FALL + _HIGH_FEE * pairs.maturity)
     fee = weighted_median(fall / pairs.maturity, votes * usual) if usual.any() else 0.0
     fall -= max(fee, 0.0) * pairs.maturity
-    room = (high - low) / (2 * spot) + 0.3 * max(fee, 0.0) * pairs.maturity
+    room = 0.5 * pairs.half_spread / spot + SPOT_LAG * daily_move
+    room += (_GROWTH_DOUBT[1] + 0.3 * max(fee, 0.0)) * pairs.maturity
     weight = votes / (1 + (fall / room) ** 2) ** 1.5
     if american:  # a call that is priced for exercise says nothing of the forward
         weight[np.abs(pairs.call + pairs.strike - spot) < pairs.half_spread] *= _EXERCISED
@@ -208,12 +216,12 @@ def _allowed_spots(
     return spot * fastest - room, spot * slowest + room + put_premium
 
 
-def _elect(
-    low: Floats, high: Floats, votes: Floats, maturity: Floats, stated: float | None
-) -> float:
+def _elect(pairs: Pairs, low: Floats, high: Floats, votes: Floats, stated: float | None) -> float:
     """The spot with the most votes, unless the stated one has enough to stand."""
     # Near expiries show the spot best, and were listed after any old corporate action.
-    weight = votes / (1 + 12 * maturity)
+    # One whole expiry may be stale, so none has more than a few votes.
+    crowd = np.maximum(pairs.total(votes) / _MOST_VOTES, 1.0) * (1 + 4 * pairs.maturities)
+    weight = votes / crowd[pairs.expiry]
     heard = weight > 0.01 * weight.max()
     ends = np.concatenate([low[heard], high[heard]])
     order = ends.argsort()

@@ -13,7 +13,6 @@ from vol_assets.arrays import Floats, Ints
 from vol_assets.compiled import vector_kernel
 from vol_assets.fair.spline import (
     DEGREE,
-    EDGE,
     GAIN_PIECES,
     KNOTS,
     PIECES,
@@ -60,6 +59,8 @@ class NormalEquations:
         found = solveh_banded(
             self._band.T, self._right, lower=True, overwrite_ab=True, check_finite=False
         )
+        if not np.isfinite(found).all():  # the kernels would look up pieces that do not exist
+            raise FloatingPointError("the fair surface's equations have no finite solution")
         return np.asarray(found).reshape(-1, SIZE)
 
 
@@ -67,13 +68,14 @@ class LinearPrices:
     """Out-of-the-money prices as row·c − offset, where each row's coefficients c begin at `start`.
 
     At a fixed z a price is linear in the coefficients, and it is stationary in z where g(z) is
-    the strike. So this is the price to first order, once z has followed g there.
+    the strike. So this is the price to first order, once z has followed g there. Where z is
+    held short of that by its `reach`, the price is understated.
     """
 
-    def __init__(self, expiry: Ints, k: Floats, z: Floats) -> None:
+    def __init__(self, expiry: Ints, k: Floats, z: Floats, reach: Floats) -> None:
         self.start, self.rows = np.empty(len(k), np.int64), np.empty((len(k), WIDTH))
         self.offset = np.empty(len(k))
-        self._state = expiry, np.expm1(k), z.copy(), self.start, self.rows, self.offset
+        self._state = expiry, np.expm1(k), z.copy(), reach, self.start, self.rows, self.offset
         self.follow(np.zeros((expiry.max() + 1, SIZE)), moves=0)
 
     def follow(self, coefficients: Floats, moves: int = 3) -> Floats:
@@ -90,6 +92,7 @@ def _follow(
     expiry: Ints,
     moneyness: Floats,
     z: Floats,
+    reach: Floats,
     start: Ints,
     rows: Floats,
     offset: Floats,
@@ -101,7 +104,9 @@ def _follow(
             piece = piece_of(now)
             gain, rise = evaluate(gains, expiry[q], 1.0, piece, now - KNOTS[piece])
             move = (moneyness[q] - gain) / max(rise, 1e-12)
-            now = min(max(now + move, z[q] - _LONGEST_MOVE, -EDGE), z[q] + _LONGEST_MOVE, EDGE)
+            now = min(
+                max(now + move, z[q] - _LONGEST_MOVE, -reach[q]), z[q] + _LONGEST_MOVE, reach[q]
+            )
             if abs(move) < 10 * _SHORTEST_MOVE:
                 break
         if moves == 0 or abs(now - z[q]) > _SHORTEST_MOVE:

@@ -16,6 +16,7 @@ _LEAST_HALF_SPREAD = 0.5 * _BASIS_POINT  # in vol: a locked quote is widened to 
 _LEAST_SHARE_OF_USUAL = 0.1  # a spread is widened to this share of its expiry's usual spread
 _FURTHEST = spline.EDGE - 0.3  # in Black's d₂: a price further out is far less than any tick
 _LARGEST_TOTAL_VOL = 3.7  # past this, nearly all of the forward would lie in the right tail
+_LOPSIDED = 0.2  # a bid under this share of its ask
 _MISS = 1.03  # a vol this factor outside a quote misses it
 _LEAST_OBJECTION = 1.0  # in trusted quotes at the money: fewer may be stale by themselves
 
@@ -26,7 +27,7 @@ def fit_fair_surface(surface: Surface) -> FairSurface:
         raise TypeError(f"give the result of build_surface, not a {type(surface).__name__}")
     intervals = _columns(surface.all_quotes if surface.intervals is None else surface.intervals)
     distribution = _fit(intervals)
-    k, t, _, mid, ask, _ = intervals
+    k, t, bid, mid, _, _ = intervals
     vol = distribution.total_vol(k, t) / np.sqrt(t)
 
     def score_of(quotes: pd.DataFrame) -> tuple[Floats, Bools]:
@@ -44,7 +45,7 @@ def fit_fair_surface(surface: Surface) -> FairSurface:
         rmse_bp=float(np.sqrt(np.mean(error**2)) / _BASIS_POINT),
         inside_spread=float(inside.mean()),
         inside_spread_all=float(score_of(surface.all_quotes)[1].mean()),
-        n_quotes=int(np.count_nonzero(ask > 0)),
+        n_quotes=int(np.count_nonzero(~np.isnan(bid))),
         carry=surface.carry,
         distribution=distribution,
         unfitted=_unfitted(vol, intervals),
@@ -54,7 +55,7 @@ def fit_fair_surface(surface: Surface) -> FairSurface:
 def fit_distribution(quotes: pd.DataFrame) -> Distribution:
     """Fit a frame with the columns maturity, log_moneyness, bid_vol, implied_vol and ask_vol.
 
-    A quote with no implied_vol is only an upper bound. A column weight is optional.
+    A quote with no implied_vol only sets bounds. A column weight is optional.
     """
     return _fit(_columns(quotes))
 
@@ -65,17 +66,22 @@ def _fit(columns: Floats) -> Distribution:
     total_vol = np.fmin(mid, ask) * np.sqrt(t)
     in_reach = np.abs(smoothing.normal_score(k, total_vol)) < _FURTHEST
     in_reach &= total_vol < _LARGEST_TOTAL_VOL
-    in_reach &= np.isin(t, t[in_reach & ~np.isnan(mid)])  # upper bounds alone give no smile
+    in_reach &= np.isin(t, t[in_reach & ~np.isnan(mid)])  # bounds alone give no smile
     if not in_reach.any():
         raise ChainError("every quote is too far from the forward, or too high in vol, to fit")
     k, t, bid, mid, ask, weight = columns[:, in_reach]
     maturities, expiry = np.unique(t, return_inverse=True)
-    usual = np.exp(np.bincount(expiry, np.log(np.fmin(ask - bid, ask))) / np.bincount(expiry))
+    spread, centred = np.log(np.fmin(ask - bid, mid)), ~np.isnan(mid)
+    usual = np.exp(np.bincount(expiry[centred], spread[centred]) / np.bincount(expiry[centred]))
     least = 0.5 * _LEAST_SHARE_OF_USUAL * usual[expiry]
-    vols = np.maximum(np.fmin(bid, mid - least), 0.0), np.fmax(ask, mid + least)
-    low, high = black_price(1.0, np.exp(k), t, np.nan_to_num(vols, nan=_LARGEST_TOTAL_VOL), k >= 0)
+    centre = np.where(centred, mid, 0.5 * (bid + ask))
+    ask = np.where(np.isnan(ask), 2 * mid, ask)  # an ask above what any vol gives
+    vols = np.maximum(np.minimum(bid, centre - least), 0.0), np.maximum(ask, centre + least)
+    low, high = black_price(1.0, np.exp(k), t, vols, k >= 0)
+    # The mid of a quote whose bid is a small part of its ask says little.
+    centring = np.where(np.isnan(mid), 0.0, np.minimum(low / (_LOPSIDED * high), 1.0) ** 2)
     prices = (low + high) / 2, (high - low) / 2
-    targets = smoothing.PriceTargets(expiry, k, *prices, total_vol[in_reach], weight, low / high)
+    targets = smoothing.PriceTargets(expiry, k, *prices, total_vol[in_reach], weight, centring)
     return Distribution(maturities, arbitrage.enforce(smoothing.smooth(targets, maturities)))
 
 
@@ -107,5 +113,9 @@ def _columns(quotes: pd.DataFrame) -> Floats:
     names = "log_moneyness", "maturity", "bid_vol", "implied_vol", "ask_vol"
     k, t, bid, mid, ask = (quotes[name].to_numpy(np.float64) for name in names)
     weight = quotes["weight"].to_numpy(np.float64) if "weight" in quotes else np.ones(len(k))
-    bid, ask = np.fmin(bid, mid - _LEAST_HALF_SPREAD), np.fmax(ask, mid + _LEAST_HALF_SPREAD)
+    centre = np.where(np.isnan(mid), 0.5 * (bid + ask), mid)
+    bid, ask = (
+        np.fmin(bid, centre - _LEAST_HALF_SPREAD),
+        np.maximum(ask, centre + _LEAST_HALF_SPREAD),
+    )
     return np.array([k, t, bid, mid, ask, weight])

@@ -27,6 +27,8 @@ _LEAST_HOLD = 0.03
 
 _MIDDLE_STIFFNESS = 40.0  # so that the small step from puts to calls adds no peak to the density
 _WING = 3.5  # past this z, a slope is penalised far more than a bend, so that the wings level off
+# Past this z a stock's quotes are few and ragged, and the last of them must not swing the wing.
+_THIN_WING, _WING_TENSION = 2.0, 10.0
 _LOW_PRICE = 0.03  # below this share of the forward, g tends to fall as 1/|z| and not as e^z
 _LEAST_PRICE = 1e-3  # of the forward: nearer to zero, the splines lose their precision
 _STEEPEST_TAILS = 1.2, 3.0  # of g′/g at the left edge and the right, where 4.7 has no mean
@@ -51,17 +53,18 @@ _LOCAL_TAIL_GAIN = _local(spline.TAIL_GAIN, _PIECE[_EDGES])
 _LOCAL_TAIL_RISE = _local(spline.TAIL_EXCESS, _PIECE[_EDGES]) / spline.MILLS_RATIO
 
 
-def _roughness(z: Floats) -> Floats:
+def _roughness(z: Floats, wing_tension: float = 0.0) -> Floats:
     """R such that u·R·u is about ∫ stiffness·u″² + tension·u′² dz, for values u at `z`."""
     gaps, middles = np.diff(z), (z[1:] + z[:-1]) / 2
     first = np.diff(np.eye(len(z)), axis=0) / gaps[:, None]
     second = np.diff(first, axis=0) / np.diff(middles)[:, None]
-    tension = gaps * (1 + (middles / _WING) ** 8)
+    in_wing = 1 - 1 / (1 + (middles / _THIN_WING) ** 6)
+    tension = gaps * (1 + wing_tension * in_wing + (middles / _WING) ** 8)
     stiffness = np.diff(middles) * (1 + _MIDDLE_STIFFNESS * np.exp(-(z[1:-1] ** 2)))
     return np.asarray(first.T * tension @ first + second.T * stiffness @ second)
 
 
-_DENSITY_ROUGHNESS, _STEP_ROUGHNESS = _roughness(POINTS), _roughness(CENTRES)
+_DENSITY_ROUGHNESS, _STEP_ROUGHNESS = _roughness(POINTS, _WING_TENSION), _roughness(CENTRES)
 
 
 @dataclass

@@ -21,11 +21,12 @@ _FIRST_SMOOTHING, _FIRST_TOLERANCE, _EASING = 60.0, 30.0, 3.0
 
 # Errors are in half-spreads.
 _NEAR_EDGE = 0.82  # a quote with a larger error is weighed up, to keep the fit inside its spread
+_INSIDE_EDGE = 0.6
+_FURTHEST_STRAY = 1.0
 _CLEAN_ERROR = 0.07  # an expiry with errors this small gains up to _MOST_TRUST in weight
 _MOST_TRUST = 10.0
 _MOST_PULL = 50.0  # the largest factor by which a quote is weighed up
 _OUTLIER = 3.0  # the scale of Cauchy's loss: a quote with this error counts half
-_LOPSIDED = 0.4  # a bid under this share of its ask
 _SETTLED = 0.03  # the fit stops when the prices move less than this, as a root mean square
 
 
@@ -38,7 +39,7 @@ class PriceTargets(NamedTuple):
     half_spread: Floats
     total_vol: Floats  # of the mid, or of the ask where there is no bid
     trust: Floats  # from 0 to 1
-    bid_share: Floats  # the bid over the ask
+    centring: Floats  # from 0 to 1: how much the mid says. At 0 the bid and ask are only bounds
 
 
 class SmoothFit(NamedTuple):
@@ -67,9 +68,7 @@ def smooth(quotes: PriceTargets, maturities: Floats) -> SmoothFit:
     """Gauss-Newton steps, with the quotes weighed anew after each."""
     expiry, precision = quotes.expiry, quotes.half_spread**-2
     bounds = np.searchsorted(expiry, np.arange(len(maturities) + 1))
-    # The mid of a quote whose bid is a small part of its ask says little, and with no bid nothing.
-    centring = np.minimum(quotes.bid_share / _LOPSIDED, 1.0) ** 2
-    say = quotes.trust * (centring + 1e-9)
+    say = quotes.trust * (quotes.centring + 1e-9)
 
     def by_expiry(values: Floats, weights: Floats = say) -> Floats:
         return np.add.reduceat(weights * values, bounds[:-1]) / np.add.reduceat(
@@ -79,10 +78,14 @@ def smooth(quotes: PriceTargets, maturities: Floats) -> SmoothFit:
     z = normal_score(quotes.k, quotes.total_vol)
     at_the_money = by_expiry(quotes.total_vol, say * np.exp(-z * z))
     shape = Shape(maturities, at_the_money)
-    prices = LinearPrices(expiry, quotes.k, z)
+    # Far past a bid's own z its price has no slope left, and the bid could not pull the fit back.
+    has_bid = quotes.price > quotes.half_spread
+    reach = np.where(has_bid, np.minimum(np.abs(z) + _FURTHEST_STRAY, spline.EDGE), spline.EDGE)
+    prices = LinearPrices(expiry, quotes.k, z, reach)
     # The first guess at z is good to a few percent of a price, whatever its spread.
     weight = say / (quotes.half_spread**2 + (0.02 * (quotes.price + prices.offset)) ** 2)
-    pull, last, target = np.ones(len(z)), np.zeros(len(z)), quotes.price
+    pull, target, (last, side) = np.ones(len(z)), quotes.price, np.zeros((2, len(z)))
+    edge = 1 - (1 - _NEAR_EDGE) * quotes.centring
     for step in range(1, _MOST_STEPS + 1):
         equations = NormalEquations(len(maturities))
         equations.add_rows(prices.start, prices.rows, target + prices.offset, weight)
@@ -94,22 +97,24 @@ def smooth(quotes: PriceTargets, maturities: Floats) -> SmoothFit:
         if step >= _FEWEST_STEPS and moved < _SETTLED**2 and shape.is_settled:
             break
         last, error = found, (found - quotes.price) / quotes.half_spread
-        squared = np.where((error < 0) & (quotes.bid_share == 0), 0.0, error**2)
+        squared = np.where(has_bid | (error > 0), error**2, 0.0)
         if step >= _FIRST_PULL:
-            pull = _pull_harder(pull, squared)
+            excess = squared / edge**2
+            side = np.where(excess > 1, np.sign(error), side)
+            pull = np.minimum(
+                pull * np.where(excess > 1, np.minimum(1.3 * excess, 4.0), 1.0), _MOST_PULL
+            )
+            # A quote whose mid says little pulls the fit only just inside its bid or ask.
+            aim = side * _INSIDE_EDGE * (1 - quotes.centring) * (pull - 1) / (pull - 1 + say)
+            target = quotes.price + aim * quotes.half_spread
         relative = squared / (_OUTLIER * max(1.0, _FIRST_TOLERANCE / _EASING**step)) ** 2
         # An expiry counts for less if most of it is missed, and for more if its mids lie on a
         # smile much more closely than their spreads suggest.
         trust = np.exp(-by_expiry(np.log1p(relative)))
         trust *= 1 + _MOST_TRUST / (1 + by_expiry(squared) / _CLEAN_ERROR**2)
-        weight = _robust(pull, centring, relative)
+        weight = _robust(pull, quotes.centring, relative)
         weight *= precision * quotes.trust * trust[expiry]
     return SmoothFit(coefficients, shape, prices, weight, bounds)
-
-
-def _pull_harder(pull: Floats, squared_error: Floats) -> Floats:
-    excess = squared_error / _NEAR_EDGE**2
-    return np.minimum(pull * np.where(excess > 1, np.minimum(1.3 * excess, 4.0), 1.0), _MOST_PULL)
 
 
 def _robust(pull: Floats, centring: Floats, squared_error: Floats) -> Floats:

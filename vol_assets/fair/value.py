@@ -88,7 +88,7 @@ def read_terms(fair: Valuer, symbols: Iterable[str], split: float = 1.0) -> Term
             return None, np.nan, False, np.nan, _UNREADABLE
         root, expiry, is_call, strike = contract[:4]
         if (root, expiry) not in series:
-            series[root, expiry] = _maturity(fair, root, expiry)
+            series[root, expiry] = listed_maturity(fair, root, expiry)
         maturity, problem = series[root, expiry]
         if contract.scale_unknown and strike > in_thousandths:
             if strike % _STRIKE_TICK and not problem:
@@ -101,7 +101,8 @@ def read_terms(fair: Valuer, symbols: Iterable[str], split: float = 1.0) -> Term
     return Terms(*(each.astype(kind) for each, kind in zip(rows.T, kinds, strict=True)))
 
 
-def _maturity(fair: Valuer, root: str, expiry: date) -> tuple[float, str | None]:
+def listed_maturity(fair: Valuer, root: str, expiry: date) -> tuple[float, str | None]:
+    """The years to a series' settlement, and why its contracts can't be valued, if they can't."""
     ticker = underlying(root)
     if ticker != fair.carry.ticker:
         return np.nan, f"is a contract on {ticker}, and this surface is of {fair.carry.ticker}"

@@ -32,6 +32,7 @@ _GUESSED_RATE = Curve.of(0.03)
 _PINNED_RATE = 0.01  # the largest standard error of a rate that stands in for a given one
 # Options are funded up to a point above Treasuries, and one bill rate misses a steep curve by two.
 _WRONG_RATE = 0.03
+_ONE_BID_TRUST = 0.5
 _WRONG_SPOT = 0.03
 _LEAST_EXPIRIES = 3  # with fewer forwards, a dividend, a fee and a wrong rate all look alike
 
@@ -120,6 +121,7 @@ def _pairs(live: LiveQuotes) -> Pairs:
     bid = (live.bid[put] > 0) | (live.bid[call] > 0)
     put, call, spread, mid = put[bid], call[bid], live.ask - live.bid, live.mid
     strike, trust = live.strike[put], np.sqrt(live.trust[put] * live.trust[call])
+    trust *= np.where((live.bid[put] > 0) & (live.bid[call] > 0), 1.0, _ONE_BID_TRUST)
     half_spread = 0.5 * (spread[put] + spread[call]) + 1e-5 * strike
     return Pairs(live.maturity[put], strike, mid[call], mid[put], half_spread, trust)
 

@@ -19,6 +19,7 @@ from vol_assets.market.chain import ChainError
 
 MAX_AGE_DAYS = 10
 THREE_MONTHS = 0.25
+RATE_RANGE = (-0.05, 0.12)  # since 1990 the bill rate has stayed under 9%
 
 Rates: TypeAlias = "float | Mapping[float, float] | pd.Series | Curve | DayRate"
 

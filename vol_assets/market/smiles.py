@@ -25,7 +25,7 @@ _LEAST_CONFLICT = 0.05  # in standard deviations: a pair that breaks parity by m
 _ANOTHER_SHARE = 0.1  # of the forward: a pair that breaks it by more may be from before a split
 _SMILE_DOUBT = 1.05  # a factor of vol
 _CONFLICT_TRUST = 0.3
-_IN_THE_MONEY_TRUST = 0.5
+_IN_THE_MONEY_TRUST, _NO_BID_TRUST = 0.5, 0.2
 # No smile leaves these bounds, in total vol: a share of that at the money, and a multiple of it
 # plus a slope in |ln(strike / forward)|.
 _LOWEST_SMILE, _HIGHEST_SMILE, _STEEPEST_WING = 0.35, 2.0, 0.5
@@ -73,6 +73,7 @@ class SmileCleaner:
 
         smile = _Smile(self._axis(live), vols, live.trust, usual)
         inner.trust *= _IN_THE_MONEY_TRUST
+        unbid.trust *= _NO_BID_TRUST
         if self._american:
             self._remove_inner_premiums(inner, smile)
         parts = [(live, vols), *(self._beside(smile, usual, each) for each in (inner, unbid))]
@@ -250,7 +251,7 @@ class SmileCleaner:
         misses = ((vols[BID] > ask) | (vols[ASK] < bid)) & (quotes.trust <= trust)
         total = vols * np.sqrt(quotes.maturity)
         sound = ~misses & (vols[ASK] > 0) & ~self._is_implausible(quotes, usual, *total[1:])
-        vols[MID, vols[BID] == 0] = np.nan
+        vols[MID, (vols[BID] == 0) | (trust > quotes.trust)] = np.nan  # these only set bounds
         return quotes.subset(sound), vols[:, sound]
 
     def _intervals(self, parts: list[tuple[LiveQuotes, Floats]], lost: Floats) -> pd.DataFrame:

@@ -16,13 +16,12 @@ from vol_assets.market.chain import Chain, ChainError
 from vol_assets.market.cleaning import CleaningConfig, check_usable, describe
 from vol_assets.market.forwards import doubts, gives_a_spot, read_carry
 from vol_assets.market.quotes import LiveQuotes, live_quotes
-from vol_assets.market.rates import THREE_MONTHS, Curve, Rates
+from vol_assets.market.rates import RATE_RANGE, THREE_MONTHS, Curve, Rates
 from vol_assets.market.smiles import SmileCleaner
 from vol_assets.pricing.black import black_delta
 
 __all__ = ["CleaningConfig", "Surface", "build_surface", "check_usable"]
 
-_RATE_RANGE = (-0.05, 0.12)  # since 1990 the bill rate has stayed under 9%
 Columns = dict[str, Any]  # arrays of one length, of numpy or pandas
 _log = logging.getLogger(__name__)
 
@@ -200,7 +199,7 @@ def _expiry_columns(first_quotes: Columns, carry: DatedCarry, rate_is_given: boo
 
 def _checked(curve: Curve) -> Curve:
     for rate in curve.rates:
-        if not _RATE_RANGE[0] <= rate <= _RATE_RANGE[1]:
+        if not RATE_RANGE[0] <= rate <= RATE_RANGE[1]:
             raise ChainError(
                 f"the rate {rate:g} means {rate:.0%} a year, and looks like a figure in percent: "
                 f"give it as a fraction, {rate / 100:g} for {rate:g}%"

@@ -45,8 +45,8 @@ def is_european(ticker: str) -> bool:
 
 
 def trades_overnight(ticker: str, day: date) -> bool:
-    """Whether the ticker's options trade in the night that follows `day`, or that ends on it."""
-    return day + timedelta(1) >= _OVERNIGHT_SINCE.get(ticker, date.max)
+    """Whether the ticker's options had begun to trade overnight by the morning of `day`."""
+    return day >= _OVERNIGHT_SINCE.get(ticker, date.max)
 
 
 def is_adjusted(root: str, ticker: str) -> bool:

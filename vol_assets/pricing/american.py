@@ -24,7 +24,6 @@ from numpy.typing import ArrayLike
 
 from vol_assets.arrays import Bools, Floats
 from vol_assets.compiled import inlined, kernel, vector_kernel
-from vol_assets.pricing.black import otm_price
 from vol_assets.pricing.carry import Carry
 from vol_assets.pricing.inputs import call_flags, positive
 from vol_assets.simd.functions import V, at_least, exp
@@ -308,6 +307,14 @@ def _premiums(
                     out[row, first + lane] = lanes[row, lane]
         start = end
     return out
+
+
+@inlined
+def otm_price(k: float, total_vol: float) -> float:
+    """Black's out-of-the-money price at k = ln(strike / forward), undiscounted, over the forward."""
+    d = (abs(k) / total_vol - 0.5 * total_vol) * math.sqrt(0.5)
+    call = math.erfc(d) - math.exp(abs(k)) * math.erfc(d + total_vol * math.sqrt(0.5))
+    return 0.5 * max(call, 0.0) * math.exp(min(k, 0.0))
 
 
 @kernel

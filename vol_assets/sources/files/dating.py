@@ -8,6 +8,7 @@ import numpy as np
 
 from vol_assets.market import calendar
 from vol_assets.market.calendar import NEW_YORK
+from vol_assets.market.terms import trades_overnight
 from vol_assets.sources.files.dates import DAY, HOUR
 from vol_assets.sources.files.times import Kind, to_utc
 
@@ -20,8 +21,6 @@ _OTHER_ZONES = [
 # A chain in which this many contracts traded on one day doesn't go the next without a trade.
 _ACTIVE_CONTRACTS, _ACTIVE_SHARE = 20, 0.25
 _NEAR_CLOSE = timedelta(minutes=5)
-# These indices' options also trade from 20:15 to 09:25, on the night before a trading day.
-_OVERNIGHT_TICKERS = {"SPX", "XSP", "VIX"}
 # Cboe gives evening trades the next day's date. They number a few hundredths of a day session's.
 _EVENING_SHARE = 0.1
 _DELAY = timedelta(minutes=30)  # the most that a delayed feed is behind the clock
@@ -74,7 +73,7 @@ def _last_sessions(trades: np.ndarray) -> list[tuple[date, np.ndarray]]:
 
 
 def _is_overnight(ticker: str, moment: datetime) -> bool:
-    return ticker in _OVERNIGHT_TICKERS and calendar.in_overnight_session(moment)
+    return trades_overnight(ticker, moment.date()) and calendar.in_overnight_session(moment)
 
 
 def _stopped_before(moment: datetime, trades: np.ndarray, day: date) -> bool:
@@ -112,8 +111,8 @@ def date_quotes(
         labelled = label if label and label.trade_date == day_before else None
         if (day - day_before).days > 7:  # strays, such as a mistyped year
             day, latest = day_before, before
-        elif at_night and (labelled or ticker in _OVERNIGHT_TICKERS):
-            is_close = ticker not in _OVERNIGHT_TICKERS
+        elif at_night and (labelled or trades_overnight(ticker, day)):
+            is_close = not trades_overnight(ticker, day)
             return Dating(day_before, labelled.quote_time if labelled else None, is_close)
 
     active = len(latest) >= min(_ACTIVE_CONTRACTS, max(_ACTIVE_SHARE * len(trades), 2))
