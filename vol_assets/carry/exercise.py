@@ -19,8 +19,10 @@ _LEAST_FEE = 0.001  # in standard deviations to expiry: a call is never exercise
 _MOST_PASSES = 16
 _SHARE_TOLERANCE = 3e-4
 ROUGH = 0.25  # the share of the usual steps in a lattice that gives a first estimate
-_ROUGH_ENOUGH = 0.001  # as a share of the price: the first estimate of a smaller premium stands
+_ROUGH_ENOUGH = 2e-4  # as a share of the price: the first estimate of a smaller premium stands
+_SMALL = 0.002  # keeps the logarithm of a vanishing premium finite
 _NODE_SPACING = 0.5  # in asinh(standard deviations from the forward)
+_MANY_QUOTES = 5000  # a smaller chain can afford closer nodes
 _SMOOTH_SHARE = 0.85  # below this, immediate exercise is near, and the share has a kink
 
 
@@ -85,12 +87,12 @@ def european_shares(
     if not len(k):
         return np.ones(0)
     distance = np.arcsinh(k / quoted_total_vol)
-    cell = np.floor(distance / _NODE_SPACING) + 1000 * side
+    cell = np.floor(distance / (_NODE_SPACING * np.clip(len(k) / _MANY_QUOTES, 0.4, 1.0))) + 1000 * side
     is_node = np.zeros(len(k), dtype=bool)
     is_node[run_bounds(cell)[:-1]] = is_node[run_bounds(side)[1:] - 1] = True
     axis = k + 100 * side  # runs laid far apart on one axis interpolate in one call
     solved = _solve_shares(carry, maturity[is_node], k[is_node], quoted_total_vol[is_node])
-    shares = 1 - np.exp(np.interp(axis, axis[is_node], np.log(np.maximum(1 - solved, 1e-15))))
+    shares = 1 + _SMALL - np.exp(np.interp(axis, axis[is_node], np.log(1 + _SMALL - solved)))
     if (kinked := (shares < _SMOOTH_SHARE) & ~is_node).any():
         shares[kinked] = _solve_shares(carry, maturity[kinked], k[kinked], quoted_total_vol[kinked])
     return shares

@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from vol_assets.arrays import Bools, Floats, Ints
+from vol_assets.arrays import Floats, Ints
 from vol_assets.carry.dividends import Dividends
 from vol_assets.carry.exercise import ROUGH, otm_prices, premiums
 from vol_assets.carry.model import (
@@ -45,16 +45,22 @@ _MOST_PASSES = 6  # two do, but for a dividend that is as large as the share's d
 _FAR_MOVE = 0.1  # in standard deviations: after such a step, the premiums' slopes are priced again
 _VOL_RANGE = 2.0  # a pair is priced at no more than this factor from its expiry's vol
 _SURPRISE = 2.5  # in standard errors: short of this, the given rates stand
+_USUAL_PREMIUM = 0.1  # of a put at the money, as a share of the interest on its strike
 _BUMP = 0.005
 
 
 class CarryFit:
     """The state of the fit for one list of dividends. `refine` takes it further."""
 
+    misses: Floats  # each pair's quote less its model price
+    design: Design  # the derivatives of those prices
+
     def __init__(self, model: CarryModel) -> None:
         consensus, pairs = model.consensus, model.consensus.pairs
         self.model, self.pairs, self.dividends = model, pairs, model.known.dividends
-        self.theta, self.vols = model.start(consensus.forward, self.dividends), consensus.vol
+        interest = np.maximum(model.known.rate(pairs.maturities), 0.0) * pairs.maturities
+        forward = consensus.forward * (1 + _USUAL_PREMIUM * model.known.american * interest)
+        self.theta, self.vols = model.start(forward, self.dividends), consensus.vol
         total_vol = (consensus.vol * np.sqrt(pairs.maturities))[pairs.expiry]
         self.deviation = total_vol * consensus.forward[pairs.expiry]
         self.z = np.log(pairs.strike / consensus.forward[pairs.expiry]) / total_vol
@@ -89,9 +95,9 @@ class CarryFit:
             twin._responses, twin._model_error = None, _FIRST_MODEL_ERROR
         return twin
 
-    def carry(self, sound: Bools | slice = np.s_[:]) -> Carry:
+    def carry(self) -> Carry:
         vols = self.vols if self.model.known.american else None
-        return self.model.carry(self.theta, self.dividends, vols, sound)
+        return self.model.carry(self.theta, self.dividends, vols)
 
     def refine(self, passes: int = _MOST_PASSES) -> Self:
         """Take Gauss-Newton steps until one moves the prices by less than their errors."""
@@ -108,11 +114,11 @@ class CarryFit:
             self._responses = None if moved > _FAR_MOVE else self._responses
         return self
 
-    def finish(self) -> Self:
-        """Settle, and end on the lattices that the quotes will be cleaned with."""
-        if self.refine(1).model.known.american:
-            self._refinement, self._is_settled = 1.0, False
-        return self.refine()
+    def on_lattices(self, refinement: float) -> Self:
+        """Go on with this share of the usual lattices' steps, if that is more than so far."""
+        if self.model.known.american and refinement > self._refinement:
+            self._refinement, self._is_settled = refinement, False
+        return self
 
     def keep_given_rate(self) -> bool:
         """Hold the rates at the given ones, unless the quotes clearly move them."""
@@ -120,6 +126,8 @@ class CarryFit:
         errors = self.design.covariance(self._weights(self.variance), self.scales)[rates, rates]
         if self.theta[rates] @ np.linalg.solve(errors, self.theta[rates]) < _SURPRISE**2:
             self._rate_is_given, self._model_error = True, _MODEL_ERROR
+            self.misses = self.misses + self.design.times(held := self.theta * (self.scales < 1e-9))
+            self.theta = self.theta - held
             self._solve()
         return self._rate_is_given
 
@@ -154,7 +162,7 @@ class CarryFit:
         prior = self.scales**2, self.model.freedom(self.dividends)
         steps = int(np.log(self._model_error / _MODEL_ERROR) / np.log(_COOLING))
         # The term weight and the rate can stand in for each other, so it waits for the last passes.
-        bounds = (1, 0.0, 0.0) if self._refinement == ROUGH else TERM_WEIGHT_RANGE
+        bounds = (1, 0.0, 0.0) if self._refinement < 1 else TERM_WEIGHT_RANGE
         for hotter in *range(steps, 0, -1), 0, 0:
             guess_error = _MODEL_ERROR * (_COOLING**hotter - 1) * self.deviation
             weights = self._weights(self.variance + guess_error**2 * (1 + self.z**2))
@@ -163,7 +171,6 @@ class CarryFit:
             self.misses = target - self.design.times(self.theta)
 
     def _linearise(self) -> None:
-        """Set `misses`, each pair's quote less its model price, and `design`, the derivatives."""
         pairs, carry = self.pairs, self.carry()
         forward = carry.forward(pairs.maturities)[pairs.expiry]
         discount = np.exp(carry.log_discount[self.model.at_expiry])[pairs.expiry]

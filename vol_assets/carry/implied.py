@@ -16,6 +16,8 @@ _LEAST_YIELD = 2e-5  # a dividend that the quotes have cut to less is not listed
 
 _PRICE_TOLERANCE = 0.01  # in standard deviations of the share's price: 2.5% of the vol
 _LARGE_FALL = 0.25  # likewise
+_LARGEST_IMPLIED, _HIGHEST_YIELD = 0.1, 0.15  # dividends past the two together must be declared
+_FURTHEST_SPOT = 0.05
 _LEAST_FAILURES = 4.0  # in pairs: fewer may be stale by themselves
 
 
@@ -31,21 +33,22 @@ class ImpliedCarry:
 
 
 def imply_carry(consensus: Consensus, known: Known) -> ImpliedCarry:
-    fit = CarryFit(CarryModel(known, consensus))
-    fit = (with_dividends(fit) if known.american else fit).finish()
+    """Fit the carry, and again without any expiries that deny it, so that they bend no others."""
+    fit, maturities = _fit(consensus, known), consensus.pairs.maturities
+    agrees, contradicts = _judge_expiries(fit)
+    if contradicts.any() and not contradicts.all():
+        kept, fit = ~contradicts, _fit(consensus.of(~contradicts), known)
+        agrees[kept], contradicts[kept] = _judge_expiries(fit)
     rate_error = fit.rate_error()
     rate_is_given = not known.rate_is_a_guess and fit.keep_given_rate()
-    agrees, contradicts = _judge_expiries(fit)
-    carry = _past_the_horizon(fit.carry(~contradicts if not contradicts.all() else np.s_[:]), fit)
-    implied_spot, carry = carry.spot, _at_stated_spot(carry, fit, agrees)
-    listed = _worth_listing(fit)
+    carry, sources = _listed(fit)
     return ImpliedCarry(
-        carry=replace(carry, ex_times=carry.ex_times[listed], dividends=carry.dividends[listed]),
-        dividend_sources=tuple(fit.dividends.source[listed].tolist()),
-        maturities=fit.model.maturities[agrees],
-        contradicted=fit.model.maturities[contradicts],
+        carry=_at_stated_spot(carry, fit),
+        dividend_sources=sources,
+        maturities=maturities[agrees],
+        contradicted=maturities[contradicts],
+        implied_spot=carry.spot,
         rate_is_given=rate_is_given,
-        implied_spot=implied_spot,
         rate_error=rate_error,
     )
 
@@ -62,6 +65,11 @@ def stated_carry(known: Known, spot: float, longest: float) -> ImpliedCarry:
     return ImpliedCarry(carry, tuple(dividends.source.tolist()), none, none, spot, True, np.inf)
 
 
+def _fit(consensus: Consensus, known: Known) -> CarryFit:
+    fit = CarryFit(CarryModel(known, consensus))
+    return (with_dividends(fit) if known.american else fit).refine(1).on_lattices(1.0).refine()
+
+
 def _judge_expiries(fit: CarryFit) -> tuple[Bools, Bools]:
     """Per expiry: whether some pair confirms its forward, and whether its pairs deny the carry.
 
@@ -76,50 +84,49 @@ def _judge_expiries(fit: CarryFit) -> tuple[Bools, Bools]:
         fit.theta
     )
     if fit.model.known.american:
-        exposed = _undeclared_falls(fit) > _LARGE_FALL * fit.vols * np.sqrt(pairs.maturities)
+        of_dividends, of_fee = _undeclared_falls(fit)
+        exposed = of_dividends + of_fee > _LARGE_FALL * fit.vols * np.sqrt(pairs.maturities)
         unresolved = exposed & (failures > np.maximum(0.5 * passes, 0.5 * _LEAST_FAILURES))
+        unresolved |= of_dividends > _LARGEST_IMPLIED + _HIGHEST_YIELD * pairs.maturities
         contradicts |= np.logical_or.accumulate(unresolved)
     return (pairs.total(priced) > 0) & ~contradicts, contradicts
 
 
-def _worth_listing(fit: CarryFit) -> Bools:
-    """Not a dividend that the quotes cut to nothing, nor the repeats of one large implied one."""
-    carry, implied = fit.carry(), fit.dividends.source == "implied"
-    unseen = implied & (carry.ex_times > fit.model.maturities[-1])
-    seen_once = np.count_nonzero(implied & ~unseen) == 1
-    repeat = unseen & seen_once & (carry.dividends > LARGE_YIELD * carry.spot)
-    return (carry.dividends > _LEAST_YIELD * carry.spot) & ~repeat
-
-
-def _undeclared_falls(fit: CarryFit) -> Floats:
+def _undeclared_falls(fit: CarryFit) -> tuple[Floats, Floats]:
     """Per expiry, the yield of the large implied dividends before it, and of lumps in the fee."""
     carry, model = fit.carry(), fit.model
     yields = (fit.dividends.source == "implied") * carry.dividends / carry.spot
     changes, scales = fit.theta[model.fees][1:], fit.scales[model.fees][1:]
     lumps = changes * (changes > 2 * scales) * np.diff(model.tenors)
-    times = np.append(carry.ex_times, model.tenors[:-1])
-    return (times < model.maturities[:, None]) @ np.append(yields * (yields > LARGE_YIELD), lumps)
+    lumps[0] += fit.theta[model.fees.start] * model.tenors[1]
+    maturities = model.maturities[:, None]
+    of_dividends = (carry.ex_times < maturities) @ (yields * (yields > LARGE_YIELD))
+    return of_dividends, (model.tenors[:-1] < maturities) @ lumps
 
 
-def _at_stated_spot(carry: Carry, fit: CarryFit, agrees: Bools) -> Carry:
+def _listed(fit: CarryFit) -> tuple[Carry, tuple[str, ...]]:
+    """The carry with the dividends that are worth listing, and their sources.
+
+    Those that the quotes cut to nothing are not, nor the repeats of one large implied dividend.
+    After the last that is listed, the regular ones go on as a continuous yield.
+    """
+    carry, dividends, last = fit.carry(), fit.dividends, fit.model.maturities[-1]
+    yields, implied = carry.dividends / carry.spot, dividends.source == "implied"
+    unseen = implied & (carry.ex_times > last)
+    repeat = unseen & (yields > LARGE_YIELD) & (np.count_nonzero(implied & ~unseen) == 1)
+    listed = (yields > _LEAST_YIELD) & ~repeat
+    pace = yields @ (listed & (dividends.shared_doubt > 0) & (carry.ex_times > last)) / HORIZON
+    log_growth = carry.log_growth - pace * np.maximum(carry.times - last - HORIZON, 0.0)
+    paid = {"ex_times": carry.ex_times[listed], "dividends": carry.dividends[listed]}
+    return replace(carry, log_growth=log_growth, **paid), tuple(dividends.source[listed].tolist())  # type: ignore[arg-type]
+
+
+def _at_stated_spot(carry: Carry, fit: CarryFit) -> Carry:
     """The same forwards from the stated spot, if the first expiries' spreads have room for it."""
     stated, pairs = fit.model.known.stated_spot, fit.pairs
-    room = pairs.median(pairs.half_spread, pairs.trust / pairs.half_spread)[agrees][:2]
-    if not stated or abs(stated - carry.spot) > room.min(initial=np.inf):
+    room = pairs.median(pairs.half_spread, pairs.trust / pairs.half_spread)[:2].min()
+    if not stated or abs(stated - carry.spot) > min(room, _FURTHEST_SPOT * carry.spot):
         return carry
-    moved = replace(carry, spot=stated)
-    shift = np.log(carry.forward(carry.times) / moved.forward(carry.times))
-    shift *= np.minimum(carry.times / pairs.maturities[0], 1.0) * agrees.any()
-    return replace(moved, basis=carry.basis + shift) if np.isfinite(shift).all() else carry
-
-
-def _past_the_horizon(carry: Carry, fit: CarryFit) -> Carry:
-    """After the last dividend that is listed, the regular ones go on as a continuous yield."""
-    regular = np.flatnonzero((fit.dividends.shared_doubt > 0) & _worth_listing(fit))
-    if len(regular) < 2:
-        return carry
-    times = carry.ex_times[regular]
-    period = (times[-1] - times[0]) / (len(regular) - 1)
-    pace = carry.dividends[regular].mean() / (period * carry.spot)
-    later = np.maximum(carry.times - fit.model.maturities[-1] - HORIZON, 0.0)
-    return replace(carry, log_growth=carry.log_growth - pace * later)
+    moved, quoted = replace(carry, spot=stated), carry.times.clip(max=pairs.maturities[-1])
+    shift = np.log(carry.forward(quoted) / moved.forward(quoted))
+    return replace(moved, basis=carry.basis + shift * np.minimum(quoted / pairs.maturities[0], 1.0))

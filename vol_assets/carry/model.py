@@ -79,8 +79,9 @@ class CarryModel:
         self.maturities = maturities = consensus.pairs.maturities
         self.tenors = tenors = _TENORS[: np.searchsorted(_TENORS, maturities[-1]) + 1]
         beyond = maturities[-1] + HORIZON
-        knots = [tenors, maturities, known.rate_tenors, [beyond, beyond + 1]]
-        self.times = times = np.unique(np.concatenate(knots))
+        self.times = times = np.unique(
+            [*tenors, *maturities, *known.rate_tenors, beyond, beyond + 1]
+        )
         self.at_expiry = np.searchsorted(times, maturities)
         self._given = -known.rate(times) * times
         self._spot = known.stated_spot or consensus.spot
@@ -155,19 +156,13 @@ class CarryModel:
         scales[self.bases] = np.sqrt((_QUOTE_LAG * move) ** 2 + uneven**2 * self.maturities)
         return scales
 
-    def carry(
-        self,
-        theta: Floats,
-        dividends: Dividends,
-        vols: Floats | None = None,
-        sound: Bools | slice = np.s_[:],
-    ) -> Carry:
-        """The carry, with the bases of the `sound` expiries. `vols` are at the money."""
+    def carry(self, theta: Floats, dividends: Dividends, vols: Floats | None = None) -> Carry:
+        """`vols` are each expiry's at the money. Without them, variance accrues evenly."""
         times, spot = self.times, self._spot * float(np.exp(theta[0]))
         log_discount = self._given - self._rate_shapes @ theta[self.rates]
         log_growth = -log_discount - self._fee_shapes @ theta[self.fees]
-        bases = np.append(0.0, theta[self.bases][sound])
-        basis = np.interp(times, np.append(0.0, self.maturities[sound]), bases)
+        bases = np.append(0.0, theta[self.bases])
+        basis = np.interp(times, np.append(0.0, self.maturities), bases)
         ex_times = self.known.clock.ex_times(dividends.days)
         amount = dividends.amount + dividends.shared_doubt * theta[self.size]
         amount = np.maximum(amount + dividends.own_doubt * theta[self.size + 1 :], 0.0)
@@ -175,20 +170,20 @@ class CarryModel:
         amount *= min(1.0, _MOST_PAID * spot / max(paid, 1e-300))
         # After a large dividend the at-the-money vols jump, and no longer say when variance comes.
         large = is_large(dividends, self._spot)
-        variance = times if vols is None or large else self.variance(vols, 1 + theta[1], sound)
+        variance = times if vols is None or large else self.variance(vols, 1 + theta[1])
         curves = log_discount, log_growth, basis, variance
         return Carry(spot, times, *curves, ex_times, amount, spot_model=large)
 
-    def variance(self, vols: Floats, term_weight: float, sound: Bools | slice = np.s_[:]) -> Floats:
+    def variance(self, vols: Floats, term_weight: float) -> Floats:
         """Total variance at each of `times`, which says when an option's variance accrues.
 
         A put's premium is smaller where most of the variance comes late. Some market makers price
         that, and some use one vol for an option's whole life. At a term weight of 1 variance
         accrues as the at-the-money vols imply, and at 0 evenly.
         """
-        vols, maturities = vols[sound], self.maturities[sound]
-        relative = (vols / vols[-1]) ** term_weight
-        total = self.times * np.interp(self.times, maturities, relative**2)
+        firm = self.consensus.support >= min(_FIRM_SUPPORT, self.consensus.support.max())
+        relative = (vols[firm] / vols[-1]) ** (2 * term_weight)
+        total = self.times * np.interp(self.times, self.maturities[firm], relative)
         least = _LEAST_ACCRUAL * self.times
         return (np.maximum.accumulate(total - least) + least) * vols[-1] ** 2
 
@@ -202,7 +197,7 @@ class CarryModel:
         out[TERM_WEIGHT, :, 1] = 1.0
         out[FORWARD] = out[GROWTH]
         out[FORWARD, :, self.bases] = np.eye(count)
-        kept = carry.spot
+        kept = np.full(count, carry.spot)
         if len(dividends):
             loadings = np.column_stack([dividends.shared_doubt, np.diag(dividends.own_doubt)])
             before = carry.ex_times < self.maturities[:, None]

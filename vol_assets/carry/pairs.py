@@ -32,7 +32,7 @@ _STATED_SUPPORT = 0.2  # the stated spot stands on this share of the votes that 
 _MOST_VOTES = 5.0
 _LEAST_OBJECTION = 2.0  # in fresh pairs at the money: fewer overrule no stated spot
 _SMALL_FALL, _HIGH_FEE = 0.1, 0.3  # a forward that falls by more shows nothing of the usual fee
-_EXERCISED = 0.01  # the weight, in its expiry's forward, of a call that is priced for exercise
+_EXERCISED = 0.01  # the weight, in its expiry's forward, of a call that follows the spot
 _STRAY = 0.4  # in standard deviations: no premium moves a pair this far from its forward
 _PAIRS_PER_EXPIRY = 16
 _SAMPLE = 1500
@@ -71,7 +71,7 @@ class Pairs:
 
     def total(self, values: Floats | Bools) -> Floats:
         """Per expiry, the sum over its pairs."""
-        return np.bincount(self.expiry, values, len(self.maturities))
+        return np.asarray(np.bincount(self.expiry, values, len(self.maturities)), float)
 
     def median(self, values: Floats, weights: Floats) -> Floats:
         """Per expiry, the weighted median over its pairs."""
@@ -89,6 +89,11 @@ class Consensus:
     vol: Floats  # per expiry, near the money
     support: Floats  # per expiry: how many fresh pairs at the money its pairs are worth
 
+    def of(self, expiries: Bools) -> "Consensus":
+        pairs = self.pairs.take(expiries[self.pairs.expiry])
+        per_expiry = (each[expiries] for each in (self.forward, self.vol, self.support))
+        return Consensus(pairs, self.spot, self.daily_move, *per_expiry)
+
     def near_spot(self, american: bool) -> float:
         """The spot with no fit: the first sound forward, taken back at the growth of the next few.
 
@@ -103,8 +108,8 @@ class Consensus:
         if len(sound) > 2 and rise > _SPOT_ROOM * self.daily_move + _HIGH_RATE * span:
             sound = sound[1:]
         first, maturities = sound[0], pairs.maturities[sound]
-        growth, spans = np.diff(np.log(self.forward[sound])), np.diff(maturities)
-        growth = weighted_median(growth / spans, np.sqrt(spans)) if len(spans) else 0.0
+        rises, spans = np.diff(np.log(self.forward[sound])), np.diff(maturities)
+        growth = weighted_median(rises / spans, np.ones(len(spans))) if len(spans) else 0.0
         spot = float(self.forward[first] * np.exp(-growth * maturities[0]))
         deviation = self.vol[first] * np.sqrt(maturities[0]) * spot
         deep = np.flatnonzero((pairs.expiry == first) & (pairs.strike < spot + DEEP * deviation))[
@@ -114,7 +119,9 @@ class Consensus:
             return spot
         cum_dividend = float(np.median((pairs.call - pairs.put + pairs.strike)[deep]))
         room = HIDDEN_DIVIDEND * deviation + 0.5 * np.median(pairs.half_spread[deep])
-        return cum_dividend if cum_dividend > spot + room else spot
+        return (
+            float((pairs.call + pairs.strike)[deep].min()) if cum_dividend > spot + room else spot
+        )
 
 
 def run_bounds(labels: Ints | Floats) -> Ints:
@@ -187,8 +194,12 @@ def find_consensus(
     room = 0.5 * pairs.half_spread / spot + SPOT_LAG * daily_move
     room += (_GROWTH_DOUBT[1] + 0.3 * max(fee, 0.0)) * pairs.maturity
     weight = votes / (1 + (fall / room) ** 2) ** 1.5
-    if american:  # a call that is priced for exercise says nothing of the forward
-        weight[np.abs(pairs.call + pairs.strike - spot) < pairs.half_spread] *= _EXERCISED
+    if american:
+        # A call worth its payoff beside a put of real worth will be exercised for a dividend. The
+        # calls in the money then follow the spot, and say little of the forward.
+        at_payoff = np.abs(pairs.call + pairs.strike - spot) < pairs.half_spread
+        captured = pairs.total(at_payoff & (pairs.put > 3 * pairs.half_spread)) > 1
+        weight[captured[pairs.expiry] & (pairs.strike < spot)] *= _EXERCISED
     centre, atm_vol = pairs.median(forward, weight), pairs.median(vol, weight)
     deviation = (atm_vol * np.sqrt(pairs.maturities))[pairs.expiry]
     distance = np.abs(forward - centre[pairs.expiry]) - pairs.half_spread

@@ -31,6 +31,7 @@ _RARITY = {QUARTER: 0.0, 30: 3.0, 2 * QUARTER: 3.0, 0: 4.0}  # by period: most p
 _WORTH_A_FIT = 3.0
 
 _STRAIN = 4.0  # in the priors' scales: a special dividend pushes some parameter further
+_SEARCH_LATTICES = 0.5  # as a share of the usual steps: rougher ones blur one day with the next
 _MOST_TRIALS = 3
 _MOST_SEARCHES = 3  # one regular schedule, and special dividends
 _LEAST_SPECIAL = 0.004  # as a yield: a smaller fall off the schedule is left to the fee
@@ -91,14 +92,14 @@ def _forward_excess(fit: CarryFit) -> Floats:
     pairs, bases, forward = fit.pairs, fit.model.bases, fit.model.consensus.forward
     excess = fit.theta[bases] * forward + pairs.median(fit.misses, fit.share / fit.variance)
     noise = (fit.scales[bases] * forward) ** 2 + 1 / pairs.total(fit.share / fit.variance)
-    return excess * (excess**2 > 4 * noise)
+    return excess * (excess**2 > 2 * noise)
 
 
 def _with_schedule(fit: CarryFit) -> CarryFit | None:
     """The fit with one more schedule of dividends, if the quotes clearly show one."""
     model, known, has_schedule = fit.model, fit.model.known, fit.dividends.shared_doubt.any()
     strain = np.abs(fit.theta / fit.scales)[model.fees.start + 1 :].max()
-    if fit.cost < _CLEAR_EVIDENCE or (has_schedule and strain < _STRAIN):
+    if fit.cost < 0.5 * _CLEAR_EVIDENCE or (has_schedule and strain < _STRAIN):
         return None
     tried = possible_schedules(known.clock, int(model.maturities[-1] + HORIZON) + 1)
     # Beside a regular schedule, only single dividends are left to find.
@@ -113,13 +114,16 @@ def _with_schedule(fit: CarryFit) -> CarryFit | None:
         times.sort(axis=1)
     gain, size, counts = _screen(fit, times)
     rarity = _rarity(tried, size, counts)
+    gain[gain - rarity < np.where(size > LARGE_YIELD, -_RARITY[0], _WORTH_A_FIT)] = -np.inf
     gain -= rarity
 
     # Schedules with the same dividends before each expiry differ only in the calls' premiums.
-    trials, least = [], max(_WORTH_A_FIT, gain.max() - _SOME_EVIDENCE)
-    while len(trials) < _MOST_TRIALS and gain[best := gain.argmax()] > least:
+    trials: list[tuple[float, CarryFit, int, Ints]] = []
+    least = gain.max() - _SOME_EVIDENCE
+    while len(trials) < _MOST_TRIALS and gain[best := int(gain.argmax())] > least:
         alike = (counts == counts[best]).all(axis=1) & (tried.period == tried.period[best])
         gain[alike] = -np.inf
+        fit.on_lattices(_SEARCH_LATTICES)
         trial = fit.with_dividends(fit.dividends + _schedule(fit, tried, best, size[best])).refine(
             3
         )
@@ -134,7 +138,7 @@ def _with_schedule(fit: CarryFit) -> CarryFit | None:
     found = _on_best_day(fit, found, tried, alike[np.argsort(times[alike, 0])], is_large)
     found = _across_expiries(found).refine(2)
     evidence = fit.refine(2).cost - found.cost - rarity[best]
-    return found if evidence > _CLEAR_EVIDENCE else None
+    return found if evidence > _CLEAR_EVIDENCE * (0.5 if is_large else 1.0) else None
 
 
 def _screen(fit: CarryFit, times: Floats) -> tuple[Floats, Floats, Ints]:

@@ -28,7 +28,7 @@ _LEAST_HOLD = 0.03
 _MIDDLE_STIFFNESS = 40.0  # so that the small step from puts to calls adds no peak to the density
 _WING = 3.5  # past this z, a slope is penalised far more than a bend, so that the wings level off
 # Past this z a stock's quotes are few and ragged, and the last of them must not swing the wing.
-_THIN_WING, _WING_TENSION = 2.0, 10.0
+_THIN_WING, _WING_TENSION = 2.0, 4.0
 _LOW_PRICE = 0.03  # below this share of the forward, g tends to fall as 1/|z| and not as e^z
 _LEAST_PRICE = 1e-3  # of the forward: nearer to zero, the splines lose their precision
 _STEEPEST_TAILS = 1.2, 3.0  # of g′/g at the left edge and the right, where 4.7 has no mean

@@ -71,6 +71,8 @@ def read_carry(
             f"{describe(chain)}: no rate is given, and the quotes are too few, too wide or too "
             "near their expiry to show one"
         )
+    if len(implied.contradicted) and not len(implied.maturities):
+        raise ChainError(f"{describe(chain)}: {_contradiction(implied)}")
     numbers = {field.name: getattr(implied.carry, field.name) for field in fields(implied.carry)}
     return implied, DatedCarry(
         **numbers,
@@ -170,15 +172,25 @@ def doubts(
     """What a user should know of this carry, as sentences."""
     found = [_doubt_of_rate(implied, given)]
     if not len(implied.maturities):
-        found = ["no call and put of one strike confirm a forward, so the stated spot is used"]
+        found = ["no call and put of one strike confirm a forward, so the stated spot was used"]
     elif chain.spot and abs(chain.spot / carry.spot - 1) > _WRONG_SPOT:
         found.append(
             f"the quotes imply a spot of {carry.spot:.2f}, which was used in place of the stated "
             f"{chain.spot:.2f}"
         )
+    if len(implied.contradicted):
+        found.append(_contradiction(implied))
     if american:
         found.append(_doubt_of_dividends(carry, len(implied.maturities)))
     return tuple(doubt for doubt in found if doubt)
+
+
+def _contradiction(implied: ImpliedCarry) -> str:
+    count, total = len(implied.contradicted), len(implied.contradicted) + len(implied.maturities)
+    return (
+        f"the calls and puts of {count} of {total} expiries fit no forward, so they were dropped. "
+        "Their quotes are stale, or a large dividend goes ex before them: if so, give it"
+    )
 
 
 def _doubt_of_rate(implied: ImpliedCarry, given: Curve | None) -> str | None:

@@ -121,8 +121,8 @@ def live_quotes(chain: Chain, config: CleaningConfig) -> LiveQuotes:
 
 def _trust(open_interest: Floats, age: Floats) -> Floats:
     """A source that gives no open interest, or no trades, costs no quote any trust."""
-    held = np.fmax(open_interest, 0.0).clip(max=1e12)
-    held = held / (held + _HALF_TRUSTED_INTEREST) if held.any() else 1.0
+    interest = np.fmax(open_interest, 0.0)
+    held = 1 - interest.any() / (1 + interest / _HALF_TRUSTED_INTEREST)
     fresh = 1 / (1 + np.fmax(age, 0.0) / _HALF_TRUSTED_DAYS)
     return (_LEAST_TRUST + (1 - _LEAST_TRUST) * held) * (_LEAST_TRUST + (1 - _LEAST_TRUST) * fresh)
 

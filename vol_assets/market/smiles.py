@@ -81,7 +81,7 @@ class SmileCleaner:
         intervals = self._intervals(parts, lost)
         narrow = ~self._is_too_wide(vols, config) & confirmed[live.series]
         narrow &= live.days[live.series] > 0
-        return SoundQuotes(live.subset(narrow), vols[:, narrow], intervals, n_two_sided)
+        return SoundQuotes(live.subset(narrow), vols[:, narrow], intervals, int(n_two_sided))
 
     def _k(self, live: LiveQuotes) -> Floats:
         return np.log(live.strike / self.forwards[live.series])

@@ -117,7 +117,7 @@ def build_surface(
     check_usable(chain)
     american = config.is_american(chain.ticker)
     live = live_quotes(chain, config)
-    _require_quotes(chain, np.count_nonzero(~live.counted), live, config)
+    _require_quotes(chain, int((~live.counted).sum()), live, config)
     implied, carry = read_carry(chain, live, given, american, dividends)
 
     cleaner = SmileCleaner(live, carry, american)

@@ -299,19 +299,19 @@ def _premiums(
         odds, work = _final_odds(dates[0], spacing, size), np.empty((2, size, DOUBLES))
         for first in range(start, end, DOUBLES):
             for row in range(4):
-                for lane in range(DOUBLES):
-                    lanes[row, lane] = terms[row, min(first + lane, end - 1)]
+                for n in range(DOUBLES):
+                    lanes[row, n] = terms[row, min(first + n, end - 1)]
             _roll_back(lanes, spacing, width, dates, odds, work)
             for row in range(4):
-                for lane in range(min(DOUBLES, end - first)):
-                    out[row, first + lane] = lanes[row, lane]
+                for n in range(min(DOUBLES, end - first)):
+                    out[row, first + n] = lanes[row, n]
         start = end
     return out
 
 
 @inlined
 def otm_price(k: float, total_vol: float) -> float:
-    """Black's out-of-the-money price at k = ln(strike / forward), undiscounted, over the forward."""
+    """Black's out-of-the-money price over the forward, undiscounted, at k = ln(strike / F)."""
     d = (abs(k) / total_vol - 0.5 * total_vol) * math.sqrt(0.5)
     call = math.erfc(d) - math.exp(abs(k)) * math.erfc(d + total_vol * math.sqrt(0.5))
     return 0.5 * max(call, 0.0) * math.exp(min(k, 0.0))
@@ -414,4 +414,4 @@ def _with_drops(
 
 @inlined
 def _smoothed(value: float, change: float) -> float:
-    return lane(_mean_positive_part(splat(value), splat(change)), 0)  # type: ignore[no-any-return]
+    return lane(_mean_positive_part(splat(value), splat(change)), 0)
