@@ -57,11 +57,8 @@ def test_a_figure_in_percent_is_overruled_with_a_warning(market, caplog):
 
 
 def test_a_rate_that_the_quotes_cannot_check_is_doubted():
-    market = replace(INDEX, rate=NEAR_ZERO, rate_slope=0.0, strike_step=2.0)
-    quotes = market.chain.quotes
-    surface = build_surface(
-        market.with_quotes(quotes[quotes.groupby("expiry").cumcount() > 1]), 0.09
-    )
+    market = replace(INDEX, rate=NEAR_ZERO, rate_slope=0.0, strike_step=1.0, spread=0.1)
+    surface = build_surface(replace(market, days=(21, 49, 77)).chain, 0.09)
     assert "too few or too wide to confirm" in surface.warnings[0]
 
 

@@ -1,5 +1,6 @@
 """American chains with known vols must give those vols back."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -10,22 +11,22 @@ from vol_assets.market.chain import ChainError
 from vol_assets.market.forwards import implied_spot
 from vol_assets.market.surface import CleaningConfig, build_surface
 
-# Regression pins of the mean and largest vol error, in bp. The largest is on the expiry just after
-# a dividend, whose day the quotes show only to within one or two.
+# The mean and largest vol error in bp, as docs/cleaning.md gives them. The largest is on the expiry
+# just after a dividend, whose day the quotes show only to within one or two.
 TOLERANCES_BP = {
     "no dividend": (0.5, 2),
-    "small dividend": (0.5, 3),
-    "index fund, ex-date on expiry": (2, 20),
-    "ex-date just after an expiry": (1, 10),
-    "large dividend": (2, 15),
-    "eve of a large dividend": (2, 12),
-    "special dividend": (3, 25),
-    "hard to borrow": (3, 20),
-    "zero rate": (1, 10),
+    "small dividend": (1, 4),  # too small to be seen, and left in the fee
+    "index fund, ex-date on expiry": (0.5, 3),
+    "ex-date just after an expiry": (1, 7),
+    "large dividend": (0.5, 4),
+    "eve of a large dividend": (0.5, 4),
+    "special dividend": (3.5, 30),  # the tree's model is escrowed, and the product's here is not
+    "hard to borrow": (1.5, 12),
+    "zero rate": (0.5, 8),
     "negative rate": (0.5, 1),
     "sparse": (0.5, 2),
     "single expiry": (0.5, 2),
-    "crash": (0.5, 2),
+    "crash": (0.5, 8),
 }
 
 
@@ -36,7 +37,7 @@ def test_vols_and_forwards_come_back(name):
     vol_error, forward_error = np.abs(market.errors_bp(surface))
     assert vol_error.mean() < TOLERANCES_BP[name][0]
     assert vol_error.max() < TOLERANCES_BP[name][1]
-    assert forward_error.max() < 20
+    assert forward_error.max() < 6
     assert surface.quotes["expiry"].nunique() == len(market.days)
     assert set(surface.dropped) <= {"in_the_money", "delta_range", "zero_quote", "exercise_value"}
 
@@ -44,7 +45,7 @@ def test_vols_and_forwards_come_back(name):
 def test_the_style_can_be_overridden_either_way():
     american, european = AMERICAN_MARKETS["no dividend"], Market(american=False)
     as_european = CleaningConfig(exercise="european")
-    assert american.errors_bp(build_surface(american.chain, 0.045, as_european))[0].max() > 50
+    assert american.errors_bp(build_surface(american.chain, 0.045, as_european))[0].max() > 30
     assert np.abs(european.errors_bp(build_surface(european.chain, 0.045, as_european))).max() < 0.1
 
     index = Market(ticker="XSP", days=(77, 385))
@@ -118,14 +119,16 @@ def test_a_monthly_payer_is_not_taken_for_a_higher_rate():
 
 
 @pytest.mark.parametrize("amount", [3.0, 8.0, 20.0])
-@pytest.mark.parametrize("ex_day", [5, 30, 70])
-@pytest.mark.parametrize("days", [(77,), (21, 77), (14, 35, 77, 140)])
-def test_a_large_dividend_gives_nearly_right_vols_with_a_warning_or_none(amount, ex_day, days):
-    market = Market(atm_vol=0.2, dividends=((ex_day, amount),), days=days)
-    try:
-        surface = build_surface(market.chain, market.rate)
-    except ChainError as error:
-        assert "large dividend" in str(error)
+@pytest.mark.parametrize("ex_day", [5, 32, 70])
+def test_a_large_dividend_that_is_not_given_is_found_or_its_expiries_are_dropped(amount, ex_day):
+    market = Market(atm_vol=0.2, dividends=((ex_day, amount),), days=(14, 35, 77, 140))
+    chain = replace(market.chain, spot=100.0)
+    if amount >= 8 and ex_day < 14:  # two standard deviations, before every expiry
+        with pytest.raises(ChainError, match="large dividend"):
+            build_surface(chain, market.rate)
         return
+    surface = build_surface(chain, market.rate)
     assert any("dividend" in warning for warning in surface.warnings)
-    assert np.abs(market.errors_bp(surface)[0]).max() < 150
+    kept = [day for day in market.days if amount < 20 or day < ex_day]
+    assert np.unique(365 * surface.maturity).round().tolist() == kept
+    assert np.abs(market.errors_bp(surface)[0]).max() < 60

@@ -81,11 +81,11 @@ def test_unusable_files_fail_with_their_cause(shared, name, ticker, cause):
 @pytest.mark.parametrize(
     ("spy", "spx", "limit_bp"),
     [
-        ("history/2026-08-03.csv.gz", "chains/long_spx_2026-08-03.csv.gz", 5),
+        ("history/2026-08-03.csv.gz", "chains/long_spx_2026-08-03.csv.gz", 3.5),
         (
             "chains/cboe_table_spy_2023-09-14.csv",
             "chains/cboe_table_spx_2023-09-14.csv.gz",
-            8,
+            7,
         ),  # a regression pin
     ],
 )

@@ -16,6 +16,8 @@ from vol_assets.market.chain import ChainError
 from vol_assets.market.cleaning import MAX_ROWS_PER_EXPIRY
 from vol_assets.market.forwards import implied_spot
 from vol_assets.market.surface import CleaningConfig, build_surface, check_usable
+from vol_assets.market.symbols import bare_ticker
+from vol_assets.market.terms import trades_overnight
 
 MARKET = AMERICAN_MARKETS["no dividend"]
 RATE = MARKET.rate
@@ -71,7 +73,7 @@ def clean(*frames, max_error_bp=3):
         ("adjusted_contract", "root", "ACME1"),
         ("dead_contract", "last_trade", pd.Timestamp("2022-06-01", tz="UTC")),
         ("out_of_bounds", ["bid", "ask"], 200.0),
-        ("not_monotonic", ["bid", "ask"], 9.0),
+        ("dead_contract", ["bid", "ask"], 9.0),
         ("maturity_range", "expiry", pd.Timestamp("2030-01-18")),
         ("no_forward", "expiry", pd.Timestamp("2024-05-24")),
     ],
@@ -82,6 +84,11 @@ def test_a_faulty_quote_is_dropped_for_its_own_reason(quotes, reason, column, va
     after = clean(quotes)
     assert after.dropped[reason] == before.dropped.get(reason, 0) + 1
     assert len(after.quotes) == len(before.quotes) - 1
+
+
+def test_a_quote_that_is_dearer_than_those_nearer_the_money_is_dropped(quotes):
+    quotes.loc[row(quotes, 90), ["bid", "ask"]] = 3.0
+    assert clean(quotes.drop(row(quotes, 90, is_call=True))).dropped["not_monotonic"] == 1
 
 
 def test_an_absurd_spread_is_dropped_though_its_mid_is_right(quotes):
@@ -192,10 +199,7 @@ def test_contracts_from_before_a_split_are_dropped(quotes, split, last_trade):
     assert len(surface.quotes) >= len(clean(quotes).quotes) - 2
 
 
-def test_a_stated_spot_is_only_a_cross_check():
-    surface = build_surface(replace(MARKET.chain, spot=103.0), RATE)
-    pd.testing.assert_frame_equal(surface.quotes, build_surface(MARKET.chain, RATE).quotes)
-    assert surface.spot_gap == pytest.approx(0.03, abs=1e-3)
+def test_a_chain_that_states_no_spot_has_no_gap():
     assert build_surface(MARKET.chain, RATE).spot_gap is None
 
 
@@ -251,7 +255,20 @@ def test_spxo_weeklies_settle_at_the_open_and_nanos_are_european():
     market = Market(ticker="SPX", days=(7, 21), american=False)
     chain = market.with_quotes(market.chain.quotes.assign(root="SPXO"))
     assert days_of(chain, "2024-03-22") == pytest.approx({"SPXO": 21 - 6.5 / 24})
-    assert not any(map(CleaningConfig().is_american, ["NANOS", "SPEQX"]))
+    assert not any(map(CleaningConfig().is_american, ["NANOS", "SPEQX", "MXUSA", "CBTX"]))
+
+
+def test_speqx_settles_at_the_open_and_its_weekly_root_at_the_close():
+    market = Market(ticker="SPEQX", days=(14, 21), american=False)
+    chain = market.with_quotes(market.chain.quotes, market.chain.quotes.assign(root="SPEQW"))
+    assert days_of(chain, "2024-03-15") == pytest.approx({"SPEQX": 14 - 6.5 / 24, "SPEQW": 14})
+    assert [bare_ticker(root) for root in ("SPEQW", "MGTNW", "MBTXW")] == ["SPEQX", "MGTN", "MBTX"]
+
+
+def test_rut_trades_overnight_from_february_2026():
+    days = date(2026, 2, 6), date(2026, 2, 9)
+    assert [trades_overnight("RUT", day) for day in days] == [False, True]
+    assert trades_overnight("SPX", days[0]) and not trades_overnight("SPY", days[1])
 
 
 @pytest.mark.parametrize(

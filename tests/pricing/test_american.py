@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import QuantLib as ql
@@ -5,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vol_assets.pricing.american import early_exercise_premium
-from vol_assets.pricing.black import black_vega
+from vol_assets.pricing.black import black_implied_vol, black_vega
 from vol_assets.pricing.carry import Carry
 
 SPOT = 100.0
@@ -114,3 +116,30 @@ def test_put_premium_is_at_most_the_interest_on_the_strike(maturity, vol, deviat
     strike = SPOT * np.exp(deviations * vol * np.sqrt(maturity))
     premium = early_exercise_premium(SPOT, strike, maturity, vol, False, flat_carry(rate))
     assert 0 <= premium <= 1.001 * strike * -np.expm1(-rate * maturity)
+
+
+@pytest.mark.parametrize("is_call", [True, False])
+@pytest.mark.parametrize("strike", [60.0, 80.0, 100.0, 125.0])
+def test_the_spot_model_gives_quantlibs_premium_across_a_large_dividend(strike, is_call):
+    days, rate, dividends = 200, 0.04, [(70, 20.0), (160, 1.0)]
+    ql.Settings.instance().evaluationDate = TODAY
+    basis = ql.Actual365Fixed()
+    process = ql.BlackScholesProcess(
+        ql.QuoteHandle(ql.SimpleQuote(SPOT)),
+        ql.YieldTermStructureHandle(ql.FlatForward(TODAY, rate, basis)),
+        ql.BlackVolTermStructureHandle(ql.BlackConstantVol(TODAY, ql.NullCalendar(), 0.3, basis)),
+    )
+    schedule = [ql.FixedDividend(amount, TODAY + day) for day, amount in dividends]
+    payoff = ql.PlainVanillaPayoff(ql.Option.Call if is_call else ql.Option.Put, strike)
+
+    def price(exercise):
+        option = ql.VanillaOption(payoff, exercise)
+        option.setPricingEngine(ql.FdBlackScholesVanillaEngine(process, schedule, 800, 400))
+        return option.NPV()
+
+    european = price(ql.EuropeanExercise(TODAY + days))
+    premium = price(ql.AmericanExercise(TODAY, TODAY + days)) - european
+    terms = forward_of(days, rate, 0.0, dividends), strike, days / 365
+    vol = black_implied_vol(european * np.exp(rate * days / 365), *terms, is_call)
+    carry = replace(flat_carry(rate, dividends=dividends), spot_model=True)
+    assert early_exercise_premium(*terms, vol, is_call, carry) == pytest.approx(premium, abs=0.025)

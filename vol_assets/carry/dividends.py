@@ -21,7 +21,7 @@ _SPECIAL = 2.5  # times the usual amount: a larger payment may be a special divi
 USUAL_YIELD = 0.003  # of one dividend
 _GROWTH = 1.04  # of an index fund's dividends, in a year
 LARGE_YIELD = 0.02  # a larger dividend is rarely a regular one
-_OVERDUE_DAYS = 10  # a dividend that was due this recently, and is not yet paid, is still to come
+OVERDUE_DAYS = 10  # a dividend that was due this recently, and is not yet paid, is still to come
 # Standard deviations, as shares of the amount.
 _LEAST_DOUBT = 0.03
 _DOUBT_PER_YEAR = 0.05
@@ -61,7 +61,7 @@ class Dividends:
     def of(cls, days: Ints, amount: Floats | float, source: Source, doubt: float = 0.0) -> Self:
         """`doubt` is that of the usual amount, as a share of it. Each strays more, the later."""
         amount = amount + np.zeros(len(days))
-        own = np.hypot(min(doubt, 0.1), _DOUBT_PER_YEAR * days / YEAR) * (doubt > 0)
+        own = np.hypot(min(doubt, 0.05), _DOUBT_PER_YEAR * days / YEAR) * (doubt > 0)
         return cls(days, amount, doubt * amount, own * amount, np.full(len(days), source, "U9"))
 
     def __len__(self) -> int:
@@ -97,7 +97,7 @@ def expected_dividends(
         return declared
     later, amount, doubt = _project(clock, dates, amounts, period, horizon // YEAR + 2)
     days = clock.days_to(later)
-    due = (days > -min(_OVERDUE_DAYS, period / 3)) & (days <= horizon)
+    due = (days > -min(OVERDUE_DAYS, period / 3)) & (days <= horizon)
     tomorrow = clock.days_to(clock.roll(np.datetime64(clock.today) + np.ones(1, int), "forward"))
     return declared + Dividends.of(np.maximum(days[due], tomorrow), amount[due], "projected", doubt)
 
@@ -138,12 +138,16 @@ def _project(
         gaps = np.abs(clock.roll(rule(dates[~season], 12))[:, None] - dates).astype(int)
         return int(gaps.min(axis=1).clip(max=7).sum())
 
-    weekday_of_month = _same_weekday(dates[season], -dates[season].astype("M8[M]").astype(int))
-    if count > 1 and np.unique(weekday_of_month, return_counts=True)[1].max() >= 0.75 * count:
-        rule = _same_weekday
+    # Moved to one month, the days of such a rule are one day. A fifth weekday is no rule.
+    nth = _same_weekday(dates[season], -dates[season].astype("M8[M]").astype(int))
+    nth = nth[dates[season] - dates[season].astype("M8[M]") < np.timedelta64(28, "D")]
+    months = 12 * np.arange(1, years + 1)[:, None]
+    if np.unique(nth, return_counts=True)[1].max(initial=0) >= max(0.75 * count, 2):
+        later = clock.roll(_same_weekday(dates[season], months), "backward").ravel()
     else:
-        rule = min(_nearest_weekday, _same_day, key=misses)
-    later = clock.roll(rule(dates[season], 12 * np.arange(1, years + 1)[:, None])).ravel()
+        later = clock.roll(
+            min(_nearest_weekday, _same_day, key=misses)(dates[season], months)
+        ).ravel()
 
     logs = np.log(amounts)
     as_last = np.median(np.abs(np.diff(logs))[-max(count, 4) :])

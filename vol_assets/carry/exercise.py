@@ -87,7 +87,10 @@ def european_shares(
     if not len(k):
         return np.ones(0)
     distance = np.arcsinh(k / quoted_total_vol)
-    cell = np.floor(distance / (_NODE_SPACING * np.clip(len(k) / _MANY_QUOTES, 0.4, 1.0))) + 1000 * side
+    cell = (
+        np.floor(distance / (_NODE_SPACING * np.clip(len(k) / _MANY_QUOTES, 0.4, 1.0)))
+        + 1000 * side
+    )
     is_node = np.zeros(len(k), dtype=bool)
     is_node[run_bounds(cell)[:-1]] = is_node[run_bounds(side)[1:] - 1] = True
     axis = k + 100 * side  # runs laid far apart on one axis interpolate in one call

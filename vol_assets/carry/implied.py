@@ -15,9 +15,9 @@ from vol_assets.pricing.carry import Carry
 _LEAST_YIELD = 2e-5  # a dividend that the quotes have cut to less is not listed
 
 _PRICE_TOLERANCE = 0.01  # in standard deviations of the share's price: 2.5% of the vol
-_LARGE_FALL = 0.25  # likewise
+_LARGE_FALL = 0.25  # in standard deviations: the vols after a larger one hang on its day
 _LARGEST_IMPLIED, _HIGHEST_YIELD = 0.1, 0.15  # dividends past the two together must be declared
-_FURTHEST_SPOT = 0.05
+_FURTHEST_SPOT = 0.03  # a stated spot is never kept further from the implied one
 _LEAST_FAILURES = 4.0  # in pairs: fewer may be stale by themselves
 
 
@@ -27,7 +27,7 @@ class ImpliedCarry:
     dividend_sources: tuple[str, ...]
     maturities: Floats  # of the expiries whose pairs agree with the carry
     contradicted: Floats  # the maturities of those whose pairs deny it
-    implied_spot: float  # the carry keeps the stated spot, unless this is clearly another
+    implied_spot: float  # the carry has the stated spot instead, if the spreads allow it
     rate_is_given: bool
     rate_error: float  # of the rate that the quotes show by themselves
 
@@ -57,10 +57,8 @@ def stated_carry(known: Known, spot: float, longest: float) -> ImpliedCarry:
     """The carry of what is known, for a chain that has no pair to correct it."""
     times = np.unique([0.0, *known.rate_tenors, longest + HORIZON, longest + HORIZON + 1])
     log_growth, dividends = known.rate(times) * times, known.dividends
-    paid = known.clock.ex_times(dividends.days), dividends.amount
-    carry = Carry(
-        spot, times, -log_growth, log_growth, 0 * times, times, *paid, is_large(dividends, spot)
-    )
+    paid = known.clock.ex_times(dividends.days), dividends.amount, is_large(dividends, spot)
+    carry = Carry(spot, times, -log_growth, log_growth, 0 * times, times, *paid)
     none = np.empty(0)
     return ImpliedCarry(carry, tuple(dividends.source.tolist()), none, none, spot, True, np.inf)
 
@@ -80,9 +78,8 @@ def _judge_expiries(fit: CarryFit) -> tuple[Bools, Bools]:
     pairs, weight = fit.pairs, fit.pairs.trust * (np.abs(fit.z) < 2)
     priced = np.abs(fit.misses) < pairs.half_spread + _PRICE_TOLERANCE * fit.deviation
     passes, failures = pairs.total(weight * priced), pairs.total(weight * ~priced)
-    contradicts = (failures > np.maximum(3 * passes, _LEAST_FAILURES)) | fit.model.is_stale(
-        fit.theta
-    )
+    contradicts = failures > np.maximum(3 * passes, _LEAST_FAILURES)
+    contradicts |= fit.model.is_stale(fit.theta)
     if fit.model.known.american:
         of_dividends, of_fee = _undeclared_falls(fit)
         exposed = of_dividends + of_fee > _LARGE_FALL * fit.vols * np.sqrt(pairs.maturities)
@@ -117,8 +114,9 @@ def _listed(fit: CarryFit) -> tuple[Carry, tuple[str, ...]]:
     listed = (yields > _LEAST_YIELD) & ~repeat
     pace = yields @ (listed & (dividends.shared_doubt > 0) & (carry.ex_times > last)) / HORIZON
     log_growth = carry.log_growth - pace * np.maximum(carry.times - last - HORIZON, 0.0)
-    paid = {"ex_times": carry.ex_times[listed], "dividends": carry.dividends[listed]}
-    return replace(carry, log_growth=log_growth, **paid), tuple(dividends.source[listed].tolist())  # type: ignore[arg-type]
+    times, amounts = carry.ex_times[listed], carry.dividends[listed]
+    carry = replace(carry, log_growth=log_growth, ex_times=times, dividends=amounts)
+    return carry, tuple(dividends.source[listed].tolist())
 
 
 def _at_stated_spot(carry: Carry, fit: CarryFit) -> Carry:

@@ -31,7 +31,8 @@ _TENORS = np.array([0.0, 0.04, 0.1, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0])
 # The priors' scales. Rates and fees are fractions a year.
 _SPOT = 0.15  # in daily moves: a stated spot is often some minutes from the quotes
 _RATE = 0.006  # options are funded at up to a point above Treasuries
-_RATE_DRIFT = 0.003  # of the spread, from one maturity to one a year later
+# Of the spread, from one maturity to one a year later. American pairs show it only through a model.
+_RATE_DRIFT = {True: 0.0015, False: 0.003}
 _FEE = 0.002  # most shares are lent for almost nothing, and financed at little above the rate
 _YIELD = 0.01  # the fee also holds the dividends, where none are listed
 _FEE_CHANGE = 0.003  # from one period to another, plus the next share of the fee itself
@@ -92,7 +93,8 @@ class CarryModel:
         self._rate_shapes = times[:, None] * np.column_stack([np.ones(len(times)), ramps])
         self._fee_shapes = np.column_stack([times, passed])
         self._rate_scales = np.append(
-            UNKNOWN if known.rate_is_a_guess else _RATE, _RATE_DRIFT * np.sqrt(np.diff(tenors)[2:])
+            UNKNOWN if known.rate_is_a_guess else _RATE,
+            _RATE_DRIFT[known.american] * np.sqrt(np.diff(tenors)[2:]),
         )
         ends = np.cumsum([2, ramps.shape[1] + 1, len(tenors), len(maturities)])
         self.rates, self.fees, self.bases = (slice(*ends[n : n + 2]) for n in range(3))
@@ -101,18 +103,18 @@ class CarryModel:
     def start(self, forward: Floats, dividends: Dividends, earlier: Floats | None = None) -> Floats:
         """Parameters that give the well-supported forwards, so that their pairs are no outliers.
 
-        The spot and the rates are those of an `earlier` fit, where there is one.
+        A fit that follows an `earlier` one leaves only the stale expiries off the curve.
         """
         support, maturities = self.consensus.support, self.maturities
         theta = np.zeros(self.size + 1 + len(dividends))
         theta[0] = np.log(self.consensus.spot / self._spot)
         if earlier is not None:
-            theta[0] = earlier[0]
             theta[self.rates] = earlier[self.rates] * self.known.rate_is_a_guess
-            # Without a dividend before the first expiry, the spot had to fall in its place.
             first = self.known.clock.ex_times(dividends.days) < maturities[0]
-            rise = (first & (dividends.source == "implied")) @ dividends.amount / self._spot
-            theta[0] += min(rise, max(-theta[0], 0.0)) if self.known.stated_spot else rise
+            # Without a dividend before the first expiry, the spot had to fall in its place.
+            if rise := (first & (dividends.source == "implied")) @ dividends.amount / self._spot:
+                stated = max(earlier[0], 0.0) if self.known.stated_spot else np.inf
+                theta[0] = min(earlier[0] + rise, stated)
         gap = np.log(forward / self.carry(theta, dividends).forward(maturities))
         weight = np.append(np.minimum(support, 2 * _FIRM_SUPPORT), _FIRM_SUPPORT)
         theta[self.fees.start] = fee = weighted_median(np.append(-gap / maturities, 0.0), weight)

@@ -24,18 +24,18 @@ SPOT_LAG = 0.35
 DEEP = -1.2  # in standard deviations from the forward: calls at lower strikes capture a dividend
 HIDDEN_DIVIDEND = 0.08  # in standard deviations to the first expiry: a smaller one goes unseen
 
-_HIGH_RATE = 0.06  # forwards grow no faster, unless the earlier one is stale
+_HIGH_RATE, _HIGH_FEE = 0.06, 0.3  # a year: forwards that rise or fall faster are stale
 _SPOT_ROOM = 0.6  # in daily moves: an expiry further from the others' spot is stale
 _MANY_PAIRS, _LEAST_TIME_VALUE = 2000, 0.008  # a large chain needs none of its pairs far out
 _GROWTH_DOUBT = (-0.06, 0.015)  # a year: how far a forward's usual growth is from the given rate
 _STATED_SUPPORT = 0.2  # the stated spot stands on this share of the votes that a rival has
-_MOST_VOTES = 5.0
+_MOST_VOTES = 5.0  # of one expiry, in fresh pairs at the money
 _LEAST_OBJECTION = 2.0  # in fresh pairs at the money: fewer overrule no stated spot
-_SMALL_FALL, _HIGH_FEE = 0.1, 0.3  # a forward that falls by more shows nothing of the usual fee
+_FEE_DOUBT = 0.3  # as a share of the fee
 _EXERCISED = 0.01  # the weight, in its expiry's forward, of a call that follows the spot
 _STRAY = 0.4  # in standard deviations: no premium moves a pair this far from its forward
 _PAIRS_PER_EXPIRY = 16
-_SAMPLE = 1500
+_SAMPLE = 1500  # values that give a median of the whole chain
 _CELL = 0.25  # in asinh(standard deviations): the fit takes its pairs from as many cells as it can
 
 
@@ -112,15 +112,13 @@ class Consensus:
         growth = weighted_median(rises / spans, np.ones(len(spans))) if len(spans) else 0.0
         spot = float(self.forward[first] * np.exp(-growth * maturities[0]))
         deviation = self.vol[first] * np.sqrt(maturities[0]) * spot
-        deep = np.flatnonzero((pairs.expiry == first) & (pairs.strike < spot + DEEP * deviation))[
-            :3
-        ]
+        is_deep = (pairs.expiry == first) & (pairs.strike < spot + DEEP * deviation)
+        deep = pairs.take(np.flatnonzero(is_deep)[:3])
         if not american or len(deep) < 2:
             return spot
-        cum_dividend = float(np.median((pairs.call - pairs.put + pairs.strike)[deep]))
-        room = HIDDEN_DIVIDEND * deviation + 0.5 * np.median(pairs.half_spread[deep])
+        excess = np.median(deep.call - deep.put + deep.strike - 0.5 * deep.half_spread) - spot
         return (
-            float((pairs.call + pairs.strike)[deep].min()) if cum_dividend > spot + room else spot
+            float((deep.call + deep.strike).min()) if excess > HIDDEN_DIVIDEND * deviation else spot
         )
 
 
@@ -186,14 +184,7 @@ def find_consensus(
     low, high = _allowed_spots(pairs, discount, forward, daily_move, american)
     spot = _elect(pairs, low, high, votes, stated_spot)
 
-    # An expiry's forward comes from the pairs that lie nearest to the chain's usual growth.
-    fall = np.log(spot / (forward * discount))
-    usual = (low <= spot) & (fall < _SMALL_FALL + _HIGH_FEE * pairs.maturity)
-    fee = weighted_median(fall / pairs.maturity, votes * usual) if usual.any() else 0.0
-    fall -= max(fee, 0.0) * pairs.maturity
-    room = 0.5 * pairs.half_spread / spot + SPOT_LAG * daily_move
-    room += (_GROWTH_DOUBT[1] + 0.3 * max(fee, 0.0)) * pairs.maturity
-    weight = votes / (1 + (fall / room) ** 2) ** 1.5
+    weight = votes * _nearness_to_curve(pairs, forward * discount, spot, daily_move, votes)
     if american:
         # A call worth its payoff beside a put of real worth will be exercised for a dividend. The
         # calls in the money then follow the spot, and say little of the forward.
@@ -210,10 +201,23 @@ def find_consensus(
     z = np.log(pairs.strike / centre[pairs.expiry]) / deviation
     chosen = np.flatnonzero(near)
     close = distance < 0.1 * deviation * forward
-    doubt = pairs.half_spread / pairs.trust * np.where(close, 1, 9)
+    doubt = pairs.half_spread / pairs.trust * np.where(close, 1, 10)
     chosen = chosen[_spread_out(pairs.take(chosen), z[chosen], doubt[chosen])]
     support = pairs.total(votes * close)
     return Consensus(pairs.take(chosen), spot, daily_move, centre, atm_vol, support)
+
+
+def _nearness_to_curve(
+    pairs: Pairs, own_spot: Floats, spot: float, daily_move: float, votes: Floats
+) -> Floats:
+    """From 0 to 1: how well each pair's forward grows from the spot at the chain's usual pace."""
+    fall = np.log(spot / own_spot)
+    room = (
+        0.5 * pairs.half_spread / spot + SPOT_LAG * daily_move + _GROWTH_DOUBT[1] * pairs.maturity
+    )
+    fee = max(weighted_median(fall / pairs.maturity, votes / (1 + (fall / room) ** 2)), 0.0)
+    room += _FEE_DOUBT * fee * pairs.maturity
+    return (1 + ((fall - fee * pairs.maturity) / room) ** 2) ** -1.5
 
 
 def _allowed_spots(
@@ -256,9 +260,8 @@ def _spread_out(pairs: Pairs, z: Floats, doubt: Floats) -> Ints:
     run = np.repeat(np.arange(len(cells) - 1), np.diff(cells))
     rank = _ranks(run, cells, doubt / (1 + doubt))
     lateness = np.abs(cell + 0.25) + 3 * rank
-    return np.flatnonzero(
-        _ranks(pairs.expiry, pairs.bounds, lateness / (1 + lateness)) < _PAIRS_PER_EXPIRY
-    )
+    order = _ranks(pairs.expiry, pairs.bounds, lateness / (1 + lateness))
+    return np.flatnonzero(order < _PAIRS_PER_EXPIRY)
 
 
 def _ranks(run: Ints, bounds: Ints, fraction: Floats) -> Ints:

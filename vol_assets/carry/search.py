@@ -13,6 +13,7 @@ import numpy as np
 from vol_assets.arrays import Floats, Ints
 from vol_assets.carry.dividends import (
     LARGE_YIELD,
+    OVERDUE_DAYS,
     QUARTER,
     USUAL_YIELD,
     YEAR,
@@ -56,7 +57,7 @@ def with_dividends(fit: CarryFit) -> CarryFit:
 def _unless_just_paid(fit: CarryFit) -> CarryFit:
     """A dividend that is projected for the next days may have gone ex, in a history that lags."""
     dividends = fit.dividends
-    if not (due := (dividends.source == "projected") & (dividends.days <= 4)).any():
+    if not (due := (dividends.source == "projected") & (dividends.days <= OVERDUE_DAYS)).any():
         return fit
     trial = fit.with_dividends(dividends.take(~due)).refine(3)
     return trial if trial.cost < fit.cost - _SOME_EVIDENCE else fit

@@ -17,6 +17,7 @@ _LEAST_SHARE_OF_USUAL = 0.1  # a spread is widened to this share of its expiry's
 _FURTHEST = spline.EDGE - 0.3  # in Black's d₂: a price further out is far less than any tick
 _LARGEST_TOTAL_VOL = 3.7  # past this, nearly all of the forward would lie in the right tail
 _LOPSIDED = 0.2  # a bid under this share of its ask
+_MOST_FITS = 4
 _MISS = 1.03  # a vol this factor outside a quote misses it
 _LEAST_OBJECTION = 1.0  # in trusted quotes at the money: fewer may be stale by themselves
 
@@ -26,9 +27,8 @@ def fit_fair_surface(surface: Surface) -> FairSurface:
     if not isinstance(surface, Surface):
         raise TypeError(f"give the result of build_surface, not a {type(surface).__name__}")
     intervals = _columns(surface.all_quotes if surface.intervals is None else surface.intervals)
-    distribution = _fit(intervals)
+    distribution, vol, unfitted = _fit_what_agrees(intervals)
     k, t, bid, mid, _, _ = intervals
-    vol = distribution.total_vol(k, t) / np.sqrt(t)
 
     def score_of(quotes: pd.DataFrame) -> tuple[Floats, Bools]:
         """The quotes are among the intervals, so their vols are known. A thin chain has none."""
@@ -48,7 +48,7 @@ def fit_fair_surface(surface: Surface) -> FairSurface:
         n_quotes=int(np.count_nonzero(~np.isnan(bid))),
         carry=surface.carry,
         distribution=distribution,
-        unfitted=_unfitted(vol, intervals),
+        unfitted=unfitted,
     )
 
 
@@ -85,16 +85,26 @@ def _fit(columns: Floats) -> Distribution:
     return Distribution(maturities, arbitrage.enforce(smoothing.smooth(targets, maturities)))
 
 
-def _unfitted(vol: Floats, intervals: Floats) -> tuple[float, ...]:
-    """The maturities at which the surface is well outside most of the quotes near the money."""
+def _fit_what_agrees(intervals: Floats) -> tuple[Distribution, Floats, tuple[float, ...]]:
+    """The distribution, its vol at each interval, and the maturities that it could not fit.
+
+    Those are the expiries where it is well outside most of the quotes near the money. The worst
+    may have dragged its neighbours along, so the fit is made again without it.
+    """
     k, t, bid, mid, ask, weight = intervals
-    missed = (vol < bid / _MISS) | (vol > ask * _MISS)
-    weight = weight * (missed | ~np.isnan(mid)) / (1 + k**2 / (vol**2 * t))
     maturities, expiry = np.unique(t, return_inverse=True)
-    against, in_all = (np.bincount(expiry, weight * each) for each in (missed, 1.0))
-    unfitted = against > np.maximum(0.5 * in_all, _LEAST_OBJECTION)
-    unfitted[expiry[np.isnan(bid)]] = True  # its quotes contradict the chain's carry
-    return tuple(maturities[unfitted].tolist())
+    left_out = np.bincount(expiry, np.isnan(bid)) > 0  # their quotes deny the chain's carry
+    for _ in range(_MOST_FITS):
+        distribution = _fit(intervals[:, ~left_out[expiry]] if left_out.any() else intervals)
+        vol = distribution.total_vol(k, t) / np.sqrt(t)
+        miss = np.fmax(np.fmax(bid / vol, vol / ask), 1.0)
+        say = weight * ((miss > _MISS) | ~np.isnan(mid)) / (1 + k**2 / (vol**2 * t))
+        against, in_all, total = (np.bincount(expiry, say * x) for x in (miss > _MISS, 1.0, miss))
+        failed = (against > np.maximum(0.5 * in_all, _LEAST_OBJECTION)) & ~left_out
+        if failed.sum() < 2:
+            break
+        left_out[np.argmax(failed * total / (in_all + 1e-9))] = True
+    return distribution, vol, tuple(maturities[left_out | failed].tolist())
 
 
 def score(distribution: Distribution, quotes: pd.DataFrame) -> tuple[Floats, Bools]:

@@ -23,9 +23,9 @@ _LEAST_EUROPEAN_SHARE = 0.5  # a price that is mostly early-exercise premium say
 _FAR_WIDER = 3.0  # a quote in the money that is this much wider than its partner adds nothing
 _LEAST_CONFLICT = 0.05  # in standard deviations: a pair that breaks parity by more has a stale leg
 _ANOTHER_SHARE = 0.1  # of the forward: a pair that breaks it by more may be from before a split
-_SMILE_DOUBT = 1.05  # a factor of vol
-_CONFLICT_TRUST = 0.3
-_IN_THE_MONEY_TRUST, _NO_BID_TRUST = 0.5, 0.2
+_SMILE_DOUBT = 1.05  # its leg out of the money is stale if it misses the smile by this factor
+# Factors of trust: for a leg of such a pair, a quote in the money, and an ask with no bid.
+_CONFLICT_TRUST, _IN_THE_MONEY_TRUST, _NO_BID_TRUST = 0.3, 0.5, 0.2
 # No smile leaves these bounds, in total vol: a share of that at the money, and a multiple of it
 # plus a slope in |ln(strike / forward)|.
 _LOWEST_SMILE, _HIGHEST_SMILE, _STEEPEST_WING = 0.35, 2.0, 0.5
@@ -45,7 +45,7 @@ class SoundQuotes(NamedTuple):
 
 
 class SmileCleaner:
-    """The steps of cleaning. `confirmed` and `contradicted` are the pairs' verdicts, per series."""
+    """The steps of cleaning, on one carry. Each drops its faults from the quotes it is given."""
 
     def __init__(self, live: LiveQuotes, carry: Carry, american: bool) -> None:
         self._carry, self._american = carry, american
@@ -55,6 +55,7 @@ class SmileCleaner:
     def clean(
         self, live: LiveQuotes, confirmed: Bools, contradicted: Bools, config: CleaningConfig
     ) -> SoundQuotes:
+        """`confirmed` and `contradicted` say, per series, what its pairs make of the carry."""
         lost = live.maturities[contradicted]
         live.set_aside(no_forward=~confirmed[live.series])
         conflict, needless = self._against_partners(live)
@@ -112,7 +113,8 @@ class SmileCleaner:
     def _against_partners(self, live: LiveQuotes) -> tuple[Floats, Bools]:
         """How far each quote's pair is outside the bounds of parity, as a share of the forward.
 
-        Also whether it adds nothing to its partner: it is far wider, or allows all that that does.
+        Also whether the quote adds nothing to its partner: it is far wider, or its range holds the
+        partner's.
         """
         put, call = live.legs
         series, strike = live.series[put], live.strike[put]
@@ -122,16 +124,12 @@ class SmileCleaner:
             lowest = np.minimum(lowest, discount * forward - strike)
             highest = np.maximum(highest, self._carry.spot - discount * strike)
         bids, asks = live.bid[call] - live.bid[put], live.ask[call] - live.ask[put]
-        spreads = live.ask[put] - live.bid[put], live.ask[call] - live.bid[call]
+        of_put, of_call = live.ask[put] - live.bid[put], live.ask[call] - live.bid[call]
         conflict, needless = np.zeros(len(live.row)), np.zeros(len(live.row), dtype=bool)
-        outside = np.maximum(bids - spreads[0] - highest, lowest - asks - spreads[0])
+        outside = np.maximum(bids - highest, lowest - asks) - of_put
         conflict[put] = conflict[call] = outside / forward
-        needless[call] = (spreads[1] > _FAR_WIDER * spreads[0]) | (
-            (bids <= lowest) & (asks >= highest)
-        )
-        needless[put] = (spreads[0] > _FAR_WIDER * spreads[1]) | (
-            (bids >= highest) & (asks <= lowest)
-        )
+        needless[call] = (of_call > _FAR_WIDER * of_put) | ((bids <= lowest) & (asks >= highest))
+        needless[put] = (of_put > _FAR_WIDER * of_call) | ((bids >= highest) & (asks <= lowest))
         return conflict, needless
 
     def _drop_impossible(self, live: LiveQuotes, conflict: Floats) -> tuple[Floats, Floats]:
@@ -183,10 +181,8 @@ class SmileCleaner:
         weight = trust / (1 + (distance / overall) ** 2)
         bounds, usual = run_bounds(live.series), np.full(len(live.days), overall)
         if len(vol):
-            own, mass = (
-                weighted_medians(bounds, vol, weight**2),
-                np.add.reduceat(weight**2, bounds[:-1]),
-            )
+            own = weighted_medians(bounds, vol, weight**2)
+            mass = np.add.reduceat(weight**2, bounds[:-1])
             usual[live.series[bounds[:-1]]] *= (own / overall) ** (mass / (mass + 0.03))
         return usual, weight
 
@@ -213,9 +209,7 @@ class SmileCleaner:
         for _ in range(2):
             premium = premiums(self._carry, options.take(at, axis=1), inner.is_call[at])[0]
             inner.bid[at], inner.ask[at] = bid[at] - premium, ask[at] - premium
-            lowest, highest = self._total_vols(inner, np.array([inner.bid, inner.ask])) / np.sqrt(
-                inner.maturity
-            )
+            _, lowest, highest = self._vols(inner)
             options[3] = np.fmin(np.fmax(vol, lowest), np.fmax(highest, 0.5 * vol))
             if not len(at := np.flatnonzero(options[3] != vol)):
                 break
@@ -233,9 +227,8 @@ class SmileCleaner:
 
         tolerance = config.smile_tolerance * np.where(live.age > _IDLE_DAYS, 0.5, 1.0)
         x, at, faulty = np.log(live.strike), np.flatnonzero(~wide), np.zeros(len(wide), dtype=bool)
-        faulty[at] = stale.off_smile(
-            run_bounds(live.series[at]), x[at], *vols.take(at, 1), tolerance[at]
-        )
+        smiles = run_bounds(live.series[at])
+        faulty[at] = stale.off_smile(smiles, x[at], *vols.take(at, axis=1), tolerance[at])
         vols = vols.take(live.drop(off_smile=faulty), axis=1)
 
         prices = live.strike, live.bid, live.ask
