@@ -114,7 +114,7 @@ def test_the_default_is_the_first_configured_ticker_and_a_real_one_before_demo(
 ):
     monkeypatch.setenv("VOL_TICKERS", configured)
     monkeypatch.setattr(studies_config, "marked_tickers", lambda db: stored)
-    assert studies_config.marked_ticker(None, None) == default
+    assert studies_config.marked_ticker(None, None, SettingsResource()) == default
 
 
 def test_given_parameters_need_no_database_and_match_the_plain_function(job):
