@@ -33,6 +33,7 @@ from .sources.files import iter_chains as iter_chains
 from .sources.files import read_chain as read_chain
 from .sources.rates import read_rates as read_rates
 from .store.exports import load_fair_surface as load_fair_surface
+from .store.exports import load_fit as load_fit
 from .studies.architectures.study import ArchitectureSpec as ArchitectureSpec
 from .studies.architectures.study import architecture_study as architecture_study
 from .studies.hedge_backtest.stored import stored_days as stored_days

@@ -18,6 +18,7 @@ from vol_assets.calibration.solver import (
     promised_gain,
 )
 from vol_assets.calibration.step import best_step
+from vol_assets.errors import Refusal
 from vol_assets.pricing.params import N_PARAMS, PARAM_NAMES, PHI, HestonParams
 from vol_assets.surrogate.domain import DisplacedDomain, Domain
 from vol_assets.surrogate.forward import POSITION
@@ -80,7 +81,7 @@ class Route(NamedTuple):
     ) -> Fit:
         (point, stop, evaluations, _), problem = found, self.exact
         if point.rmse == np.inf:
-            raise ValueError(
+            raise Refusal(
                 "some quotes could not be priced from any start: check that log_moneyness is "
                 "ln(strike / forward), maturity is in years, implied_vol is a fraction, and that "
                 "fixed and bounds leave a model that reaches every strike"

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vol_assets.arrays import Floats, Ints
 from vol_assets.compiled import kernel
+from vol_assets.errors import Refusal
 from vol_assets.pricing.black import black_vega
 from vol_assets.pricing.inputs import (
     as_floats,
@@ -86,7 +87,7 @@ def read_market(
         given = {name: np.broadcast_to(values, shape)[used] for name, values in given.items()}
     vol = positive("implied_vol", given.pop("implied_vol"))
     if not MIN_QUOTES <= vol.size <= MAX_QUOTES:
-        raise ValueError(
+        raise Refusal(
             f"too {'few' if vol.size < MIN_QUOTES else 'many'} quotes: a fit takes {MIN_QUOTES} "
             f"to {MAX_QUOTES:,} with a weight above 0, got {vol.size}"
         )
@@ -132,11 +133,11 @@ def _columns(
 
 def _check_units(maturities: Floats, vol: Floats) -> None:
     if 2 * np.count_nonzero(vol > _MAX_VOL) > vol.size:
-        raise ValueError(
+        raise Refusal(
             f"implied_vol looks like percent (median {np.median(vol):.4g}): give 20% as 0.2"
         )
     if maturities[-1] > _MAX_MATURITY:
-        raise ValueError(f"maturity reaches {maturities[-1]:.4g}: give it in years, not days")
+        raise Refusal(f"maturity reaches {maturities[-1]:.4g}: give it in years, not days")
 
 
 def _weigh(weighting: str, quotes: Quotes, columns: dict[str, Floats]) -> Floats:

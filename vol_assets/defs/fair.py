@@ -1,6 +1,7 @@
 """The assets that fit the fair surface, and read the constant-maturity metrics from it."""
 
 import dagster as dg
+import pandas as pd
 
 from vol_assets.defs.metadata import Checks, daily_asset, rows_table, table_metadata
 from vol_assets.defs.resources import DatabaseResource
@@ -16,7 +17,8 @@ _CHECKS = Checks(
 )
 # The newest surface of each of the tickers that were fitted most recently.
 _LATEST = """
-    SELECT surface_id, ticker, trade_date, rmse_bp, inside_spread FROM fair_surfaces
+    SELECT surface_id, ticker, trade_date, rmse_bp, inside_spread, listed_inside
+    FROM fair_surfaces
     QUALIFY trade_date = max(trade_date) OVER (PARTITION BY ticker)
     ORDER BY trade_date DESC, ticker LIMIT 10
 """
@@ -56,8 +58,9 @@ def refresh_fair_surfaces(runner: Runner) -> dg.MaterializeResult:
     }
     for row in query(db, _LATEST).itertuples():
         metadata[f"{row.ticker}/trade_date"] = str(row.trade_date)
-        for name in "rmse_bp", "inside_spread":
-            metadata[f"{row.ticker}/{name}"] = round(float(getattr(row, name)), 4)
+        for name in "rmse_bp", "inside_spread", "listed_inside":
+            if pd.notna(figure := getattr(row, name)):
+                metadata[f"{row.ticker}/{name}"] = round(float(figure), 4)
     return dg.MaterializeResult(metadata=metadata, check_results=_CHECKS.results(db, window))
 
 

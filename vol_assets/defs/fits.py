@@ -25,8 +25,10 @@ _LATEST = """
     ) GROUP BY ALL ORDER BY ALL
 """
 _EVENTS = """
-    SELECT ticker, trade_date, after_date, by_expiry, format('{:.1f}%', 100 * implied_move) AS move
-    FROM implied_events QUALIFY trade_date = max(trade_date) OVER (PARTITION BY ticker)
+    SELECT ticker, trade_date, after_date, by_expiry, format('{:.1f}%', 100 * implied_move) AS move,
+           format('{:.1f}%', 100 * vol_without) AS vol_without, is_earnings
+    FROM implied_events SEMI JOIN (SELECT ticker, max(trade_date) AS trade_date FROM day_fits GROUP BY 1)
+        USING (ticker, trade_date)
     ORDER BY rank, implied_move DESC, ticker LIMIT 20
 """
 _HANDED_OVER = """

@@ -14,6 +14,7 @@ from vol_assets.defs.settings import SettingsResource
 from vol_assets.ingest import checks, rates
 from vol_assets.ingest.capture import Capture, capture_source
 from vol_assets.ingest.closes import fetch_closes, first_days
+from vol_assets.ingest.dividends import store_dividends
 from vol_assets.ingest.folder import capture_folder
 from vol_assets.ingest.load import load_archive, store_changes
 from vol_assets.market.chain import ChainError
@@ -21,6 +22,7 @@ from vol_assets.market.demo import DEMO_RATE
 from vol_assets.market.rates import THREE_MONTHS
 from vol_assets.settings import DEMO, YAHOO, Settings
 from vol_assets.sources import vendors
+from vol_assets.sources.dividends import read_dividends
 from vol_assets.sources.files import printable
 from vol_assets.sources.folder import Folder
 from vol_assets.sources.protocol import Source
@@ -125,19 +127,27 @@ def spot_history(
 ) -> dg.MaterializeResult:
     """Each day's spot: the vendor's unadjusted close, else the chain's stated or implied spot.
 
-    It feeds realised vol only, so a missing spot never blocks a fit. Files use no network.
+    It also stores the dividends of VOL_DIVIDENDS and of the vendor. A missing spot never blocks a
+    fit, and files use no network.
     """
-    new, errors = 0, list[str]()
+    metadata, errors = dict[str, Any](), list[str]()
+    if path := settings.values.dividends:
+        try:
+            dividends = read_dividends(path)
+        except ChainError as error:
+            raise failure([printable(f"VOL_DIVIDENDS: {error}")]) from None
+        with database.runner(context.log) as runner:
+            metadata["new_dividends"] = store_dividends(runner, dividends)
     if settings.live_tickers:
         with database.read() as db:
             starts = first_days(db, settings.values.tickers)
         closes, errors = fetch_closes(_vendor(str(settings.values.source), yahoo), starts)
         with database.runner(context.log) as runner:
-            new = store_changes(runner, "closes", closes)
+            metadata["new_closes"] = store_changes(runner, "closes", closes)
     with database.read() as db:
         days = "SELECT 'days/' || source, count(*) FROM spot_prices GROUP BY ALL ORDER BY ALL"
-        metadata = dict(db.execute(_LATEST_SPOTS).fetchall() + db.execute(days).fetchall())
-        metadata |= {"new_closes": new, **table_metadata(db, "spot_prices")}
+        metadata |= dict(db.execute(_LATEST_SPOTS).fetchall() + db.execute(days).fetchall())
+        metadata |= table_metadata(db, "spot_prices")
     return dg.MaterializeResult(metadata=metadata, check_results=_SPOT_CHECKS.results(errors))
 
 
@@ -169,9 +179,6 @@ def tbill_rate(
     except RatesError as error:
         raise failure([printable(f"VOL_RATES: {error}")]) from None
     source = printable(str(given))
-    if update.is_stuck():
-        lacking = [] if update.errors else [f"{source} holds no such rate"]
-        raise failure(checks.rate_is_current(update) + lacking)
     with database.read() as db:
         metadata = table_metadata(db, "rates")
     return dg.MaterializeResult(

@@ -22,10 +22,6 @@ from vol_assets.runner import Outcome, Runner
 from vol_assets.store.database import column, scalar
 
 _CHECKS = Checks("market_surface", carry_agrees_with_quotes)
-_WAITING = """
-    SELECT count(*) FROM contenders
-    WHERE snapshot_id NOT IN (SELECT subject FROM work WHERE stage = 'surface')
-"""
 _LATEST = """
     SELECT trade_date, n_quotes, dropped FROM surfaces SEMI JOIN day_surfaces USING (surface_id)
     QUALIFY trade_date = max(trade_date) OVER () ORDER BY ticker
@@ -65,7 +61,6 @@ def market_surface(
 
 
 def describe(db: DuckDBPyConnection, window: Window, **metadata: Any) -> dg.MaterializeResult:
-    metadata["days_waiting_for_a_rate"] = scalar(db, _WAITING)
     if latest := db.execute(_LATEST).fetchall():
         dropped = sum((Counter(json.loads(counts)) for *_, counts in latest), Counter())
         metadata |= {

@@ -97,22 +97,20 @@ def closes_fetched(errors: list[str]) -> list[str]:
 
 def rate_is_current(update: RateUpdate) -> list[str]:
     """Every day has the rate that was published by its evening. Failing that, Yahoo's ^IRX or a
-    rate up to ten days old serves, and past that the day's fit waits."""
+    rate up to ten days old serves, and past that the rate that the quotes imply, if they do."""
     problems = []
     for day in update.short():
         rate, tickers = update.rates.on(day.trade_date), day.tickers
         more = f" and {len(tickers) - 3} more" if len(tickers) > 3 else ""
         subject = f"{', '.join(tickers[:3])}{more} on {day.trade_date}"
         is_recent = day.trade_date >= update.days[-1].trade_date - RECENT
-        if rate is None and not day.is_done:
-            problems.append(
-                f"{subject} is stored, and its fit waits for a rate from the {MAX_AGE_DAYS} days "
-                "before"
-            )
-        elif not is_recent and day.is_done:
+        if day.is_done and not is_recent:
             continue
-        elif rate is None:
-            problems.append(f"{subject} keeps a mark whose rate was deleted: add one to VOL_RATES")
+        if rate is None:
+            problems.append(
+                f"{subject} has no rate from the {MAX_AGE_DAYS} days before, and is fitted again "
+                "when VOL_RATES gives one"
+            )
         elif update.rates.published[rate.rate_date].source == STAND_IN:
             problems.append(
                 f"{subject} takes Yahoo's {STAND_IN} of {rate.rate_date}, and is fitted again when "

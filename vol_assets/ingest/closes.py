@@ -1,4 +1,4 @@
-"""Closing prices from a vendor. They never hold up the capture of a chain, or a fit."""
+"""Closing prices, splits and dividends from a vendor. They never hold up the capture of a chain, or a fit."""
 
 from collections.abc import Iterable
 from datetime import date, timedelta
@@ -11,13 +11,14 @@ from vol_assets.runner import Problem, attempt
 from vol_assets.sources.protocol import Source
 from vol_assets.store.database import scalar
 
-_FIRST_CLOSES = timedelta(days=90)  # enough for realised vol from the first mark on
+_FIRST_CLOSES = timedelta(days=800)  # enough to show a schedule of dividends, even a yearly one
 _OVERLAP = timedelta(days=20)  # in which a vendor may still correct a close
 
 
 def first_days(db: DuckDBPyConnection, tickers: Iterable[str]) -> dict[str, date]:
     """The day from which to ask for each ticker's closes."""
-    last = dict(db.execute("SELECT ticker, max(trade_date) FROM closes GROUP BY ALL").fetchall())
+    sql = "SELECT ticker, max(trade_date) FROM closes WHERE dividend IS NOT NULL GROUP BY ALL"
+    last = dict(db.execute(sql).fetchall())
     first = (scalar(db, "SELECT max(trade_date) FROM snapshots") or date.today()) - _FIRST_CLOSES
     return {
         spelling: last[ticker] - _OVERLAP if ticker in last else first

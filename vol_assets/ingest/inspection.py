@@ -41,6 +41,7 @@ def inspect_archived(archived: ArchivedChain) -> NewSnapshot:
     row = {name: getattr(chain, name) for name in stated} | {
         "snapshot_id": archived.snapshot_id,
         "quote_time": chain.quote_time and _in_utc(chain.quote_time),
+        "earnings_time": chain.earnings_time and _in_utc(chain.earnings_time),
         "captured_at": _in_utc(archived.captured_at),
         "n_quotes": len(live),
         "n_live": int(live.sum()),

@@ -22,6 +22,7 @@ _JOURNALS = {
     "books": ("books", "book_id"),
     "closes": ("closes", "ticker, trade_date"),
     "day_settings": ("day_settings", "ticker, trade_date"),
+    "dividends": ("stated_dividends", "ticker, ex_date"),
     "rates": ("treasury_curve", "rate_date"),
     "replacements": ("replacements", "snapshot_id"),
     "withdrawals": ("withdrawals", "snapshot_id"),

@@ -57,7 +57,7 @@ class RateUpdate:
         with self.connect() as runner:
             load_archive(runner, "rates")
             self.days = [StoredDay(*row) for row in runner.db.execute(_STORED_DAYS).fetchall()]
-            self.rates = self.before = RateHistory.read(runner.db)
+            self.rates = RateHistory.read(runner.db)
 
     def apply(self, changes: _Changes) -> None:
         if not changes:
@@ -79,16 +79,6 @@ class RateUpdate:
     def short(self) -> list[StoredDay]:
         """The days that lack their due rate, oldest first."""
         return [d for d in self.days if not (r := self.rates.on(d.trade_date)) or r.is_stale]
-
-    def is_stuck(self) -> bool:
-        """Whether the newest day waits for a rate, and there is no other day to get on with."""
-        if not self.days or self.rates.on(self.days[-1].trade_date) or self.days[-1].is_done:
-            return False
-        taken = ((day, self.rates.on(day.trade_date)) for day in self.days)
-        return not any(
-            rate and (not day.is_done or rate != self.before.on(day.trade_date))
-            for day, rate in taken
-        )
 
 
 def take_file(update: RateUpdate, path: Path) -> None:

@@ -24,6 +24,8 @@ from vol_assets.market.calendar import (
 from vol_assets.store.database import query, scalar
 
 ENGINE_GAP_BP = 0.5
+PRIOR_GAP = 0.01  # of the RMSE, which is not what a fit with the prior minimises
+_MODELS = {"Heston": "", "Heston++": "pp_"}  # with the prefix of their columns
 HISTORY_MARKS = 20
 RMSE_FACTOR = 2.0
 RMSE_MARGIN_BP = 25.0
@@ -33,10 +35,14 @@ _FEWEST_MARKS = 5
 _FIRST_TRY = timedelta(hours=1)  # after the bell
 
 _MARKS = """
-    SELECT m.*, finished_at, exact_bp FROM param_timeseries m
+    SELECT m.*, finished_at, exact_bp, pp_active_bounds, pp_audit_gap_bp FROM param_timeseries m
     JOIN (SELECT calibration_id, fitted_at AS finished_at FROM calibrations) USING (calibration_id)
-    LEFT JOIN (SELECT surface_id, rmse_bp AS exact_bp FROM surface_fits WHERE stage = 'exact')
-        USING (surface_id)
+    LEFT JOIN (
+        SELECT surface_id, max(rmse_bp) FILTER (stage = 'exact') AS exact_bp,
+               max(active_bounds) FILTER (stage = 'heston++') AS pp_active_bounds,
+               max(audit_gap_bp) FILTER (stage = 'heston++') AS pp_audit_gap_bp
+        FROM surface_fits GROUP BY surface_id
+    ) USING (surface_id)
     ORDER BY ticker, trade_date
 """
 # What to do about each stored day that has no mark, by its most promising snapshot.
@@ -47,7 +53,7 @@ _ADVICE = """
         WHEN aside_because IS NOT NULL THEN NULL
         WHEN snapshot_id IN (SELECT snapshot_id FROM errors)
             THEN format('Snapshot {} gave none: see no_failed_days and failures', snapshot_id)
-        ELSE 'Its chain is stored, and waits for a rate or for the next run'
+        ELSE 'Its chain is stored, and the next run fits it'
     END, (place IS NULL, NOT is_withdrawn, snapshot_id))
     FROM ranking ANTI JOIN param_timeseries USING (ticker, trade_date) GROUP BY ALL
 """
@@ -127,18 +133,23 @@ def told(errors: pd.DataFrame, window: Window, start: str = "") -> list[str]:
 
 
 def surrogate_matches_exact(marks: Marks) -> Finding:
-    """The network passed its audit, and its fit is within 0.5 bp of the exact engine's RMSE."""
-    gap, excess = marks.rows["audit_gap_bp"], marks.rows["rmse_bp"] - marks.rows["exact_bp"]
+    """Each model's network passed its audit, and Heston's RMSE is within 0.5 bp of the exact
+    engine's, plus 1% for a fit with the prior."""
+    rows = marks.rows
+    excess = rows["rmse_bp"] - rows["exact_bp"]
+    allowed = ENGINE_GAP_BP + PRIOR_GAP * rows["exact_bp"] * rows["prior"].eq(True).fillna(False)
     problems = [
         f"{_day(mark)}: RMSE {mark.excess:.2f} bp above the exact engine's. The exact fit is in "
         "the table calibrations; recalibrate the day, and retrain the network if it stays so"
-        if mark.excess > ENGINE_GAP_BP
-        else f"{_day(mark)}: the network was {mark.audit_gap_bp:.1f} bp off, so the exact engine "
-        "finished the fit. The mark is sound; retrain the network if this is frequent"
-        for mark in marks.shown(
-            (excess > ENGINE_GAP_BP) | (gap > AUDIT_TOLERANCE_BP), excess=excess
-        )
+        for mark in marks.shown(excess > allowed, excess=excess)
     ]
+    for model, prefix in _MODELS.items():
+        gap = rows[f"{prefix}audit_gap_bp"]
+        problems += [
+            f"{_day(mark)}: {model}'s network was {mark.gap:.1f} bp off, so the exact engine "
+            "finished the fit. The fit is sound; retrain the network if this is frequent"
+            for mark in marks.shown(gap > AUDIT_TOLERANCE_BP, gap=gap)
+        ]
     problems += told(marks.errors.query("stage == 'exact'"), marks.window, "No exact refit of ")
     shown = marks.window.shown(marks.rows.assign(excess_bp=excess))
     worst = shown[["audit_gap_bp", "excess_bp"]].max().dropna()
@@ -160,11 +171,13 @@ def fit_error_is_usual(marks: Marks) -> list[str]:
 
 
 def parameters_off_bounds(marks: Marks) -> list[str]:
-    """No parameter ended on a bound of the search."""
+    """No parameter of either model ended on a bound of the search."""
     return [
-        f"{_day(mark)}: {mark.active_bounds} on a bound. Withdraw the snapshot if its quotes are "
-        "wrong, or else change the bound or fix the parameter in VOL_FIT and recalibrate the day"
-        for mark in marks.shown(marks.rows["active_bounds"] != "")
+        f"{_day(mark)}: {model} has {mark.names} on a bound. Withdraw the snapshot if its quotes "
+        "are wrong, or else change the bound or fix the parameter in VOL_FIT and recalibrate the day"
+        for model, prefix in _MODELS.items()
+        for names in [marks.rows[f"{prefix}active_bounds"].fillna("")]
+        for mark in marks.shown(names != "", names=names)
     ]
 
 
@@ -226,25 +239,25 @@ def carry_agrees_with_quotes(db: DuckDBPyConnection, window: Window) -> list[str
 
 
 def heston_pp_fitted(db: DuckDBPyConnection, window: Window, unloaded: list[str]) -> list[str]:
-    """Every mark has its Heston++ fit. A failure here never costs the mark."""
-    return told(read_errors(db, "heston++"), window) + unloaded
+    """Every mark has its Heston++ fit, with its events. A failure here never costs the mark."""
+    return told(read_errors(db, "heston++", "events"), window) + unloaded
 
 
 def fair_surface_inside_spread(db: DuckDBPyConnection, window: Window) -> list[str]:
-    """The fair surface is inside the bid and ask of 90% of the quotes, and of no more than five
-    points fewer than the median of the ticker's last 20 days."""
+    """The fair surface values 90% of the raw chain's liquid contracts inside their bid and ask, and
+    no more than five points fewer than the median of the ticker's last 20 days."""
     sql = f"""
-        SELECT ticker, trade_date, snapshot_id, fitted_at AS finished_at, inside_spread,
-               median(inside_spread) OVER (
+        SELECT ticker, trade_date, snapshot_id, fitted_at AS finished_at,
+               coalesce(listed_inside, inside_spread) AS inside, median(listed_inside) OVER (
                    PARTITION BY ticker ORDER BY trade_date
                    ROWS BETWEEN {HISTORY_MARKS} PRECEDING AND 1 PRECEDING
                ) AS usual
         FROM fair_fits JOIN day_surfaces USING (surface_id, ticker, trade_date)
-        QUALIFY inside_spread < greatest(usual - {LARGEST_FALL}, {LEAST_INSIDE})
+        QUALIFY inside < greatest(usual - {LARGEST_FALL}, {LEAST_INSIDE})
     """
     return [
         f"{row.ticker} on {row.trade_date}: the fair surface is inside the spread of only "
-        f"{row.inside_spread:.1%} of the quotes"
+        f"{row.inside:.1%} of the listed contracts"
         + (f", where {row.usual:.1%} is usual" if pd.notna(row.usual) else "")
         + ". Its quotes contradict each other, as they do when some are stale. Capture the "
         f"chain after the close, or withdraw snapshot {row.snapshot_id}."

@@ -13,29 +13,29 @@ from vol_assets.store.migrations.surfaces import clean_again, is_incomplete
 from vol_assets.store.snapshots import read_snapshots
 from vol_assets.store.surfaces import SurfaceRows, read_surfaces
 
-_Item = tuple[SurfaceRows, Chain | None]
+_Item = tuple[SurfaceRows, Chain]
 
 
 def _read(db: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item]:
-    for rows in read_surfaces(db, [task["surface_id"] for task in tasks]):
-        yield (
-            rows,
-            next(read_snapshots(db, [rows.row["snapshot_id"]])) if is_incomplete(rows) else None,
-        )
+    surfaces = read_surfaces(db, [task["surface_id"] for task in tasks])
+    return zip(surfaces, read_snapshots(db, [task["snapshot_id"] for task in tasks]), strict=True)
 
 
 def _fit(item: _Item) -> dict[str, Any]:
     from vol_assets.fair.fit import fit_fair_surface  # slow to import, and most runs fit nothing
+    from vol_assets.fair.score import score_chain
 
     rows, chain = item
-    fair = fit_fair_surface(rows.to_surface() if chain is None else clean_again(rows, chain))
-    return as_row(fair) | {"surface_id": rows.row["surface_id"], "fitted_at": utc_now()}
+    fair = fit_fair_surface(clean_again(rows, chain) if is_incomplete(rows) else rows.to_surface())
+    contracts, inside = score_chain(fair, chain)
+    score = {"listed_contracts": contracts, "listed_inside": inside if contracts else None}
+    return as_row(fair) | score | {"surface_id": rows.row["surface_id"], "fitted_at": utc_now()}
 
 
 FAIR = Stage(
     "fair",
     """
-    SELECT surface_id, surface_id::VARCHAR AS subject, '' AS key,
+    SELECT surface_id, snapshot_id, surface_id::VARCHAR AS subject, '' AS key,
            format('{} on {}', ticker, trade_date) AS label
     FROM day_surfaces
     """,

@@ -2,13 +2,11 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from datetime import timedelta
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
@@ -16,25 +14,21 @@ from vol_assets.calibration.fit import calibrate, load_kernels
 from vol_assets.calibration.result import Fit
 from vol_assets.calibration.settings import FitSettings
 from vol_assets.pipeline.choices import Choice
+from vol_assets.pipeline.events import EVENTS
 from vol_assets.pipeline.surfaces import clean_days
-from vol_assets.pricing.params import PARAM_NAMES, HestonParams, Model
+from vol_assets.pricing.params import PARAM_NAMES, Engine, HestonParams, Model
 from vol_assets.runner import Outcome, Runner, Stage, Task
 from vol_assets.store.database import arrow, insert, insert_parts, registered, scalar, utc_now
-from vol_assets.store.surfaces import read_details
+from vol_assets.store.surfaces import read_details, to_frame
 from vol_assets.surrogate.model import Surrogate
 from vol_assets.surrogate.weights import WeightsError
 
 Networks = Mapping[Model, Surrogate]  # a model without one is not fitted
-_Engine = Literal["surrogate", "exact"]
 _Item = tuple[Task, pa.Table, dict[Model, HestonParams]]  # with its quotes, and any starts
 _Rows = tuple[dict[str, Any], pa.Table]  # of fits, and of calibration_errors
 
 _load_kernels = cache(load_kernels)  # so that `fit_ms` never includes it
-_ERRORS = ("maturity", "n_quotes", "rmse_bp", "bias_bp", "inside_spread")
-_FIELDS = (
-    *("model", "requested_engine", "engine", "rmse_bp", "n_quotes", "inside_spread", "converged"),
-    *("stop_reason", "evaluations", "audited", "audit_gap_bp", "fallback_reason"),
-)
+_ERRORS = ("expiry", "maturity", "n_quotes", "rmse_bp", "bias_bp", "inside_spread")
 # A fit depends on its surface alone. But a penalty acts on the moves from the day before, so the
 # key then stands for all the earlier fits of whole chains, and the days are fitted in order.
 _INPUTS = """
@@ -71,7 +65,7 @@ def load_networks(models_dir: Path) -> tuple[Networks, list[str]]:
         return networks, [str(error)]
 
 
-def fit_stage(networks: Networks, model: Model, engine: _Engine = "surrogate") -> Stage:
+def fit_stage(networks: Networks, model: Model, engine: Engine = "surrogate") -> Stage:
     """The stage `heston` makes the mark. The other two follow it where it has succeeded."""
     name = "exact" if engine == "exact" else model
     condition = "true" if name == "heston" else "NOT has_failed"
@@ -95,6 +89,7 @@ def fit_days(runner: Runner, networks: Networks, choice: Choice) -> dict[str, Ou
         "heston": heston,
         "exact": runner.run(fit_stage(networks, "heston", "exact")),
         "heston++": runner.run(fit_stage(networks, "heston++")) if len(networks) > 1 else Outcome(),
+        "events": runner.run(EVENTS),
     }
 
 
@@ -127,16 +122,17 @@ def _read(db: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item]:
     return zip(tasks, quotes, starts.values(), strict=True)
 
 
-def _fit(networks: Networks, model: Model, engine: _Engine, item: _Item) -> _Rows:
+def _fit(networks: Networks, model: Model, engine: Engine, item: _Item) -> _Rows:
     _load_kernels()
-    task, quotes, starts = item
-    k, maturity, vol = (quotes[n].to_numpy() for n in ("log_moneyness", "maturity", "implied_vol"))
-    options = FitSettings.model_validate_json(task["fit_settings"]).options()
-    options |= {side: quotes[side].to_numpy() for side in ("bid_vol", "ask_vol")}
+    task, rows, starts = item
+    quotes, options = (
+        to_frame(rows),
+        FitSettings.model_validate_json(task["fit_settings"]).options(),
+    )
 
     def fitted(model: Model, **more: Any) -> Fit:
         more |= {"model": model, "start": starts.get(model), "surrogate": networks[model]}
-        return calibrate(k, maturity, vol, engine=engine, **options, **more)
+        return calibrate(quotes, engine=engine, **options, **more)
 
     heston = None if model == "heston" else fitted("heston")
     began = time.thread_time()
@@ -144,20 +140,12 @@ def _fit(networks: Networks, model: Model, engine: _Engine, item: _Item) -> _Row
     row = {
         "fit_ms": 1e3 * (time.thread_time() - began),
         **{name: task[name] for name in ("surface_id", "snapshot_id", "ticker", "trade_date")},
-        **{name: getattr(fit, name) for name in _FIELDS},
-        **asdict(fit.params),
-        **{f"{name}_se": error for name, error in fit.std_errors.items()},
-        "active_bounds": ",".join(fit.active_bounds),
-        "unidentified": ",".join(fit.unidentified),
-        "maturities": fit.knots or None,
-        "displacement": fit.phi or None,
+        **fit.to_row(),
         "model_fingerprint": networks[model].fingerprint,
         "settings": task["fit_settings"],
         "fitted_at": utc_now(),
     }
-    errors = {name: fit.residuals.by_expiry[name] for name in _ERRORS}
-    expiries = quotes["expiry"].take(np.searchsorted(maturity, errors["maturity"]))
-    return row, pa.table({"expiry": expiries} | errors)
+    return row, pa.table({name: fit.residuals.by_expiry[name] for name in _ERRORS})
 
 
 def _write(db: DuckDBPyConnection, _: list[Task], fits: list[_Rows]) -> list[int]:

@@ -10,7 +10,7 @@ from vol_assets.pipeline.surfaces import archive_settings
 from vol_assets.pricing.params import PARAM_NAMES
 from vol_assets.runner import Runner, Stage, Task
 from vol_assets.store.database import insert, query
-from vol_assets.store.exports import export
+from vol_assets.store.exports import DAY_FITS, export
 
 _DAY = ["ticker", "trade_date"]
 _MARKS = """
@@ -18,7 +18,7 @@ _MARKS = """
            kappa_se, theta_se, xi_se, rho_se, v0_se, sqrt(v0) AS sqrt_v0,
            coalesce(spot, implied_spot) AS spot, rate, is_intraday, is_partial, rate_is_stale,
            active_bounds, unidentified, audit_gap_bp, fallback_reason, model_fingerprint, f.source,
-           snapshot_id, surface_id, calibration_id, inside_spread
+           snapshot_id, surface_id, calibration_id, inside_spread, prior
     FROM day_fits f JOIN (SELECT surface_id, rate, rate_is_stale FROM surfaces) USING (surface_id)
     LEFT JOIN spot_prices USING (ticker, trade_date) WHERE model = 'heston'
 """
@@ -77,7 +77,7 @@ def publish_marks(runner: Runner) -> pd.DataFrame:
     """Refresh the marks, archive their settings, and export them. Returns `changed_marks`."""
     changes = refresh_marks(runner)
     archive_settings(runner)
-    for table in "param_timeseries", "heston_pp_timeseries":
+    for table in "param_timeseries", "heston_pp_timeseries", DAY_FITS:
         export(runner.db, runner.folder, table)
     return changes
 
@@ -117,6 +117,6 @@ def _because(mark: dict, rebuilt: bool) -> str:
         if pd.notna(then := mark[f"{name}_before"]) and then != mark[name]
     ]
     otherwise = (
-        "today's code" if rebuilt else "recalibrated, or an earlier day changed under a penalty"
+        "today's code" if rebuilt else "recalibrated, other dividends, or a penalty's earlier day"
     )
     return ", ".join(dict.fromkeys(causes)) or otherwise

@@ -71,9 +71,7 @@ def rebuild(
 def _refuse_to_lose_marks(db: duckdb.DuckDBPyConnection, changes: pd.DataFrame) -> None:
     """A mark whose snapshot was withdrawn, or replaced by a correction, is not lost."""
     sql = """
-        SELECT format('{}. {}', snapshot_id, coalesce(
-            reason, format('{} on {} waits for a rate', ticker, trade_date)
-        )) AS cause
+        SELECT concat_ws('. ', snapshot_id, reason) AS cause
         FROM ranking ANTI JOIN set_aside USING (snapshot_id) LEFT JOIN errors USING (snapshot_id)
         WHERE NOT is_withdrawn AND snapshot_id IN (SELECT unnest(?::VARCHAR[]))
         ORDER BY trade_date, ticker

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
+import pandas as pd
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
@@ -19,15 +20,36 @@ from vol_assets.store.rates import IS_SYNTHETIC, RateHistory
 from vol_assets.store.snapshots import read_snapshots
 from vol_assets.store.surfaces import SurfaceRows, add_surfaces
 
-_Rates = dict[tuple, DayRate]  # by day, and whether its quotes are synthetic
-_Item = tuple[str, Chain, DayRate, DaySettings]
+_NO_RATE = "no rate"
+_Rates = dict[tuple, DayRate | None]  # by day, and whether its quotes are synthetic
+_Item = tuple[str, Chain, DayRate | None, pd.DataFrame | None, DaySettings]
 
-# The key leaves the settings out: a day keeps its own until it is recalibrated.
+# The key leaves the settings out: a day keeps its own until it is recalibrated. A surface whose rate
+# was deleted stays as it is. Dividends are restated for the splits between them and the day.
 _INPUTS = f"""
-    SELECT trade_date, ticker, snapshot_id AS subject, key, is_synthetic,
+    WITH days AS MATERIALIZED (
+        FROM (SELECT *, {IS_SYNTHETIC} AS is_synthetic FROM contenders)
+        JOIN day_rates USING (trade_date, is_synthetic)
+        WHERE key <> '{_NO_RATE}' OR snapshot_id NOT IN (
+            SELECT snapshot_id FROM cleaned JOIN surfaces USING (snapshot_id, surface_id)
+            WHERE curve IS NOT NULL OR carry IS NULL
+        )
+    ), paid AS (
+        SELECT snapshot_id, ex_date, any_value(amount) / coalesce(product(split_ratio), 1) AS amount
+        FROM days d JOIN known_dividends k ON k.ticker = d.ticker AND ex_date > d.trade_date - 800
+            AND least(ex_date, known_from) <= d.trade_date
+        LEFT JOIN (FROM spot_prices WHERE split_ratio <> 1) s
+            ON s.ticker = d.ticker AND s.trade_date > ex_date AND s.trade_date <= d.trade_date
+        GROUP BY snapshot_id, ex_date
+    )
+    SELECT trade_date, ticker, snapshot_id AS subject, is_synthetic, dividends,
+           concat_ws(' ', key, md5(dividends::VARCHAR)) AS key,
            format('{{}} on {{}} ({{}})', ticker, trade_date, source) AS label
-    FROM (SELECT *, {IS_SYNTHETIC} AS is_synthetic FROM contenders)
-    JOIN day_rates USING (trade_date, is_synthetic)
+    FROM days LEFT JOIN (
+        SELECT snapshot_id, list({{'ex_date': ex_date, 'amount': round(amount, 8)}} ORDER BY ex_date)
+            AS dividends
+        FROM paid GROUP BY snapshot_id
+    ) USING (snapshot_id)
 """
 _DAY_RATES = pa.schema({"trade_date": pa.date32(), "is_synthetic": pa.bool_(), "key": pa.string()})
 _STORED_SETTINGS = """
@@ -41,13 +63,14 @@ _STORED_SETTINGS = """
 
 
 def surface_stage(db: DuckDBPyConnection, choice: Choice) -> Stage:
-    """A day is due when its best snapshot or its rates are new. With no rate, it waits."""
-    history, rates = RateHistory.read(db), _Rates()
-    for day in db.execute(f"SELECT DISTINCT trade_date, {IS_SYNTHETIC} FROM ranking").fetchall():
-        if rate := DayRate(DEMO_RATE, day[0], is_stale=False) if day[1] else history.on(day[0]):
-            rates[day] = rate
-    keys = [(*day, _curve_text(rate) + " stale" * rate.is_stale) for day, rate in rates.items()]
-    rows = [dict(zip(_DAY_RATES.names, key, strict=True)) for key in keys]
+    """A day is due when its best snapshot, its rates or its dividends are new."""
+    history, rates, rows = RateHistory.read(db), _Rates(), []
+    days = db.execute(f"SELECT DISTINCT trade_date, {IS_SYNTHETIC} FROM ranking").fetchall()
+    for day, is_synthetic in days:
+        rate = DayRate(DEMO_RATE, day, is_stale=False) if is_synthetic else history.on(day)
+        rates[day, is_synthetic] = rate
+        key = _curve_text(rate) + " stale" * rate.is_stale if rate else _NO_RATE
+        rows.append({"trade_date": day, "is_synthetic": is_synthetic, "key": key})
     return Stage(
         "surface",
         _INPUTS,
@@ -85,17 +108,20 @@ def _read(
             task["asked"] or own or choice.for_day(chain.ticker, of_day and DaySettings(*of_day))
         )
         rate = rates[task["trade_date"], task["is_synthetic"]]
-        yield task["subject"], chain, rate, DaySettings(*settings)
+        dividends = task["dividends"] and pd.DataFrame(task["dividends"])
+        yield task["subject"], chain, rate, dividends, DaySettings(*settings)
 
 
 def _clean(item: _Item) -> SurfaceRows:
-    snapshot_id, chain, rate, settings = item
+    """With no rate, the quotes may still pin one down. The surface is then flagged as stale."""
+    snapshot_id, chain, rate, dividends, settings = item
+    cleaning = CleaningConfig.model_validate_json(settings.cleaning)
     return SurfaceRows.of(
-        build_surface(chain, rate, CleaningConfig.model_validate_json(settings.cleaning)),
+        build_surface(chain, rate, cleaning, dividends=dividends),
         snapshot_id=snapshot_id,
-        rate_date=rate.rate_date,
-        rate_is_stale=rate.is_stale,
-        curve=_curve_text(rate),
+        rate_date=rate.rate_date if rate else chain.trade_date,
+        rate_is_stale=not rate or rate.is_stale,
+        curve=rate and _curve_text(rate),
         cleaning=settings.cleaning,
         fit_settings=settings.fit,
     )

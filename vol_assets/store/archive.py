@@ -56,6 +56,7 @@ class ChainHeader(BaseModel):
     spot: float | None
     coverage: float
     captured_at: AwareDatetime
+    earnings_time: AwareDatetime | None = None
     snapshot_id: str | None = None  # None for the hash of its quotes
 
 

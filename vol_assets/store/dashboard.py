@@ -11,6 +11,7 @@ from vol_assets.store.database import arrow
 from vol_assets.store.surfaces import among
 
 _FIT = [*PARAM_NAMES, *(f"{name}_se" for name in PARAM_NAMES), "rmse_bp", "unidentified", "engine"]
+_FIT += ["active_bounds", "audit_gap_bp", "fallback_reason"]
 _MARKS = f"""
 WITH marks AS (
     SELECT *, list_position($1, ticker) AS place,
@@ -25,8 +26,8 @@ SELECT m.ticker, m.age, m.surface_id, m.snapshot_id, m.source, m.model_fingerpri
        {", ".join(f"m.{name}, pp.{name} AS pp_{name}" for name in _FIT)},
        m.n_quotes, m.spot, m.rate, m.realised_vol, m.realised_from_implied, m.regime,
        coalesce(s.shares, 1) AS shares, m.is_intraday, m.is_partial, m.rate_is_stale,
-       m.active_bounds, m.audit_gap_bp, m.fallback_reason,
-       f.rmse_bp AS fair_rmse_bp, f.inside_spread AS fair_inside_spread,
+       m.prior, f.rmse_bp AS fair_rmse_bp, f.inside_spread AS fair_inside_spread,
+       f.listed_inside, f.listed_contracts,
        near.atm_vol AS vol_30, near.risk_reversal_25 AS skew_30,
        near.variance_swap_vol AS swap_30, near.forward AS forward_30, far.atm_vol AS vol_365
 FROM marks m
@@ -44,7 +45,8 @@ FROM surface_quotes WHERE {} ORDER BY surface_id, maturity, root, log_moneyness
 _SURFACES = """
 WITH events AS (
     SELECT ticker, trade_date, list(
-        {'after': after_date::VARCHAR, 'expiry': by_expiry::VARCHAR, 'move': implied_move}
+        {'after': after_date::VARCHAR, 'expiry': by_expiry::VARCHAR, 'move': implied_move,
+         'vol': vol, 'without': vol_without, 'earnings': is_earnings}
         ORDER BY rank
     ) AS events
     FROM implied_events WHERE trade_date >= ? GROUP BY ALL

@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from vol_assets.atomic import atomic_path
+from vol_assets.calibration.result import Fit
 from vol_assets.errors import StoreError
-from vol_assets.market.calendar import as_date
+from vol_assets.market.calendar import DateLike, as_date
 from vol_assets.market.symbols import bare_ticker
+from vol_assets.pricing.inputs import one_of
+from vol_assets.pricing.params import MODELS, Model
 from vol_assets.settings import default_data_dir
 from vol_assets.store.archive import listing
 from vol_assets.store.database import arrow
@@ -30,7 +32,7 @@ from vol_assets.workers import batches
 if TYPE_CHECKING:
     from vol_assets.fair.surface import FairSurface
 
-FAIR_SURFACES = "fair_surfaces"
+FAIR_SURFACES, DAY_FITS = "fair_surfaces", "day_fits"
 _FILES_IN_A_READ = 256
 _TRIES = 3
 
@@ -63,9 +65,36 @@ def closing_marks(folder: Path, day: date) -> dict[str, bool]:
     return {mark["ticker"]: not mark["is_partial"] for mark in marks.to_pylist()} if marks else {}
 
 
+def load_fit(
+    ticker: str,
+    trade_date: DateLike | None = None,
+    *,
+    model: Model = "heston",
+    data_dir: Path | str | None = None,
+) -> Fit:
+    """The fit that the daily job stored for a day, or for the ticker's latest day.
+
+    As `load_fair_surface`, it reads one file and takes no lock. The fit comes without its quotes.
+    """
+    one_of("model", model, MODELS)
+    path = Path(data_dir or default_data_dir()).expanduser() / f"{DAY_FITS}.parquet"
+    ticker, day = bare_ticker(ticker), None if trade_date is None else as_date(trade_date)
+    rows = read_export(path, filters=[("ticker", "=", ticker), ("model", "=", model)])
+    if rows is None and path.exists():
+        raise StoreError(f"{path} is damaged. The next run writes it again.")
+    if not (fits := {row["trade_date"]: row for row in rows.to_pylist()} if rows else {}):
+        raise LookupError(f"{path} holds no {model} fit of {ticker}. Run the daily job.")
+    if day and day not in fits:
+        raise LookupError(
+            f"{path} holds no {model} fit of {ticker} on {day}. Its days run from {min(fits)} to "
+            f"{max(fits)}, and the view errors says why a stored day has none."
+        )
+    return Fit.from_row(fits[day or max(fits)])
+
+
 def load_fair_surface(
     ticker: str,
-    trade_date: date | np.datetime64 | str | None = None,
+    trade_date: DateLike | None = None,
     *,
     data_dir: Path | str | None = None,
 ) -> "FairSurface":

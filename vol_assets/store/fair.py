@@ -30,6 +30,7 @@ def as_row(fair: "FairSurface") -> dict[str, Any]:
     """A fair surface as the columns that `from_row` reads, and a digest of them."""
     splines = np.column_stack([fair.maturities, fair.distribution.coefficients])
     row = {name: getattr(fair, name) for name in _FIELDS} | {"format": FORMAT}
+    row["unfitted"] = [*map(float, fair.unfitted)]
     row |= {"carry": fair.carry.to_json(), "splines": splines.astype(_STORED_FLOAT).tobytes()}
     return row | {"digest": hashlib.sha256(repr(row).encode()).hexdigest()[:12]}
 
@@ -48,6 +49,7 @@ def from_row(row: dict[str, Any]) -> "FairSurface":
     splines = np.frombuffer(row["splines"], _STORED_FLOAT).reshape(-1, 1 + SIZE)
     return FairSurface(
         **{name: row[name] for name in _FIELDS},
+        unfitted=tuple(row["unfitted"]),
         carry=DatedCarry.from_json(row["carry"]),
         distribution=Distribution(splines[:, 0].copy(), splines[:, 1:].copy()),
     )

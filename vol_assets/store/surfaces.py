@@ -19,6 +19,7 @@ _DETAILS = {
     "wing_quotes": "maturity, strike, root",
     "surface_expiries": "maturity, root",
     "surface_dividends": "ex_date",
+    "surface_intervals": "maturity, log_moneyness, bid_vol, ask_vol",
 }
 
 
@@ -39,7 +40,7 @@ class SurfaceRows(NamedTuple):
         }
         quotes = _to_table(surface.all_quotes)
         fitted = np.isin(_points(surface.all_quotes), _points(surface.quotes))
-        others = map(_to_table, (surface.expiries, surface.dividends))
+        others = map(_to_table, (surface.expiries, surface.dividends, surface.intervals))
         details = quotes.filter(fitted), quotes.filter(~fitted), *others
         return cls(row | origin, dict(zip(_DETAILS, details, strict=True)))
 
@@ -49,12 +50,13 @@ class SurfaceRows(NamedTuple):
         order = np.lexsort([everything[name].to_numpy() for name in ("strike", "maturity")])
         return Surface(
             **{n: row[n] for n in ("ticker", "trade_date", "rate", "implied_spot", "american")},
-            quotes=_to_frame(details["surface_quotes"]),
-            all_quotes=_to_frame(everything.take(order)),
-            expiries=_to_frame(details["surface_expiries"]),
+            quotes=to_frame(details["surface_quotes"]),
+            all_quotes=to_frame(everything.take(order)),
+            expiries=to_frame(details["surface_expiries"]),
             carry=DatedCarry.from_json(row["carry"]),
             dropped=json.loads(row["dropped"]),
             warnings=tuple(row["warnings"]),
+            intervals=details["surface_intervals"].to_pandas(use_threads=False),
         )
 
 
@@ -98,7 +100,8 @@ def _to_table(frame: pd.DataFrame) -> pa.Table:
     return pa.table({name: pa.array(values, from_pandas=True) for name, values in frame.items()})
 
 
-def _to_frame(rows: pa.Table) -> pd.DataFrame:
+def to_frame(rows: pa.Table) -> pd.DataFrame:
+    """A surface's quotes or expiries, as a `Surface` holds them."""
     expiry = rows.column_names.index("expiry")
     rows = rows.set_column(expiry, "expiry", rows["expiry"].cast(pa.timestamp("s")))
     return rows.to_pandas(use_threads=False)

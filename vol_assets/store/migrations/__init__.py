@@ -23,5 +23,5 @@ def upgrade_journal(journal: str, rows: pa.Table) -> pa.Table:
 
 
 def upgrade_fair_row(row: dict[str, Any]) -> dict[str, Any]:
-    """Release 0.2.0 wrote the first format of the fair surface's file, and didn't say so."""
-    return {"format": 1} | row
+    """Release 0.2.0 wrote the first format of the fair surface's file, with fewer columns."""
+    return {"format": 1, "unfitted": []} | row

@@ -4,6 +4,10 @@ ALTER TABLE snapshots ADD COLUMN thin_because VARCHAR;
 ALTER TABLE snapshots ADD COLUMN spot_is_contradicted BOOLEAN;
 ALTER TABLE snapshots ADD COLUMN reach_days INTEGER;
 ALTER TABLE snapshots ADD COLUMN price_sample UBIGINT[];
+ALTER TABLE snapshots ADD COLUMN earnings_time TIMESTAMP;
+ALTER TABLE param_timeseries ADD COLUMN prior BOOLEAN;
+ALTER TABLE surface_dividends ADD COLUMN IF NOT EXISTS source VARCHAR;
+UPDATE surface_dividends SET source = 'implied';
 ALTER TABLE closes ADD COLUMN dividend DOUBLE;
 UPDATE snapshots s SET refusal = reason FROM failures f
 WHERE f.snapshot_id = s.snapshot_id AND stage = 'capture';
@@ -12,9 +16,9 @@ SET thin_because = f.thin_because, spot_is_contradicted = f.spot_is_contradicted
     reach_days = f.reach_days, price_sample = f.price_sample
 FROM snapshot_facts f WHERE f.snapshot_id = s.snapshot_id;
 
-INSERT INTO fits BY NAME SELECT 'heston' AS model, * FROM calibrations;
-INSERT INTO fits BY NAME SELECT 'heston++' AS model, * FROM heston_pp_calibrations;
-INSERT INTO fair_fits BY NAME SELECT 1 AS format, * FROM fair_surfaces;
+INSERT INTO fits BY NAME SELECT 'heston' AS model, false AS prior, * FROM calibrations;
+INSERT INTO fits BY NAME SELECT 'heston++' AS model, false AS prior, * FROM heston_pp_calibrations;
+INSERT INTO fair_fits BY NAME SELECT 1 AS format, [] AS unfitted, * FROM fair_surfaces;
 INSERT INTO fair_metrics BY NAME FROM vol_metrics;
 UPDATE surfaces s SET fit_settings = coalesce(settings, '{}') FROM fits f
 WHERE f.surface_id = s.surface_id AND model = 'heston' AND requested_engine = 'surrogate';

@@ -50,7 +50,11 @@ WITH repeats AS (
         WHEN reach_days < 0.5 * reach
             THEN format('its expiries reach {} days out, and those of the days around it {:.0f}',
                         reach_days, reach)
-    END AS partial_because
+    END AS partial_because,
+    -- A source can keep its closing stamp on a later pull, whose quotes have moved off that close.
+    spot_is_contradicted AND bool_or(
+        is_eligible AND is_close AND stated_spot IS NOT NULL AND NOT spot_is_contradicted
+    ) OVER (PARTITION BY ticker, trade_date) AS is_off_the_close
     FROM observed LEFT JOIN usual USING (ticker, trade_date)
 )
 SELECT snapshot_id, ticker, trade_date, source, is_close, stated_spot, implied_spot, is_withdrawn,
@@ -58,7 +62,7 @@ SELECT snapshot_id, ticker, trade_date, source, is_close, stated_spot, implied_s
        partial_because, CASE WHEN is_eligible THEN row_number() OVER (
            PARTITION BY ticker, trade_date
            ORDER BY NOT is_eligible, versions_back NULLS FIRST, fullness < 0.6, NOT is_close,
-                    partial_because IS NOT NULL, coverage DESC, quote_time DESC NULLS LAST,
-                    captured_at DESC, snapshot_id
+                    partial_because IS NOT NULL, is_off_the_close IS true, coverage DESC,
+                    quote_time DESC NULLS LAST, captured_at DESC, snapshot_id
        ) END AS place
 FROM judged

@@ -18,7 +18,8 @@ CREATE TABLE IF NOT EXISTS snapshots (
     quote_time TIMESTAMP, captured_at TIMESTAMP NOT NULL, is_close BOOLEAN NOT NULL,
     coverage DOUBLE NOT NULL, n_quotes INTEGER NOT NULL, n_live INTEGER NOT NULL,
     stated_spot DOUBLE, implied_spot DOUBLE, refusal VARCHAR, thin_because VARCHAR,
-    spot_is_contradicted BOOLEAN, reach_days INTEGER, price_sample UBIGINT[]
+    spot_is_contradicted BOOLEAN, reach_days INTEGER, price_sample UBIGINT[],
+    earnings_time TIMESTAMP
 );
 CREATE TABLE IF NOT EXISTS option_quotes (
     snapshot_id VARCHAR NOT NULL, ticker VARCHAR NOT NULL, trade_date DATE NOT NULL,
@@ -43,6 +44,10 @@ CREATE TABLE IF NOT EXISTS closes (
     split_ratio DOUBLE NOT NULL,  -- New shares for each old one that day; NULL if unknown
     dividend DOUBLE,  -- The cash that goes ex on that day, for one share; NULL if unknown
     PRIMARY KEY (ticker, trade_date)
+);
+-- The rows of VOL_DIVIDENDS. Before its ex-date, one counts only from the day known_from.
+CREATE TABLE IF NOT EXISTS stated_dividends (
+    ticker VARCHAR NOT NULL, ex_date DATE NOT NULL, amount DOUBLE, known_from DATE NOT NULL
 );
 CREATE TABLE IF NOT EXISTS day_settings (
     ticker VARCHAR, trade_date DATE, cleaning VARCHAR NOT NULL, fit VARCHAR NOT NULL,
@@ -101,7 +106,11 @@ CREATE TABLE IF NOT EXISTS surface_expiries (
     discount DOUBLE, rate DOUBLE, rate_source VARCHAR, borrow DOUBLE
 );
 CREATE TABLE IF NOT EXISTS surface_dividends (
-    surface_id INTEGER NOT NULL, ex_date DATE, amount DOUBLE
+    surface_id INTEGER NOT NULL, ex_date DATE, amount DOUBLE, source VARCHAR
+);
+CREATE TABLE IF NOT EXISTS surface_intervals (
+    surface_id INTEGER NOT NULL, maturity DOUBLE, log_moneyness DOUBLE,
+    bid_vol DOUBLE, implied_vol DOUBLE, ask_vol DOUBLE, weight DOUBLE
 );
 
 CREATE TABLE IF NOT EXISTS fits (
@@ -130,7 +139,13 @@ CREATE TABLE IF NOT EXISTS fits (
     fit_ms DOUBLE NOT NULL, fitted_at TIMESTAMP NOT NULL,
     inside_spread DOUBLE,  -- The share of the quotes that have the fit inside their bid and ask
     settings JSON,  -- The fit settings
-    maturities DOUBLE[], displacement DOUBLE[]  -- Heston++'s φ at each maturity
+    maturities DOUBLE[], displacement DOUBLE[],  -- Heston++'s φ at each maturity
+    prior BOOLEAN NOT NULL  -- The fit had the prior, which then decides what is unidentified
+);
+CREATE TABLE IF NOT EXISTS fit_events (
+    calibration_id INTEGER NOT NULL, rank BIGINT, after_date DATE, by_expiry DATE, step DOUBLE,
+    implied_move DOUBLE, score DOUBLE, maturity DOUBLE, vol DOUBLE, vol_without DOUBLE,
+    is_earnings BOOLEAN
 );
 CREATE TABLE IF NOT EXISTS calibration_errors (
     model VARCHAR NOT NULL, calibration_id INTEGER NOT NULL, expiry DATE, maturity DOUBLE,
@@ -147,7 +162,10 @@ CREATE TABLE IF NOT EXISTS fair_fits (
     splines BLOB NOT NULL,  -- The surface itself; load_fair_surface reads it
     digest VARCHAR NOT NULL,  -- A hash of the row, which is part of its file's name
     fitted_at TIMESTAMP NOT NULL, surface_id INTEGER NOT NULL,
-    format INTEGER NOT NULL  -- The version of the format of splines and carry
+    format INTEGER NOT NULL,  -- The version of the format of splines and carry
+    unfitted DOUBLE[] NOT NULL,  -- The maturities of the listed expiries that it does not value
+    listed_contracts INTEGER,  -- The liquid contracts of the raw chain
+    listed_inside DOUBLE  -- The share of those that it values within half a cent of their spread
 );
 CREATE TABLE IF NOT EXISTS fair_metrics (
     ticker VARCHAR NOT NULL, trade_date DATE NOT NULL,
@@ -178,7 +196,8 @@ CREATE TABLE IF NOT EXISTS param_timeseries (
     audit_gap_bp DOUBLE, fallback_reason VARCHAR, model_fingerprint VARCHAR NOT NULL,
     source VARCHAR NOT NULL, snapshot_id VARCHAR NOT NULL,
     surface_id INTEGER NOT NULL, calibration_id INTEGER NOT NULL, inside_spread DOUBLE,
-    realised_from_implied BOOLEAN  -- realised_vol rests on spots that the quotes imply
+    realised_from_implied BOOLEAN,  -- realised_vol rests on spots that the quotes imply
+    prior BOOLEAN
 );
 CREATE TABLE IF NOT EXISTS book_values (
     trade_date DATE NOT NULL,

@@ -45,6 +45,13 @@ CREATE VIEW day_surfaces AS
 FROM ranked_snapshots JOIN cleaned USING (snapshot_id)
 QUALIFY rank = min(rank) OVER (PARTITION BY ticker, trade_date);
 
+-- Every dividend that is known. A row of VOL_DIVIDENDS outranks the vendor's within a week of it.
+CREATE VIEW known_dividends AS
+FROM stated_dividends WHERE amount > 0
+UNION ALL
+SELECT ticker, trade_date, dividend, trade_date FROM closes c ANTI JOIN stated_dividends s
+ON s.ticker = c.ticker AND amount > 0 AND abs(ex_date - trade_date) < 7 WHERE dividend > 0;
+
 CREATE VIEW chain_spots AS
 WITH believed AS (
     SELECT *, CASE WHEN NOT spot_is_contradicted THEN stated_spot END AS believed_spot
@@ -86,7 +93,7 @@ CREATE VIEW heston_pp_timeseries AS
 SELECT ticker, trade_date, engine, kappa, theta, xi, rho, v0, rmse_bp, n_quotes, inside_spread,
        kappa_se, theta_se, xi_se, rho_se, v0_se, maturities, displacement, is_intraday, is_partial,
        active_bounds, unidentified, audit_gap_bp, fallback_reason, model_fingerprint, settings,
-       source, snapshot_id, surface_id, calibration_id
+       source, snapshot_id, surface_id, calibration_id, prior
 FROM day_fits WHERE model = 'heston++';
 
 CREATE VIEW expiry_errors AS
@@ -105,32 +112,9 @@ CREATE VIEW dividends AS
 SELECT ticker, trade_date, d.* EXCLUDE (surface_id)
 FROM day_surfaces JOIN surface_dividends d USING (surface_id);
 
--- A long gap between expiries gathers a large step with no event in it. So a step counts by how
--- far it exceeds what the day's median rate of growth in φ would give over the same gap. A
--- sharply dated step outranks one as large that is spread over months.
 CREATE VIEW implied_events AS
-WITH knots AS (
-    SELECT ticker, trade_date, calibration_id,
-           unnest(maturities) AS maturity, unnest(displacement) AS phi
-    FROM heston_pp_timeseries
-), steps AS (
-    SELECT ticker, trade_date, lag(expiry, 1, trade_date) OVER fit AS after_date,
-           expiry AS by_expiry, phi - lag(phi, 1, 0) OVER fit AS step,
-           maturity - lag(maturity, 1, 0) OVER fit AS years
-    FROM knots JOIN (FROM calibration_errors WHERE model = 'heston++')
-        USING (calibration_id, maturity)
-    WINDOW fit AS (PARTITION BY ticker, trade_date ORDER BY maturity)
-), events AS (
-    SELECT *, step - years * median(step / years) OVER (PARTITION BY ticker, trade_date) AS excess
-    FROM steps
-)
-SELECT ticker, trade_date,
-       row_number() OVER (
-           PARTITION BY ticker, trade_date ORDER BY excess / sqrt(years) DESC, by_expiry
-       ) AS rank,
-       after_date, by_expiry, step, sqrt(excess) AS implied_move
-FROM events WHERE excess > 1e-6
-QUALIFY rank <= 5;
+SELECT ticker, trade_date, e.* EXCLUDE (calibration_id)
+FROM heston_pp_timeseries JOIN fit_events e USING (calibration_id);
 
 CREATE VIEW fair_surfaces AS FROM fair_fits SEMI JOIN day_surfaces USING (surface_id);
 CREATE VIEW vol_metrics AS FROM fair_metrics SEMI JOIN day_surfaces USING (surface_id);

@@ -3,8 +3,9 @@
 import { sum } from "model/numbers";
 import { byId, element } from "ui/dom";
 import * as format from "ui/format";
-import { DAY_MS, previousMark } from "ui/marks";
+import { DAY_MS, MODELS, previousMark } from "ui/marks";
 
+const FITS = [MODELS.heston, MODELS.heston_pp];
 const NEW_YORK = new Intl.DateTimeFormat("en-US", { timeZone: "America/New_York" });
 
 /** In calendar days, to today in New York. */
@@ -30,11 +31,11 @@ export function showBadges(mark) {
     mark.is_intraday && ["warning", "Intraday quotes"],
     mark.is_partial && ["warning", "Partial chain"],
     mark.rate_is_stale && ["warning", "Stale rate"],
-    mark.active_bounds && [
-      "warning",
-      `On a bound: ${format.symbols(format.listOf(mark.active_bounds))}`,
-    ],
-    mark.unidentified && [
+    ...FITS.map(({ label, prefix }) => {
+      const names = format.listOf(mark[`${prefix}active_bounds`]);
+      return names.length && ["warning", `${label} on a bound: ${format.symbols(names)}`];
+    }),
+    mark.unidentified && !mark.prior && [
       "warning",
       `Unidentified: ${format.symbols(format.listOf(mark.unidentified))}`,
     ],
@@ -46,16 +47,22 @@ export function showBadges(mark) {
   );
 }
 
+function howFitted(mark, { label, prefix }) {
+  const names = ["engine", "fallback_reason", "audit_gap_bp"];
+  const [engine, reason, gap] = names.map((name) => mark[prefix + name]);
+  const audit = `the network was at most ${format.bp(gap)} off the exact pricer`;
+  return [
+    [`${label}'s engine`, (engine || "no fit") + (reason ? `, because ${reason}` : "")],
+    [`${label}'s audit`, Number.isFinite(gap) && audit],
+  ];
+}
+
 function showProvenance(mark) {
   const { detail } = mark;
   const feller = (2 * mark.kappa * mark.theta) / mark.xi ** 2;
   const facts = {
-    "Heston's engine":
-      mark.engine + (mark.fallback_reason ? `, because ${mark.fallback_reason}` : ""),
-    Audit:
-      Number.isFinite(mark.audit_gap_bp) &&
-      `the network was at most ${format.bp(mark.audit_gap_bp)} off the exact pricer`,
-    "Heston++'s engine": mark.pp_engine || "no fit",
+    ...Object.fromEntries(FITS.flatMap((fit) => howFitted(mark, fit))),
+    Prior: mark.prior && "a weak one, from this day's quotes",
     Network: detail?.model,
     Source: detail?.source,
     Expiries: detail && format.whole(detail.expiries.length),

@@ -63,7 +63,8 @@ export function showParameters(mark) {
   const parameters = Object.entries(format.PARAMS).map(([name, { digits }]) => {
     const [value, error] = [name, `${name}_se`].map((each) => column(mark, each));
     const notes = [
-      isLoose(mark, name) ? "unidentified" : error >= 0 && `± ${format.significant(error, 2)}`,
+      Number.isFinite(error) && `± ${format.significant(error, 2)}`,
+      isLoose(mark, name) && (mark.prior ? "decided by the prior" : "unidentified"),
       ["v0", "theta"].includes(name) && `${format.percent(Math.sqrt(value))} vol`,
     ];
     return {
