@@ -42,11 +42,12 @@ def test_stale_and_wide_quotes_leave_the_spot_and_the_liquid_contracts_alone(rea
     ("folder", "ticker"),
     [(JULY, "HON"), (JULY, "LCID"), (AUGUST, "MAIN"), (AUGUST, "CVCO"), (JULY, "MVIS")],
 )
-def test_chains_that_are_thin_or_contradict_themselves_keep_every_expiry(read, folder, ticker):
+def test_chains_that_are_thin_or_contradict_themselves_keep_their_expiries(read, folder, ticker):
     chain = read(folder, ticker)
     surface = build_surface(chain, RATE)
     assert surface.carry.spot == chain.spot and surface.dividends.empty
-    assert not fit_fair_surface(surface).unfitted
+    # One expiry of LCID has only strikes from before its reverse split, and a few useless quotes.
+    assert len(fit_fair_surface(surface).unfitted) == (ticker == "LCID")
 
 
 @pytest.mark.parametrize(("ticker", "day", "amount"), [("PEP", 4, 1.48), ("MO", 15, 1.06)])

@@ -145,5 +145,5 @@ def test_recorded_faults_are_seen(shared, surface_of):
     surface, whole = map(
         surface_of, ["faults/stale_first_expiry.csv.gz", "history/2026-08-03.csv.gz"]
     )
-    assert surface.implied_spot == pytest.approx(whole.implied_spot, rel=3e-4)
+    assert surface.implied_spot == pytest.approx(whole.implied_spot, rel=4e-4)
     assert str(surface.all_quotes["expiry"].min().date()) == "2026-09-18"

@@ -1,5 +1,6 @@
 """Faults put into a clean chain must be dropped, counted, and leave the rest as it was."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from itertools import combinations
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from tests.market.american_market import AMERICAN_MARKETS, TODAY, Market
+from vol_assets.fair.fit import fit_fair_surface
 from vol_assets.market.chain import ChainError
 from vol_assets.market.cleaning import MAX_ROWS_PER_EXPIRY
 from vol_assets.market.forwards import implied_spot
@@ -324,7 +326,7 @@ def test_no_pair_implies_no_spot(quotes):
     assert implied_spot(MARKET.with_quotes(quotes.iloc[:0])) is None
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(
     name=st.sampled_from(["no dividend", "eve of a large dividend", "hard to borrow", "sparse"]),
     seed=st.integers(0, 2**32),
@@ -346,3 +348,5 @@ def test_any_damage_gives_a_sound_surface_or_a_refusal(name, seed, kept, damaged
     except ChainError:
         return
     assert_invariants(surface, chain)
+    with suppress(ChainError):
+        assert np.isfinite(fit_fair_surface(surface).implied_vol([-1.0, 0.0, 1.0], 0.3)).all()

@@ -46,6 +46,8 @@ _FAR_MOVE = 0.1  # in standard deviations: after such a step, the premiums' slop
 _VOL_RANGE = 2.0  # a pair is priced at no more than this factor from its expiry's vol
 _SURPRISE = 2.5  # in standard errors: short of this, the given rates stand
 _USUAL_PREMIUM = 0.1  # of a put at the money, as a share of the interest on its strike
+_HIGH_FEE = 0.12  # a year
+_HELD = 1e-10  # the scale of a prior that holds its parameter still
 _BUMP = 0.005
 
 
@@ -126,7 +128,9 @@ class CarryFit:
         errors = self.design.covariance(self._weights(self.variance), self.scales)[rates, rates]
         if self.theta[rates] @ np.linalg.solve(errors, self.theta[rates]) < _SURPRISE**2:
             self._rate_is_given, self._model_error = True, _MODEL_ERROR
-            self.misses = self.misses + self.design.times(held := self.theta * (self.scales < 1e-9))
+            self.misses = self.misses + self.design.times(
+                held := self.theta * (self.scales == _HELD)
+            )
             self.theta = self.theta - held
             self._solve()
         return self._rate_is_given
@@ -151,7 +155,7 @@ class CarryFit:
     def scales(self) -> Floats:
         scales = self.model.scales(self.theta, self.dividends)
         if self._rate_is_given:
-            scales[self.model.rates] = 1e-10
+            scales[self.model.rates] = _HELD
         return scales
 
     def _weights(self, variance: Floats) -> Floats:
@@ -160,6 +164,11 @@ class CarryFit:
     def _solve(self) -> None:
         target = self.misses + self.design.times(self.theta)
         prior = self.scales**2, self.model.freedom(self.dividends)
+        if (
+            self._model_error == _FIRST_MODEL_ERROR
+            and self.theta[self.model.fees.start] > _HIGH_FEE
+        ):
+            prior[0][self.model.rates] = _HELD**2  # until they are priced, premiums pass for a rate
         steps = int(np.log(self._model_error / _MODEL_ERROR) / np.log(_COOLING))
         # The term weight and the rate can stand in for each other, so it waits for the last passes.
         bounds = (1, 0.0, 0.0) if self._refinement < 1 else TERM_WEIGHT_RANGE

@@ -17,8 +17,9 @@ _LEAST_YIELD = 2e-5  # a dividend that the quotes have cut to less is not listed
 _PRICE_TOLERANCE = 0.01  # in standard deviations of the share's price: 2.5% of the vol
 _LARGE_FALL = 0.25  # in standard deviations: the vols after a larger one hang on its day
 _LARGEST_IMPLIED, _HIGHEST_YIELD = 0.1, 0.15  # dividends past the two together must be declared
-_FURTHEST_SPOT = 0.03  # a stated spot is never kept further from the implied one
-_LEAST_FAILURES = 4.0  # in pairs: fewer may be stale by themselves
+_FURTHEST_SPOT = 0.08  # a stated spot is never kept further from the implied one
+# In fresh pairs. Fewer failures may be stale by themselves, as may any number beside a few passes.
+_LEAST_FAILURES, _LEAST_PASSES = 4.0, 1.5
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def _judge_expiries(fit: CarryFit) -> tuple[Bools, Bools]:
     pairs, weight = fit.pairs, fit.pairs.trust * (np.abs(fit.z) < 2)
     priced = np.abs(fit.misses) < pairs.half_spread + _PRICE_TOLERANCE * fit.deviation
     passes, failures = pairs.total(weight * priced), pairs.total(weight * ~priced)
-    contradicts = failures > np.maximum(3 * passes, _LEAST_FAILURES)
+    contradicts = (failures > _LEAST_FAILURES) & (passes < _LEAST_PASSES)
     contradicts |= fit.model.is_stale(fit.theta)
     if fit.model.known.american:
         of_dividends, of_fee = _undeclared_falls(fit)

@@ -184,13 +184,14 @@ def find_consensus(
     low, high = _allowed_spots(pairs, discount, forward, daily_move, american)
     spot = _elect(pairs, low, high, votes, stated_spot)
 
-    weight = votes * _nearness_to_curve(pairs, forward * discount, spot, daily_move, votes)
+    weight = votes.copy()
     if american:
-        # A call worth its payoff beside a put of real worth will be exercised for a dividend. The
-        # calls in the money then follow the spot, and say little of the forward.
+        # A call at its payoff follows the spot, and says little of the forward. Beside a put of
+        # real worth it will be exercised for a dividend, and all calls in the money may be.
         at_payoff = np.abs(pairs.call + pairs.strike - spot) < pairs.half_spread
         captured = pairs.total(at_payoff & (pairs.put > 3 * pairs.half_spread)) > 1
-        weight[captured[pairs.expiry] & (pairs.strike < spot)] *= _EXERCISED
+        weight[(at_payoff | captured[pairs.expiry]) & (pairs.strike < spot)] *= _EXERCISED
+    weight *= _nearness_to_curve(pairs, forward * discount, spot, daily_move, weight)
     centre, atm_vol = pairs.median(forward, weight), pairs.median(vol, weight)
     deviation = (atm_vol * np.sqrt(pairs.maturities))[pairs.expiry]
     distance = np.abs(forward - centre[pairs.expiry]) - pairs.half_spread
@@ -215,7 +216,8 @@ def _nearness_to_curve(
     room = (
         0.5 * pairs.half_spread / spot + SPOT_LAG * daily_move + _GROWTH_DOUBT[1] * pairs.maturity
     )
-    fee = max(weighted_median(fall / pairs.maturity, votes / (1 + (fall / room) ** 2)), 0.0)
+    plausible = votes / (1 + (fall / (room + _FEE_DOUBT * _HIGH_FEE * pairs.maturity)) ** 2)
+    fee = max(weighted_median(fall / pairs.maturity, plausible), 0.0)
     room += _FEE_DOUBT * fee * pairs.maturity
     return (1 + ((fall - fee * pairs.maturity) / room) ** 2) ** -1.5
 

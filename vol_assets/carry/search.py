@@ -132,8 +132,11 @@ def _with_schedule(fit: CarryFit) -> CarryFit | None:
     if not trials:
         return None
     cost, found, best, alike = min(trials, key=lambda trial: trial[0])
+    amounts = found.carry().dividends
+    if amounts.sum() - fit.carry().dividends.sum() < 0.2 * size[best] * model.consensus.spot:
+        return None  # the fit has cut them to nothing
     # The best day can add much to the evidence for a large dividend, and little for a small one.
-    is_large = found.carry().dividends.max(initial=0.0) > LARGE_YIELD * model.consensus.spot
+    is_large = amounts.max() > LARGE_YIELD * model.consensus.spot
     if fit.refine(2).cost - cost < (0.0 if is_large else 0.4 * _CLEAR_EVIDENCE):
         return None
     found = _on_best_day(fit, found, tried, alike[np.argsort(times[alike, 0])], is_large)

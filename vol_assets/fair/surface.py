@@ -22,7 +22,7 @@ class FairSurface:
 
     `log_moneyness` is ln(strike / forward), `maturity` is in years and above 0, and arrays
     broadcast. `rmse_bp` and `inside_spread` are measured on the quotes that Heston is fitted to,
-    and `inside_spread_all` on a cleaned surface's `all_quotes`. `score_chain` measures the raw chain.
+    and `inside_spread_all` on a cleaned surface's `all_quotes`.
     """
 
     ticker: str
