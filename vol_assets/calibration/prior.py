@@ -27,7 +27,7 @@ _FIRST_MISFIT = 0.02  # of the vol, as assumed for the first rough fit
 _REWEIGHINGS, _MOST_FITS = 4, 12  # rough fits to settle the weights, and in all
 _OVERRULED = 0.25  # the share of the squared error left without the prior, under which it yields
 _MISFIT_WEIGHT = 2.0  # of its square beside a half spread's; less costs an index over 3% of RMSE
-_OFFSET_WEIGHT = 4.0  # of a whole smile's squared offset, beside the misfit's square
+_OFFSET_WEIGHT = 16.0  # of a whole smile's squared offset, beside the misfit's square
 
 
 def with_prior(route: Route, reweigh: bool) -> tuple[Route, Floats]:
