@@ -137,9 +137,7 @@ def test_with_a_penalty_a_correction_refits_the_later_days(job):
         job.source / f"{MON}.csv", make_chain(MON, params=HestonParams(8, 0.03, 1.6, -0.4, 0.04))
     )
     changes = listed_changes(metadata(job.succeed(), "param_timeseries"))
-    assert [row["because"][:16] for row in changes] == ["recalibrated, or"] * 2 + [
-        "another snapshot"
-    ]
+    assert [row["because"][:16] for row in changes] == ["recalibrated"] * 2 + ["another snapshot"]
     corrected = fitted(job)
     assert all(now != then for now, then in zip(corrected[0], before, strict=True))
     assert job.rebuild().success and fitted(job) == corrected

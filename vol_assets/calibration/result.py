@@ -139,10 +139,17 @@ class Fit:
 
     def plot(self) -> "go.Figure":
         """The quotes against the fit, expiry by expiry, as a Plotly figure."""
-        from vol_assets.calibration.plot import smiles_figure
+        import pandas as pd
 
+        from vol_assets.plots import smiles_figure
+
+        quotes, columns, _ = self.residuals.market
+        maturity = np.repeat(quotes.maturities, np.diff(quotes.starts))
+        points = {"log_moneyness": quotes.k, "maturity": maturity, "implied_vol": quotes.vol}
         title = f"{self.model.title()}: {self.rmse_bp:.1f} bp on {self.n_quotes:,} quotes"
-        return smiles_figure(self.residuals.market, self.residuals.point.rows[0], title)
+        return smiles_figure(
+            pd.DataFrame(columns | points).assign(fitted=self.residuals.point.rows[0]), title
+        )
 
     def __repr__(self) -> str:
         values = ", ".join(f"{name}={getattr(self.params, name):.4g}" for name in PARAM_NAMES)

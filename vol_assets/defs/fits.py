@@ -27,8 +27,8 @@ _LATEST = """
 _EVENTS = """
     SELECT ticker, trade_date, after_date, by_expiry, format('{:.1f}%', 100 * implied_move) AS move,
            format('{:.1f}%', 100 * vol_without) AS vol_without, is_earnings
-    FROM implied_events SEMI JOIN (SELECT ticker, max(trade_date) AS trade_date FROM day_fits GROUP BY 1)
-        USING (ticker, trade_date)
+    FROM implied_events
+    WHERE (ticker, trade_date) IN (SELECT (ticker, max(trade_date)) FROM day_fits GROUP BY ticker)
     ORDER BY rank, implied_move DESC, ticker LIMIT 20
 """
 _HANDED_OVER = """

@@ -49,6 +49,7 @@ def fit_fair_surface(surface: Surface) -> FairSurface:
         carry=surface.carry,
         distribution=distribution,
         unfitted=unfitted,
+        quotes=surface.all_quotes if surface.intervals is None else surface.intervals,
     )
 
 

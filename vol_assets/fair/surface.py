@@ -1,8 +1,9 @@
 """The fair surface of one ticker and day."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,11 @@ from vol_assets.market.carry import DatedCarry
 from vol_assets.pricing.black import intrinsic_value
 from vol_assets.pricing.inputs import flat, log_moneyness_array, positive
 
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class FairSurface:
     """European prices that follow the market's quotes and are free of arbitrage.
 
@@ -32,9 +36,10 @@ class FairSurface:
     inside_spread: float
     inside_spread_all: float
     n_quotes: int
-    carry: DatedCarry = field(repr=False)
-    distribution: Distribution = field(repr=False)
+    carry: DatedCarry
+    distribution: Distribution
     unfitted: tuple[float, ...] = ()  # the maturities of listed expiries that it could not fit
+    quotes: pd.DataFrame | None = None  # those it was fitted to; a stored surface has none
 
     @property
     def spot(self) -> float:
@@ -75,6 +80,24 @@ class FairSurface:
     def value(self, symbols: str | Iterable[str]) -> pd.DataFrame:
         """Price, implied vol and Greeks of listed contracts: a row for each symbol, in order."""
         return value_symbols(self, symbols)
+
+    def plot(self) -> "go.Figure":
+        """The smile of each quoted expiry, against the quotes if it has them."""
+        from vol_assets.plots import smiles_figure
+
+        points = self.quotes
+        if points is None:
+            deviations, t = map(np.ravel, np.meshgrid(np.linspace(-3, 2, 51), self.maturities))
+            k = deviations * self.implied_vol(0, t) * np.sqrt(t)
+            points = pd.DataFrame({"log_moneyness": k, "maturity": t})
+        vol = self.implied_vol(points["log_moneyness"], points["maturity"])
+        return smiles_figure(points.assign(fitted=vol), repr(self).strip("<>"))
+
+    def __repr__(self) -> str:
+        return (
+            f"<FairSurface {self.ticker} on {self.trade_date}: {len(self.maturities)} expiries, "
+            f"{self.n_quotes:,} quotes, {self.inside_spread:.1%} inside the spread>"
+        )
 
     def _at(self, k: Floats, maturity: ArrayLike) -> Readings:
         k, t, shape = _flatten(k, maturity)

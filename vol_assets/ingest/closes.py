@@ -1,4 +1,4 @@
-"""Closing prices, splits and dividends from a vendor. They never hold up the capture of a chain, or a fit."""
+"""A vendor's closes, splits and dividends. They never hold up the capture of a chain, or a fit."""
 
 from collections.abc import Iterable
 from datetime import date, timedelta

@@ -7,11 +7,13 @@ from vol_assets.runner import Runner
 from vol_assets.store.database import query, registered
 
 # A new row is known from the day after its ticker's latest cleaned day, so that a declaration never
-# changes the days before it. A row that has gone from the span of its ticker's rows loses its amount.
+# changes the days before it. A row that has left the span of its ticker's rows loses its amount.
 _ROWS = """
-    SELECT ticker, ex_date, given.amount, coalesce(known_from, latest + 1, DATE '1900-01-01') AS known_from
+    SELECT ticker, ex_date, given.amount,
+           coalesce(known_from, latest + 1, DATE '1900-01-01') AS known_from
     FROM given FULL JOIN stated_dividends USING (ticker, ex_date)
-    LEFT JOIN (SELECT ticker, max(trade_date) AS latest FROM surfaces GROUP BY ticker) USING (ticker)
+    LEFT JOIN (SELECT ticker, max(trade_date) AS latest FROM surfaces GROUP BY ticker)
+        USING (ticker)
     QUALIFY ex_date >= min(given.ex_date) OVER (PARTITION BY ticker)
 """
 

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -20,13 +20,16 @@ from vol_assets.market.rates import RATE_RANGE, THREE_MONTHS, Curve, Rates
 from vol_assets.market.smiles import SmileCleaner
 from vol_assets.pricing.black import black_delta
 
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
 __all__ = ["CleaningConfig", "Surface", "build_surface", "check_usable"]
 
 Columns = dict[str, Any]  # arrays of one length, of numpy or pandas
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Surface:
     """One snapshot's out-of-the-money European implied vols, and the carry behind them.
 
@@ -86,6 +89,20 @@ class Surface:
         if self.stated_spot is None or self.implied_spot is None:
             return None
         return self.stated_spot / self.implied_spot - 1
+
+    def plot(self, fit: Any = None) -> "go.Figure":
+        """`quotes` with their spreads, against a `Fit` or a fair surface if one is given."""
+        from vol_assets.plots import smiles_figure
+
+        vols = {} if fit is None else {"fitted": fit.implied_vol(self.log_moneyness, self.maturity)}
+        return smiles_figure(self.quotes.assign(**vols), f"{self.ticker} on {self.trade_date}")
+
+    def __repr__(self) -> str:
+        return (
+            f"<Surface {self.ticker} on {self.trade_date}: {len(self.quotes):,} quotes in "
+            f"{self.quotes['expiry'].nunique()} expiries, spot {self.carry.spot:.2f}, "
+            f"rate {self.rate:.2%}, {len(self.warnings)} warnings>"
+        )
 
     def atm_vols(self) -> pd.DataFrame:
         """Root, expiry, maturity, forward and the vol at the forward, where strikes span it."""

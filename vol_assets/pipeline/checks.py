@@ -174,7 +174,7 @@ def parameters_off_bounds(marks: Marks) -> list[str]:
     """No parameter of either model ended on a bound of the search."""
     return [
         f"{_day(mark)}: {model} has {mark.names} on a bound. Withdraw the snapshot if its quotes "
-        "are wrong, or else change the bound or fix the parameter in VOL_FIT and recalibrate the day"
+        "are wrong, or else change the bound or fix the parameter in VOL_FIT and recalibrate"
         for model, prefix in _MODELS.items()
         for names in [marks.rows[f"{prefix}active_bounds"].fillna("")]
         for mark in marks.shown(names != "", names=names)

@@ -24,8 +24,8 @@ _NO_RATE = "no rate"
 _Rates = dict[tuple, DayRate | None]  # by day, and whether its quotes are synthetic
 _Item = tuple[str, Chain, DayRate | None, pd.DataFrame | None, DaySettings]
 
-# The key leaves the settings out: a day keeps its own until it is recalibrated. A surface whose rate
-# was deleted stays as it is. Dividends are restated for the splits between them and the day.
+# The key leaves the settings out: a day keeps its own until it is recalibrated. A surface whose
+# rate was deleted stays as it is. Dividends are restated for the splits between them and the day.
 _INPUTS = f"""
     WITH days AS MATERIALIZED (
         FROM (SELECT *, {IS_SYNTHETIC} AS is_synthetic FROM contenders)
@@ -46,8 +46,8 @@ _INPUTS = f"""
            concat_ws(' ', key, md5(dividends::VARCHAR)) AS key,
            format('{{}} on {{}} ({{}})', ticker, trade_date, source) AS label
     FROM days LEFT JOIN (
-        SELECT snapshot_id, list({{'ex_date': ex_date, 'amount': round(amount, 8)}} ORDER BY ex_date)
-            AS dividends
+        SELECT snapshot_id,
+               list({{'ex_date': ex_date, 'amount': round(amount, 8)}} ORDER BY ex_date) dividends
         FROM paid GROUP BY snapshot_id
     ) USING (snapshot_id)
 """
