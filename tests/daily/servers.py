@@ -53,7 +53,7 @@ class Servers(requests.adapters.BaseAdapter):
         self.now = now
         self.fault = lambda kind, symbol, expiry: None
         self.bodies = {}  # by (kind, expiry): sent in place of the generated ones
-        self.splits = {}
+        self.splits, self.dividends, self.earnings = {}, {}, None
         self.has_curve = False  # the synthetic chains are priced on one rate
         self.requests, self.posts, self.sleeps = [], [], []
         self._chains = {}
@@ -148,6 +148,7 @@ class Servers(requests.adapters.BaseAdapter):
                 "marketState": "REGULAR" if latest < session_close(day) else "POST",
                 "regularMarketTime": int(latest.timestamp()),
                 "regularMarketPrice": chain.spot,
+                "earningsTimestamp": self.earnings and int(self.earnings.timestamp()),
             },
             "options": [] if fault == "empty" else [{"expirationDate": _stamp(expiry), **sides}],
         }
@@ -164,6 +165,12 @@ class Servers(requests.adapters.BaseAdapter):
             for each, stamp in zip(days, stamps, strict=True)
             if (ratio := self.splits.get(each))
         }
+        dividends = {
+            str(stamp): {"date": stamp, "amount": amount}
+            for each, stamp in zip(days, stamps, strict=True)
+            if (amount := self.dividends.get(each))
+        }
+        events = {k: v for k, v in {"splits": splits, "dividends": dividends}.items() if v}
         meta = {
             "symbol": symbol,
             "currency": "USD",
@@ -182,7 +189,7 @@ class Servers(requests.adapters.BaseAdapter):
         }
         return {
             "chart": {
-                "result": [result | ({"events": {"splits": splits}} if splits else {})],
+                "result": [result | ({"events": events} if events else {})],
                 "error": None,
             }
         }

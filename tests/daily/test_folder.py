@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 
 from tests.daily.inbox import Inbox
-from tests.daily.synthetic import expiries_of, make_chain, true_spot, zeroed
+from tests.daily.synthetic import expiries_of, make_chain, true_spot, with_quotes, zeroed
 from vol_assets.ingest import folder
 from vol_assets.market.calendar import trading_days
 from vol_assets.store.ledger import LEDGER_NAME
@@ -80,6 +80,17 @@ def test_a_stated_spot_that_the_quotes_contradict_is_not_the_spot(inbox):
         (pytest.approx(spot, rel=1e-3), "implied")
     ]
     assert f"states a spot of {1.01 * spot:g}" in inbox.notes
+
+
+def test_a_later_pull_that_has_moved_off_the_stated_close_does_not_displace_the_close(inbox):
+    evening, spot = make_chain(DAYS[0]), true_spot(DAYS[0])
+    moved = evening.quotes.assign(strike=evening.quotes["strike"] + 5)
+    inbox.take("evening.csv", evening, spot=spot)
+    inbox.take("morning.csv", with_quotes(evening, moved), spot=spot)
+    assert inbox.sql("SELECT place, implied_spot FROM ranking ORDER BY place") == [
+        (1, pytest.approx(spot, abs=0.2)),
+        (2, pytest.approx(spot + 5, abs=0.2)),
+    ]
 
 
 def test_a_chain_of_one_expiry_is_partial_and_gives_no_spot(inbox):

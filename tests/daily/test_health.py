@@ -27,13 +27,20 @@ def marks(days, *, now=EVENING, new=False, live=(), failed=(), **columns):
 
 def test_a_fit_on_a_bound_or_far_from_the_exact_one_names_its_snapshot():
     sound = {"rmse_bp": 80.0, "exact_bp": 80.0, "audit_gap_bp": 0.1, "active_bounds": ""}
+    sound |= {"prior": False, "pp_audit_gap_bp": 0.1, "pp_active_bounds": None}
     assert not checks.parameters_off_bounds(marks([DAY], **sound))
     assert not checks.surrogate_matches_exact(marks([DAY], **sound)).problems
-    for change, cause in ({"rmse_bp": 81.0}, "above the exact"), ({"audit_gap_bp": 2.0}, "bp off"):
+    for change, cause in [
+        ({"rmse_bp": 81.0}, "above the exact"),
+        ({"rmse_bp": 81.5, "prior": True}, "above the exact"),
+        ({"audit_gap_bp": 2.0}, "Heston's network was 2.0 bp off"),
+        ({"pp_audit_gap_bp": 2.0}, "Heston++'s network was 2.0 bp off"),
+    ]:
         (problem,) = checks.surrogate_matches_exact(marks([DAY], **sound | change)).problems
         assert cause in problem and "snapshot abc" in problem
-    (problem,) = checks.parameters_off_bounds(marks([DAY], active_bounds="rho"))
-    assert problem.startswith(f"SPY on {DAY} (snapshot abc): rho on a bound. Withdraw")
+    for model, column in ("Heston", "active_bounds"), ("Heston++", "pp_active_bounds"):
+        (problem,) = checks.parameters_off_bounds(marks([DAY], **sound | {column: "rho"}))
+        assert problem.startswith(f"SPY on {DAY} (snapshot abc): {model} has rho on a bound. With")
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,8 @@ class Choice:
         with _naming("The cleaning configuration"):
             cleaning = CleaningConfig(**_OBJECT.validate_json(below.cleaning) | dict(self.cleaning))
         with _naming("The fit configuration"):
-            fit = {"prior": below is self.standing}  # a stored day without one was fitted without
+            # A stored day that does not name the prior was fitted without it.
+            fit: dict[str, Any] = {"prior": below is self.standing}
             fit |= _for_ticker(_OBJECT.validate_json(below.fit), ticker)
             fit_settings = FitSettings(**fit | _for_ticker(self.fit, ticker))
         return DaySettings(cleaning.model_dump_json(), fit_settings.model_dump_json())
