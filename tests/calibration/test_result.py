@@ -91,6 +91,13 @@ def test_a_fit_comes_back_from_its_row(model, fits):
         Fit.from_row(row).plot()
 
 
+def test_a_stored_fit_has_the_events_that_it_had(fits):
+    events = va.implied_events(fits["heston++"])
+    loaded = Fit.from_row(fits["heston++"].to_row(), QUOTES)
+    assert len(events) == 1
+    pd.testing.assert_frame_equal(va.implied_events(loaded), events)
+
+
 def test_the_repr_is_one_line_that_names_a_bound():
     fit = calibrate(QUOTES, model="heston++", bounds={"xi": (0, 1)})
     assert len(repr(fit)) < 200 and "heston++" in repr(fit) and "xi on its bound" in repr(fit)

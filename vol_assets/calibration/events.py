@@ -116,11 +116,13 @@ def _vol_errors(fit: Fit, maturity: Floats) -> Floats:
     quotes, columns, _ = fit.residuals.market
     firsts = quotes.starts[np.searchsorted(quotes.maturities, np.append(0, maturity[:-1]), "right")]
     sizes = np.diff(firsts, append=len(quotes.k))
-    mass = np.add.reduceat(quotes.weight, firsts)
-    residual = fit.residuals.point.rows[0] - quotes.vol
-    misfit = np.add.reduceat(quotes.weight * residual**2, firsts) / mass
-    half_spread = spreads(columns) / 2 if "bid_vol" in columns else 0.0
-    precision = np.add.reduceat(1 / (half_spread**2 / 3 + misfit.repeat(sizes) + 1e-12), firsts)
+    squares = (fit.residuals.point.rows[0] - quotes.vol) ** 2
+    # The true vol may lie anywhere in a spread, whose variance is then a twelfth of its square.
+    noise = spreads(columns) ** 2 / 12 if "bid_vol" in columns else np.zeros(len(squares))
+    # These are not the fit's own weights, which a stored fit lacks.
+    weight = 1 / (noise + np.median(noise) + 1e-12)
+    misfit = np.add.reduceat(weight * squares, firsts) / np.add.reduceat(weight, firsts)
+    precision = np.add.reduceat(1 / (noise + misfit.repeat(sizes) + 1e-12), firsts)
     return np.sqrt(1 / precision + misfit / _SHAPES)
 
 
