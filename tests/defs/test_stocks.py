@@ -82,7 +82,7 @@ def test_each_fit_records_its_prior_and_loads_as_its_own_model(job):
     for table in "param_timeseries", "heston_pp_timeseries":
         priors = job.sql(f"SELECT ticker, prior FROM {table} ORDER BY ALL")
         assert priors == [("XND", False), ("XSP", True)]
-    quotes = "SELECT log_moneyness, maturity, implied_vol FROM market_quotes WHERE ticker = 'XSP'"
+    quotes = "SELECT log_moneyness, maturity, implied_vol FROM implied_vols WHERE ticker = 'XSP'"
     k, maturity, vol = zip(*job.sql(quotes), strict=True)
     for model in "heston", "heston++":
         fit = load_fit("xsp", MON, model=model)
