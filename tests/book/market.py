@@ -3,7 +3,7 @@
 from datetime import date
 from functools import cache
 
-from tests.daily.synthetic import make_chain
+from tests.ingest.synthetic import make_chain
 from vol_assets.fair.fit import fit_fair_surface
 from vol_assets.market.demo import DEMO_RATE
 from vol_assets.market.surface import build_surface

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from benchmarks.book import quantlib_greeks
 from tests.book.market import FRIDAY, JUNE, THURSDAY, WEDNESDAY, fair_on, symbol, symbols_of
-from tests.daily.synthetic import make_chain, true_params, true_spot
+from tests.ingest.synthetic import make_chain, true_params, true_spot
 from vol_assets import heston_price
 from vol_assets.market.demo import DEMO_DIVIDEND_YIELD, DEMO_RATE
 

@@ -2,8 +2,8 @@ from datetime import date
 
 import pytest
 
-from tests.daily.servers import Servers, new_york
 from tests.defs.harness import Job
+from tests.ingest.servers import Servers, new_york
 
 
 @pytest.fixture

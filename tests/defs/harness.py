@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import dagster as dg
 import duckdb
 
-from tests.daily.synthetic import make_chain, rates_text, write_chain
+from tests.ingest.synthetic import make_chain, rates_text, write_chain
 from vol_assets import calibrate
 from vol_assets.definitions import defs
 from vol_assets.defs import resources

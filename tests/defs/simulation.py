@@ -7,8 +7,8 @@ import dagster as dg
 import pandas as pd
 import pytest
 
-from tests.daily.servers import new_york
-from tests.daily.synthetic import make_chain, rates_text, true_params
+from tests.ingest.servers import new_york
+from tests.ingest.synthetic import make_chain, rates_text, true_params
 from vol_assets.defs.alerts import alerts
 from vol_assets.defs.schedule import daily_schedule
 from vol_assets.defs.settings import SettingsResource

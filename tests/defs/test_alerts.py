@@ -5,9 +5,9 @@ from datetime import date
 import dagster as dg
 import pytest
 
-from tests.daily.servers import new_york
-from tests.daily.synthetic import make_chain, write_chain, zeroed
 from tests.defs.simulation import evaluate, sense
+from tests.ingest.servers import new_york
+from tests.ingest.synthetic import make_chain, write_chain, zeroed
 from vol_assets.defs.schedule import LAST_TRY_TAG, TICK_TAG
 from vol_assets.pipeline.alerts import WebhookError
 

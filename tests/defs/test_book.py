@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from tests.book.market import FRIDAY, JUNE, MONDAY, THURSDAY, WEDNESDAY, symbol
-from tests.daily.inbox import runner_in
-from tests.daily.servers import new_york
-from tests.daily.synthetic import make_chain, true_spot, write_chain
 from tests.defs.harness import ASSETS, error_text, failed_checks, metadata
+from tests.ingest.inbox import runner_in
+from tests.ingest.servers import new_york
+from tests.ingest.synthetic import make_chain, true_spot, write_chain
 from vol_assets import load_fair_surface
 from vol_assets.book.pnl import explain_pnl
 from vol_assets.book.reader import read_book

@@ -6,8 +6,6 @@ import dagster as dg
 import duckdb
 import pytest
 
-from tests.daily.servers import new_york
-from tests.daily.synthetic import make_chain, relabelled, unpaired, write_chain, zeroed
 from tests.defs.harness import (
     EVERYTHING,
     error_text,
@@ -17,6 +15,8 @@ from tests.defs.harness import (
     table_digests,
 )
 from tests.defs.simulation import evaluate
+from tests.ingest.servers import new_york
+from tests.ingest.synthetic import make_chain, relabelled, unpaired, write_chain, zeroed
 from vol_assets import ChainError, HestonParams, load_fair_surface
 from vol_assets.pipeline import surfaces
 from vol_assets.sources import folder

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.daily.inbox import runner_in
-from tests.daily.synthetic import make_chain, true_params, true_spot, write_chain
 from tests.defs.harness import ASSETS, error_text, failed_checks, metadata
+from tests.ingest.inbox import runner_in
+from tests.ingest.synthetic import make_chain, true_params, true_spot, write_chain
 from vol_assets import heston_implied_vol, load_fair_surface
 from vol_assets.errors import Refusal, StoreError
 from vol_assets.fair import fit

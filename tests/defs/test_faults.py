@@ -10,8 +10,8 @@ from datetime import date
 import numpy as np
 import pytest
 
-from tests.daily.synthetic import with_quotes
 from tests.defs.harness import failed_checks
+from tests.ingest.synthetic import with_quotes
 from vol_assets import build_surface, calibrate, read_chain
 
 

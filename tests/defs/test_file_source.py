@@ -5,7 +5,8 @@ from datetime import date
 import pandas as pd
 import pytest
 
-from tests.daily.synthetic import (
+from tests.defs.harness import error_text, failed_checks, metadata, table_digests
+from tests.ingest.synthetic import (
     expiries_of,
     make_chain,
     rates_text,
@@ -16,7 +17,6 @@ from tests.daily.synthetic import (
     write_chain,
     zeroed,
 )
-from tests.defs.harness import error_text, failed_checks, metadata, table_digests
 from vol_assets.market.demo import DEMO_RATE, simulate_market
 from vol_assets.sources import folder, vendors
 from vol_assets.sources.vendors import demo
@@ -172,7 +172,7 @@ def test_configuration_that_would_do_nothing_is_refused(job, source, config):
 def test_a_new_vendor_is_one_file(job, tmp_path, monkeypatch):
     (tmp_path / "acme.py").write_text(
         "from datetime import date\n"
-        "from tests.daily.synthetic import make_chain\n"
+        "from tests.ingest.synthetic import make_chain\n"
         "from vol_assets.sources.protocol import Source\n"
         "class Acme(Source):\n"
         "    def chains(self, ticker):\n"

@@ -8,7 +8,6 @@ import duckdb
 import pandas as pd
 import pytest
 
-from tests.daily.synthetic import make_chain, rates_text, write_chain
 from tests.defs.harness import (
     ASSETS,
     EVERYTHING,
@@ -18,6 +17,7 @@ from tests.defs.harness import (
     metadata,
     table_digests,
 )
+from tests.ingest.synthetic import make_chain, rates_text, write_chain
 from vol_assets.definitions import defs
 from vol_assets.defs.config import SurfaceConfig
 from vol_assets.pipeline import rebuild

@@ -5,10 +5,10 @@ from datetime import date
 
 import pytest
 
-from tests.daily.servers import new_york
-from tests.daily.synthetic import true_params, true_spot
 from tests.defs.harness import error_text, failed_checks
 from tests.defs.simulation import evaluate, simulate
+from tests.ingest.servers import new_york
+from tests.ingest.synthetic import true_params, true_spot
 
 DAY = date(2025, 3, 12)
 

@@ -6,8 +6,8 @@ from datetime import date
 import pandas as pd
 import pytest
 
-from tests.daily.synthetic import make_chain, true_spot, write_chain
 from tests.defs.harness import error_text, failed_checks, table_digests
+from tests.ingest.synthetic import make_chain, true_spot, write_chain
 from vol_assets import read_chain
 from vol_assets.market.cleaning import MIN_LIVE_QUOTES
 

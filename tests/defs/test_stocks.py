@@ -5,9 +5,9 @@ from datetime import date, timedelta
 
 import pytest
 
-from tests.daily.servers import new_york
-from tests.daily.synthetic import make_chain, rates_text, write_chain
 from tests.defs.harness import ASSETS, error_text, failed_checks, table_digests
+from tests.ingest.servers import new_york
+from tests.ingest.synthetic import make_chain, rates_text, write_chain
 from tests.market.american_market import TODAY, Market
 from vol_assets import heston_implied_vol, load_fit
 

@@ -6,8 +6,8 @@ from datetime import date
 import distributed
 import psutil
 
-from tests.daily.synthetic import make_chain, write_chain
 from tests.defs.harness import EVERYTHING, table_digests
+from tests.ingest.synthetic import make_chain, write_chain
 from vol_assets import runner
 from vol_assets.market.calendar import trading_days
 

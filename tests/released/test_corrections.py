@@ -4,8 +4,8 @@ from datetime import date
 
 import pytest
 
-from tests.daily.inbox import Inbox
-from tests.daily.synthetic import expiries_of
+from tests.ingest.inbox import Inbox
+from tests.ingest.synthetic import expiries_of
 from tests.released.test_formats import released  # noqa: F401
 from vol_assets import read_chain
 

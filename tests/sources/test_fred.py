@@ -4,7 +4,7 @@ from urllib.parse import unquote
 import pytest
 import requests
 
-from tests.daily.servers import Servers, new_york
+from tests.ingest.servers import Servers, new_york
 from tests.sources.files.samples import zipped
 from vol_assets.sources.fred import fetch_rates
 from vol_assets.sources.rates import RatesError

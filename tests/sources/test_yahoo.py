@@ -7,8 +7,8 @@ from datetime import UTC, date, datetime, timedelta
 import pandas as pd
 import pytest
 
-from tests.daily.servers import Servers, new_york
-from tests.daily.synthetic import make_chain, true_spot
+from tests.ingest.servers import Servers, new_york
+from tests.ingest.synthetic import make_chain, true_spot
 from vol_assets.market.chain import ChainError
 from vol_assets.market.surface import check_usable
 from vol_assets.sources.vendors.yahoo.client import YahooClient, yahoo_symbol
@@ -154,7 +154,7 @@ def test_irx_is_read_as_the_bills_discount_rate(servers, client):
 
 
 def test_irx_near_zero_is_not_taken_for_a_fraction(servers, client, monkeypatch):
-    monkeypatch.setattr("tests.daily.servers.IRX", 0.018)
+    monkeypatch.setattr("tests.ingest.servers.IRX", 0.018)
     assert client.bill_rates(date(2025, 3, 11)).item() == pytest.approx(0.00018 * 365 / 360, 1e-4)
 
 

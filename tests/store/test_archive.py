@@ -4,7 +4,7 @@ from datetime import date, timedelta
 import pandas as pd
 import pytest
 
-from tests.daily.synthetic import LOG, make_chain
+from tests.ingest.synthetic import LOG, make_chain
 from vol_assets.ingest.load import load_archive
 from vol_assets.runner import Runner
 from vol_assets.store import archive as archive_module

@@ -7,8 +7,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from tests.daily.inbox import runner_in
-from tests.daily.synthetic import rates_text
+from tests.ingest.inbox import runner_in
+from tests.ingest.synthetic import rates_text
 from vol_assets.book.reader import read_book
 from vol_assets.ingest.load import load_archive
 from vol_assets.ingest.rates import RateUpdate, take_table

@@ -8,7 +8,7 @@ import duckdb
 import numpy as np
 import pytest
 
-from tests.daily.synthetic import make_chain
+from tests.ingest.synthetic import make_chain
 from tests.report.dashboard.stores import (
     content_of,
     frame_of,

@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 import pytest
 
-from tests.daily.synthetic import make_chain, unpaired
+from tests.ingest.synthetic import make_chain, unpaired
 from tests.report.dashboard.stores import marked, multiply, write
 from tests.report.dashboard.visit import number, visiting
 from vol_assets.market.demo import CALM, simulate_market

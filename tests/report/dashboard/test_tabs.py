@@ -8,8 +8,8 @@ from datetime import date
 import numpy as np
 import pytest
 
-from tests.daily.servers import new_york
-from tests.daily.synthetic import make_chain
+from tests.ingest.servers import new_york
+from tests.ingest.synthetic import make_chain
 from tests.report.dashboard.stores import marked, write
 from tests.report.dashboard.visit import number, visiting
 from vol_assets.market.calendar import trading_days

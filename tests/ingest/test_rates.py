@@ -4,8 +4,8 @@ from datetime import date
 
 import pytest
 
-from tests.daily.inbox import runner_in
-from tests.daily.synthetic import LOG, make_chain, rates_text
+from tests.ingest.inbox import runner_in
+from tests.ingest.synthetic import LOG, make_chain, rates_text
 from vol_assets.ingest import rates
 from vol_assets.ingest.checks import rate_is_current
 from vol_assets.ingest.load import load_archive

@@ -6,8 +6,8 @@ from datetime import date
 
 import pytest
 
-from tests.daily.inbox import Inbox
-from tests.daily.synthetic import expiries_of, make_chain, true_spot, with_quotes, zeroed
+from tests.ingest.inbox import Inbox
+from tests.ingest.synthetic import expiries_of, make_chain, true_spot, with_quotes, zeroed
 from vol_assets.ingest import folder
 from vol_assets.market.calendar import trading_days
 from vol_assets.store.ledger import LEDGER_NAME

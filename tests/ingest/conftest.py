@@ -1,6 +1,6 @@
 import pytest
 
-from tests.daily.inbox import Inbox
+from tests.ingest.inbox import Inbox
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from tests.daily.synthetic import LOG, write_chain
+from tests.ingest.synthetic import LOG, write_chain
 from vol_assets.ingest.checks import Intake, chain_quality
 from vol_assets.ingest.folder import capture_folder
 from vol_assets.ingest.load import load_archive

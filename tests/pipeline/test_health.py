@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import pandas as pd
 import pytest
 
-from tests.daily.servers import new_york
+from tests.ingest.servers import new_york
 from vol_assets.market.calendar import trading_days
 from vol_assets.pipeline import checks
 

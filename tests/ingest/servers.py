@@ -9,7 +9,7 @@ import requests
 import yfinance as yf
 from yfinance.data import SingletonMeta, YfData
 
-from tests.daily.synthetic import make_chain, rates_text, true_spot, zeroed
+from tests.ingest.synthetic import make_chain, rates_text, true_spot, zeroed
 from vol_assets.market.calendar import (
     NEW_YORK,
     session_close,

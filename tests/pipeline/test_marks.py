@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.daily.inbox import runner_in
-from tests.daily.servers import new_york
-from tests.daily.synthetic import make_chain, rates_text, true_params, unpaired, zeroed
+from tests.ingest.inbox import runner_in
+from tests.ingest.servers import new_york
+from tests.ingest.synthetic import make_chain, rates_text, true_params, unpaired, zeroed
 from vol_assets import heston_price
 from vol_assets.errors import Refusal
 from vol_assets.ingest.load import append_journal, load_archive

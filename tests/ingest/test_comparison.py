@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.daily.synthetic import expiries_of, make_chain, relabelled, true_spot, with_quotes
+from tests.ingest.synthetic import expiries_of, make_chain, relabelled, true_spot, with_quotes
 from vol_assets.ingest.splits import split_ratio
 from vol_assets.market.calendar import trading_days
 

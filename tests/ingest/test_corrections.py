@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.daily.inbox import Inbox, runner_in
-from tests.daily.synthetic import (
+from tests.ingest.inbox import Inbox, runner_in
+from tests.ingest.synthetic import (
     expiries_of,
     make_chain,
     relabelled,
