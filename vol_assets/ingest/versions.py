@@ -144,8 +144,7 @@ class _Settlement:
     def place(self, members: list[_Member], group: Group) -> str:
         """Archive the snapshot that the members make, if need be, and give its name."""
         parts = [name for _, name in members]
-        day = ChainName.parse(parts[0]).ticker, group.trade_date
-        has_past = any(day in self.history(file).by_day for file, _ in members)
+        has_past = any(group.day in self.history(file).by_day for file, _ in members)
         name, (outline, spot) = parts[0], members[0][0].parts[parts[0]]
         statement = _Statement(spot, outline.quote_time, outline.is_close)
         if len(members) > 1 or (has_past and _is_restated(name, statement, self.archive)):

@@ -1,8 +1,9 @@
-"""Numbers and words in cells of text."""
+"""Numbers and words in cells, which hold text unless their column has a type of its own."""
 
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,18 @@ _WITH_COMMA = re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d
 DecimalComma = Callable[[], bool]  # asked only for a number such as 1,234 or 1.234
 
 
+def as_cells(values: Any) -> pa.Array:
+    """Any column as an array. Doubles and timestamps keep their type, and the rest become text."""
+    try:
+        cells = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+        cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+        if cells.type == pa.float64() or pa.types.is_timestamp(cells.type):
+            return cells
+        return cells.cast(pa.string())  # the shortest text that gives each value back
+    except (pa.ArrowException, OverflowError):  # values of mixed types
+        return pa.array(map(str, values), pa.string())
+
+
 def by_cell(cells: pa.Array, parse: Callable[[str], Any], dtype: Any) -> np.ndarray:
     """Apply `parse` once to each distinct cell. A null cell reads as empty text."""
     encoded = cells.dictionary_encode("encode")
@@ -40,6 +53,8 @@ def as_integers(names: np.ndarray) -> np.ndarray:
 
 def tidy(cells: pa.Array) -> pa.Array:
     """Strip the padding, and make every way to write "no value" a null."""
+    if cells.type != pa.string():
+        return pc.if_else(cells.is_null(nan_is_null=True), pa.scalar(None, cells.type), cells)
     cells = pc.utf8_trim(cells, " \t\r\n\0\xa0\ufeff")
     if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, EMPTY)):
         return cells
@@ -70,16 +85,19 @@ def parse_number(text: str, decimal_comma: DecimalComma) -> float:
 
 def parse_numbers(cells: pa.Array, decimal_comma: DecimalComma) -> np.ndarray:
     """`parse_number` on a column, with plain numbers left to Arrow. Never infinite."""
-    try:
+    if not (is_plain := cells.type == pa.float64()):
+        cells = cells.cast(pa.string())
+    with suppress(pa.ArrowInvalid):
         numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        # Only a point that stands before three digits may be a separator of thousands.
-        marks = pc.binary_slice(cells.view(pa.binary()), -4, -3)
-        is_plain = not (pc.equal(marks, _POINT).true_count and decimal_comma())
-    except pa.ArrowInvalid:
-        is_plain = False
+        is_plain = is_plain or not (_may_have_thousands(cells) and decimal_comma())
     if not is_plain:
         numbers = by_cell(cells, lambda text: parse_number(text, decimal_comma), float)
     return np.where(np.isinf(numbers), np.nan, numbers)
+
+
+def _may_have_thousands(cells: pa.Array) -> bool:
+    """Only a point that stands before three digits may be a separator of thousands."""
+    return pc.equal(pc.binary_slice(cells.view(pa.binary()), -4, -3), _POINT).true_count > 0
 
 
 def parse_side(text: str) -> float:

@@ -178,14 +178,21 @@ def is_date(text: str) -> bool:
 
 
 def parse_moments(cells: pa.Array, day_first: DayFirst, span: Span = CALENDAR) -> Moments:
-    """`parse_moment` on a column of text, with ISO 8601 left to Arrow, which is far quicker."""
-    first = cells[pc.index(cells.is_valid(), True).as_py()].as_py() if len(cells) else None
-    if iso := _ISO.fullmatch(first or ""):
-        zone = iso["utc"] and "UTC"
+    """`parse_moment` on a column, with ISO 8601 left to Arrow, which is far quicker."""
+    if not pa.types.is_timestamp(cells.type):
+        cells = cells.cast(pa.string())
+        iso = _ISO.fullmatch(next((cell.as_py() for cell in cells.drop_null()[:1]), ""))
         with suppress(pa.ArrowInvalid):
-            if not zone or pc.all(pc.ends_with(cells, iso["utc"])).as_py():
-                ticks = cells.cast(pa.timestamp("ns", zone)).cast(pa.int64())
-                clock = np.floor(ticks.to_numpy(zero_copy_only=False) / 1e9 + 1e-6)
-                clock[(clock < span[0]) | (clock > span[1])] = np.nan
-                return Moments(clock, np.full(len(clock), 0.0 if zone else np.nan))
-    return Moments.of(cells, lambda text: parse_moment(text, day_first, span))
+            if iso and (not iso["utc"] or pc.all(pc.ends_with(cells, iso["utc"])).as_py()):
+                cells = cells.cast(pa.timestamp("ns", iso["utc"] and "UTC"))
+    if not pa.types.is_timestamp(cells.type):
+        return Moments.of(cells, lambda text: parse_moment(text, day_first, span))
+    utc = _seconds(cells)
+    clock = utc if cells.type.tz in (None, "UTC") else _seconds(pc.local_timestamp(cells))
+    offset = clock - utc if cells.type.tz else np.full(len(clock), np.nan)
+    return Moments(np.where((clock < span[0]) | (clock > span[1]), np.nan, clock), offset)
+
+
+def _seconds(times: pa.Array) -> np.ndarray:
+    seconds = times.to_numpy(zero_copy_only=False).astype("datetime64[s]")
+    return (seconds - np.datetime64(0, "s")) / np.timedelta64(1, "s")

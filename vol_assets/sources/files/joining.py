@@ -36,13 +36,6 @@ class Outline(NamedTuple):
     series: str  # days to each expiry, as in "SPY:C 0 1 7,SPY:P 0 1 7"
 
 
-class Group(NamedTuple):
-    members: list[int]  # positions among the outlines
-    trade_date: date
-    is_close: bool
-    refusal: str | None = None
-
-
 def outline(chain: Chain, folder: str) -> Outline:
     codes, roots = pd.factorize(chain.quotes["root"].array, sort=True)
     sides = 2 * codes + chain.quotes["is_call"].to_numpy()
@@ -55,24 +48,29 @@ def outline(chain: Chain, folder: str) -> Outline:
 
 
 @dataclass(eq=False)
-class _Part:
-    """A snapshot being put together. It starts as one chain and that chain's copies."""
+class Group:
+    """The chains of one snapshot. It starts as one chain and that chain's copies."""
 
-    first: Outline
-    members: list[int]
+    first: Outline  # which gives the snapshot its day
+    members: list[int]  # positions among the outlines
     folders: set[str]
+    refusal: str | None = None
+
+    @property
+    def day(self) -> tuple[str, date]:
+        return self.first.ticker, self.first.trade_date
 
     @cached_property
     def series(self) -> _Series:
         start, sides = self.first.trade_date.toordinal(), self.first.series.split(",")
         return {(side, start + int(day)) for side, *days in map(str.split, sides) for day in days}
 
-    def lacks(self, other: "_Part") -> bool:
+    def lacks(self, other: "Group") -> bool:
         """Whether `other` holds only other series, and they had not all expired by this day."""
         alive = max(expiry for _, expiry in other.series) >= self.first.trade_date.toordinal()
         return alive and self.series.isdisjoint(other.series)
 
-    def accepts(self, other: "_Part") -> bool:
+    def accepts(self, other: "Group") -> bool:
         a, b = self.first, other.first
         if a.is_close and b.is_close:
             again = a.is_piece and b.is_piece and other.series <= self.series
@@ -81,39 +79,39 @@ class _Part:
             return False
         return abs(a.quote_time - b.quote_time) <= _SAME_PULL and self.lacks(other)
 
-    def contradicts(self, other: "_Part") -> bool:
+    def contradicts(self, other: "Group") -> bool:
         """Whether two undated chains in a folder have the same last trade but other prices."""
         a, b = self.first, other.first
         undated = not (a.day_is_sure or b.day_is_sure) and a.folder == b.folder
         return undated and a.quote_time == b.quote_time and a.snapshot_id != b.snapshot_id
 
-    def add(self, other: "_Part") -> None:
+    def add(self, other: "Group") -> None:
         self.series |= other.series
-        self.members += other.members
+        self.members = sorted(self.members + other.members)
         self.folders |= other.folders
 
 
 def group_pieces(outlines: Sequence[Outline]) -> list[Group]:
     """Sort chains into snapshots. Each is in exactly one group, and a whole chain is alone."""
-    parts: dict[object, _Part] = {}
+    parts: dict[object, Group] = {}
     for i, one in enumerate(outlines):
         key = (one.snapshot_id, one.folder, one.is_close) if one.is_piece else i
-        parts.setdefault(key, _Part(one, [], {one.folder})).members.append(i)
-    by_day: dict[tuple[str, date], list[_Part]] = defaultdict(list)
-    undated: dict[tuple[str, str], list[_Part]] = defaultdict(list)
+        parts.setdefault(key, Group(one, [], {one.folder})).members.append(i)
+    by_day: dict[tuple[str, date], list[Group]] = defaultdict(list)
+    undated: dict[tuple[str, str], list[Group]] = defaultdict(list)
     for part in parts.values():
         one = part.first
         if one.is_piece and not one.day_is_sure:
             undated[one.ticker, one.folder].append(part)
             continue
-        same_day = by_day[one.ticker, one.trade_date]
+        same_day = by_day[part.day]
         if whole := next((other for other in same_day if other.accepts(part)), None):
             whole.add(part)
         else:
             same_day.append(part)
     refused = [one for day in by_day.values() for one in day if any(map(one.contradicts, day))]
     wholes = [whole for day in by_day.values() for whole in day if whole not in refused]
-    by_folder: dict[tuple[str, str], list[_Part]] = defaultdict(list)
+    by_folder: dict[tuple[str, str], list[Group]] = defaultdict(list)
     for whole in wholes:
         for folder in whole.folders:
             by_folder[whole.first.ticker, folder].append(whole)
@@ -121,11 +119,12 @@ def group_pieces(outlines: Sequence[Outline]) -> list[Group]:
         pull, unplaced = _place(pieces, by_folder[place])
         wholes += pull
         refused += unplaced
-    groups = [_group(whole) for whole in wholes] + [_group(p, _no_day(p.first)) for p in refused]
-    return sorted(groups, key=lambda group: group.members[0])
+    for part in refused:
+        part.refusal = _no_day(part.first)
+    return sorted(wholes + refused, key=lambda group: group.members[0])
 
 
-def _place(pieces: list[_Part], wholes: list[_Part]) -> tuple[list[_Part], list[_Part]]:
+def _place(pieces: list[Group], wholes: list[Group]) -> tuple[list[Group], list[Group]]:
     """Add each undated piece to the one snapshot that lacks it.
 
     Returns any new snapshot that later pieces form together, and the pieces that have no place.
@@ -153,10 +152,6 @@ def _place(pieces: list[_Part], wholes: list[_Part]) -> tuple[list[_Part], list[
     return live[:1], left + [piece for piece in later if piece not in live]
 
 
-def _group(part: _Part, refusal: str | None = None) -> Group:
-    return Group(sorted(part.members), part.first.trade_date, part.first.is_close, refusal)
-
-
 def _no_day(piece: Outline) -> str:
     return (
         f"{piece.source}: its trading day can't be told. It has no date and few trades, the last "
@@ -178,11 +173,11 @@ def join_pieces(chains: Sequence[Chain], group: Group) -> Chain:
     quotes = quotes[(quotes["piece"] == newest).to_numpy()].drop(columns="piece")
     return replace(
         chains[0],
-        trade_date=group.trade_date,
+        trade_date=group.first.trade_date,
         quotes=quotes.sort_values("expiry", kind="stable", ignore_index=True),
         source=f"{chains[0].source} and {len(chains) - 1} more",
         quote_time=newest_first[0].quote_time,
-        is_close=group.is_close,
+        is_close=group.first.is_close,
         spot=next((piece.spot for piece in newest_first if piece.spot), None),
         day_is_sure=any(piece.day_is_sure for piece in chains),
     )

@@ -23,6 +23,7 @@ from vol_assets.sources.files.cells import (
 from vol_assets.sources.files.dates import is_date, parse_time_of_day
 
 Columns = dict[str, int]  # role -> position
+Sample = Sequence[Sequence[str]]  # the first cells of each column
 
 STAMP_ROLES = ["quote_time", "quote_date", "saved_at"]
 DATE_ROLES = ["expiry", "last_trade", *STAMP_ROLES, "business_day"]  # of a rate or a dividend
@@ -92,7 +93,7 @@ class Form(NamedTuple):
 
     roles: Callable[[Sequence[str]], set[str]]  # of a row's cells, were it the header
     enough: set[str]  # the roles that end the search for a header
-    layout: Callable[[list[str], list[list[str]], Sequence[str]], Layout]
+    layout: Callable[[list[str], Sample, Sequence[str]], Layout]
     what: str  # for messages
     short_rows: bool = False  # a table that people type may omit a row's last, empty cells
     keep_percent: bool = False  # see `workbooks.sheets`
@@ -128,11 +129,10 @@ def _mostly(values: list[str], fits: Callable[[str], object]) -> bool:
     return needed <= 0
 
 
-def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] = ()) -> Layout:
+def find_layout(names: list[str], cells: Sample, above: Sequence[str] = ()) -> Layout:
     """Give the columns their roles. `above` is the row above the header, which may name sides."""
-    if not sample:
+    if not cells:
         raise NoTable("it has a header but no rows")
-    cells = list(zip(*sample, strict=True))
     is_named = [plain_name(name) in _NAMES for name in names]
     # Most columns have neither a known name nor a letter, and need no further look.
     filled = [i for i in range(len(names)) if is_named[i] or _LETTER.search("".join(cells[i]))]
@@ -183,7 +183,7 @@ def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] 
         elif True in labels and False in labels:
             calls_first = labels.index(True) < labels.index(False)
         else:
-            calls_first = _calls_come_first(sample, columns.get("strike"), *repeats("ask"))
+            calls_first = _calls_come_first(cells, columns.get("strike"), *repeats("ask"))
         for turn, is_call in enumerate((calls_first, not calls_first)):
             own = {role: repeats(role)[turn] for role in PER_SIDE if len(repeats(role)) == 2}
             legs.append(Leg(shared | own | symbol_of(is_call), is_call))
@@ -194,9 +194,9 @@ def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] 
     return Layout(names, legs)
 
 
-def _calls_come_first(sample: list[list[str]], strike: int | None, left: int, right: int) -> bool:
+def _calls_come_first(sample: Sample, strike: int | None, left: int, right: int) -> bool:
     """As the strike rises, a call's price falls and a put's rises."""
-    cells = [(row[strike], row[left], row[right]) for row in sample if strike is not None]
+    cells = [] if strike is None else zip(sample[strike], sample[left], sample[right], strict=True)
     rows = [[parse_number(cell, lambda: False) for cell in row] for row in cells]
     steps = [(k - j) * (c - p - b + q) for (j, b, q), (k, c, p) in pairwise(rows)]
     falls, rises = sum(step < 0 for step in steps), sum(step > 0 for step in steps)

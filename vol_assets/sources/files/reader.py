@@ -1,135 +1,182 @@
-"""Read files and folders into chains."""
+"""Read files, folders and data frames into chains."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, date, datetime
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from vol_assets.market.calendar import DateLike, trading_day_on_or_before
+from vol_assets.market.calendar import DateLike, trading_day_at, trading_day_on_or_before
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
 from vol_assets.sources.files.cells import as_integers
-from vol_assets.sources.files.dates import DAY
+from vol_assets.sources.files.dates import DAY, Moments, moment_readings
 from vol_assets.sources.files.dating import Dating, date_quotes, trades_in_utc
 from vol_assets.sources.files.identify import NAME
 from vol_assets.sources.files.joining import Outline, group_pieces, join_pieces, outline
 from vol_assets.sources.files.layout import CHAIN, NoTable
-from vol_assets.sources.files.paths import AnyPath, chain_files, is_sidecar, printable
+from vol_assets.sources.files.paths import AnyPath, data_names, is_sidecar, printable
 from vol_assets.sources.files.records import RecordReader
 from vol_assets.sources.files.snapshots import snapshots
-from vol_assets.sources.files.tables import naming, open_tables
-from vol_assets.sources.files.times import Kind
+from vol_assets.sources.files.tables import Contents, naming, open_tables
+from vol_assets.sources.files.times import Kind, stamps_from
+
+_FRAME = "data frame"
 
 
-def iter_chains(path: AnyPath, ticker: str | None = None) -> Iterator[Chain]:
-    """Every snapshot in a file or folder. Those that were saved in pieces come last, joined.
+class Given(NamedTuple):
+    """When the caller says that the quotes stood. It serves only where they don't state it."""
+
+    day: date | None = None
+    time: datetime | None = None
+
+
+def iter_chains(path: AnyPath | pd.DataFrame, ticker: str | None = None) -> Iterator[Chain]:
+    """Every snapshot in a file, folder or frame. Those that were saved in pieces come last, joined.
 
     `ticker` names a file that has no ticker of its own. Raises `ChainError`, naming the file and
     the cause, if a file can't be read.
     """
-    outlines, pieces = [], []
-    for one, chain in _outlined(path, ticker, None):
-        outlines.append(one)
-        pieces.append(chain if one.is_piece else None)
-        yield from () if one.is_piece else [chain]
+    outlines, pieces = [], {}
+    for chain, folder in _chains_by_folder(path, ticker, Given()):
+        outlines.append(outline(chain, folder))
+        if outlines[-1].is_piece:
+            pieces[len(outlines) - 1] = chain
+        else:
+            yield chain
     for group in group_pieces(outlines):
-        if held := [piece for index in group.members if (piece := pieces[index])]:
+        if held := [pieces[index] for index in group.members if index in pieces]:
             yield join_pieces(held, group)
 
 
 def read_chain(
-    path: AnyPath, *, ticker: str | None = None, trade_date: DateLike | None = None
+    path: AnyPath | pd.DataFrame,
+    *,
+    ticker: str | None = None,
+    trade_date: DateLike | None = None,
+    quote_time: DateLike | None = None,
 ) -> Chain:
-    """Read one ticker's option quotes of one trading day from a file or folder.
+    """Read one ticker's option quotes of one trading day from a file, folder or data frame.
 
-    `ticker` and `trade_date` choose among several, and name the ticker or day of a file that has
-    none (the day only if `path` is that file). Of several snapshots of the day, this gives the
-    closing one, or else the latest. Raises `ChainError` if a file can't be read, if nothing
-    matches, or if the choice is still open.
+    `ticker` and `trade_date` choose among several, and name the ticker or day of a file or frame
+    that has none. `quote_time`, which is New York's if it has no zone, chooses its own day and
+    gives the time where none is stated. Of several snapshots of the day, this gives the closing
+    one, or else the latest. Raises `ChainError` if a file can't be read, if nothing matches, or if
+    the choice is still open.
     """
-    ticker = bare_ticker(ticker) if ticker else None
+    ticker, given = bare_ticker(ticker) if ticker else None, _given(trade_date, quote_time)
+    found = _chains_by_folder(path, ticker, given)
+    first = list(itertools.islice(found, 2))
+    name = _FRAME if isinstance(path, pd.DataFrame) else printable(path)
+    if not first:
+        raise ChainError(f"{name}: it holds no option chain")
+    lone, folder = first[0]
+    if len(first) == 1 and ticker in (None, lone.ticker):
+        if given.day in (None, lone.trade_date):
+            return lone
+        if given.day and given.day > lone.trade_date and not (lone.day_is_sure or folder):
+            return replace(lone, trade_date=given.day, quote_time=None, is_close=True)
+    return _choose(itertools.chain(first, found), ticker, given.day, name)
+
+
+def _given(day: DateLike | None, time: DateLike | None) -> Given:
+    moment = None
+    if time is not None:
+        readings = moment_readings(str(time))
+        if len(readings) != 1 or ":" not in str(time):
+            raise ChainError(f"quote_time: {time!r} is not a time, such as 2024-06-21 15:45")
+        seconds, _ = stamps_from(Moments(*np.array(readings).T), timed=True)
+        moment = datetime.fromtimestamp(seconds[0], UTC)
+        day = day or trading_day_at(moment)
     try:
-        day = None if trade_date is None else trading_day_on_or_before(trade_date)
+        day = None if day is None else trading_day_on_or_before(day)
     except ValueError as error:
         raise ChainError(f"trade_date: {error}") from None
+    return Given(day, moment)
+
+
+def _choose(
+    found: Iterable[tuple[Chain, str]], ticker: str | None, day: date | None, name: str
+) -> Chain:
     outlines: list[Outline] = []
     held: dict[int, Chain] = {}
     wanted = ticker, day  # only one ticker and day can be given, so no others are held
-    for one, chain in _outlined(path, ticker, day):
-        if one.ticker == (wanted[0] or one.ticker):
-            wanted = one.ticker, wanted[1] or (one.trade_date if one.day_is_sure else None)
-            if not one.day_is_sure or one.trade_date == wanted[1]:
+    for chain, folder in found:
+        if chain.ticker == (wanted[0] or chain.ticker):
+            wanted = chain.ticker, wanted[1] or (chain.trade_date if chain.day_is_sure else None)
+            if not chain.day_is_sure or chain.trade_date == wanted[1]:
                 held[len(outlines)] = chain
-        outlines.append(one)
-    if not outlines:
-        raise ChainError(f"{printable(path)}: it holds no option chain")
-    if len(outlines) == 1 and held:  # `trade_date` may date a lone chain that is unsure of it
-        if day and day > held[0].trade_date and Path(path).expanduser().is_file():
-            return replace(held[0], trade_date=day, quote_time=None, is_close=True)
-        if day in (None, held[0].trade_date):
-            return held[0]
-
-    groups = [(outlines[group.members[0]].ticker, group) for group in group_pieces(outlines)]
-    matches = [(t, group) for t, group in groups if ticker in (None, t)]
+        outlines.append(outline(chain, folder))
+    groups = group_pieces(outlines)
+    matches = [group for group in groups if ticker in (None, group.first.ticker)]
     folders = {one.folder for one in outlines if day in (None, one.trade_date)}
-    for _, group in matches:  # an undated piece nearby may belong to the day that is wanted
-        is_near = outlines[group.members[0]].folder in folders
-        if group.refusal and is_near and group.trade_date <= (day or date.max):
+    for group in matches:  # an undated piece nearby may belong to the day that is wanted
+        if (
+            group.refusal
+            and group.folders & folders
+            and group.first.trade_date <= (day or date.max)
+        ):
             raise ChainError(group.refusal)
-    matches = [(t, group) for t, group in matches if day in (None, group.trade_date)]
-    if len({(t, group.trade_date) for t, group in matches}) != 1:
-        tickers, days = sorted({t for t, _ in groups}), sorted({g.trade_date for _, g in groups})
-        names = ", ".join(tickers[:10]) + (" and more" if len(tickers) > 10 else "")
+    matches = [group for group in matches if day in (None, group.first.trade_date)]
+    if len({group.day for group in matches}) != 1:
+        tickers, days = (sorted({group.day[part] for group in groups}) for part in (0, 1))
+        names = ", ".join(map(str, tickers[:10])) + (" and more" if len(tickers) > 10 else "")
         span = f"{len(days)} days from {days[0]} to {days[-1]}" if len(days) > 1 else days[0]
         advice = "choose one with" if matches else "none of it matches"
-        raise ChainError(
-            f"{printable(path)}: it holds {names} on {span}: {advice} ticker= and trade_date="
-        )
-    whole = [join_pieces([held[i] for i in group.members], group) for _, group in matches]
+        raise ChainError(f"{name}: it holds {names} on {span}: {advice} ticker= and trade_date=")
+    whole = [join_pieces([held[i] for i in group.members], group) for group in matches]
     never = datetime.max.replace(tzinfo=UTC)
     return max(reversed(whole), key=lambda chain: (chain.is_close, chain.quote_time or never))
 
 
-def _outlined(
-    path: AnyPath, ticker: str | None, day: date | None
-) -> Iterator[tuple[Outline, Chain]]:
-    top = Path(path).expanduser()
-    for file in chain_files(top):
-        name, given = (file.name, day) if file == top else (str(file.relative_to(top)), None)
-        for chain in file_chains(file, ticker, name, given):
-            yield outline(chain, str(file.parent)), chain
+def _chains_by_folder(
+    path: AnyPath | pd.DataFrame, ticker: str | None, given: Given
+) -> Iterator[tuple[Chain, str]]:
+    """Each chain, and its folder if `path` is one. A folder's files are given no day or time."""
+    if isinstance(path, pd.DataFrame):
+        yield from zip(file_chains(path, ticker, _FRAME, given), itertools.repeat(""))
+    elif (top := Path(path).expanduser()).is_file():
+        yield from zip(file_chains(top, ticker, top.name, given), itertools.repeat(""))
+    else:
+        for name in data_names(top):
+            folder = str((top / name).parent)
+            yield from zip(file_chains(top / name, ticker, name), itertools.repeat(folder))
 
 
 def file_chains(
-    file: Path, default_ticker: str | None = None, name: str | None = None, day: date | None = None
+    source: Contents, ticker: str | None = None, name: str = "", given: Given | None = None
 ) -> Iterator[Chain]:
     """The chains in one file, pieces apart. `name` stands for it in messages and `Chain.source`.
 
-    `default_ticker` and `day` serve only where the file tells none. A sidecar gives no chains.
+    `ticker` serves only where the file names none. A sidecar gives no chains.
     """
-    name = printable(name or file.name)
-    default_ticker = bare_ticker(default_ticker) if default_ticker else None
+    file = source.absolute() if isinstance(source, Path) else PurePath(name)
+    name, ticker = printable(name or file.name), bare_ticker(ticker) if ticker else None
     try:
         with naming(name):
-            for table in open_tables(file, CHAIN):
+            for table in open_tables(source, CHAIN):
                 with naming(table.name):
-                    yield from _chains(RecordReader(table, default_ticker), name, day)
+                    yield from _chains(RecordReader(table, ticker), name, given or Given())
     except NoTable:
-        if not is_sidecar(file.absolute()):
+        if not is_sidecar(file):
             raise
 
 
-def _chains(reader: RecordReader, source: str, day: date | None) -> Iterator[Chain]:
+def _chains(reader: RecordReader, source: str, given: Given) -> Iterator[Chain]:
     chain, undated = None, None
     for records in snapshots(reader):
         ticker, stamp = records["ticker"][0].decode(), records["stamp"].max()
         trades, timed = trades_in_utc(records), (records["trade_kind"] != Kind.DATE).any()
         stated = None if np.isnan(stamp) else datetime.fromtimestamp(stamp, UTC)
-        dating = date_quotes(ticker, trades, stated, records["stamp_kind"].max(), timed)
-        dating = dating or (Dating(day, None, is_close=True) if day else None)
+        kind = records["stamp_kind"].max()
+        if given.time and kind == Kind.DATE and (not stated or stated.date() == given.day):
+            stated, kind = given.time, Kind.EXACT
+        dating = date_quotes(ticker, trades, stated, kind, timed)
+        dating = dating or (Dating(given.day, None, is_close=True) if given.day else None)
         if dating is None:
             undated = undated or reader.titles.unread or _no_day(ticker, records)
             continue

@@ -104,11 +104,13 @@ class RecordReader:
         footer = len(rows) - nameless[::-1].argmin() if not nameless.all() else 0
         positions = sorted(rows.batch.cells)
         header = [self._table.layout.names[position] for position in positions]
+        labels = [rows.cells(role) for role in ("symbol", "expiry", "side")]
         for row in np.flatnonzero(nameless):
             line = int(rows.batch.lines[row])
-            cells = [rows.batch.cells[position][row].as_py() or "" for position in positions]
-            labels = [rows.cells(role)[row].as_py() for role in ("symbol", "expiry", "side")]
-            is_total = all(label is None or SUMMARY.match(label) for label in labels)
+            cells = [str(rows.batch.cells[position][row].as_py() or "") for position in positions]
+            is_total = all(
+                not label[row].is_valid or SUMMARY.match(str(label[row])) for label in labels
+            )
             if self.titles.take(line, cells):
                 continue
             if quoted[row] and not (is_total and row >= footer and rows.batch.is_last):

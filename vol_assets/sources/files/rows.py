@@ -36,21 +36,25 @@ class Rows:
 
     def has(self, role: str) -> bool:
         """Whether a column has this role, and a value in any row."""
-        return role in self.leg.columns and self.cells(role).null_count < len(self)
+        return role in self.leg.columns and self._column(role).null_count < len(self)
 
-    def cells(self, role: str) -> pa.Array:
+    def _column(self, role: str) -> pa.Array:
         if role not in self.leg.columns:
             return pa.nulls(len(self), pa.string())
         return self.batch.cells[self.leg.columns[role]]
 
+    def cells(self, role: str) -> pa.Array:
+        """The column as text."""
+        return self._column(role).cast(pa.string())
+
     def filled(self, role: str) -> np.ndarray:
-        return self.cells(role).is_valid().to_numpy(zero_copy_only=False)
+        return self._column(role).is_valid().to_numpy(zero_copy_only=False)
 
     def numbers(self, role: str) -> np.ndarray:
-        return parse_numbers(self.cells(role), self.spelling.decimal_comma)
+        return parse_numbers(self._column(role), self.spelling.decimal_comma)
 
     def moments(self, role: str, span: Span = CALENDAR) -> Moments:
-        return parse_moments(self.cells(role), self.spelling.day_first, span)
+        return parse_moments(self._column(role), self.spelling.day_first, span)
 
     def suggests_utc(self, role: str) -> bool:
         return self.spelling.table.layout.suggests_utc(self.leg.columns[role])
@@ -78,8 +82,8 @@ class Rows:
     def refuse_errors(self, roles: Iterable[str]) -> None:
         """Raise for a spreadsheet's error cell, which would otherwise pass for a missing value."""
         for role in roles:
-            cells = self.cells(role)
-            if pc.starts_with(cells, "#").true_count:
+            cells = self._column(role)
+            if cells.type == pa.string() and pc.starts_with(cells, "#").true_count:
                 errors = by_cell(cells, ERROR_CELL.match, bool)
                 self.refuse(errors, role, "a value, and not a spreadsheet's error")
 
@@ -108,6 +112,8 @@ def _with_short_rows(batch: Batch, names: list[str], read: Collection[int]) -> B
             taken[line] = cells + [""] * len(names)
         else:
             check_is_note(line, cells, names, is_row)
+    if not taken:
+        return batch
     lines = np.append(batch.lines, np.array([*taken], int))
     more = {i: tidy(pa.array([row[i] for row in taken.values()], pa.string())) for i in batch.cells}
     whole = {i: pa.concat_arrays([batch.cells[i], more[i]]).take(lines.argsort()) for i in more}

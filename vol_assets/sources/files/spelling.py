@@ -46,7 +46,7 @@ class Spelling:
         for batch in self.batches():
             votes: Counter[bool] = Counter()
             for position in layout.positions("bid", "ask", "strike") or layout.positions():
-                for text in map(str, pc.unique(batch.cells[position]).drop_null()):
+                for text in map(str, pc.unique(batch.cells[position]).drop_null().cast("string")):
                     with_point, with_comma = number_readings(text)
                     has_commas |= "," in text and with_point is not None
                     if (with_point is None) != (with_comma is None):
@@ -106,7 +106,7 @@ def _symbol_expiry(text: str) -> float:
 
 def _ambiguous_date(batch: Batch, leg: Leg) -> str | None:
     for role in (role for role in DATE_ROLES if role in leg.columns):
-        cells = batch.cells[leg.columns[role]]
+        cells = batch.cells[leg.columns[role]].cast("string")
         for text in pc.unique(cells).drop_null().to_pylist():
             if (match := re.match(r"(\d\d?)\D+(\d\d?)\D", text)) and int(match[1]) != int(match[2]):
                 return f"{text!r} (line {batch.lines[pc.index(cells, text).as_py()]})"

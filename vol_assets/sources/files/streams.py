@@ -1,4 +1,4 @@
-"""From a file to its text or Parquet, whatever it is packed in, within the size limits."""
+"""From a file to its text, JSON or Parquet, whatever it is packed in, within the size limits."""
 
 import bz2
 import csv
@@ -8,7 +8,7 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,20 +16,19 @@ from pathlib import Path, PurePath
 from typing import IO, Any, Self
 from xml.etree.ElementTree import ParseError
 
-import puremagic
 import pyarrow as pa
 from isal import igzip, isal_zlib
 from python_calamine import CalamineError
 
 from vol_assets.market.chain import ChainError
-from vol_assets.sources.files.json_records import json_rows
-from vol_assets.sources.files.paths import is_sidecar, may_be_data
+from vol_assets.sources.files.paths import may_be_data
 from vol_assets.sources.files.workbooks import sheets
 
 MAX_COMPRESSED_GB = 2
 MAX_GB = 8
 MAX_WHOLE_MB = 250  # JSON and workbooks, which are held in memory whole
 MAX_MEMBERS = 100_000
+MAX_COLUMNS = 1_000
 
 # zipfile raises NotImplementedError for a method of compression that it lacks.
 DAMAGE: tuple[Any, ...] = (
@@ -37,8 +36,12 @@ DAMAGE: tuple[Any, ...] = (
     *(zlib.error, isal_zlib.error, lzma.LZMAError),
     *(zipfile.BadZipFile, NotImplementedError, CalamineError, ParseError),
 )
-_UNPACKERS: dict[str, Callable] = {".gz": igzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_UNREAD = {".7z", ".rar", ".tar", ".zst"}
+_UNPACKERS: dict[str, Callable] = {"gz": igzip.open, "bz2": bz2.open, "xz": lzma.open}
+_SIGNATURES = {
+    **{"gz": rb"\x1f\x8b", "bz2": rb"BZh\d", "xz": rb"\xfd7zXZ", "zip": rb"PK[\3\5\7]"},
+    **{"xls": rb"\xd0\xcf\x11\xe0", "Parquet": rb"PAR1", "7z": rb"7z\xbc\xaf"},
+    **{"rar": rb"Rar!\x1a", "zst": rb"\x28\xb5\x2f\xfd", "tar": rb"(?s).{257}ustar"},
+}
 _JSON = re.compile(r'\s*(\{|\[\s*[]{"])')
 
 
@@ -57,9 +60,8 @@ class Stream:
     stored: Callable[[], IO[bytes]]
     size: int  # as stored
     name: str = ""  # of a sheet, or of a member of a zip
-    keep_percent: bool = False  # see `workbooks.sheets`
     unpack: Callable = nullcontext
-    form: str = "text"  # or "Parquet"; or "JSON" or "sheet", which have been written out as text
+    form: str = "text"  # or "Parquet", "JSON", or "sheet", which has been written out as CSV
 
     @classmethod
     def of(cls, source: Path | bytes, **fields: Any) -> Self:
@@ -83,62 +85,44 @@ class Stream:
         with self.open() as (data, _):
             return data.read(size)
 
-    @property
-    def is_optional(self) -> bool:
-        """Whether it may hold no table, provided that another part of the file does."""
-        return self.form == "sheet" or is_sidecar(PurePath(self.name))
+    def whole(self) -> bytes:
+        with self.open() as (data, share):
+            parts, size = [], 0
+            while part := data.read(1 << 17):
+                parts.append(part)
+                size += len(part)
+                if size > 10**7 or len(part) < 1 << 17:  # before that, the share says too little
+                    refuse_past(size / share() / 1e6, MAX_WHOLE_MB, "MB uncompressed")
+        return b"".join(parts)
 
 
-def streams(stream: Stream) -> Iterator[Stream]:
+def streams(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
     """The parts of a file that may hold a table. Contents tell its kind, and never its name."""
     head = stream.read(512)
-    kinds = _kinds(head)
-    packing = next((kind for kind in _UNPACKERS if kind in kinds), None)
-    if packing or kinds & {".zip", ".parquet"}:
+    kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, head)), None)
+    if kind in (*_UNPACKERS, "zip", "Parquet"):
         refuse_past(stream.size / 1e9, MAX_COMPRESSED_GB, "GB compressed")
     refuse_past(stream.size / 1e9, MAX_GB, "GB uncompressed")
-    if packing and stream.unpack is nullcontext:
-        yield from streams(replace(stream, unpack=_UNPACKERS[packing]))
-    elif packing or kinds & _UNREAD:
-        kind = packing or min(kinds & _UNREAD)
-        raise ChainError(f"it holds a {kind} archive: unpack it, or pack its files as a zip")
-    elif ".zip" in kinds:
-        yield from _members(stream)
-    elif ".xls" in kinds:
-        yield from _sheets(stream)
-    elif ".parquet" in kinds:
-        yield replace(stream, form="Parquet")
-    elif _JSON.match(head.decode(json.detect_encoding(head), "ignore")):
-        data = _whole(stream)
-        rows = json_rows(data.decode(json.detect_encoding(data), "replace"))
-        yield _as_csv(rows, stream.name, "JSON")
+    if kind in _UNPACKERS and stream.unpack is nullcontext:
+        yield from streams(replace(stream, unpack=_UNPACKERS[kind]), keep_percent)
+    elif kind == "zip":
+        yield from _members(stream, keep_percent)
+    elif kind == "xls":
+        yield from _sheets(stream, keep_percent)
+    elif kind not in (None, "Parquet"):
+        raise ChainError(f"it holds a .{kind} archive: unpack it, or pack its files as a zip")
     else:
-        yield stream
+        is_json = _JSON.match(head.decode(json.detect_encoding(head), "ignore"))
+        yield replace(stream, form=kind or ("JSON" if is_json else "text"))
 
 
-def _kinds(head: bytes) -> set[str]:
-    try:
-        return {match.extension for match in puremagic.magic_string(head)}
-    except (puremagic.PureError, ValueError):  # puremagic knows neither plain text nor Parquet
-        return {".parquet"} if head.startswith(b"PAR1") else set()
-
-
-def _whole(stream: Stream) -> bytes:
-    with stream.open() as (data, share):
-        parts = [data.read(10**7)]
-        while parts[-1]:
-            refuse_past(sum(map(len, parts)) / share() / 1e6, MAX_WHOLE_MB, "MB uncompressed")
-            parts.append(data.read(10**7))
-    return b"".join(parts)
-
-
-def _members(stream: Stream) -> Iterator[Stream]:
+def _members(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
     with stream.open() as (data, _), zipfile.ZipFile(data) as archive:
         members = sorted(archive.infolist(), key=lambda member: member.filename)
         size = sum(member.file_size for member in members)  # zipfile never unpacks more than this
         if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):  # Excel, OpenDocument
             refuse_past(size / 1e6, MAX_WHOLE_MB, "MB uncompressed")
-            yield from _sheets(stream)
+            yield from _sheets(stream, keep_percent)
             return
         if stream.name or any(member.flag_bits & 1 for member in members):
             raise ChainError("it holds a zip within a zip, or is encrypted: unpack it")
@@ -146,17 +130,14 @@ def _members(stream: Stream) -> Iterator[Stream]:
         refuse_past(len(members), MAX_MEMBERS, "files")
         for member in members:
             if not member.is_dir() and all(map(may_be_data, PurePath(member.filename).parts)):
-                stored, name = partial(archive.open, member), member.filename
-                yield from streams(Stream(stored, member.file_size, name, stream.keep_percent))
+                inner = Stream(partial(archive.open, member), member.file_size, member.filename)
+                yield from streams(inner, keep_percent)
 
 
-def _sheets(stream: Stream) -> Iterator[Stream]:
-    for name, rows in sheets(_whole(stream), stream.keep_percent):
-        yield _as_csv(rows, f"{stream.name} sheet {name}".strip(), "sheet")
-
-
-def _as_csv(rows: Iterable[Iterable], name: str, form: str) -> Stream:
-    """Rows as CSV, so that one parser serves every format."""
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return Stream.of(text.getvalue().encode(errors="replace"), name=name, form=form)
+def _sheets(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
+    """Each sheet as CSV, since a sheet has titles and notes around its table, as text has."""
+    for name, rows in sheets(stream.whole(), keep_percent):
+        text = io.StringIO()
+        csv.writer(text).writerows(rows)
+        data = text.getvalue().encode(errors="replace")
+        yield Stream.of(data, name=f"{stream.name} sheet {name}".strip(), form="sheet")

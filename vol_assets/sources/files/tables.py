@@ -1,30 +1,38 @@
-"""The tables in a file, as batches of text cells under a header."""
+"""The tables in a file, as batches of cells under a header."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import islice
-from pathlib import Path
-from typing import IO, Self
+from pathlib import Path, PurePath
+from typing import IO, Any, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
 from vol_assets.market.chain import ChainError
-from vol_assets.sources.files.cells import EMPTY, tidy
+from vol_assets.sources.files.cells import EMPTY, as_cells, tidy
+from vol_assets.sources.files.json_records import json_columns
 from vol_assets.sources.files.layout import Form, NoTable
-from vol_assets.sources.files.paths import printable
-from vol_assets.sources.files.streams import DAMAGE, MAX_GB, Stream, refuse_past, streams
+from vol_assets.sources.files.paths import is_sidecar, printable
+from vol_assets.sources.files.streams import (
+    DAMAGE,
+    MAX_COLUMNS,
+    MAX_GB,
+    Stream,
+    refuse_past,
+    streams,
+)
 
 MAX_ROWS = 50_000_000
-MAX_COLUMNS = 1_000
 
 BATCH_CHARACTERS = 4_000_000
 BATCH_ROWS = 100_000
@@ -56,38 +64,76 @@ def _check_size(uncompressed: float, rows: float) -> None:
     refuse_past(round(rows), MAX_ROWS, "rows")
 
 
-class ParquetTable:
-    def __init__(self, stream: Stream, form: Form) -> None:
-        self._stream, self.name, self.separator = stream, stream.name, ""
-        self.titles: list[list[str]] = []
-        with stream.open() as (data, _), pyarrow.parquet.ParquetFile(data) as file:
-            metadata = file.metadata
-            groups = map(metadata.row_group, range(metadata.num_row_groups))
-            _check_size(sum(group.total_byte_size for group in groups), metadata.num_rows)
-            names = [
-                f.name for f in file.schema_arrow if not any(test(f.type) for test in _NO_TEXT)
-            ]
-            refuse_past(len(names), MAX_COLUMNS, "columns")
-            self._most_rows = max(_PARQUET_BATCH_BYTES // _widest_row(data, file, names), 1)
-            size = min(_SAMPLE_ROWS, self._most_rows)
-            head = next(file.iter_batches(size, columns=names, use_threads=False), None)
-        if head is None:
+# Gives the columns at some positions, so many rows at a time.
+_Slices = Callable[[Sequence[int], int], Iterator[Sequence[Any]]]
+
+
+class ColumnTable:
+    """A table whose columns have names, and that has no titles: Parquet, JSON or a data frame."""
+
+    titles: Sequence[list[str]] = ()
+    separator = ""
+
+    def __init__(self, name: str, names: list[str], rows: int, slices: _Slices, form: Form) -> None:
+        self.name, self._rows, self._slices = name, rows, slices
+        refuse_past(len(names), MAX_COLUMNS, "columns")
+        if not rows:
             raise ChainError("it has no rows")
-        # Arrow prints the shortest text that gives a value back, so one parser serves every format.
-        columns = [head[name].cast(pa.string()).fill_null("").to_pylist() for name in names]
-        self.layout = form.layout(names, [list(row) for row in zip(*columns, strict=True)], ())
+        head = next(slices(range(len(names)), _SAMPLE_ROWS))
+        texts = (c if isinstance(c, list) else c.cast(pa.string()).to_pylist() for c in head)
+        self.layout = form.layout(names, [[*map(str, column)] for column in texts], ())
 
     def batches(self, scale: int = 1) -> Iterator[Batch]:
-        names = {i: self.layout.names[i] for i in self.layout.positions()}
-        done, size = 0, min(scale * BATCH_ROWS, self._most_rows)
-        with self._stream.open() as (data, _):
+        done, positions = 0, self.layout.positions()
+        for columns in self._slices(positions, scale * BATCH_ROWS):
+            cells = dict(zip(positions, map(tidy, map(as_cells, columns)), strict=True))
+            lines = done + 1 + np.arange(len(columns[0]))
+            done += len(lines)
+            yield Batch(cells, lines, done == self._rows)
+
+
+def _in_memory(name: str, names: list[str], columns: list, form: Form) -> ColumnTable:
+    rows = len(columns[0]) if columns else 0
+
+    def slices(positions: Sequence[int], size: int) -> Iterator[list]:
+        return ([columns[i][row : row + size] for i in positions] for row in range(0, rows, size))
+
+    return ColumnTable(name, names, rows, slices, form)
+
+
+def _frame_table(frame: pd.DataFrame, form: Form) -> ColumnTable:
+    labels = [frame.index.to_frame()] if any(frame.index.names) else []
+    named = [pair for part in (frame, *labels) for pair in part.items()]
+    columns = [as_cells(column.array) for _, column in named]
+    return _in_memory("", [str(name) for name, _ in named], columns, form)
+
+
+def _json_table(stream: Stream, form: Form) -> ColumnTable:
+    columns = json_columns(stream.whole())
+    with suppress(NoTable):
+        if len(form.roles([*columns])) > 1:
+            return _in_memory(stream.name, [*columns], [*columns.values()], form)
+    raise NoTable(f"its JSON holds no records with {form.what}")
+
+
+def _parquet_table(stream: Stream, form: Form) -> ColumnTable:
+    with stream.open() as (data, _), pyarrow.parquet.ParquetFile(data) as file:
+        total = file.metadata.num_rows
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        _check_size(sum(group.total_byte_size for group in groups), total)
+        names = [f.name for f in file.schema_arrow if not any(test(f.type) for test in _NO_TEXT)]
+        most_rows = max(_PARQUET_BATCH_BYTES // _widest_row(data, file, names), 1)
+
+    def slices(positions: Sequence[int], size: int) -> Iterator[list]:
+        wanted = [names[i] for i in positions]
+        with stream.open() as (data, _):
             file = pyarrow.parquet.ParquetFile(data, pre_buffer=False)
-            for rows in file.iter_batches(size, columns=[*names.values()], use_threads=False):
-                _check_size(rows.nbytes * file.metadata.num_rows / len(rows), len(rows))
-                cells = {i: tidy(rows[name].cast(pa.string())) for i, name in names.items()}
-                lines = done + 1 + np.arange(len(rows))
-                done += len(rows)
-                yield Batch(cells, lines, done == file.metadata.num_rows)
+            for rows in file.iter_batches(min(size, most_rows), columns=wanted, use_threads=False):
+                if size != _SAMPLE_ROWS:  # a few rows come with a whole dictionary
+                    _check_size(rows.nbytes * total / len(rows), total)
+                yield [rows[name] for name in wanted]
+
+    return ColumnTable(stream.name, names, total, slices, form)
 
 
 def _widest_row(data: IO[bytes], file: pyarrow.parquet.ParquetFile, names: list[str]) -> int:
@@ -125,14 +171,14 @@ class TextTable:
         is_short = form.short_rows and all(len(row) <= len(names) for row in sample)
         names = _align(names, sample) if sample and not is_short else names
         refuse_past(len(names), MAX_COLUMNS, "columns")
-        sample = [row for row in sample if len(row) == len(names)]
-        self.layout = form.layout(names, sample, self.titles[-1] if self.titles else ())
+        columns = list(zip(*(row for row in sample if len(row) == len(names)), strict=True))
+        self.layout = form.layout(names, columns, self.titles[-1] if self.titles else ())
 
     def batches(self, scale: int = 1) -> Iterator[Batch]:
         with self._stream.text() as (text, share):
             for _ in range(self._lines_above):
                 text.readline()
-            line, characters = self._lines_above + (self._stream.form != "JSON"), 0
+            line, characters = self._lines_above + 1, 0
             block = _read_block(text, scale) or pa.py_buffer(b"\n")
             while block:
                 following = _read_block(text, scale)
@@ -229,22 +275,26 @@ def _read_block(text: IO[str], scale: int) -> pa.Buffer:
     return block.getvalue()
 
 
-Table = TextTable | ParquetTable
+Table = TextTable | ColumnTable
+Contents = Path | bytes | pd.DataFrame
 
 
-def open_tables(source: Path | bytes, form: Form) -> Generator[Table, None, None]:
+def open_tables(source: Contents, form: Form) -> Iterator[Table]:
     """The file's one table, or that of each sheet or zipped file. Gives at least one, or raises."""
+    if isinstance(source, pd.DataFrame):
+        yield _frame_table(source, form)
+        return
+    readers: dict[str, Callable[..., Table]] = {"Parquet": _parquet_table, "JSON": _json_table}
     found, passed_over = False, NoTable("it holds no data files")
-    for stream in streams(Stream.of(source, keep_percent=form.keep_percent)):
+    for stream in streams(Stream.of(source), form.keep_percent):
         with naming(stream.name):
             try:
-                table = (ParquetTable if stream.form == "Parquet" else TextTable)(stream, form)
+                table = readers.get(stream.form, TextTable)(stream, form)
             except NoTable as error:
-                in_json = NoTable(f"its JSON holds no records with {form.what}")
-                passed_over = in_json if stream.form == "JSON" else error
-                if stream.is_optional:
-                    continue
-                raise passed_over from None
+                if stream.form != "sheet" and not is_sidecar(PurePath(stream.name)):
+                    raise
+                passed_over = error
+                continue
         found = True
         yield table
     if not found:

@@ -29,7 +29,7 @@ class Titles:
 
     def __init__(self, spelling: Spelling) -> None:
         self._spelling = spelling
-        self._rows = rows = spelling.table.titles
+        self._rows = rows = [*spelling.table.titles]
         self._dated = {0: rows}  # the titles that start a table, by line
         self._section = _last("section", rows)
         self._terms = {0: self._section["terms"] if self._section else "100"}
