@@ -1,14 +1,13 @@
 """Capturing from a file or a folder: only what is new or changed is read."""
 
 import os
-import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from logging import Logger
-from pathlib import Path
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from filelock import FileLock
@@ -40,13 +39,6 @@ class _Task:
     status: os.stat_result  # taken first, so that a file that grows meanwhile is read again
     captured_at: datetime
     archived: frozenset[str]
-    data: bytes | None = None  # for a worker that lacks the folder
-
-
-@dataclass
-class _Reading:
-    chains: Iterable[_Encoded] = ()
-    problems: list[Problem] = field(default_factory=list)  # known once `chains` is used up
 
 
 def capture_folder(
@@ -133,9 +125,7 @@ def _tasks(
             continue
         is_unchanged = file.contents == (status.st_size, status.st_mtime_ns)
         # A file that was read whole keeps its ticker when VOL_TICKERS moves on to another.
-        may_read_now = file.must_retry or (
-            file.unread and file.circumstances != _circumstances(folder, status)
-        )
+        may_read_now = file.unread and file.circumstances != _circumstances(folder, status)
         if reread or may_read_now or not is_unchanged or not archived.issuperset(file.parts):
             # Of two equal snapshots the later captured wins, whichever worker finishes first.
             moment = now + timedelta(microseconds=len(tasks))
@@ -151,50 +141,36 @@ def _circumstances(folder: Folder, status: os.stat_result) -> tuple[str | None, 
 
 def _read_all(
     tasks: list[_Task], log: Logger, scheduler: str | None
-) -> Iterator[tuple[_Task, _Reading]]:
+) -> Iterator[tuple[_Task, Iterable[_Encoded | Problem]]]:
     """Workers read the small files. A large one is read here, and they encode its chains."""
-    large = []
-
-    def small() -> Iterator[_Task]:
-        for task in with_progress(tasks, "Files read", log):
-            if task.status.st_size > _LARGE_FILE_BYTES:
-                large.append(task)
-            else:
-                yield _with_contents(task) if scheduler else task
-
-    yield from map_tasks(_read_small, small(), scheduler)
-    for task in large:
-        reading = _Reading()
-        reading.chains = map_tasks(_encode, _chains(task, reading.problems), scheduler)
-        yield task, reading
+    large = [task for task in tasks if task.status.st_size > _LARGE_FILE_BYTES]
+    small = [task for task in tasks if task.status.st_size <= _LARGE_FILE_BYTES]
+    readings = map_tasks(_read_whole, map(_with_contents, small) if scheduler else small, scheduler)
+    yield from zip(with_progress(small, "Files read", log), readings, strict=True)
+    for task in with_progress(large, "Large files read", log):
+        yield task, _read(task, partial(map_tasks, scheduler=scheduler))
 
 
 def _with_contents(task: _Task) -> _Task:
-    try:
-        return replace(task, data=(task.folder.root / task.subject).read_bytes())
-    except OSError:
-        return task  # the worker fails to open it too, and says so
+    with suppress(OSError):  # the worker fails to open it too, and says so
+        contents = (task.folder.root / task.subject).read_bytes()
+        return replace(task, folder=replace(task.folder, contents=contents))
+    return task
 
 
-def _read_small(task: _Task) -> tuple[_Task, _Reading]:
-    if task.data is not None:
-        with tempfile.TemporaryDirectory() as root:
-            copy = Path(root, task.subject)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(task.data)
-            return _read_small(
-                replace(task, folder=replace(task.folder, root=Path(root)), data=None)
-            )
-    reading = _Reading()
-    reading.chains = list(map(_encode, _chains(task, reading.problems)))
-    return task, reading
+def _read_whole(task: _Task) -> list[_Encoded | Problem]:
+    return list(_read(task, map))
 
 
-def _chains(task: _Task, problems: list[Problem]) -> Iterator[tuple[Chain, datetime | None]]:
-    """Each chain of a file, with its time of capture unless it is archived already."""
-    for chain in chains_of(task.folder, task.subject, problems):
-        is_known = task.archived and chain_name(chain) in task.archived
-        yield chain, None if is_known else task.captured_at
+def _read(task: _Task, mapper: Callable) -> Iterator[_Encoded | Problem]:
+    """Each chain of a file, and then any problem that ended the reading."""
+    problems: list[Problem] = []
+    timed = (
+        (chain, None if task.archived and chain_name(chain) in task.archived else task.captured_at)
+        for chain in chains_of(task.folder, task.subject, problems)
+    )
+    yield from mapper(_encode, timed)
+    yield from problems
 
 
 def _encode(item: tuple[Chain, datetime | None]) -> _Encoded:
@@ -204,10 +180,14 @@ def _encode(item: tuple[Chain, datetime | None]) -> _Encoded:
 
 
 def _archive(
-    task: _Task, reading: _Reading, file: SourceFile, archive: Archive, capture: Capture
+    task: _Task, reading: Iterable, file: SourceFile, archive: Archive, capture: Capture
 ) -> None:
-    parts, gave = {}, set(file.gave)
-    for name, part, data in reading.chains:
+    parts, gave, problem = {}, set(file.gave), None
+    for item in reading:
+        if isinstance(item, Problem):
+            problem = item
+            continue
+        name, part, data = item
         parts[name] = part
         if data is None:
             continue
@@ -222,8 +202,9 @@ def _archive(
     file.hold(parts)
     file.contents = task.status.st_size, task.status.st_mtime_ns
     file.circumstances = _circumstances(task.folder, task.status)
-    file.unread = next((problem.reason for problem in reading.problems), None)
-    file.must_retry = any(not problem.is_final for problem in reading.problems)
+    file.unread = problem.reason if problem else None
+    if problem and not problem.is_final:  # the product's fault, so the file is read again
+        file.contents = -1, -1
 
 
 def _is_copy(name: str, file: SourceFile, archive: Archive) -> bool:

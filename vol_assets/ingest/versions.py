@@ -9,9 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
-from functools import cached_property
-from typing import Literal, NamedTuple
+from datetime import date
+from functools import cache, cached_property
+from operator import attrgetter
+from typing import Literal
 
 import pandas as pd
 
@@ -22,24 +23,13 @@ from vol_assets.ingest.repeats import Hashes, contracts, quote_hashes, same_pric
 from vol_assets.market.calendar import session_close, session_open
 from vol_assets.market.chain import Chain
 from vol_assets.sources.files import Group, group_pieces, join_pieces
-from vol_assets.store.archive import Archive, ChainHeader, ChainName, chain_name, snapshot_id_in
+from vol_assets.store.archive import Archive, ChainName, chain_name, snapshot_id_in
 from vol_assets.store.ledger import SourceFile
 
 _Reason = Literal["re-saved", "redated", "piece", "undated"]
 _Member = tuple[SourceFile, str]  # a file, and the name of one of its parts
+_statement = attrgetter("spot", "quote_time", "is_close")  # of a chain or its header
 _COLUMNS = {"snapshot_id": "str", "reason": "str", "successor_id": "str", "versions_back": "Int32"}
-
-
-class _Statement(NamedTuple):
-    """What a file says of its quotes, which a snapshot's id leaves out."""
-
-    spot: float | None
-    quote_time: datetime | None
-    is_close: bool
-
-    @classmethod
-    def of(cls, chain: Chain | ChainHeader) -> "_Statement":
-        return cls(chain.spot, chain.quote_time, chain.is_close)
 
 
 class _History:
@@ -103,21 +93,17 @@ def _groups(files: list[SourceFile]) -> Iterator[tuple[Group, list[_Member]]]:
     tickers = {f.parts[n].outline.ticker for f in files for n in (*f.changed, *f.unplaced)}
     if not tickers:
         return
-    members: list[_Member] = []
-    outlines, changed = [], set()
-    for file in files:
-        folder, own = file.name.rpartition("/")[0], set(file.changed)
-        for name, part in file.parts.items():
-            if part.outline.ticker in tickers:
-                if name in own:
-                    changed.add(len(members))
-                members.append((file, name))
-                outlines.append(part.outline._replace(folder=folder, source=file.name))
+    members = [(f, n) for f in files for n in f.parts if f.parts[n].outline.ticker in tickers]
+    changed = {(file.name, name) for file in files for name in file.changed}
+    outlines = [
+        file.parts[name].outline._replace(folder=file.name.rpartition("/")[0], source=file.name)
+        for file, name in members
+    ]
     for group in group_pieces(outlines):
-        own_members = [members[index] for index in group.members]
-        was_unplaced = any(name in file.unplaced for file, name in own_members)
-        if not changed.isdisjoint(group.members) or (was_unplaced and not group.refusal):
-            yield group, own_members
+        own = [members[index] for index in group.members]
+        is_placed = not group.refusal and any(name in file.unplaced for file, name in own)
+        if is_placed or any((file.name, name) in changed for file, name in own):
+            yield group, own
 
 
 @dataclass
@@ -127,7 +113,9 @@ class _Settlement:
     capture: Capture
     rows: dict[str, tuple[_Reason | None, str | None, int | None]] = field(default_factory=dict)
     histories: dict[int, _History] = field(default_factory=dict)
-    _hashes: dict[str, Hashes] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._hashes_of = cache(lambda name: quote_hashes(self.archive.read_chain(name)))
 
     def history(self, file: SourceFile) -> _History:
         if id(file) not in self.histories:
@@ -146,11 +134,11 @@ class _Settlement:
         parts = [name for _, name in members]
         has_past = any(group.day in self.history(file).by_day for file, _ in members)
         name, (outline, spot) = parts[0], members[0][0].parts[parts[0]]
-        statement = _Statement(spot, outline.quote_time, outline.is_close)
+        statement = spot, outline.quote_time, outline.is_close
         if len(members) > 1 or (has_past and _is_restated(name, statement, self.archive)):
             whole = join_pieces([self._as_stated(*member) for member in members], group)
-            restated = _restated_id(whole, self.archive) if has_past else None
-            name, is_new = self.archive.add_chain(whole, restated)
+            restated = has_past and _is_restated(chain_name(whole), _statement(whole), self.archive)
+            name, is_new = self.archive.add_chain(whole, _restated_id(whole) if restated else None)
             self.capture.new += is_new
         if len(members) > 1:
             self.joined[name] = parts
@@ -220,11 +208,6 @@ class _Settlement:
                 self._reinstate(old)
                 return
 
-    def _hashes_of(self, name: str) -> Hashes:
-        if name not in self._hashes:
-            self._hashes[name] = quote_hashes(self.archive.read_chain(name))
-        return self._hashes[name]
-
     def _as_stated(self, file: SourceFile, name: str) -> Chain:
         """The archive has the quotes, but keeps what was stated with them the first time."""
         outline, spot = file.parts[name]
@@ -245,16 +228,13 @@ class _Settlement:
         self.rows[snapshot_id_in(name)] = None, None, None
 
 
-def _is_restated(name: str, statement: _Statement, archive: Archive) -> bool:
-    """Whether the same quotes are archived with another spot or time."""
-    return any(_Statement.of(archive.read_header(n)) != statement for n in archive.namesakes(name))
+def _is_restated(name: str, statement: tuple, archive: Archive) -> bool:
+    """Whether the same quotes are archived with another spot or time, which an id leaves out."""
+    return any(_statement(archive.read_header(n)) != statement for n in archive.namesakes(name))
 
 
-def _restated_id(chain: Chain, archive: Archive) -> str | None:
-    """A new id for quotes that are archived with another spot or time, or else None."""
-    spot, moment, is_close = statement = _Statement.of(chain)
-    if not _is_restated(chain_name(chain), statement, archive):
-        return None
+def _restated_id(chain: Chain) -> str:
+    spot, moment, is_close = _statement(chain)
     text = f"{chain.snapshot_id}|{spot}|{moment and moment.timestamp()}|{is_close}"
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vol_assets.market.chain import Chain
-from vol_assets.sources.files import chain_files, data_names, file_chains, printable
+from vol_assets.sources.files import chain_files, data_names, file_chains
 from vol_assets.sources.protocol import Source
 
 
@@ -16,6 +16,7 @@ class Folder(Source):
     root: Path
     only: str | None = None  # the one file to read
     default_ticker: str | None = None  # for a file that names none
+    contents: bytes | None = None  # of the one file, for a worker that lacks the folder
 
     @classmethod
     def at(cls, path: Path, default_ticker: str | None) -> "Folder":
@@ -29,4 +30,5 @@ class Folder(Source):
         return data_names(self.root)
 
     def chains(self, subject: str, /) -> Iterator[Chain]:
-        return file_chains(self.root / subject, self.default_ticker, printable(subject))
+        source = self.root / subject if self.contents is None else self.contents
+        return file_chains(source, self.default_ticker, subject)

@@ -40,7 +40,6 @@ class SourceFile(BaseModel):
     unplaced: dict[str, str] = {}  # the parts whose day can't be told, with the message
     snapshots: dict[str, str] = {}  # for each part, the snapshot that it is or belongs to
     gave: list[str] = []  # the snapshots of all its versions, oldest first
-    must_retry: bool = False  # `unread` is the product's fault, so the file is read again
     rolls_over: bool = False  # it has been overwritten with another day
 
     def hold(self, parts: dict[str, Part]) -> None:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ EMPTY = {"", "-", "--", "—", "–", ".", "na", "n/a", "nan", "nat", "null", "n
 # A spreadsheet's #N/A, #REF! or #DIV/0!, in any language.
 ERROR_CELL = re.compile(r"#N/A|#[¡¿]?[A-Z][^\sa-z]*$")
 _EMPTY_CELLS = pa.array(sorted(EMPTY))
+_NO_TEXT = pa.types.is_nested, pa.types.is_binary, pa.types.is_fixed_size_binary
 _POINT = pa.scalar(b".")
 SIDES = {
     **dict.fromkeys(["c", "call", "calls", "call option"], True),
@@ -27,22 +29,25 @@ _WITH_COMMA = re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d
 DecimalComma = Callable[[], bool]  # asked only for a number such as 1,234 or 1.234
 
 
-def as_cells(values: Any) -> pa.Array:
-    """Any column as an array. Doubles and timestamps keep their type, and the rest become text."""
-    try:
+def has_text(kind: pa.DataType) -> bool:
+    """Whether Arrow can print values of this type."""
+    return not (isinstance(kind, pa.BaseExtensionType) or any(test(kind) for test in _NO_TEXT))
+
+
+def as_array(values: Any) -> pa.Array:
+    """A list or a pandas series as an array. Values of mixed or odd types become text."""
+    with suppress(pa.ArrowException, OverflowError):
         cells = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
-        cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-        if cells.type == pa.float64() or pa.types.is_timestamp(cells.type):
-            return cells
-        return cells.cast(pa.string())  # the shortest text that gives each value back
-    except (pa.ArrowException, OverflowError):  # values of mixed types
-        return pa.array(map(str, values), pa.string())
+        if has_text(cells.type):
+            return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    return pa.array(map(str, values), pa.string())
 
 
 def by_cell(cells: pa.Array, parse: Callable[[str], Any], dtype: Any) -> np.ndarray:
     """Apply `parse` once to each distinct cell. A null cell reads as empty text."""
     encoded = cells.dictionary_encode("encode")
-    parsed = np.array([parse(text or "") for text in encoded.dictionary.to_pylist()], dtype)
+    texts = encoded.dictionary.cast(pa.string()).to_pylist()
+    parsed = np.array([parse(text or "") for text in texts], dtype)
     return parsed.take(encoded.indices.to_numpy(), axis=0)
 
 
@@ -52,10 +57,16 @@ def as_integers(names: np.ndarray) -> np.ndarray:
 
 
 def tidy(cells: pa.Array) -> pa.Array:
-    """Strip the padding, and make every way to write "no value" a null."""
-    if cells.type != pa.string():
-        return pc.if_else(cells.is_null(nan_is_null=True), pa.scalar(None, cells.type), cells)
-    cells = pc.utf8_trim(cells, " \t\r\n\0\xa0\ufeff")
+    """Strip the padding, and make every way to write "no value" a null.
+
+    Doubles, integers and times keep their type. Arrow prints the rest, in the shortest text that
+    gives a value back.
+    """
+    if cells.type == pa.float64():
+        return pa.array(cells.to_numpy(zero_copy_only=False), from_pandas=True)  # NaN is no value
+    if cells.type == pa.int64() or pa.types.is_timestamp(cells.type):
+        return cells
+    cells = pc.utf8_trim(cells.cast(pa.string()), " \t\r\n\0\xa0\ufeff")
     if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, EMPTY)):
         return cells
     empty = pc.is_in(pc.ascii_lower(cells), _EMPTY_CELLS)
@@ -71,6 +82,7 @@ def number_readings(text: str) -> tuple[float | None, float | None]:
     )
 
 
+@lru_cache(maxsize=4096)
 def is_number(text: str) -> bool:
     return number_readings(text) != (None, None)
 
@@ -85,10 +97,9 @@ def parse_number(text: str, decimal_comma: DecimalComma) -> float:
 
 def parse_numbers(cells: pa.Array, decimal_comma: DecimalComma) -> np.ndarray:
     """`parse_number` on a column, with plain numbers left to Arrow. Never infinite."""
-    if not (is_plain := cells.type == pa.float64()):
-        cells = cells.cast(pa.string())
-    with suppress(pa.ArrowInvalid):
-        numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    is_plain = cells.type in (pa.float64(), pa.int64())
+    with suppress(pa.ArrowException):
+        numbers = (cells if is_plain else cells.cast(pa.float64())).to_numpy(zero_copy_only=False)
         is_plain = is_plain or not (_may_have_thousands(cells) and decimal_comma())
     if not is_plain:
         numbers = by_cell(cells, lambda text: parse_number(text, decimal_comma), float)

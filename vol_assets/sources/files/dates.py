@@ -173,6 +173,7 @@ def moment_readings(text: str) -> list[Moment]:
     return list({moment.clock: moment for moment in readings if moment}.values())
 
 
+@lru_cache(maxsize=4096)
 def is_date(text: str) -> bool:
     return bool(moment_readings(text))
 

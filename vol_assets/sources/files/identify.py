@@ -17,7 +17,8 @@ from vol_assets.sources.files.titles import Titles
 NAME = np.dtype("S8")  # a root or ticker; as wide as an integer, for quick grouping
 CONTRACT = np.dtype(
     [
-        ("root", NAME),  # empty where no symbol gives it
+        ("ticker", NAME),  # these two are empty where no symbol gives them
+        ("root", NAME),
         ("expiry", float),  # days since 1970
         ("is_call", float),
         ("strike", float),
@@ -25,15 +26,16 @@ CONTRACT = np.dtype(
         ("one_venue", bool),
     ]
 )
-_UNKNOWN = ("", np.nan, np.nan, np.nan, True, False)
+_UNKNOWN = ("", "", np.nan, np.nan, np.nan, True, False)
 _SATURDAY = 2  # 1970-01-01 was a Thursday
 # Monthly contracts listed before February 2015 expired on the Saturday after their last session.
 _LAST_SATURDAY_EXPIRY = day_number(date(2015, 12, 19))
 
 
 def _from_symbol(text: str) -> tuple:
-    contract = parse_symbol(text)
-    return (contract.root, day_number(contract.expiry), *contract[2:]) if contract else _UNKNOWN
+    if (contract := parse_symbol(text)) is None:
+        return _UNKNOWN
+    return underlying(contract.root), contract.root, day_number(contract.expiry), *contract[2:]
 
 
 def _from_symbols(rows: Rows) -> np.ndarray:
@@ -41,10 +43,11 @@ def _from_symbols(rows: Rows) -> np.ndarray:
     # Without their strikes, a chain's thousands of OCC symbols are some tens.
     strikes, stems = pc.utf8_slice_codeunits(cells, -8), pc.utf8_slice_codeunits(cells, 0, -8)
     contracts = by_cell(stems, lambda stem: _from_symbol(stem + "00000000"), CONTRACT)
-    digits = pc.and_(pc.ascii_is_decimal(strikes), ~contracts["scale_unknown"]).fill_null(False)
-    others = ~digits.to_numpy(zero_copy_only=False)
-    contracts["strike"][~others] += strikes.filter(digits).cast("int64").to_numpy() / 1000
-    contracts[others] = by_cell(cells.filter(others), _from_symbol, CONTRACT)
+    others = contracts["scale_unknown"] | (pc.ascii_is_decimal(strikes).to_numpy(False) != 1)
+    if others.any():
+        contracts[others] = by_cell(cells.filter(others), _from_symbol, CONTRACT)
+        strikes = pc.if_else(others, "0", strikes)
+    contracts["strike"] += strikes.cast("int64").to_numpy() / 1000
     return contracts
 
 
@@ -115,7 +118,7 @@ def last_session(expiry: np.ndarray) -> np.ndarray:
     return expiry - ((expiry % 7 == _SATURDAY) & (expiry <= _LAST_SATURDAY_EXPIRY))
 
 
-def by_name(names: np.ndarray, change: Callable[[str], str]) -> np.ndarray:
+def _by_name(names: np.ndarray, change: Callable[[str], str]) -> np.ndarray:
     """Apply `change` once to each distinct root or ticker."""
     codes, distinct = pd.factorize(as_integers(names))
     return np.array([change(name.decode()) for name in distinct.view(NAME)], NAME).take(codes)
@@ -131,9 +134,8 @@ def read_names(
     rows: Rows, contracts: np.ndarray, titles: Titles, default_ticker: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's ticker and root."""
-    roots = contracts["root"]
-    tickers = by_name(roots, underlying)
-    unnamed = roots == b""
+    tickers, roots = contracts["ticker"], contracts["root"]
+    unnamed = as_integers(roots) == 0
     if not unnamed.any():
         return tickers, roots
 
@@ -151,28 +153,28 @@ def read_names(
             "it names no ticker, and a ticker is never guessed: set VOL_TICKERS to that one "
             "ticker (in Python, pass ticker=), or add a ticker column"
         )
-    tickers = np.where(unnamed, by_name(stated, underlying), tickers)
+    tickers = np.where(unnamed, _by_name(stated, underlying), tickers)
     if "root" in roles:
         return tickers, np.where(unnamed, _names(rows, "root", unnamed), roots)
     return tickers, np.where(unnamed, _implied_roots(rows, stated, titles), roots)
 
 
-def on_another_ticker(rows: Rows, tickers: np.ndarray) -> np.ndarray:
-    """The rows of a stated ticker's chain that have another root, such as a merged company's.
+def without_strays(rows: Rows, records: np.ndarray) -> np.ndarray:
+    """Leave out of a stated ticker's chain the rows with another root, such as a merged company's.
 
     Their deliverable is unknown. A statement that no contract bears out is ignored.
     """
     stated = by_cell(rows.cells("chain_of"), lambda text: underlying(parse_root(text) or ""), NAME)
-    stated, tickers = as_integers(stated), as_integers(tickers)
-    return (stated != tickers) & np.isin(stated, pd.unique(tickers[stated == tickers]))
+    stated, tickers = as_integers(stated), as_integers(records["ticker"])
+    is_own = stated == tickers
+    return records if is_own.all() else records[is_own | ~np.isin(stated, stated[is_own])]
 
 
 def _implied_roots(rows: Rows, names: np.ndarray, titles: Titles) -> np.ndarray:
     """The roots that flags or a section's terms stand for: SPXW at the close, AMD1 if adjusted."""
-    at_close = by_cell(rows.cells("am_settled"), parse_flag, float) == 0
-    at_close |= titles.marked("settled at the close", rows.batch.lines)
-    adjusted = rows.filled("adjusted") & (by_cell(rows.cells("adjusted"), parse_flag, float) != 0)
-    adjusted |= titles.marked("adjusted", rows.batch.lines)
-    roots = by_name(names, lambda name: CLOSE_SETTLED_ROOT.get(name, name))
+    at_close, adjusted = titles.terms(rows.batch.lines)
+    at_close |= by_cell(rows.cells("am_settled"), parse_flag, float) == 0
+    adjusted |= rows.filled("adjusted") & (by_cell(rows.cells("adjusted"), parse_flag, float) != 0)
+    roots = _by_name(names, lambda name: CLOSE_SETTLED_ROOT.get(name, name))
     roots = np.where(at_close, roots, names)
-    return np.where(adjusted, by_name(names, lambda name: name + "1"), roots)
+    return np.where(adjusted, _by_name(names, lambda name: name + "1"), roots)

@@ -4,11 +4,11 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any
 
 from vol_assets.market.chain import ChainError
-from vol_assets.sources.files.streams import MAX_COLUMNS, refuse_past
 
 _Fields = dict[str, Any]
 _MOST_FIELDS = 200
@@ -17,41 +17,56 @@ _NESTED = {dict, list}
 _SPACE = re.compile(r"\s*")
 
 
-def json_columns(data: bytes) -> dict[str, list]:
-    """A record also takes the fields around it that no record has, such as Cboe's `timestamp`."""
+@dataclass(slots=True)
+class _Column:
+    """A field of every row, gathered only when it is sliced, since most fields are never read."""
+
+    rows: list[_Fields]
+    name: str
+
+    def __getitem__(self, span: slice) -> list:
+        return [*map(dict.get, self.rows[span], repeat(self.name))]
+
+
+def json_columns(data: bytes) -> tuple[dict[str, _Column], int]:
+    """The columns, and the number of rows.
+
+    A record also takes the fields around it that no record has, such as Cboe's `timestamp`.
+    """
     text = data.decode(json.detect_encoding(data), "replace")
-    decoder, documents, end = json.JSONDecoder(parse_float=str, parse_int=str), [], 0
+    decoder, documents, end = json.JSONDecoder(), [], 0
+    rows, arounds, outer = [], [], {}
     try:
         while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
             document, end = decoder.raw_decode(text, start)
             documents += document if isinstance(document, list) else [document]
-        records = list(_records(documents, {}))
+        for around, records in _records(documents, {}):
+            rows += records
+            arounds += [around] * len(records)
+            outer |= around
     except (ValueError, RecursionError) as error:
         raise ChainError(f"its JSON is damaged or cut short: {error}") from None
-    arounds, rows = zip(*records, strict=True) if records else ((), ())
-    own = dict.fromkeys(chain.from_iterable(rows))
+    own = dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, rows))))
     if len(rows) == 1 and len(own) > _MOST_FIELDS:  # a table saved by columns has no records
-        return {}
+        return {}, 0
     # A nested field, such as details.strike_price, goes by its last name unless another shares it.
-    counts = Counter(name.rpartition(".")[2] for name in own)
-    header = [last if counts[last := name.rpartition(".")[2]] == 1 else name for name in own]
-    fields = {column: (name, rows) for column, name in zip(header, own, strict=True)}
-    outer = chain.from_iterable({id(around): around for around in arounds}.values())
-    fields |= {name: (name, arounds) for name in outer if name not in counts}
-    refuse_past(len(fields), MAX_COLUMNS, "columns")
-    return {column: [row.get(name) for row in its] for column, (name, its) in fields.items()}
+    last = {name: name.rpartition(".")[2] for name in own}
+    counts = Counter(last.values())
+    columns = {last[n] if counts[last[n]] == 1 else n: _Column(rows, n) for n in own}
+    return columns | {n: _Column(arounds, n) for n in outer if n not in counts}, len(rows)
 
 
-def _records(items: list, around: _Fields) -> Iterator[tuple[_Fields, _Fields]]:
+def _records(items: list, around: _Fields) -> Iterator[tuple[_Fields, list[_Fields]]]:
+    items = [item for item in items if isinstance(item, dict) and item]
+    if items and _NESTED.isdisjoint(map(type, chain.from_iterable(map(dict.values, items)))):
+        yield around, items  # most lists need no flattening, which is slow
+        return
     for item in items:
-        if type(item) is dict and item and _NESTED.isdisjoint(map(type, item.values())):
-            yield around, item
-            continue
         fields: _Fields = {}
         lists: dict[str, list] = {}
-        _flatten(item if isinstance(item, dict) else {}, "", fields, lists)
+        _flatten(item, "", fields, lists)
         if fields and not lists:
-            yield around, fields
+            yield around, [fields]
         for name, inner in lists.items():  # the list's name may be "calls" or "puts"
             named = {key.rpartition(".")[2]: value for key, value in fields.items()}
             if "data.current_price" in fields and "timestamp" in fields:  # Cboe's delayed quotes

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from vol_assets.sources.files.cells import (
 from vol_assets.sources.files.dates import is_date, parse_time_of_day
 
 Columns = dict[str, int]  # role -> position
-Sample = Sequence[Sequence[str]]  # the first cells of each column
+Sample = Sequence[Sequence[object]]  # the first cells of each column
 
 STAMP_ROLES = ["quote_time", "quote_date", "saved_at"]
 DATE_ROLES = ["expiry", "last_trade", *STAMP_ROLES, "business_day"]  # of a rate or a dividend
@@ -120,44 +120,52 @@ _FITS: dict[str, Callable[[str], object]] = {
 }
 
 
-def _mostly(values: list[str], fits: Callable[[str], object]) -> bool:
-    needed, spare = (len(values) + 1) // 2, len(values) // 2
-    for value, count in Counter(values).items():
+def _mostly(values: Counter[str], fits: Callable[[str], object]) -> bool:
+    needed, spare = (values.total() + 1) // 2, values.total() // 2
+    for value, count in values.items():
         needed, spare = (needed - count, spare) if fits(value) else (needed, spare - count)
         if needed <= 0 or spare < 0:
             break
     return needed <= 0
 
 
+def _is_value(text: str) -> bool:
+    """An error cell is none. It is refused later, and must not cost its column a role."""
+    return text.strip().lower() not in EMPTY and not ERROR_CELL.match(text.strip())
+
+
+def _values(cells: Sequence[object]) -> Counter[str]:
+    counts = Counter(map(str.strip, map(str, cells)))
+    return Counter({text: count for text, count in counts.items() if _is_value(text)})
+
+
 def find_layout(names: list[str], cells: Sample, above: Sequence[str] = ()) -> Layout:
     """Give the columns their roles. `above` is the row above the header, which may name sides."""
     if not cells:
         raise NoTable("it has a header but no rows")
-    is_named = [plain_name(name) in _NAMES for name in names]
-    # Most columns have neither a known name nor a letter, and need no further look.
-    filled = [i for i in range(len(names)) if is_named[i] or _LETTER.search("".join(cells[i]))]
-    values = {i: [c for c in map(str.strip, cells[i]) if c.lower() not in EMPTY] for i in filled}
-    # An error cell is refused later, with its line. It must not cost its column a role.
-    values = {i: [c for c in column if not ERROR_CELL.match(c)] for i, column in values.items()}
-    filled = [i for i in filled if values[i]]
-    symbols = [i for i in filled if _mostly(values[i], parse_symbol)]
+    values = cache(lambda i: _values(cells[i]))
+    # Only a column with letters can hold symbols or sides. The others have a known name, or no use.
+    texts = ("".join([cell for cell in column if type(cell) is str]) for column in cells)
+    worded = [i for i, text in enumerate(texts) if _LETTER.search(text)]
+    filled = [i for i in worded if values(i)]
+    symbols = [i for i in filled if _mostly(values(i), parse_symbol)]
 
     ranked: dict[tuple[str, bool | None], list[tuple[bool, int, int]]] = defaultdict(list)
     for i, name in enumerate(names):
         for role, rank, is_call in _NAMES.get(plain_name(name), ()):
-            if role in STAMP_ROLES and values[i] and _mostly(values[i], parse_time_of_day):
+            if role in STAMP_ROLES and values(i) and _mostly(values(i), parse_time_of_day):
                 role = "time_of_day"
-            if role in _ABROAD and (abroad := next(filter(_ABROAD[role].match, values[i]), 0)):
+            if role in _ABROAD and (abroad := next(filter(_ABROAD[role].match, values(i)), 0)):
                 raise ChainError(
                     f"its options are not US-listed, as {abroad!r} in column {name!r} shows: "
                     "only the US calendar, rates and contract terms are supported"
                 )
-            if role not in _FITS or _mostly(values[i], _FITS[role]):
-                ranked[role, is_call].append((not values[i], rank, i))
+            if role not in _FITS or _mostly(values(i), _FITS[role]):
+                ranked[role, is_call].append((not any(map(_is_value, map(str, cells[i]))), rank, i))
     columns = {role: min(found)[2] for (role, side), found in ranked.items() if side is None}
     if "side" not in columns and not symbols:
         by_value = [i for i in filled if i not in columns.values()]
-        by_value = [i for i in by_value if _mostly(values[i], _FITS["side"])]
+        by_value = [i for i in by_value if _mostly(values(i), _FITS["side"])]
         columns |= {"side": by_value[0]} if len(by_value) == 1 else {}
 
     def repeats(role: str) -> list[int]:
@@ -166,7 +174,7 @@ def find_layout(names: list[str], cells: Sample, above: Sequence[str] = ()) -> L
 
     def symbol_of(is_call: bool) -> Columns:
         for i in symbols:
-            if {c.is_call for c in map(parse_symbol, values[i]) if c} == {is_call}:
+            if {c.is_call for c in map(parse_symbol, values(i)) if c} == {is_call}:
                 return {"symbol": i}
         return {}
 
@@ -197,7 +205,7 @@ def find_layout(names: list[str], cells: Sample, above: Sequence[str] = ()) -> L
 def _calls_come_first(sample: Sample, strike: int | None, left: int, right: int) -> bool:
     """As the strike rises, a call's price falls and a put's rises."""
     cells = [] if strike is None else zip(sample[strike], sample[left], sample[right], strict=True)
-    rows = [[parse_number(cell, lambda: False) for cell in row] for row in cells]
+    rows = [[parse_number(str(cell), lambda: False) for cell in row] for row in cells]
     steps = [(k - j) * (c - p - b + q) for (j, b, q), (k, c, p) in pairwise(rows)]
     falls, rises = sum(step < 0 for step in steps), sum(step > 0 for step in steps)
     if max(falls, rises) < 3 * min(falls, rises) + 2:

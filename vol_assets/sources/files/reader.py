@@ -9,23 +9,25 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pandas.api.internals import create_dataframe_from_blocks
 
 from vol_assets.market.calendar import DateLike, trading_day_at, trading_day_on_or_before
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
-from vol_assets.sources.files.cells import as_integers
-from vol_assets.sources.files.dates import DAY, Moments, moment_readings
+from vol_assets.sources.files.dates import DAY, moment_readings
 from vol_assets.sources.files.dating import Dating, date_quotes, trades_in_utc
-from vol_assets.sources.files.identify import NAME
 from vol_assets.sources.files.joining import Outline, group_pieces, join_pieces, outline
 from vol_assets.sources.files.layout import CHAIN, NoTable
 from vol_assets.sources.files.paths import AnyPath, data_names, is_sidecar, printable
 from vol_assets.sources.files.records import RecordReader
 from vol_assets.sources.files.snapshots import snapshots
 from vol_assets.sources.files.tables import Contents, naming, open_tables
-from vol_assets.sources.files.times import Kind, stamps_from
+from vol_assets.sources.files.times import Kind, stamp_of
 
 _FRAME = "data frame"
+_DTYPES = {name: pd.api.types.pandas_dtype(dtype) for name, dtype in QUOTE_DTYPES.items()}
+_COLUMNS = pd.Index(QUOTE_DTYPES)
 
 
 class Given(NamedTuple):
@@ -89,8 +91,7 @@ def _given(day: DateLike | None, time: DateLike | None) -> Given:
         readings = moment_readings(str(time))
         if len(readings) != 1 or ":" not in str(time):
             raise ChainError(f"quote_time: {time!r} is not a time, such as 2024-06-21 15:45")
-        seconds, _ = stamps_from(Moments(*np.array(readings).T), timed=True)
-        moment = datetime.fromtimestamp(seconds[0], UTC)
+        moment = datetime.fromtimestamp(stamp_of(readings[0], timed=True)[0], UTC)
         day = day or trading_day_at(moment)
     try:
         day = None if day is None else trading_day_on_or_before(day)
@@ -115,11 +116,8 @@ def _choose(
     matches = [group for group in groups if ticker in (None, group.first.ticker)]
     folders = {one.folder for one in outlines if day in (None, one.trade_date)}
     for group in matches:  # an undated piece nearby may belong to the day that is wanted
-        if (
-            group.refusal
-            and group.folders & folders
-            and group.first.trade_date <= (day or date.max)
-        ):
+        is_near = group.folders & folders and group.first.trade_date <= (day or date.max)
+        if group.refusal and is_near:
             raise ChainError(group.refusal)
     matches = [group for group in matches if day in (None, group.first.trade_date)]
     if len({group.day for group in matches}) != 1:
@@ -202,11 +200,12 @@ def _no_day(ticker: str, records: np.ndarray) -> str:
 
 
 def _quotes(records: np.ndarray, trades: np.ndarray) -> pd.DataFrame:
-    codes, names = pd.factorize(as_integers(records["root"]))
-    roots = pd.array([name.decode() for name in names.view(NAME)], "str")
-    columns = {name: records[name] for name in QUOTE_DTYPES} | {
-        "root": roots.take(codes),
-        "expiry": (records["expiry"].astype(np.int64) * DAY).view("datetime64[s]"),
-        "last_trade": pd.array(trades.astype("datetime64[s]")).tz_localize(UTC),
+    typed = {
+        "root": pd.array(pa.array(records["root"]).cast(pa.large_string()), _DTYPES["root"]),
+        "expiry": (records["expiry"].astype(np.int64) * DAY).view("datetime64[s]")[None],
+        "last_trade": pd.array(trades.astype("datetime64[s]").view(int), _DTYPES["last_trade"]),
     }
-    return pd.DataFrame(columns)
+    columns = (typed[name] if name in typed else records[name][None].copy() for name in _DTYPES)
+    # pandas' own constructor would take a tenth of a small file's time.
+    blocks = [(column, np.array([i])) for i, column in enumerate(columns)]
+    return create_dataframe_from_blocks(blocks, pd.RangeIndex(len(records)), _COLUMNS.view())

@@ -79,12 +79,13 @@ class RecordReader:
             self._true_roles = true_roles(rows, records)
         rows = rows.with_roles(self._true_roles)
         records["last_trade"], records["trade_kind"] = read_trades(rows)
-        lines = rows.batch.lines
-        records["stamp"], records["stamp_kind"] = read_stamps(rows) or self.titles.stamps(lines)
-        if not rows.has("spot"):
-            records["spot"] = self.titles.spots(lines)
-        strays = identify.on_another_ticker(rows, records["ticker"])
-        return records[~strays] if strays.any() else records
+        stamps = read_stamps(rows)
+        if not (stamps and rows.has("spot")):
+            stamp, kind, spot = self.titles.stated(rows.batch.lines)
+            stamps = stamps or (stamp, kind)
+            records["spot"] = records["spot"] if rows.has("spot") else spot
+        records["stamp"], records["stamp_kind"] = stamps
+        return identify.without_strays(rows, records) if rows.has("chain_of") else records
 
     def _strikes(self, contracts: np.ndarray, ask: np.ndarray) -> np.ndarray:
         strike, unsure = contracts["strike"], contracts["scale_unknown"]

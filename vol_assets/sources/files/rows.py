@@ -54,7 +54,10 @@ class Rows:
         return parse_numbers(self._column(role), self.spelling.decimal_comma)
 
     def moments(self, role: str, span: Span = CALENDAR) -> Moments:
-        return parse_moments(self._column(role), self.spelling.day_first, span)
+        parsed, position = self.batch.moments, self.leg.columns[role]
+        if position not in parsed:
+            parsed[position] = parse_moments(self._column(role), self.spelling.day_first, span)
+        return parsed[position]
 
     def suggests_utc(self, role: str) -> bool:
         return self.spelling.table.layout.suggests_utc(self.leg.columns[role])

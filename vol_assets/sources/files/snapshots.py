@@ -31,8 +31,8 @@ def snapshots(batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
         places: dict[tuple[bytes, float], list[tuple[int, int]]] = defaultdict(list)
         counts: dict[tuple[bytes, float], int] = defaultdict(int)
-        for records in batches:
-            minutes = np.nan_to_num(np.floor(records["stamp"] / 60))
+        for records in filter(len, batches):
+            minutes = np.fmax(np.floor(records["stamp"] / 60), 0)
             for rows in _groups(as_integers(records["ticker"]), minutes):
                 key = records["ticker"][rows[0]], minutes[rows[0]]
                 counts[key] += len(rows)
@@ -61,9 +61,11 @@ def _check_size(rows: int) -> None:
 
 def _groups(*keys: np.ndarray) -> list[np.ndarray]:
     """The rows of each distinct key, in their order."""
+    if not any(np.ptp(key) for key in keys):
+        return [np.arange(len(keys[0]))]
     order = np.lexsort(keys)
     changes = np.any([np.diff(key[order]) for key in keys], axis=0)
-    return np.split(order, np.flatnonzero(changes) + 1) if len(order) else []
+    return np.split(order, np.flatnonzero(changes) + 1)
 
 
 def _hashes(records: np.ndarray, *more: str) -> np.ndarray:

@@ -28,7 +28,8 @@ MAX_COMPRESSED_GB = 2
 MAX_GB = 8
 MAX_WHOLE_MB = 250  # JSON and workbooks, which are held in memory whole
 MAX_MEMBERS = 100_000
-MAX_COLUMNS = 1_000
+
+_SMALL_BYTES = 250_000  # a file under this is opened and unpacked once
 
 # zipfile raises NotImplementedError for a method of compression that it lacks.
 DAMAGE: tuple[Any, ...] = (
@@ -87,18 +88,16 @@ class Stream:
 
     def whole(self) -> bytes:
         with self.open() as (data, share):
-            parts, size = [], 0
-            while part := data.read(1 << 17):
+            parts = []
+            while part := data.read(10**7):
                 parts.append(part)
-                size += len(part)
-                if size > 10**7 or len(part) < 1 << 17:  # before that, the share says too little
-                    refuse_past(size / share() / 1e6, MAX_WHOLE_MB, "MB uncompressed")
+                refuse_past(sum(map(len, parts)) / share() / 1e6, MAX_WHOLE_MB, "MB uncompressed")
         return b"".join(parts)
 
 
 def streams(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
     """The parts of a file that may hold a table. Contents tell its kind, and never its name."""
-    head = stream.read(512)
+    head = stream.read(_SMALL_BYTES)
     kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, head)), None)
     if kind in (*_UNPACKERS, "zip", "Parquet"):
         refuse_past(stream.size / 1e9, MAX_COMPRESSED_GB, "GB compressed")
@@ -112,7 +111,8 @@ def streams(stream: Stream, keep_percent: bool) -> Iterator[Stream]:
     elif kind not in (None, "Parquet"):
         raise ChainError(f"it holds a .{kind} archive: unpack it, or pack its files as a zip")
     else:
-        is_json = _JSON.match(head.decode(json.detect_encoding(head), "ignore"))
+        is_json = _JSON.match(head[:512].decode(json.detect_encoding(head), "ignore"))
+        stream = stream if len(head) == _SMALL_BYTES else Stream.of(head, name=stream.name)
         yield replace(stream, form=kind or ("JSON" if is_json else "text"))
 
 

@@ -19,20 +19,15 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from vol_assets.market.chain import ChainError
-from vol_assets.sources.files.cells import EMPTY, as_cells, tidy
+from vol_assets.sources.files.cells import EMPTY, as_array, has_text, tidy
+from vol_assets.sources.files.dates import Moments
 from vol_assets.sources.files.json_records import json_columns
 from vol_assets.sources.files.layout import Form, NoTable
 from vol_assets.sources.files.paths import is_sidecar, printable
-from vol_assets.sources.files.streams import (
-    DAMAGE,
-    MAX_COLUMNS,
-    MAX_GB,
-    Stream,
-    refuse_past,
-    streams,
-)
+from vol_assets.sources.files.streams import DAMAGE, MAX_GB, Stream, refuse_past, streams
 
 MAX_ROWS = 50_000_000
+MAX_COLUMNS = 1_000
 
 BATCH_CHARACTERS = 4_000_000
 BATCH_ROWS = 100_000
@@ -42,7 +37,6 @@ _TITLE_LINES = 50
 _CELL_LINES = 100  # the most that a quoted cell is taken to span
 _SAMPLE_ROWS = 40
 _SEPARATORS = ",;\t|"
-_NO_TEXT = (pa.types.is_nested, pa.types.is_binary, pa.types.is_fixed_size_binary)
 
 
 @dataclass(frozen=True)
@@ -51,6 +45,7 @@ class Batch:
     lines: np.ndarray  # each row's line in the file
     is_last: bool
     ragged: list[tuple[int, list[str]]] = field(default_factory=list)  # lines of another width
+    moments: dict[int, Moments] = field(default_factory=dict, init=False)  # columns parsed so far
 
     def where(self, keep: np.ndarray) -> Self:
         if keep.all():
@@ -81,38 +76,34 @@ class ColumnTable:
             raise ChainError("it has no rows")
         head = next(slices(range(len(names)), _SAMPLE_ROWS))
         texts = (c if isinstance(c, list) else c.cast(pa.string()).to_pylist() for c in head)
-        self.layout = form.layout(names, [[*map(str, column)] for column in texts], ())
+        self.layout = form.layout(names, [*texts], ())
 
     def batches(self, scale: int = 1) -> Iterator[Batch]:
         done, positions = 0, self.layout.positions()
         for columns in self._slices(positions, scale * BATCH_ROWS):
-            cells = dict(zip(positions, map(tidy, map(as_cells, columns)), strict=True))
+            cells = dict(zip(positions, map(tidy, map(as_array, columns)), strict=True))
             lines = done + 1 + np.arange(len(columns[0]))
             done += len(lines)
             yield Batch(cells, lines, done == self._rows)
 
 
-def _in_memory(name: str, names: list[str], columns: list, form: Form) -> ColumnTable:
-    rows = len(columns[0]) if columns else 0
-
-    def slices(positions: Sequence[int], size: int) -> Iterator[list]:
-        return ([columns[i][row : row + size] for i in positions] for row in range(0, rows, size))
-
-    return ColumnTable(name, names, rows, slices, form)
+def _sliced(columns: list, rows: int, positions: Sequence[int], size: int) -> Iterator[list]:
+    return ([columns[i][row : row + size] for i in positions] for row in range(0, rows, size))
 
 
 def _frame_table(frame: pd.DataFrame, form: Form) -> ColumnTable:
     labels = [frame.index.to_frame()] if any(frame.index.names) else []
     named = [pair for part in (frame, *labels) for pair in part.items()]
-    columns = [as_cells(column.array) for _, column in named]
-    return _in_memory("", [str(name) for name, _ in named], columns, form)
+    slices = partial(_sliced, [as_array(column) for _, column in named], len(frame))
+    return ColumnTable("", [str(name) for name, _ in named], len(frame), slices, form)
 
 
 def _json_table(stream: Stream, form: Form) -> ColumnTable:
-    columns = json_columns(stream.whole())
+    columns, rows = json_columns(stream.whole())
     with suppress(NoTable):
         if len(form.roles([*columns])) > 1:
-            return _in_memory(stream.name, [*columns], [*columns.values()], form)
+            slices = partial(_sliced, [*columns.values()], rows)
+            return ColumnTable(stream.name, [*columns], rows, slices, form)
     raise NoTable(f"its JSON holds no records with {form.what}")
 
 
@@ -121,7 +112,7 @@ def _parquet_table(stream: Stream, form: Form) -> ColumnTable:
         total = file.metadata.num_rows
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         _check_size(sum(group.total_byte_size for group in groups), total)
-        names = [f.name for f in file.schema_arrow if not any(test(f.type) for test in _NO_TEXT)]
+        names = [f.name for f in file.schema_arrow if has_text(f.type)]
         most_rows = max(_PARQUET_BATCH_BYTES // _widest_row(data, file, names), 1)
 
     def slices(positions: Sequence[int], size: int) -> Iterator[list]:

@@ -3,15 +3,15 @@
 import json
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import pandas as pd
 import yfinance as yf
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 from yfinance.data import YfData
 from yfinance.exceptions import YFException, YFRateLimitError
 
@@ -23,11 +23,12 @@ from vol_assets.sources.protocol import Source
 from vol_assets.sources.rates import parse_rates
 from vol_assets.sources.vendors.yahoo.replies import Reply, assemble, read_reply
 
-_Result = TypeVar("_Result")
+_Answer = TypeVar("_Answer")
 
 # Yahoo fails in many ways, and yfinance passes most on as whatever its parsing then trips over.
 _FAILURES = (YFException, OSError, ValueError, TypeError, LookupError, AttributeError)
 _FAILURES_IN_A_ROW = 3  # this many failed expiries mean trouble at Yahoo, so the client waits
+_NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 @cache
@@ -59,24 +60,20 @@ class YahooClient(Source):
     def chain(self, ticker: str) -> Chain:
         """Every expiry that can be had. Raises `ChainError`, with the cause, if none can."""
         began, remote = self.clock(), yf.Ticker(yahoo_symbol(ticker))
-        listed = self._with_retries(lambda: _expiries(remote))
-        replies: dict[date, Reply] = {}
+        (listed,) = self._ask([partial(_expiries, remote)])
         deadline = began + timedelta(seconds=self.deadline_seconds)
-        missing, fruitless, error = list(listed), 0, None
-        while missing and fruitless < self.attempts and self.clock() < deadline:
-            if error is not None:
-                self.sleep(self.backoff_seconds * 2 ** max(fruitless - 1, 0))
-            arrived = len(replies)
-            missing, error = self._round(remote, missing, replies, deadline)
-            fruitless = 0 if len(replies) > arrived else fruitless + 1
-        if not replies:
-            raise ChainError(error or "Yahoo was too slow to send any expiry")
-        return assemble(bare_ticker(ticker), listed, list(replies.values()), began, self.clock())
+
+        def reply(expiry: date) -> Reply:
+            self.sleep(self.pause_seconds)
+            return read_reply(expiry, remote.option_chain(expiry.isoformat()))
+
+        replies = self._ask([partial(reply, expiry) for expiry in listed], deadline)
+        return assemble(bare_ticker(ticker), listed, replies, began, self.clock())
 
     def closes(self, ticker: str, start: date, /) -> pd.DataFrame:
         """Closes, splits and dividends, for the finished sessions since `start`."""
         remote = yf.Ticker(yahoo_symbol(ticker))
-        bars = self._with_retries(lambda: _bars(remote, start))
+        (bars,) = self._ask([partial(_bars, remote, start)])
         ratios = bars["Stock Splits"].where(bars["Stock Splits"] > 0, 1.0)
         # Even unadjusted, Yahoo divides a close or a dividend by every later split.
         later_splits = ratios[::-1].cumprod()[::-1] / ratios
@@ -103,41 +100,39 @@ class YahooClient(Source):
 
     def bill_rates(self, start: date) -> pd.Series | pd.DataFrame:
         """^IRX, the 13-week bill's discount rate, read as FRED's DTB3 is."""
-        bars = self._with_retries(lambda: _bars(yf.Ticker("^IRX"), start))
+        (bars,) = self._ask([partial(_bars, yf.Ticker("^IRX"), start)])
         percent = pd.Series(bars["Close"].array, bars.index.date, name="DTB3")
         # The last bar may be of a session that is still running.
         finished = percent[percent.index < trading_day_at(self.clock())]
         text = finished.groupby(level=0).last().to_csv(index_label="DATE", float_format="%.3f%%")
         return parse_rates(text, "^IRX")
 
-    def _round(
-        self, remote: yf.Ticker, wanted: list[date], replies: dict[date, Reply], deadline: datetime
-    ) -> tuple[list[date], str | None]:
-        """Ask once for each expiry. Returns those still missing, the untried first, and why."""
-        untried, failed, in_a_row, error = list(wanted), [], 0, None
-        while untried and in_a_row < _FAILURES_IN_A_ROW and self.clock() < deadline:
-            expiry = untried.pop(0)
-            self.sleep(self.pause_seconds)
-            try:
-                replies[expiry] = read_reply(expiry, remote.option_chain(expiry.isoformat()))
-                in_a_row = 0
-            except _FAILURES as failure:
-                error, in_a_row = _explain(failure), in_a_row + 1
-                failed.append(expiry)
-        return untried + failed, error
+    def _ask(
+        self, requests: list[Callable[[], _Answer]], until: datetime = _NEVER
+    ) -> list[_Answer]:
+        """The answers that can be had in time. Raises `ChainError`, with the cause, if none can.
 
-    def _with_retries(self, request: Callable[[], _Result]) -> _Result:
-        retrying = Retrying(
-            retry=retry_if_exception_type(_FAILURES),
-            stop=stop_after_attempt(self.attempts),
-            wait=wait_exponential(multiplier=self.backoff_seconds),
-            sleep=self.sleep,
-            reraise=True,
-        )
-        try:
-            return retrying(request)
-        except _FAILURES as failure:
-            raise ChainError(_explain(failure)) from None
+        Each round asks once for what is missing, the untried first, and then the client waits.
+        """
+        answers: list[_Answer] = []
+        missing, fruitless, error = deque(requests), 0, None
+        while missing and fruitless < self.attempts and self.clock() < until:
+            if error is not None:
+                self.sleep(self.backoff_seconds * 2 ** max(fruitless - 1, 0))
+            fruitless, in_a_row = fruitless + 1, 0
+            for _ in range(len(missing)):
+                if in_a_row == _FAILURES_IN_A_ROW or self.clock() >= until:
+                    break
+                request = missing.popleft()
+                try:
+                    answers.append(request())
+                    fruitless = in_a_row = 0
+                except _FAILURES as failure:
+                    error, in_a_row = _explain(failure), in_a_row + 1
+                    missing.append(request)
+        if not answers:
+            raise ChainError(error or "Yahoo was too slow to send any expiry")
+        return answers
 
 
 def yahoo_symbol(ticker: str) -> str:
