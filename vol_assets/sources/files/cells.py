@@ -37,7 +37,7 @@ def has_text(kind: pa.DataType) -> bool:
 def as_array(values: Any) -> pa.Array:
     """A list or a pandas series as an array. Values of mixed or odd types become text."""
     with suppress(pa.ArrowException, OverflowError):
-        cells = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+        cells = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
         if has_text(cells.type):
             return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     return pa.array(map(str, values), pa.string())
@@ -56,12 +56,13 @@ def as_integers(names: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(names).view(np.uint64)
 
 
-def tidy(cells: pa.Array) -> pa.Array:
+def tidy(values: Any) -> pa.Array:
     """Strip the padding, and make every way to write "no value" a null.
 
     Doubles, integers and times keep their type. Arrow prints the rest, in the shortest text that
     gives a value back.
     """
+    cells = as_array(values)
     if cells.type == pa.float64():
         return pa.array(cells.to_numpy(zero_copy_only=False), from_pandas=True)  # NaN is no value
     if cells.type == pa.int64() or pa.types.is_timestamp(cells.type):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import date
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,7 @@ _SATURDAY = 2  # 1970-01-01 was a Thursday
 _LAST_SATURDAY_EXPIRY = day_number(date(2015, 12, 19))
 
 
+@lru_cache(maxsize=4096)
 def _from_symbol(text: str) -> tuple:
     if (contract := parse_symbol(text)) is None:
         return _UNKNOWN

@@ -178,8 +178,8 @@ def _chains(reader: RecordReader, source: str, given: Given) -> Iterator[Chain]:
         if dating is None:
             undated = undated or reader.titles.unread or _no_day(ticker, records)
             continue
-        spots = records["spot"][records["spot"] > 0]
-        spot = float(np.median(spots)) if spots.size else None
+        spots = np.sort(records["spot"][records["spot"] > 0])
+        spot = float(spots[spots.size // 2] + spots[~(spots.size // 2)]) / 2 if spots.size else None
         quotes = _quotes(records, trades)
         yield (chain := Chain(ticker, quotes=quotes, source=source, spot=spot, **dating._asdict()))
     if undated or chain is None:
@@ -201,7 +201,7 @@ def _no_day(ticker: str, records: np.ndarray) -> str:
 
 def _quotes(records: np.ndarray, trades: np.ndarray) -> pd.DataFrame:
     typed = {
-        "root": pd.array(pa.array(records["root"]).cast(pa.large_string()), _DTYPES["root"]),
+        "root": _DTYPES["root"].__from_arrow__(pa.array(records["root"]).cast(pa.large_string())),
         "expiry": (records["expiry"].astype(np.int64) * DAY).view("datetime64[s]")[None],
         "last_trade": pd.array(trades.astype("datetime64[s]").view(int), _DTYPES["last_trade"]),
     }

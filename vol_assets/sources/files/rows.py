@@ -118,7 +118,7 @@ def _with_short_rows(batch: Batch, names: list[str], read: Collection[int]) -> B
     if not taken:
         return batch
     lines = np.append(batch.lines, np.array([*taken], int))
-    more = {i: tidy(pa.array([row[i] for row in taken.values()], pa.string())) for i in batch.cells}
+    more = {i: tidy([row[i] for row in taken.values()]) for i in batch.cells}
     whole = {i: pa.concat_arrays([batch.cells[i], more[i]]).take(lines.argsort()) for i in more}
     return Batch(whole, np.sort(lines), is_last=True)
 

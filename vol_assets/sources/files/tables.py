@@ -81,7 +81,7 @@ class ColumnTable:
     def batches(self, scale: int = 1) -> Iterator[Batch]:
         done, positions = 0, self.layout.positions()
         for columns in self._slices(positions, scale * BATCH_ROWS):
-            cells = dict(zip(positions, map(tidy, map(as_array, columns)), strict=True))
+            cells = dict(zip(positions, map(tidy, columns), strict=True))
             lines = done + 1 + np.arange(len(columns[0]))
             done += len(lines)
             yield Batch(cells, lines, done == self._rows)
@@ -207,7 +207,7 @@ class TextTable:
         if count > len(lines):
             self._check_no_rows_in_quotes(block.to_pybytes().decode(), len(table), first_line)
         lines = np.delete(lines, [line - first_line for line, _ in ragged])
-        cells = {int(name): tidy(table[name].combine_chunks()) for name in wanted}
+        cells = {int(name): tidy(table[name]) for name in wanted}
         written = reduce(pc.or_, map(pc.is_valid, cells.values())).to_numpy(zero_copy_only=False)
         return Batch(cells, lines, is_last, ragged).where(written), count
 

@@ -78,7 +78,7 @@ def true_roles(rows: Rows, records: np.ndarray) -> dict[str, str | None]:
     roles: dict[str, str | None] = {}
     for role in filter(rows.has, STAMP_ROLES):
         days = rows.moments(role).days
-        if not np.nanmax(days, initial=0) > np.nanmin(days, initial=np.inf):
+        if not np.fmax.reduce(days) > np.fmin.reduce(days):
             continue
         if not rows.has("expiry") and (abs(days - records["expiry"]) <= 1).all():
             roles[role] = None
