@@ -52,11 +52,8 @@ def read_book(path: str | PathLike[str]) -> Book:
 def _symbols(rows: Rows) -> np.ndarray:
     """The contract where a column gives one, and else the symbol: the ticker of a share."""
     symbols, contracts = (by_cell(rows.cells(role), str, object) for role in ("symbol", "contract"))
-    return np.where(by_cell(rows.cells("contract"), _is_contract, bool), contracts, symbols)
-
-
-def _is_contract(text: str) -> bool:
-    return parse_symbol(text) is not None
+    is_contract = by_cell(rows.cells("contract"), lambda text: bool(parse_symbol(text)), bool)
+    return np.where(is_contract, contracts, symbols)
 
 
 def _is_note(rows: Rows) -> np.ndarray:

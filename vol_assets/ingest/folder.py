@@ -17,7 +17,7 @@ from vol_assets.ingest.capture import RECENT, Capture, chains_of
 from vol_assets.ingest.versions import settle
 from vol_assets.market.chain import Chain, ChainError
 from vol_assets.runner import Problem, with_progress
-from vol_assets.sources.files import printable
+from vol_assets.sources.files import is_sidecar, printable
 from vol_assets.sources.folder import Folder
 from vol_assets.store.archive import CHAINS, Archive, chain_name, encode_chain, snapshot_id_in
 from vol_assets.store.ledger import Ledger, Part, SourceFile
@@ -143,8 +143,11 @@ def _read_all(
     tasks: list[_Task], log: Logger, scheduler: str | None
 ) -> Iterator[tuple[_Task, Iterable[_Encoded | Problem]]]:
     """Workers read the small files. A large one is read here, and they encode its chains."""
-    large = [task for task in tasks if task.status.st_size > _LARGE_FILE_BYTES]
-    small = [task for task in tasks if task.status.st_size <= _LARGE_FILE_BYTES]
+    small, large = list[_Task](), list[_Task]()
+    for task in tasks:
+        # Only the folder shows whether spy.json is spy.csv's sidecar, and Dask's workers lack it.
+        needs_folder = scheduler and is_sidecar((task.folder.root / task.subject).absolute())
+        (large if needs_folder or task.status.st_size > _LARGE_FILE_BYTES else small).append(task)
     readings = map_tasks(_read_whole, map(_with_contents, small) if scheduler else small, scheduler)
     yield from zip(with_progress(small, "Files read", log), readings, strict=True)
     for task in with_progress(large, "Large files read", log):

@@ -165,11 +165,8 @@ class _Settlement:
             return
         if name not in self.joined:  # one piece is no correction of the whole
             earlier = [old for old in earlier if old not in self.joined]
-        if (
-            not new.is_close
-            and chain.quote_time
-            and chain.quote_time > session_close(new.trade_date)
-        ):  # nor are overnight quotes a correction of the close
+        after_close = chain.quote_time and chain.quote_time > session_close(new.trade_date)
+        if after_close and not new.is_close:  # nor are overnight quotes a correction of the close
             earlier = [old for old in earlier if not ChainName.parse(old).is_close]
         for back, old in enumerate(reversed(dict.fromkeys(earlier)), 1):
             self._replace(old, name, "re-saved", back)

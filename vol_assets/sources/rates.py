@@ -38,17 +38,14 @@ def read_rates(path: Path | str) -> pd.Series | pd.DataFrame:
     One series gives a Series named by its tenor in years. Several give a DataFrame with a column
     for each tenor, and NaN where a series has no value.
     """
-    return _read(Path(path).expanduser(), str(path))
+    return parse_rates(Path(path).expanduser(), str(path))
 
 
-def parse_rates(download: str | bytes, origin: str) -> pd.Series | pd.DataFrame:
-    """As `read_rates`, from the contents of a download. `origin` names it in errors."""
-    return _read(download.encode() if isinstance(download, str) else download, origin)
-
-
-def _read(source: Path | bytes, name: str) -> pd.Series | pd.DataFrame:
+def parse_rates(download: Path | str | bytes, origin: str) -> pd.Series | pd.DataFrame:
+    """As `read_rates`, from a download or its contents. `origin` names it in errors."""
+    source = download.encode() if isinstance(download, str) else download
     try:
-        with naming(name):  # FRED zips a table for each frequency that its series have
+        with naming(origin):  # FRED zips a table for each frequency that its series have
             tables = read_tables(source, _NAMES, ["business_day"], _WHAT, keep_percent=True)
             percent = _by_day(pd.concat(map(_percent, tables)))
     except ChainError as error:

@@ -60,9 +60,9 @@ def _from_columns(rows: Rows) -> np.ndarray:
     # Yahoo's expiries are midnights of UTC, which an American clock shows as the evening before.
     contracts["expiry"] = np.where(utc % DAY == 0, utc // DAY, expiry.days)
     contracts["strike"] = rows.numbers("strike")
-    if rows.leg.is_call is not None:
-        contracts["is_call"] = rows.leg.is_call
-    elif "side" in rows.leg.columns:
+    if rows.is_call is not None:
+        contracts["is_call"] = rows.is_call
+    elif "side" in rows.columns:
         contracts["is_call"] = by_cell(rows.cells("side"), parse_side, float)
     else:
         contracts["is_call"] = by_cell(rows.cells("call_flag"), parse_flag, float)
@@ -75,7 +75,7 @@ def is_complete(contracts: np.ndarray) -> np.ndarray:
 
 def read_contracts(rows: Rows) -> np.ndarray:
     """A `CONTRACT` for each row, incomplete where the row names none."""
-    if "symbol" not in rows.leg.columns:
+    if "symbol" not in rows.columns:
         return _from_columns(rows)
     contracts = _from_symbols(rows)
     known = is_complete(contracts)
@@ -95,11 +95,11 @@ def read_contracts(rows: Rows) -> np.ndarray:
 
 def refuse_incomplete(rows: Rows, contracts: np.ndarray, bad: np.ndarray) -> None:
     """Name the cell that leaves one of the `bad` rows without a contract."""
-    if "symbol" in rows.leg.columns:
+    if "symbol" in rows.columns:
         rows.refuse(bad, "symbol", "a contract symbol, such as SPY240621C00500000")
     rows.refuse(bad & np.isnan(contracts["expiry"]), "expiry", "a date, such as 2024-06-21")
     for role, expected in (("side", "call or put"), ("call_flag", "true or false")):
-        if role in rows.leg.columns:
+        if role in rows.columns:
             rows.refuse(bad & np.isnan(contracts["is_call"]), role, expected)
     rows.refuse(bad, "strike", "a positive number")
 

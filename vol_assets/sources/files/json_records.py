@@ -4,8 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any
 
 from vol_assets.market.chain import ChainError
@@ -17,19 +16,8 @@ _NESTED = {dict, list}
 _SPACE = re.compile(r"\s*")
 
 
-@dataclass(slots=True)
-class _Column:
-    """A field of every row, gathered only when it is sliced, since most fields are never read."""
-
-    rows: list[_Fields]
-    name: str
-
-    def __getitem__(self, span: slice) -> list:
-        return [*map(dict.get, self.rows[span], repeat(self.name))]
-
-
-def json_columns(data: bytes) -> tuple[dict[str, _Column], int]:
-    """The columns, and the number of rows.
+def json_columns(data: bytes) -> dict[str, tuple[list[_Fields], str]]:
+    """For each column, the records that hold it, one for each row, and its field in them.
 
     A record also takes the fields around it that no record has, such as Cboe's `timestamp`.
     """
@@ -48,12 +36,12 @@ def json_columns(data: bytes) -> tuple[dict[str, _Column], int]:
         raise ChainError(f"its JSON is damaged or cut short: {error}") from None
     own = dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, rows))))
     if len(rows) == 1 and len(own) > _MOST_FIELDS:  # a table saved by columns has no records
-        return {}, 0
+        return {}
     # A nested field, such as details.strike_price, goes by its last name unless another shares it.
     last = {name: name.rpartition(".")[2] for name in own}
     counts = Counter(last.values())
-    columns = {last[n] if counts[last[n]] == 1 else n: _Column(rows, n) for n in own}
-    return columns | {n: _Column(arounds, n) for n in outer if n not in counts}, len(rows)
+    columns = {last[n] if counts[last[n]] == 1 else n: (rows, n) for n in own}
+    return columns | {n: (arounds, n) for n in outer if n not in counts}
 
 
 def _records(items: list, around: _Fields) -> Iterator[tuple[_Fields, list[_Fields]]]:

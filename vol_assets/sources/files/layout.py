@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -66,26 +65,16 @@ def known_roles(names: Sequence[str]) -> set[str]:
     return {role for name in names for role, _, _ in _NAMES.get(plain_name(name), ())}
 
 
-@dataclass(frozen=True)
-class Leg:
-    """The columns of one option in a row. A long layout has one leg, and a wide layout two."""
-
-    columns: Columns
-    is_call: bool | None = None  # where the header says so
-
-
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     names: list[str]
-    legs: list[Leg]
+    # A leg is the columns of one option in a row. A long layout has one, under None. A wide layout
+    # has the calls' under True and the puts' under False.
+    legs: dict[bool | None, Columns]
 
     def positions(self, *roles: str) -> list[int]:
         """The columns with these roles, or with any role."""
-        pairs = (pair for leg in self.legs for pair in leg.columns.items())
+        pairs = (pair for leg in self.legs.values() for pair in leg.items())
         return sorted({position for role, position in pairs if not roles or role in roles})
-
-    def suggests_utc(self, position: int) -> bool:
-        return plain_name(self.names[position]).endswith(aliases.UTC_NAMES)
 
 
 class Form(NamedTuple):
@@ -179,11 +168,11 @@ def find_layout(names: list[str], cells: Sample, above: Sequence[str] = ()) -> L
         return {}
 
     shared = {role: i for role, i in columns.items() if role not in (*PER_SIDE, "side")}
-    legs = []
+    legs: dict[bool | None, Columns] = {}
     if any(role == "bid" and side is not None for role, side in ranked):
         for is_call in (True, False):
             own = {role: min(found)[2] for (role, side), found in ranked.items() if side is is_call}
-            legs += [Leg(shared | own | symbol_of(is_call), is_call)] if own else []
+            legs |= {is_call: shared | own | symbol_of(is_call)} if own else {}
     elif len(repeats("bid")) == len(repeats("ask")) == 2:
         labels = [SIDES.get(plain_name(name)) for name in (*above, *names)]
         if symbol_of(True) and symbol_of(False):
@@ -194,11 +183,11 @@ def find_layout(names: list[str], cells: Sample, above: Sequence[str] = ()) -> L
             calls_first = _calls_come_first(cells, columns.get("strike"), *repeats("ask"))
         for turn, is_call in enumerate((calls_first, not calls_first)):
             own = {role: repeats(role)[turn] for role in PER_SIDE if len(repeats(role)) == 2}
-            legs.append(Leg(shared | own | symbol_of(is_call), is_call))
+            legs[is_call] = shared | own | symbol_of(is_call)
     else:
-        legs = [Leg(columns | ({"symbol": symbols[0]} if symbols else {}))]
-    for leg in legs:
-        _check_complete(leg, names)
+        legs[None] = columns | ({"symbol": symbols[0]} if symbols else {})
+    for side, leg in legs.items():
+        _check_complete({*leg} if side is None else {*leg, "side"}, names)
     return Layout(names, legs)
 
 
@@ -216,10 +205,9 @@ def _calls_come_first(sample: Sample, strike: int | None, left: int, right: int)
     return falls > rises
 
 
-def _check_complete(leg: Leg, names: list[str]) -> None:
-    known = set(leg.columns)
+def _check_complete(known: set[str], names: list[str]) -> None:
     known |= {"strike", "expiry", "side"} if "symbol" in known else set()
-    known |= {"side"} if leg.is_call is not None or "call_flag" in known else set()
+    known |= {"side"} if "call_flag" in known else set()
     if missing := [label for role, label in _REQUIRED.items() if role not in known]:
         shown = ", ".join(name.strip()[:30] for name in names[:40] if name.strip())
         raise (ChainError if known >= {"bid", "strike"} else NoTable)(

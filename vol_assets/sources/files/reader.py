@@ -5,36 +5,28 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from pathlib import Path, PurePath
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api.internals import create_dataframe_from_blocks
 
-from vol_assets.market.calendar import DateLike, trading_day_at, trading_day_on_or_before
+from vol_assets.market.calendar import NEW_YORK, DateLike, trading_day_on_or_before
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
-from vol_assets.sources.files.dates import DAY, moment_readings
+from vol_assets.sources.files.dates import DAY
 from vol_assets.sources.files.dating import Dating, date_quotes, trades_in_utc
 from vol_assets.sources.files.joining import Outline, group_pieces, join_pieces, outline
-from vol_assets.sources.files.layout import CHAIN, NoTable
+from vol_assets.sources.files.layout import CHAIN, NoTable, known_roles
 from vol_assets.sources.files.paths import AnyPath, data_names, is_sidecar, printable
 from vol_assets.sources.files.records import RecordReader
 from vol_assets.sources.files.snapshots import snapshots
 from vol_assets.sources.files.tables import Contents, naming, open_tables
-from vol_assets.sources.files.times import Kind, stamp_of
+from vol_assets.sources.files.times import Kind
 
 _FRAME = "data frame"
 _DTYPES = {name: pd.api.types.pandas_dtype(dtype) for name, dtype in QUOTE_DTYPES.items()}
 _COLUMNS = pd.Index(QUOTE_DTYPES)
-
-
-class Given(NamedTuple):
-    """When the caller says that the quotes stood. It serves only where they don't state it."""
-
-    day: date | None = None
-    time: datetime | None = None
 
 
 def iter_chains(path: AnyPath | pd.DataFrame, ticker: str | None = None) -> Iterator[Chain]:
@@ -44,7 +36,7 @@ def iter_chains(path: AnyPath | pd.DataFrame, ticker: str | None = None) -> Iter
     the cause, if a file can't be read.
     """
     outlines, pieces = [], {}
-    for chain, folder in _chains_by_folder(path, ticker, Given()):
+    for chain, folder in _chains_by_folder(path, ticker, None):
         outlines.append(outline(chain, folder))
         if outlines[-1].is_piece:
             pieces[len(outlines) - 1] = chain
@@ -65,39 +57,39 @@ def read_chain(
     """Read one ticker's option quotes of one trading day from a file, folder or data frame.
 
     `ticker` and `trade_date` choose among several, and name the ticker or day of a file or frame
-    that has none. `quote_time`, which is New York's if it has no zone, chooses its own day and
-    gives the time where none is stated. Of several snapshots of the day, this gives the closing
-    one, or else the latest. Raises `ChainError` if a file can't be read, if nothing matches, or if
-    the choice is still open.
+    that has none. `quote_time` is a frame's time, and is New York's if it has no zone. Of several
+    snapshots of the day, this gives the closing one, or else the latest. Raises `ChainError` if a
+    file can't be read, if nothing matches, or if the choice is still open.
     """
-    ticker, given = bare_ticker(ticker) if ticker else None, _given(trade_date, quote_time)
-    found = _chains_by_folder(path, ticker, given)
+    ticker = bare_ticker(ticker) if ticker else None
+    try:
+        day = None if trade_date is None else trading_day_on_or_before(trade_date)
+    except ValueError as error:
+        raise ChainError(f"trade_date: {error}") from None
+    path = path if quote_time is None else _timed(path, quote_time)
+    found = _chains_by_folder(path, ticker, day)
     first = list(itertools.islice(found, 2))
+    if len(first) == 1 and ticker in (None, (lone := first[0][0]).ticker):
+        if day is None or day == lone.trade_date:
+            return lone
+        if day > lone.trade_date and not (lone.day_is_sure or first[0][1]):
+            return replace(lone, trade_date=day, quote_time=None, is_close=True)
     name = _FRAME if isinstance(path, pd.DataFrame) else printable(path)
     if not first:
         raise ChainError(f"{name}: it holds no option chain")
-    lone, folder = first[0]
-    if len(first) == 1 and ticker in (None, lone.ticker):
-        if given.day in (None, lone.trade_date):
-            return lone
-        if given.day and given.day > lone.trade_date and not (lone.day_is_sure or folder):
-            return replace(lone, trade_date=given.day, quote_time=None, is_close=True)
-    return _choose(itertools.chain(first, found), ticker, given.day, name)
+    return _choose(itertools.chain(first, found), ticker, day, name)
 
 
-def _given(day: DateLike | None, time: DateLike | None) -> Given:
-    moment = None
-    if time is not None:
-        readings = moment_readings(str(time))
-        if len(readings) != 1 or ":" not in str(time):
-            raise ChainError(f"quote_time: {time!r} is not a time, such as 2024-06-21 15:45")
-        moment = datetime.fromtimestamp(stamp_of(readings[0], timed=True)[0], UTC)
-        day = day or trading_day_at(moment)
+def _timed(frame: object, quote_time: DateLike) -> pd.DataFrame:
+    """The frame with `quote_time` as its only column of quote times."""
+    if not isinstance(frame, pd.DataFrame):
+        raise ChainError("quote_time is for a data frame. Give a file a column of that name")
     try:
-        day = None if day is None else trading_day_on_or_before(day)
-    except ValueError as error:
-        raise ChainError(f"trade_date: {error}") from None
-    return Given(day, moment)
+        time = datetime.fromisoformat(str(quote_time).strip())
+    except ValueError:
+        raise ChainError(f"{quote_time!r} is not a time, such as 2024-06-21 15:45") from None
+    others = ["quote_time" not in known_roles([str(name)]) for name in frame.columns]
+    return frame.loc[:, others].assign(quote_time=time.replace(tzinfo=time.tzinfo or NEW_YORK))
 
 
 def _choose(
@@ -132,25 +124,25 @@ def _choose(
 
 
 def _chains_by_folder(
-    path: AnyPath | pd.DataFrame, ticker: str | None, given: Given
+    path: AnyPath | pd.DataFrame, ticker: str | None, day: date | None
 ) -> Iterator[tuple[Chain, str]]:
-    """Each chain, and its folder if `path` is one. A folder's files are given no day or time."""
-    if isinstance(path, pd.DataFrame):
-        yield from zip(file_chains(path, ticker, _FRAME, given), itertools.repeat(""))
-    elif (top := Path(path).expanduser()).is_file():
-        yield from zip(file_chains(top, ticker, top.name, given), itertools.repeat(""))
-    else:
+    """Each chain, and its folder if `path` is one. `day` does not date a folder's files."""
+    top = path if isinstance(path, pd.DataFrame) else Path(path).expanduser()
+    if isinstance(top, Path) and not top.is_file():
         for name in data_names(top):
-            folder = str((top / name).parent)
-            yield from zip(file_chains(top / name, ticker, name), itertools.repeat(folder))
+            chains = file_chains(top / name, ticker, name)
+            yield from ((chain, f"./{name}".rpartition("/")[0]) for chain in chains)
+    else:
+        name = top.name if isinstance(top, Path) else _FRAME
+        yield from ((chain, "") for chain in file_chains(top, ticker, name, day))
 
 
 def file_chains(
-    source: Contents, ticker: str | None = None, name: str = "", given: Given | None = None
+    source: Contents, ticker: str | None = None, name: str = "", day: date | None = None
 ) -> Iterator[Chain]:
     """The chains in one file, pieces apart. `name` stands for it in messages and `Chain.source`.
 
-    `ticker` serves only where the file names none. A sidecar gives no chains.
+    `ticker` and `day` serve only where the file tells none. A sidecar gives no chains.
     """
     file = source.absolute() if isinstance(source, Path) else PurePath(name)
     name, ticker = printable(name or file.name), bare_ticker(ticker) if ticker else None
@@ -158,28 +150,25 @@ def file_chains(
         with naming(name):
             for table in open_tables(source, CHAIN):
                 with naming(table.name):
-                    yield from _chains(RecordReader(table, ticker), name, given or Given())
+                    yield from _chains(RecordReader(table, ticker), name, day)
     except NoTable:
         if not is_sidecar(file):
             raise
 
 
-def _chains(reader: RecordReader, source: str, given: Given) -> Iterator[Chain]:
+def _chains(reader: RecordReader, source: str, day: date | None) -> Iterator[Chain]:
     chain, undated = None, None
     for records in snapshots(reader):
         ticker, stamp = records["ticker"][0].decode(), records["stamp"].max()
         trades, timed = trades_in_utc(records), (records["trade_kind"] != Kind.DATE).any()
         stated = None if np.isnan(stamp) else datetime.fromtimestamp(stamp, UTC)
-        kind = records["stamp_kind"].max()
-        if given.time and kind == Kind.DATE and (not stated or stated.date() == given.day):
-            stated, kind = given.time, Kind.EXACT
-        dating = date_quotes(ticker, trades, stated, kind, timed)
-        dating = dating or (Dating(given.day, None, is_close=True) if given.day else None)
+        dating = date_quotes(ticker, trades, stated, records["stamp_kind"].max(), timed)
+        dating = dating or (Dating(day, None, is_close=True) if day else None)
         if dating is None:
             undated = undated or reader.titles.unread or _no_day(ticker, records)
             continue
-        spots = np.sort(records["spot"][records["spot"] > 0])
-        spot = float(spots[spots.size // 2] + spots[~(spots.size // 2)]) / 2 if spots.size else None
+        spots = records["spot"][records["spot"] > 0]
+        spot = float(np.median(spots)) if spots.size else None
         quotes = _quotes(records, trades)
         yield (chain := Chain(ticker, quotes=quotes, source=source, spot=spot, **dating._asdict()))
     if undated or chain is None:

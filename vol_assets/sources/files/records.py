@@ -50,11 +50,11 @@ class RecordReader:
                 if not self.titles.take(line, cells):
                     _check_same_header(line, cells, self._table.layout.names, fewest=3)
                     check_is_note(line, cells, self._table.layout.names)
-            legs = [self._read(Rows(batch, leg, self._spelling)) for leg in self._table.layout.legs]
-            yield joined(legs)
+            legs = self._table.layout.legs.items()
+            yield joined([self._read(Rows(batch, self._spelling, leg, side)) for side, leg in legs])
 
     def _read(self, rows: Rows) -> np.ndarray:
-        rows.refuse_errors(rows.leg.columns)
+        rows.refuse_errors(rows.columns)
         contracts = identify.read_contracts(rows)
         complete = identify.is_complete(contracts)
         if not complete.all():
@@ -79,12 +79,10 @@ class RecordReader:
             self._true_roles = true_roles(rows, records)
         rows = rows.with_roles(self._true_roles)
         records["last_trade"], records["trade_kind"] = read_trades(rows)
-        stamps = read_stamps(rows)
-        if not (stamps and rows.has("spot")):
-            stamp, kind, spot = self.titles.stated(rows.batch.lines)
-            stamps = stamps or (stamp, kind)
-            records["spot"] = records["spot"] if rows.has("spot") else spot
-        records["stamp"], records["stamp_kind"] = stamps
+        stamp, kind, spot = self.titles.stated(rows.batch.lines)
+        records["stamp"], records["stamp_kind"] = read_stamps(rows) or (stamp, kind)
+        if not rows.has("spot"):
+            records["spot"] = spot
         return identify.without_strays(rows, records) if rows.has("chain_of") else records
 
     def _strikes(self, contracts: np.ndarray, ask: np.ndarray) -> np.ndarray:

@@ -14,9 +14,10 @@ import pyarrow.compute as pc
 
 from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import parse_root, parse_symbol
+from vol_assets.sources.files.aliases import UTC_NAMES
 from vol_assets.sources.files.cells import ERROR_CELL, by_cell, is_number, parse_numbers, tidy
 from vol_assets.sources.files.dates import CALENDAR, Moments, Span, is_date, parse_moments
-from vol_assets.sources.files.layout import Form, Layout, Leg, NoTable, plain_name
+from vol_assets.sources.files.layout import Columns, Form, Layout, NoTable, plain_name
 from vol_assets.sources.files.paths import AnyPath
 from vol_assets.sources.files.spelling import Spelling
 from vol_assets.sources.files.tables import Batch, naming, open_tables
@@ -28,20 +29,21 @@ SUMMARY = re.compile(r"(grand |sub)?total|sum\b|average|count\b", re.IGNORECASE)
 @dataclass(frozen=True)
 class Rows:
     batch: Batch
-    leg: Leg
     spelling: Spelling
+    columns: Columns
+    is_call: bool | None = None  # where the header says so
 
     def __len__(self) -> int:
         return len(self.batch.lines)
 
     def has(self, role: str) -> bool:
         """Whether a column has this role, and a value in any row."""
-        return role in self.leg.columns and self._column(role).null_count < len(self)
+        return role in self.columns and self._column(role).null_count < len(self)
 
     def _column(self, role: str) -> pa.Array:
-        if role not in self.leg.columns:
+        if role not in self.columns:
             return pa.nulls(len(self), pa.string())
-        return self.batch.cells[self.leg.columns[role]]
+        return self.batch.cells[self.columns[role]]
 
     def cells(self, role: str) -> pa.Array:
         """The column as text."""
@@ -54,28 +56,30 @@ class Rows:
         return parse_numbers(self._column(role), self.spelling.decimal_comma)
 
     def moments(self, role: str, span: Span = CALENDAR) -> Moments:
-        parsed, position = self.batch.moments, self.leg.columns[role]
+        parsed, position = self.batch.moments, self.columns[role]
         if position not in parsed:
             parsed[position] = parse_moments(self._column(role), self.spelling.day_first, span)
         return parsed[position]
 
+    def name(self, role: str) -> str:
+        return self.spelling.table.layout.names[self.columns[role]]
+
     def suggests_utc(self, role: str) -> bool:
-        return self.spelling.table.layout.suggests_utc(self.leg.columns[role])
+        return plain_name(self.name(role)).endswith(UTC_NAMES)
 
     def where(self, keep: np.ndarray) -> Self:
         return replace(self, batch=self.batch.where(keep))
 
     def with_roles(self, changes: dict[str, str | None]) -> Self:
         """Give columns another role, or none."""
-        renamed = ((changes.get(role, role), i) for role, i in self.leg.columns.items())
-        return replace(self, leg=replace(self.leg, columns={r: i for r, i in renamed if r}))
+        renamed = ((changes.get(role, role), i) for role, i in self.columns.items())
+        return replace(self, columns={role: i for role, i in renamed if role})
 
     def refuse(self, bad: np.ndarray, role: str, expected: str) -> None:
         """Raise for the first of the `bad` rows, if there is one."""
         if bad.any():
             row = int(bad.argmax())
-            name = self.spelling.table.layout.names[self.leg.columns[role]]
-            text = self.cells(role)[row].as_py()
+            name, text = self.name(role), self.cells(role)[row].as_py()
             found = "no value" if text is None else repr(text[:60])
             raise ChainError(
                 f"line {self.batch.lines[row]} has {found} in column {name!r}, which should hold "
@@ -144,7 +148,7 @@ def read_tables(
         if missing := [role for role in required if role not in columns(names)]:
             raise NoTable(f"it has no column named {aliases[missing[0]][0]}")
         others = {f"column {i}": i for i in range(len(names))}  # they too show the decimal mark
-        return Layout(names, [Leg(others | columns(names))])
+        return Layout(names, {None: others | columns(names)})
 
     what = what or "the columns " + " and ".join(aliases[role][0] for role in required)
     form = Form(lambda names: set(columns(names)), set(aliases), layout, what, True, keep_percent)
@@ -157,7 +161,7 @@ def read_tables(
             batch = _with_short_rows(
                 batch, table.layout.names, columns(table.layout.names).values()
             )
-        rows = Rows(batch, table.layout.legs[0], Spelling(table, batch))
+        rows = Rows(batch, Spelling(table, batch), table.layout.legs[None])
         is_header = by_cell(rows.cells(required[0]), lambda text: bool(columns([text])), bool)
         yield rows.where(np.any([rows.filled(role) for role in aliases], axis=0) & ~is_header)
 

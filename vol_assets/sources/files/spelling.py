@@ -13,7 +13,7 @@ from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import parse_symbol
 from vol_assets.sources.files.cells import by_cell, number_readings
 from vol_assets.sources.files.dates import SLACK_DAYS, day_number, parse_moments
-from vol_assets.sources.files.layout import DATE_ROLES, STAMP_ROLES, Leg
+from vol_assets.sources.files.layout import DATE_ROLES, STAMP_ROLES, Columns
 from vol_assets.sources.files.tables import Batch, Table
 
 
@@ -64,7 +64,7 @@ class Spelling:
 
     @cached_property
     def _day_first(self) -> bool:
-        leg, example = self.table.layout.legs[0], None
+        leg, example = next(iter(self.table.layout.legs.values())), None
         for batch in self.batches():
             month_first, day_first = (_contradictions(batch, leg, order) for order in (False, True))
             if month_first != day_first:
@@ -76,20 +76,20 @@ class Spelling:
         )
 
 
-def _contradictions(batch: Batch, leg: Leg, day_first: bool) -> tuple[int, int]:
+def _contradictions(batch: Batch, leg: Columns, day_first: bool) -> tuple[int, int]:
     """How many cells are no date in this order, and how many dates are then impossible."""
     days, invalid = {}, 0
     for role in DATE_ROLES:
-        if role in leg.columns:
-            cells = batch.cells[leg.columns[role]]
+        if role in leg:
+            cells = batch.cells[leg[role]]
             days[role] = parse_moments(cells, lambda: day_first).days
             invalid += int(np.isnan(days[role]).sum())
     unknown = np.full(len(batch.lines), np.nan)
     expiry, traded = days.get("expiry", unknown), days.get("last_trade", unknown)
     stated = next((days[role] for role in STAMP_ROLES if role in days), unknown)
     impossible = int(((days.get("business_day", unknown) + 3) % 7 >= 5).sum())  # on a weekend
-    if "symbol" in leg.columns:
-        by_symbol = by_cell(batch.cells[leg.columns["symbol"]], _symbol_expiry, float)
+    if "symbol" in leg:
+        by_symbol = by_cell(batch.cells[leg["symbol"]], _symbol_expiry, float)
         impossible += int((abs(expiry - by_symbol) > SLACK_DAYS).sum())
         expiry = by_symbol
     for earlier, later in ((stated, expiry), (traded, expiry), (traded, stated)):
@@ -104,9 +104,9 @@ def _symbol_expiry(text: str) -> float:
     return day_number(contract.expiry) if contract else np.nan
 
 
-def _ambiguous_date(batch: Batch, leg: Leg) -> str | None:
-    for role in (role for role in DATE_ROLES if role in leg.columns):
-        cells = batch.cells[leg.columns[role]].cast("string")
+def _ambiguous_date(batch: Batch, leg: Columns) -> str | None:
+    for role in (role for role in DATE_ROLES if role in leg):
+        cells = batch.cells[leg[role]].cast("string")
         for text in pc.unique(cells).drop_null().to_pylist():
             if (match := re.match(r"(\d\d?)\D+(\d\d?)\D", text)) and int(match[1]) != int(match[2]):
                 return f"{text!r} (line {batch.lines[pc.index(cells, text).as_py()]})"

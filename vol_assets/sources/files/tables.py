@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path, PurePath
 from typing import IO, Any, Self
 
@@ -87,23 +87,30 @@ class ColumnTable:
             yield Batch(cells, lines, done == self._rows)
 
 
-def _sliced(columns: list, rows: int, positions: Sequence[int], size: int) -> Iterator[list]:
-    return ([columns[i][row : row + size] for i in positions] for row in range(0, rows, size))
-
-
 def _frame_table(frame: pd.DataFrame, form: Form) -> ColumnTable:
-    labels = [frame.index.to_frame()] if any(frame.index.names) else []
-    named = [pair for part in (frame, *labels) for pair in part.items()]
-    slices = partial(_sliced, [as_array(column) for _, column in named], len(frame))
-    return ColumnTable("", [str(name) for name, _ in named], len(frame), slices, form)
+    if any(frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns = [as_array(column) for _, column in frame.items()]
+
+    def slices(positions: Sequence[int], size: int) -> Iterator[list]:
+        for row in range(0, len(frame), size):
+            yield [columns[i][row : row + size] for i in positions]
+
+    return ColumnTable("", [*map(str, frame.columns)], len(frame), slices, form)
 
 
 def _json_table(stream: Stream, form: Form) -> ColumnTable:
-    columns, rows = json_columns(stream.whole())
+    columns = json_columns(stream.whole())
+    fields = list(columns.values())
+
+    def slices(positions: Sequence[int], size: int) -> Iterator[list]:
+        wanted = [fields[i] for i in positions]
+        for row in range(0, len(fields[0][0]), size):
+            yield [[*map(dict.get, rows[row : row + size], repeat(name))] for rows, name in wanted]
+
     with suppress(NoTable):
         if len(form.roles([*columns])) > 1:
-            slices = partial(_sliced, [*columns.values()], rows)
-            return ColumnTable(stream.name, [*columns], rows, slices, form)
+            return ColumnTable(stream.name, [*columns], len(fields[0][0]), slices, form)
     raise NoTable(f"its JSON holds no records with {form.what}")
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from vol_assets.market.calendar import NEW_YORK
 from vol_assets.sources.files.cells import as_integers, by_cell
-from vol_assets.sources.files.dates import DAY, HOUR, SLACK_DAYS, Moment, Moments, parse_time_of_day
+from vol_assets.sources.files.dates import DAY, HOUR, SLACK_DAYS, Moments, parse_time_of_day
 from vol_assets.sources.files.layout import STAMP_ROLES
 from vol_assets.sources.files.rows import Rows
 
@@ -62,11 +62,6 @@ def stamps_from(moments: Moments, timed: bool, probably_utc: bool = False) -> Ti
     if in_new_york.any():
         seconds = np.where(in_new_york, to_utc(seconds, NEW_YORK), seconds)
     return seconds, np.where(kinds == Kind.PROBABLY_UTC, Kind.EXACT, kinds)
-
-
-def stamp_of(moment: Moment, timed: bool) -> tuple[float, int]:
-    seconds, kinds = stamps_from(Moments(*np.array([moment], float).T), timed)
-    return seconds[0], kinds[0]
 
 
 def true_roles(rows: Rows, records: np.ndarray) -> dict[str, str | None]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import bare_ticker
 from vol_assets.sources.files.aliases import TITLES
 from vol_assets.sources.files.cells import parse_number
-from vol_assets.sources.files.dates import DAY, moment_readings
+from vol_assets.sources.files.dates import DAY, Moments, moment_readings
 from vol_assets.sources.files.spelling import Spelling
-from vol_assets.sources.files.times import Kind, stamp_of
+from vol_assets.sources.files.times import Kind, stamps_from
 
 _TITLES = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in TITLES.items()}
 
@@ -56,7 +56,7 @@ class Titles:
         """The stamp, its `Kind` and the spot of each line's table."""
         return _above(self._tables, lines)
 
-    def _stamp(self, rows: list[list[str]]) -> tuple[float, int]:
+    def _stamp(self, rows: list[list[str]]) -> Iterable[float]:
         """The labelled date nearest to the header. An unlabelled one may be a day of printing."""
         try:
             for cells in reversed(rows):
@@ -64,7 +64,8 @@ class Titles:
                 for label in filter(None, (_search("date", cells[:n]) for n in (3, 2, 1))):
                     if readings := moment_readings(label[1].replace(";", ",")):
                         moment = readings[len(readings) > 1 and self._day_first(readings)]
-                        return stamp_of(moment, ":" in label[1])
+                        moments = Moments(*np.array([moment]).T)
+                        return np.concatenate(stamps_from(moments, ":" in label[1]))
                 if _search("table", cells) or _search("ticker", cells):
                     raise ChainError(
                         f"the time in its title, {cells[0][:80]!r}, can't be read: "
@@ -89,4 +90,4 @@ def _terms(section: re.Match[str] | None) -> tuple[bool, ...]:
 def _above(titles: Mapping[int, tuple], lines: np.ndarray) -> np.ndarray:
     """For each field of the titles, its value in the nearest one above each line."""
     starts = sorted(titles)
-    return np.array([titles[line] for line in starts]).T[:, np.searchsorted(starts, lines) - 1]
+    return np.take([titles[line] for line in starts], np.searchsorted(starts, lines) - 1, 0).T
