@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -21,6 +22,7 @@ def fill(inbox):
         for seed in range(2):
             inbox.save(f"{day}/{seed}.csv", make_chain(day, seed=seed))
     (inbox.source / "notes.csv").write_text("milk,eggs\n1,2\n")
+    (inbox.source / f"{DAYS[0]}/0.json").write_text('{"sidecar of": "0.csv"}')
     return inbox
 
 
@@ -38,7 +40,8 @@ def test_dask_workers_need_no_source_folder(inbox, tmp_path, monkeypatch):
     other, chains = fill(Inbox(tmp_path / "dask")), folder.Folder.chains
 
     def elsewhere(source, subject):
-        assert source.root != other.source
+        if subject.endswith(".csv"):
+            source = replace(source, root=tmp_path / "absent")
         return chains(source, subject)
 
     monkeypatch.setattr(folder.Folder, "chains", elsewhere)

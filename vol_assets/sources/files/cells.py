@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 EMPTY = {"", "-", "--", "—", "–", ".", "na", "n/a", "nan", "nat", "null", "none", "<na>", "<empty>"}
 # A spreadsheet's #N/A, #REF! or #DIV/0!, in any language.
 ERROR_CELL = re.compile(r"#N/A|#[¡¿]?[A-Z][^\sa-z]*$")
+_PADDING = " \t\r\n\0\xa0\ufeff"
 _EMPTY_CELLS = pa.array(sorted(EMPTY))
 _NO_TEXT = pa.types.is_nested, pa.types.is_binary, pa.types.is_fixed_size_binary
 _POINT = pa.scalar(b".")
@@ -62,16 +63,22 @@ def tidy(values: Any) -> pa.Array:
     Doubles, integers and times keep their type. Arrow prints the rest, in the shortest text that
     gives a value back.
     """
+    if isinstance(values, list) and all(map(_is_tidy_text, set(values))):
+        return pa.array(values, pa.string())  # Arrow's steps cost a short list more than this test
     cells = as_array(values)
     if cells.type == pa.float64():
         return pa.array(cells.to_numpy(zero_copy_only=False), from_pandas=True)  # NaN is no value
     if cells.type == pa.int64() or pa.types.is_timestamp(cells.type):
         return cells
-    cells = pc.utf8_trim(cells.cast(pa.string()), " \t\r\n\0\xa0\ufeff")
+    cells = pc.utf8_trim(cells.cast(pa.string()), _PADDING)
     if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, EMPTY)):
         return cells
     empty = pc.is_in(pc.ascii_lower(cells), _EMPTY_CELLS)
     return pc.if_else(empty, pa.scalar(None, cells.type), cells) if empty.true_count else cells
+
+
+def _is_tidy_text(cell: object) -> bool:
+    return type(cell) is str and cell == cell.strip(_PADDING) and cell.lower() not in EMPTY
 
 
 def number_readings(text: str) -> tuple[float | None, float | None]:

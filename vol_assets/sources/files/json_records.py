@@ -23,7 +23,7 @@ def json_columns(data: bytes) -> dict[str, tuple[list[_Fields], str]]:
     """
     text = data.decode(json.detect_encoding(data), "replace")
     decoder, documents, end = json.JSONDecoder(), [], 0
-    rows, arounds, outer = [], [], {}
+    rows, arounds, outer = [], [], dict[str, object]()
     try:
         while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
             document, end = decoder.raw_decode(text, start)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import islice, repeat
 from pathlib import Path, PurePath
-from typing import IO, Any, Self
+from typing import IO, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -274,7 +274,7 @@ def _read_block(text: IO[str], scale: int) -> pa.Buffer:
 
 
 Table = TextTable | ColumnTable
-Contents = Path | bytes | pd.DataFrame
+Contents: TypeAlias = Path | bytes | pd.DataFrame
 
 
 def open_tables(source: Contents, form: Form) -> Iterator[Table]:
