@@ -97,6 +97,7 @@ def test_a_frame_of_several_days():
         (lambda frame: frame.drop(columns="date"), "nothing in it tells the trading day"),
         (lambda frame: frame.assign(ask=np.inf), "line 1 has 'inf' in column 'ask'"),
         (lambda frame: frame.assign(bid=[1.5, "#REF!"] * 15), "line 2 has '#REF!'"),
+        (lambda frame: frame.assign(bid=[1.5, True] * 15), "line 2 has 'True'"),
         (lambda frame: frame.assign(bid=pd.Timestamp(DAY)), "line 1 .* should hold a price"),
     ],
 )

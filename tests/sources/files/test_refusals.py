@@ -70,6 +70,7 @@ def swap_bid_and_ask(rows):
         (long(QUOTES, date=None, bid=lambda q: 0, ask=lambda q: 0), "100% .* zero bid and ask"),
         (spoil("bid", "#REF!"), "line 8 has '#REF!' in column 'bid'"),
         (spoil("ask", "inf"), "line 8 has 'inf' in column 'ask'"),
+        (samples.as_json(long(QUOTES, ask=lambda q: q.bid or True)), "has 'True' in column 'ask'"),
         (spoil("strike", ""), "line 8 has no value in column 'strike'"),
         (spoil("expiration", "2024-02-30"), "line 8 has '2024-02-30' in column 'expiration'"),
         (spoil("type", "straddle"), "line 8 has 'straddle'"),

@@ -37,9 +37,12 @@ def has_text(kind: pa.DataType) -> bool:
 
 def as_array(values: Any) -> pa.Array:
     """A list or a pandas series as an array. Values of mixed or odd types become text."""
+    is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
+    are_objects = not is_arrow and getattr(values, "dtype", "object") == "object"
     with suppress(pa.ArrowException, OverflowError):
-        cells = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
-        if has_text(cells.type):
+        cells = values if is_arrow else pa.array(values)
+        # Among numbers, Arrow would take true for 1.
+        if has_text(cells.type) and not (are_objects and bool in map(type, values)):
             return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     return pa.array(map(str, values), pa.string())
 

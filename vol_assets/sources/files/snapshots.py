@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 import numpy as np
+import pandas as pd
 
 from vol_assets.market.chain import ChainError
 from vol_assets.sources.files.cells import as_integers
@@ -104,16 +105,12 @@ def _best_of_all_venues(records: np.ndarray) -> np.ndarray:
     return records[~(records["one_venue"] & np.isin(contracts, contracts[~records["one_venue"]]))]
 
 
-def _distinct(hashes: np.ndarray) -> int:
-    return int(np.count_nonzero(np.diff(np.sort(hashes)))) + bool(len(hashes))
-
-
 def _holds_several_pulls(records: np.ndarray) -> bool:
     records = records[~records["one_venue"]] if records["one_venue"].any() else records
-    contracts = _distinct(_hashes(records))
+    contracts = len(pd.unique(_hashes(records)))
     if len(records) - contracts <= _MOST_REPEATS * len(records):
         return False
-    quotes = _distinct(_hashes(records, "bid", "ask"))
+    quotes = len(pd.unique(_hashes(records, "bid", "ask")))
     return quotes - contracts > 0.1 * contracts  # copies of a row are no second pull
 
 
