@@ -146,7 +146,7 @@ def _read_all(
     small, large = list[_Task](), list[_Task]()
     for task in tasks:
         # Only the folder shows whether spy.json is spy.csv's sidecar, and Dask's workers lack it.
-        needs_folder = scheduler and is_sidecar((task.folder.root / task.subject).absolute())
+        needs_folder = scheduler and is_sidecar(task.folder.root / task.subject)
         (large if needs_folder or task.status.st_size > _LARGE_FILE_BYTES else small).append(task)
     readings = map_tasks(_read_whole, map(_with_contents, small) if scheduler else small, scheduler)
     yield from zip(with_progress(small, "Files read", log), readings, strict=True)

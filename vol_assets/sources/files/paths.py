@@ -35,7 +35,7 @@ def may_be_data(name: str) -> bool:
 def is_sidecar(file: PurePath) -> bool:
     """Whether a file that proves to hold no chain is named as a note on the files beside it."""
     twins = (Path(file.with_suffix(suffix)) for suffix in (".csv", ".csv.gz", ".parquet"))
-    is_twin = file.suffix == ".json" and file.is_absolute() and any(map(Path.exists, twins))
+    is_twin = file.suffix == ".json" and isinstance(file, Path) and any(map(Path.exists, twins))
     return is_twin or bool(_SIDECAR.fullmatch(file.name.lower()))
 
 

@@ -144,7 +144,7 @@ def file_chains(
 
     `ticker` and `day` serve only where the file tells none. A sidecar gives no chains.
     """
-    file = source.absolute() if isinstance(source, Path) else PurePath(name)
+    file = source if isinstance(source, Path) else PurePath(name)
     name, ticker = printable(name or file.name), bare_ticker(ticker) if ticker else None
     try:
         with naming(name):
