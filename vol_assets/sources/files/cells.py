@@ -1,8 +1,10 @@
-"""Numbers and words in cells of text."""
+"""Numbers and words in cells, which hold text unless their column has a type of its own."""
 
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,9 @@ import pyarrow.compute as pc
 EMPTY = {"", "-", "--", "—", "–", ".", "na", "n/a", "nan", "nat", "null", "none", "<na>", "<empty>"}
 # A spreadsheet's #N/A, #REF! or #DIV/0!, in any language.
 ERROR_CELL = re.compile(r"#N/A|#[¡¿]?[A-Z][^\sa-z]*$")
+_PADDING = " \t\r\n\0\xa0\ufeff"
 _EMPTY_CELLS = pa.array(sorted(EMPTY))
+_NO_TEXT = pa.types.is_nested, pa.types.is_binary, pa.types.is_fixed_size_binary
 _POINT = pa.scalar(b".")
 SIDES = {
     **dict.fromkeys(["c", "call", "calls", "call option"], True),
@@ -26,10 +30,28 @@ _WITH_COMMA = re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d
 DecimalComma = Callable[[], bool]  # asked only for a number such as 1,234 or 1.234
 
 
+def has_text(kind: pa.DataType) -> bool:
+    """Whether Arrow can print values of this type."""
+    return not (isinstance(kind, pa.BaseExtensionType) or any(test(kind) for test in _NO_TEXT))
+
+
+def as_array(values: Any) -> pa.Array:
+    """A list or a pandas series as an array. Values of mixed or odd types become text."""
+    is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
+    are_objects = not is_arrow and getattr(values, "dtype", "object") == "object"
+    with suppress(pa.ArrowException, OverflowError):
+        cells = values if is_arrow else pa.array(values)
+        # Among numbers, Arrow would take true for 1.
+        if has_text(cells.type) and not (are_objects and bool in map(type, values)):
+            return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    return pa.array(map(str, values), pa.string())
+
+
 def by_cell(cells: pa.Array, parse: Callable[[str], Any], dtype: Any) -> np.ndarray:
     """Apply `parse` once to each distinct cell. A null cell reads as empty text."""
     encoded = cells.dictionary_encode("encode")
-    parsed = np.array([parse(text or "") for text in encoded.dictionary.to_pylist()], dtype)
+    texts = encoded.dictionary.cast(pa.string()).to_pylist()
+    parsed = np.array([parse(text or "") for text in texts], dtype)
     return parsed.take(encoded.indices.to_numpy(), axis=0)
 
 
@@ -38,13 +60,28 @@ def as_integers(names: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(names).view(np.uint64)
 
 
-def tidy(cells: pa.Array) -> pa.Array:
-    """Strip the padding, and make every way to write "no value" a null."""
-    cells = pc.utf8_trim(cells, " \t\r\n\0\xa0\ufeff")
+def tidy(values: Any) -> pa.Array:
+    """Strip the padding, and make every way to write "no value" a null.
+
+    Doubles, integers and times keep their type. Arrow prints the rest, in the shortest text that
+    gives a value back.
+    """
+    if isinstance(values, list) and all(map(_is_tidy_text, set(values))):
+        return pa.array(values, pa.string())  # Arrow's steps cost a short list more than this test
+    cells = as_array(values)
+    if cells.type == pa.float64():
+        return pa.array(cells.to_numpy(zero_copy_only=False), from_pandas=True)  # NaN is no value
+    if cells.type == pa.int64() or pa.types.is_timestamp(cells.type):
+        return cells
+    cells = pc.utf8_trim(cells.cast(pa.string()), _PADDING)
     if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, EMPTY)):
         return cells
     empty = pc.is_in(pc.ascii_lower(cells), _EMPTY_CELLS)
     return pc.if_else(empty, pa.scalar(None, cells.type), cells) if empty.true_count else cells
+
+
+def _is_tidy_text(cell: object) -> bool:
+    return type(cell) is str and cell == cell.strip(_PADDING) and cell.lower() not in EMPTY
 
 
 def number_readings(text: str) -> tuple[float | None, float | None]:
@@ -56,6 +93,7 @@ def number_readings(text: str) -> tuple[float | None, float | None]:
     )
 
 
+@lru_cache(maxsize=4096)
 def is_number(text: str) -> bool:
     return number_readings(text) != (None, None)
 
@@ -70,16 +108,18 @@ def parse_number(text: str, decimal_comma: DecimalComma) -> float:
 
 def parse_numbers(cells: pa.Array, decimal_comma: DecimalComma) -> np.ndarray:
     """`parse_number` on a column, with plain numbers left to Arrow. Never infinite."""
-    try:
-        numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        # Only a point that stands before three digits may be a separator of thousands.
-        marks = pc.binary_slice(cells.view(pa.binary()), -4, -3)
-        is_plain = not (pc.equal(marks, _POINT).true_count and decimal_comma())
-    except pa.ArrowInvalid:
-        is_plain = False
+    is_plain = cells.type in (pa.float64(), pa.int64())
+    with suppress(pa.ArrowException):
+        numbers = (cells if is_plain else cells.cast(pa.float64())).to_numpy(zero_copy_only=False)
+        is_plain = is_plain or not (_may_have_thousands(cells) and decimal_comma())
     if not is_plain:
         numbers = by_cell(cells, lambda text: parse_number(text, decimal_comma), float)
     return np.where(np.isinf(numbers), np.nan, numbers)
+
+
+def _may_have_thousands(cells: pa.Array) -> bool:
+    """Only a point that stands before three digits may be a separator of thousands."""
+    return pc.equal(pc.binary_slice(cells.view(pa.binary()), -4, -3), _POINT).true_count > 0
 
 
 def parse_side(text: str) -> float:

@@ -1,9 +1,10 @@
-"""JSON or JSON Lines as rows: a header, and a row for each record of the innermost lists."""
+"""JSON or JSON Lines as columns, with a row for each record of the innermost lists."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from vol_assets.market.chain import ChainError
@@ -11,38 +12,49 @@ from vol_assets.market.chain import ChainError
 _Fields = dict[str, Any]
 _MOST_FIELDS = 200
 _TICKER_FIELDS = ("underlyingSymbol", "ticker", "symbol")
+_NESTED = {dict, list}
 _SPACE = re.compile(r"\s*")
 
 
-def json_rows(text: str) -> Iterator[list]:
-    """A record also takes the fields around it that no record has, such as Cboe's `timestamp`."""
-    decoder, documents, end = json.JSONDecoder(parse_float=str), [], 0
+def json_columns(data: bytes) -> dict[str, tuple[list[_Fields], str]]:
+    """For each column, the records that hold it, one for each row, and its field in them.
+
+    A record also takes the fields around it that no record has, such as Cboe's `timestamp`.
+    """
+    text = data.decode(json.detect_encoding(data), "replace")
+    decoder, documents, end = json.JSONDecoder(), [], 0
+    rows, arounds, outer = [], [], dict[str, object]()
     try:
         while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
             document, end = decoder.raw_decode(text, start)
             documents += document if isinstance(document, list) else [document]
-        records = list(_records(documents, {}))
+        for around, records in _records(documents, {}):
+            rows += records
+            arounds += [around] * len(records)
+            outer |= around
     except (ValueError, RecursionError) as error:
         raise ChainError(f"its JSON is damaged or cut short: {error}") from None
-    own = dict.fromkeys(name for _, fields in records for name in fields)
-    if len(records) == 1 and len(own) > _MOST_FIELDS:  # a table saved by columns has no records
-        return
+    own = dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, rows))))
+    if len(rows) == 1 and len(own) > _MOST_FIELDS:  # a table saved by columns has no records
+        return {}
     # A nested field, such as details.strike_price, goes by its last name unless another shares it.
-    counts = Counter(name.rpartition(".")[2] for name in own)
-    header = [last if counts[last := name.rpartition(".")[2]] == 1 else name for name in own]
-    outer = list(dict.fromkeys(n for around, _ in records for n in around if n not in counts))
-    yield header + outer
-    for around, fields in records:
-        yield [*map(fields.get, own), *map(around.get, outer)]
+    last = {name: name.rpartition(".")[2] for name in own}
+    counts = Counter(last.values())
+    columns = {last[n] if counts[last[n]] == 1 else n: (rows, n) for n in own}
+    return columns | {n: (arounds, n) for n in outer if n not in counts}
 
 
-def _records(items: list, around: _Fields) -> Iterator[tuple[_Fields, _Fields]]:
+def _records(items: list, around: _Fields) -> Iterator[tuple[_Fields, list[_Fields]]]:
+    items = [item for item in items if isinstance(item, dict) and item]
+    if items and _NESTED.isdisjoint(map(type, chain.from_iterable(map(dict.values, items)))):
+        yield around, items  # most lists need no flattening, which is slow
+        return
     for item in items:
         fields: _Fields = {}
         lists: dict[str, list] = {}
-        _flatten(item if isinstance(item, dict) else {}, "", fields, lists)
+        _flatten(item, "", fields, lists)
         if fields and not lists:
-            yield around, fields
+            yield around, [fields]
         for name, inner in lists.items():  # the list's name may be "calls" or "puts"
             named = {key.rpartition(".")[2]: value for key, value in fields.items()}
             if "data.current_price" in fields and "timestamp" in fields:  # Cboe's delayed quotes

@@ -3,8 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -23,6 +22,7 @@ from vol_assets.sources.files.cells import (
 from vol_assets.sources.files.dates import is_date, parse_time_of_day
 
 Columns = dict[str, int]  # role -> position
+Sample = Sequence[Sequence[object]]  # the first cells of each column
 
 STAMP_ROLES = ["quote_time", "quote_date", "saved_at"]
 DATE_ROLES = ["expiry", "last_trade", *STAMP_ROLES, "business_day"]  # of a rate or a dividend
@@ -51,6 +51,7 @@ def _index() -> dict[str, list[tuple[str, int, bool | None]]]:
 
 
 _NAMES = _index()
+_contract = lru_cache(maxsize=256)(parse_symbol)  # several roles look at a sample's symbols
 _LETTER = re.compile("[a-z]", re.IGNORECASE)
 _ABROAD = {role: re.compile(pattern, re.IGNORECASE) for role, pattern in aliases.ABROAD.items()}
 
@@ -65,26 +66,16 @@ def known_roles(names: Sequence[str]) -> set[str]:
     return {role for name in names for role, _, _ in _NAMES.get(plain_name(name), ())}
 
 
-@dataclass(frozen=True)
-class Leg:
-    """The columns of one option in a row. A long layout has one leg, and a wide layout two."""
-
-    columns: Columns
-    is_call: bool | None = None  # where the header says so
-
-
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     names: list[str]
-    legs: list[Leg]
+    # A leg is the columns of one option in a row. A long layout has one, under None. A wide layout
+    # has the calls' under True and the puts' under False.
+    legs: dict[bool | None, Columns]
 
     def positions(self, *roles: str) -> list[int]:
         """The columns with these roles, or with any role."""
-        pairs = (pair for leg in self.legs for pair in leg.columns.items())
+        pairs = (pair for leg in self.legs.values() for pair in leg.items())
         return sorted({position for role, position in pairs if not roles or role in roles})
-
-    def suggests_utc(self, position: int) -> bool:
-        return plain_name(self.names[position]).endswith(aliases.UTC_NAMES)
 
 
 class Form(NamedTuple):
@@ -92,7 +83,7 @@ class Form(NamedTuple):
 
     roles: Callable[[Sequence[str]], set[str]]  # of a row's cells, were it the header
     enough: set[str]  # the roles that end the search for a header
-    layout: Callable[[list[str], list[list[str]], Sequence[str]], Layout]
+    layout: Callable[[list[str], Sample, Sequence[str]], Layout]
     what: str  # for messages
     short_rows: bool = False  # a table that people type may omit a row's last, empty cells
     keep_percent: bool = False  # see `workbooks.sheets`
@@ -112,52 +103,59 @@ _FITS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(DATE_ROLES, _could_be_date),
     "saved_at": is_date,
     "side": lambda text: text.lower() in SIDES,
-    "ticker": lambda text: not (is_number(text) or parse_symbol(text)),
+    "ticker": lambda text: not (is_number(text) or _contract(text)),
     "call_flag": lambda text: parse_flag(text) in (0, 1),
     "root": parse_root,
     "spot": is_number,
 }
 
 
-def _mostly(values: list[str], fits: Callable[[str], object]) -> bool:
-    needed, spare = (len(values) + 1) // 2, len(values) // 2
-    for value, count in Counter(values).items():
+def _mostly(values: Counter[str], fits: Callable[[str], object]) -> bool:
+    needed, spare = (values.total() + 1) // 2, values.total() // 2
+    for value, count in values.items():
         needed, spare = (needed - count, spare) if fits(value) else (needed, spare - count)
         if needed <= 0 or spare < 0:
             break
     return needed <= 0
 
 
-def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] = ()) -> Layout:
+def _is_value(text: str) -> bool:
+    """An error cell is none. It is refused later, and must not cost its column a role."""
+    return text.strip().lower() not in EMPTY and not ERROR_CELL.match(text.strip())
+
+
+def _values(cells: Sequence[object]) -> Counter[str]:
+    counts = Counter(map(str.strip, map(str, cells)))
+    return Counter({text: count for text, count in counts.items() if _is_value(text)})
+
+
+def find_layout(names: list[str], cells: Sample, above: Sequence[str] = ()) -> Layout:
     """Give the columns their roles. `above` is the row above the header, which may name sides."""
-    if not sample:
+    if not cells:
         raise NoTable("it has a header but no rows")
-    cells = list(zip(*sample, strict=True))
-    is_named = [plain_name(name) in _NAMES for name in names]
-    # Most columns have neither a known name nor a letter, and need no further look.
-    filled = [i for i in range(len(names)) if is_named[i] or _LETTER.search("".join(cells[i]))]
-    values = {i: [c for c in map(str.strip, cells[i]) if c.lower() not in EMPTY] for i in filled}
-    # An error cell is refused later, with its line. It must not cost its column a role.
-    values = {i: [c for c in column if not ERROR_CELL.match(c)] for i, column in values.items()}
-    filled = [i for i in filled if values[i]]
-    symbols = [i for i in filled if _mostly(values[i], parse_symbol)]
+    values = cache(lambda i: _values(cells[i]))
+    # Only a column with letters can hold symbols or sides. The others have a known name, or no use.
+    texts = ("".join([cell for cell in column if type(cell) is str]) for column in cells)
+    worded = [i for i, text in enumerate(texts) if _LETTER.search(text)]
+    filled = [i for i in worded if values(i)]
+    symbols = [i for i in filled if _mostly(values(i), _contract)]
 
     ranked: dict[tuple[str, bool | None], list[tuple[bool, int, int]]] = defaultdict(list)
     for i, name in enumerate(names):
         for role, rank, is_call in _NAMES.get(plain_name(name), ()):
-            if role in STAMP_ROLES and values[i] and _mostly(values[i], parse_time_of_day):
+            if role in STAMP_ROLES and values(i) and _mostly(values(i), parse_time_of_day):
                 role = "time_of_day"
-            if role in _ABROAD and (abroad := next(filter(_ABROAD[role].match, values[i]), 0)):
+            if role in _ABROAD and (abroad := next(filter(_ABROAD[role].match, values(i)), 0)):
                 raise ChainError(
                     f"its options are not US-listed, as {abroad!r} in column {name!r} shows: "
                     "only the US calendar, rates and contract terms are supported"
                 )
-            if role not in _FITS or _mostly(values[i], _FITS[role]):
-                ranked[role, is_call].append((not values[i], rank, i))
+            if role not in _FITS or _mostly(values(i), _FITS[role]):
+                ranked[role, is_call].append((not any(map(_is_value, map(str, cells[i]))), rank, i))
     columns = {role: min(found)[2] for (role, side), found in ranked.items() if side is None}
     if "side" not in columns and not symbols:
         by_value = [i for i in filled if i not in columns.values()]
-        by_value = [i for i in by_value if _mostly(values[i], _FITS["side"])]
+        by_value = [i for i in by_value if _mostly(values(i), _FITS["side"])]
         columns |= {"side": by_value[0]} if len(by_value) == 1 else {}
 
     def repeats(role: str) -> list[int]:
@@ -166,16 +164,16 @@ def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] 
 
     def symbol_of(is_call: bool) -> Columns:
         for i in symbols:
-            if {c.is_call for c in map(parse_symbol, values[i]) if c} == {is_call}:
+            if {c.is_call for c in map(_contract, values(i)) if c} == {is_call}:
                 return {"symbol": i}
         return {}
 
     shared = {role: i for role, i in columns.items() if role not in (*PER_SIDE, "side")}
-    legs = []
+    legs: dict[bool | None, Columns] = {}
     if any(role == "bid" and side is not None for role, side in ranked):
         for is_call in (True, False):
             own = {role: min(found)[2] for (role, side), found in ranked.items() if side is is_call}
-            legs += [Leg(shared | own | symbol_of(is_call), is_call)] if own else []
+            legs |= {is_call: shared | own | symbol_of(is_call)} if own else {}
     elif len(repeats("bid")) == len(repeats("ask")) == 2:
         labels = [SIDES.get(plain_name(name)) for name in (*above, *names)]
         if symbol_of(True) and symbol_of(False):
@@ -183,21 +181,21 @@ def find_layout(names: list[str], sample: list[list[str]], above: Sequence[str] 
         elif True in labels and False in labels:
             calls_first = labels.index(True) < labels.index(False)
         else:
-            calls_first = _calls_come_first(sample, columns.get("strike"), *repeats("ask"))
+            calls_first = _calls_come_first(cells, columns.get("strike"), *repeats("ask"))
         for turn, is_call in enumerate((calls_first, not calls_first)):
             own = {role: repeats(role)[turn] for role in PER_SIDE if len(repeats(role)) == 2}
-            legs.append(Leg(shared | own | symbol_of(is_call), is_call))
+            legs[is_call] = shared | own | symbol_of(is_call)
     else:
-        legs = [Leg(columns | ({"symbol": symbols[0]} if symbols else {}))]
-    for leg in legs:
-        _check_complete(leg, names)
+        legs[None] = columns | ({"symbol": symbols[0]} if symbols else {})
+    for side, leg in legs.items():
+        _check_complete({*leg} if side is None else {*leg, "side"}, names)
     return Layout(names, legs)
 
 
-def _calls_come_first(sample: list[list[str]], strike: int | None, left: int, right: int) -> bool:
+def _calls_come_first(sample: Sample, strike: int | None, left: int, right: int) -> bool:
     """As the strike rises, a call's price falls and a put's rises."""
-    cells = [(row[strike], row[left], row[right]) for row in sample if strike is not None]
-    rows = [[parse_number(cell, lambda: False) for cell in row] for row in cells]
+    cells = [] if strike is None else zip(sample[strike], sample[left], sample[right], strict=True)
+    rows = [[parse_number(str(cell), lambda: False) for cell in row] for row in cells]
     steps = [(k - j) * (c - p - b + q) for (j, b, q), (k, c, p) in pairwise(rows)]
     falls, rises = sum(step < 0 for step in steps), sum(step > 0 for step in steps)
     if max(falls, rises) < 3 * min(falls, rises) + 2:
@@ -208,10 +206,9 @@ def _calls_come_first(sample: list[list[str]], strike: int | None, left: int, ri
     return falls > rises
 
 
-def _check_complete(leg: Leg, names: list[str]) -> None:
-    known = set(leg.columns)
+def _check_complete(known: set[str], names: list[str]) -> None:
     known |= {"strike", "expiry", "side"} if "symbol" in known else set()
-    known |= {"side"} if leg.is_call is not None or "call_flag" in known else set()
+    known |= {"side"} if "call_flag" in known else set()
     if missing := [label for role, label in _REQUIRED.items() if role not in known]:
         shown = ", ".join(name.strip()[:30] for name in names[:40] if name.strip())
         raise (ChainError if known >= {"bid", "strike"} else NoTable)(

@@ -50,11 +50,11 @@ class RecordReader:
                 if not self.titles.take(line, cells):
                     _check_same_header(line, cells, self._table.layout.names, fewest=3)
                     check_is_note(line, cells, self._table.layout.names)
-            legs = [self._read(Rows(batch, leg, self._spelling)) for leg in self._table.layout.legs]
-            yield joined(legs)
+            legs = self._table.layout.legs.items()
+            yield joined([self._read(Rows(batch, self._spelling, leg, side)) for side, leg in legs])
 
     def _read(self, rows: Rows) -> np.ndarray:
-        rows.refuse_errors(rows.leg.columns)
+        rows.refuse_errors(rows.columns)
         contracts = identify.read_contracts(rows)
         complete = identify.is_complete(contracts)
         if not complete.all():
@@ -79,12 +79,11 @@ class RecordReader:
             self._true_roles = true_roles(rows, records)
         rows = rows.with_roles(self._true_roles)
         records["last_trade"], records["trade_kind"] = read_trades(rows)
-        lines = rows.batch.lines
-        records["stamp"], records["stamp_kind"] = read_stamps(rows) or self.titles.stamps(lines)
+        stamp, kind, spot = self.titles.stated(rows.batch.lines)
+        records["stamp"], records["stamp_kind"] = read_stamps(rows) or (stamp, kind)
         if not rows.has("spot"):
-            records["spot"] = self.titles.spots(lines)
-        strays = identify.on_another_ticker(rows, records["ticker"])
-        return records[~strays] if strays.any() else records
+            records["spot"] = spot
+        return identify.without_strays(rows, records) if rows.has("chain_of") else records
 
     def _strikes(self, contracts: np.ndarray, ask: np.ndarray) -> np.ndarray:
         strike, unsure = contracts["strike"], contracts["scale_unknown"]
@@ -104,11 +103,13 @@ class RecordReader:
         footer = len(rows) - nameless[::-1].argmin() if not nameless.all() else 0
         positions = sorted(rows.batch.cells)
         header = [self._table.layout.names[position] for position in positions]
+        labels = [rows.cells(role) for role in ("symbol", "expiry", "side")]
         for row in np.flatnonzero(nameless):
             line = int(rows.batch.lines[row])
-            cells = [rows.batch.cells[position][row].as_py() or "" for position in positions]
-            labels = [rows.cells(role)[row].as_py() for role in ("symbol", "expiry", "side")]
-            is_total = all(label is None or SUMMARY.match(label) for label in labels)
+            cells = [str(rows.batch.cells[position][row].as_py() or "") for position in positions]
+            is_total = all(
+                not label[row].is_valid or SUMMARY.match(str(label[row])) for label in labels
+            )
             if self.titles.take(line, cells):
                 continue
             if quoted[row] and not (is_total and row >= footer and rows.batch.is_last):
