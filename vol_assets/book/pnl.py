@@ -1,28 +1,35 @@
-"""The P&L of positions held from one mark to the next, split by the Greeks of the first."""
+"""The P&L from one mark to the next: the change in value plus the cash, split by its causes."""
 
 from collections.abc import Mapping
 from datetime import date, timedelta
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from vol_assets.book.ledger import Flow, Ledger, Market, Step
 from vol_assets.book.positions import Book, BookLike, Columns
 from vol_assets.book.values import (
     POSITION,
     Holding,
     Surfaces,
+    Unmarked,
     as_frame,
     by_ticker,
-    holdings,
     in_book_order,
     unvalued,
 )
-from vol_assets.fair.value import payoff, warn_of_problems
-from vol_assets.market.calendar import as_date, session_close, trading_day_on_or_before
+from vol_assets.fair.value import warn_of_problems
+from vol_assets.market.calendar import as_date, session_close
 from vol_assets.market.terms import DAYS_PER_YEAR
 
+if TYPE_CHECKING:
+    from vol_assets.fair.surface import FairSurface
+
 PARTS = ["delta_pnl", "gamma_pnl", "vega_pnl", "theta_pnl", "unexplained_pnl"]
-PNL_COLUMNS = [*POSITION, "previous_date", "pnl", *PARTS, "problem"]
+PARTS += ["trade_pnl", "dividend_pnl"]
+PNL_COLUMNS = [*POSITION, "previous_date", "pnl", *PARTS, "cash", "problem", "note"]
+_AMOUNTS = "traded", "paid", "dividends", "proceeds", "settled_spot", "settled_price"
 
 
 def explain_pnl(
@@ -33,68 +40,79 @@ def explain_pnl(
 ) -> pd.DataFrame:
     """A row for each position held from the surfaces `before` to those `after`, in dollars.
 
-    `pnl` is the change in value, and the five other columns add up to it. A contract that expired
-    in between is settled at its ticker's close on that day, which `closes` gives by ticker and day.
-    A position without a P&L has NaN, a `problem` and a warning.
+    The columns that end in `_pnl` add up to `pnl`. A contract that expired in between is settled at
+    its ticker's close on that day, which `closes` gives by ticker and day, or else at an estimate
+    that `note` names. A position without a P&L has NaN, a `problem` and a warning.
     """
-    book, later = Book.of(book), by_ticker(after)
-    held = [holding for holding in holdings(book, before) if holding.fair.ticker in later]
-    parts = []
-    for start in held:
-        ticker = start.fair.ticker
-        known = {as_date(day): close for day, close in (closes or {}).get(ticker, {}).items()}
-        parts.append(holding_pnl(start, Holding(book, later[ticker]), known))
-    rows = as_frame(position_pnl(book, parts, [holding.fair.ticker for holding in held]))
+    book, earlier, later, parts = Book.of(book), by_ticker(before), by_ticker(after), []
+    marked = sorted(book.lines.keys() & earlier.keys() & later.keys())
+    for ticker, (start, end) in ((t, (earlier[t], later[t])) for t in marked):
+        if end.carry.quote_time < start.carry.quote_time:
+            days = f"{start.trade_date} comes after {end.trade_date}"
+            raise ValueError(f"`before` must be the earlier surface, but {days}")
+        spots = {fair.trade_date: fair.spot for fair in (start, end)}
+        spots |= {as_date(day): close for day, close in (closes or {}).get(ticker, {}).items()}
+        ledger = Ledger(ticker, Market(spots, book.actions(ticker)))
+        ledger.advance(start.trade_date)
+        ledger.state(book.lines[ticker], book.as_of or start.trade_date, _is_close(start))
+        ledger.advance(end.trade_date, _is_close(end))
+        step = ledger.mark()
+        parts.append(step_pnl(step, Holding(step.start, start), Holding(step.end, end)))
+    others = {ticker: lines for ticker, lines in book.lines.items() if ticker not in marked}
+    rows = as_frame(position_pnl(parts, others))
     warn_of_problems(rows)
     return rows
 
 
-def position_pnl(book: Book, parts: list[Columns], tickers: list[str]) -> Columns:
-    """The rows of `holding_pnl` for `tickers`, with a problem for the book's other positions."""
-    return in_book_order([*parts, *unvalued(book, tickers, "on both days")], PNL_COLUMNS)
+def _is_close(fair: "FairSurface") -> bool:
+    return fair.carry.quote_time >= session_close(fair.trade_date)
 
 
-def holding_pnl(start: Holding, end: Holding, closes: Mapping[date, float]) -> Columns:
-    """One ticker's P&L. Both holdings are of the same book."""
+def position_pnl(parts: list[Columns], others: Unmarked) -> Columns:
+    """The rows of `step_pnl`, with a problem for the positions on other tickers."""
+    return in_book_order([*parts, *unvalued(others, "on both days")], PNL_COLUMNS)
+
+
+def step_pnl(step: Step, start: Holding, end: Holding) -> Columns:
+    """One ticker's P&L, from the holdings of the step's two ends."""
+    size, new = len(step.end), end.values
+
+    def old(values: np.ndarray, opened: object = 0.0) -> np.ndarray:
+        return np.append(values, np.full(size - len(values), opened))
+
+    flows = np.full((size, len(Flow._fields)), Flow(start.fair.trade_date), object)
+    for place, each in step.flows.items():
+        flows[place] = each if place >= len(step.start) else each._replace(since=flows[place, 0])
+    flow = dict(zip(Flow._fields, flows.T, strict=True))
+    traded, paid, dividends, proceeds, spot, price = (flow[n].astype(float) for n in _AMOUNTS)
+    was = {name: old(start.values[name]) for name in ("value", "delta", "gamma", "vega", "theta")}
+    is_closed, cash = new["quantity"] == 0, paid + dividends + proceeds
+    pnl = np.where(is_closed, 0.0, new["value"]) - was["value"] + cash
+
+    # A share's own special dividend is cash, and an option's is in its strike.
+    last_spot = end.fair.spot * step.ratio + step.lowered * ~new["is_share"]
+    move = np.where(np.isnan(spot), last_spot, spot) / start.fair.spot - 1
     elapsed = (end.fair.carry.quote_time - start.fair.carry.quote_time) / timedelta(days=1)
-    if elapsed < 0:
-        days = f"{start.fair.trade_date} comes after {end.fair.trade_date}"
-        raise ValueError(f"`before` must be the earlier surface, but {days}")
-    old, new, life = start.values, end.values, DAYS_PER_YEAR * start.terms.maturity
-    # Spots are per share of the book, so that a split is no move.
-    spot = np.full(len(life), end.fair.spot * end.split)
-    expired = (end.terms.maturity < 0) & (life > 0) & start.terms.sound
-    problem = np.where(start.terms.sound, new["problem"], old["problem"])
-    for row in np.flatnonzero(expired).tolist():
-        spot[row], problem[row] = _settlement(start, row, closes)
-    settled = start.shares * payoff(start.terms, spot / start.split)
-
-    move = spot / (start.fair.spot * start.split) - 1
-    pnl = np.where(expired, settled, new["value"]) - old["value"]
+    vol_change = new["implied_vol"] - old(start.values["implied_vol"])
+    last_price = np.nan_to_num(np.where(np.isnan(price), new["price"], price))
     parts = {
-        "delta_pnl": old["delta"] * move,
-        "gamma_pnl": 0.5 * old["gamma"] * 100 * move**2,
-        "vega_pnl": old["vega"] * 100 * np.nan_to_num(new["implied_vol"] - old["implied_vol"]),
-        "theta_pnl": old["theta"] * np.fmin(elapsed, life),
+        "delta_pnl": was["delta"] * move,
+        "gamma_pnl": 0.5 * was["gamma"] * 100 * move**2,
+        "vega_pnl": was["vega"] * 100 * np.nan_to_num(vol_change),
+        "theta_pnl": was["theta"] * np.fmin(elapsed, old(DAYS_PER_YEAR * start.terms.maturity)),
+        "trade_pnl": traded * new["multiplier"] * last_price + paid,
+        "dividend_pnl": dividends,
     }
+    problem = np.where(is_closed, None, new["problem"])
+    for cause in flow["problem"], old(start.values["problem"], None):
+        problem = np.where(pd.isna(cause), problem, cause)
     figures = {"pnl": pnl, **parts, "unexplained_pnl": pnl - sum(parts.values())}
-    rows = {
-        **{name: old[name] for name in POSITION},
-        "previous_date": np.full(len(life), start.fair.trade_date),
+    return {
+        **{name: new[name] for name in POSITION},
+        "quantity": old(start.values["quantity"]),
+        "previous_date": flow["since"],
         **{name: np.where(pd.isna(problem), figure, np.nan) for name, figure in figures.items()},
+        "cash": cash,
         "problem": problem,
+        "note": flow["note"],
     }
-    held = ~(life <= 0)  # a share's life is NaN
-    return {name: column[held] for name, column in rows.items()}
-
-
-def _settlement(start: Holding, row: int, closes: Mapping[date, float]) -> tuple[float, str | None]:
-    """The spot at which a contract was settled, or why it is unknown."""
-    fair, terms = start.fair, start.terms
-    day = trading_day_on_or_before(terms.expiry[row])
-    fixed_at = fair.carry.quote_time + timedelta(days=DAYS_PER_YEAR * terms.maturity[row])
-    if fixed_at < session_close(day) - timedelta(hours=2):
-        return np.nan, f"was settled at the opening prices of {day}, which are not stored"
-    if day not in closes:
-        return np.nan, f"expired on {day}, for which {fair.ticker} has no closing spot"
-    return closes[day] * start.book.split(fair.ticker, day), None

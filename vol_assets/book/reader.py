@@ -1,86 +1,119 @@
 """A file of positions, as people and brokers save it."""
 
-import re
-from contextlib import suppress
-from os import PathLike
+import math
+from collections.abc import Iterator
 
-import numpy as np
-
+from vol_assets.book import layouts
+from vol_assets.book.entries import Statement, open_statement, quantity, side_of
 from vol_assets.book.positions import Book
 from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import parse_root, parse_symbol
-from vol_assets.sources.files.cells import SIDES, by_cell, parse_number
-from vol_assets.sources.files.rows import Rows, read_table
+from vol_assets.sources.files.cells import SIDES
+from vol_assets.sources.files.dates import is_date
+from vol_assets.sources.files.paths import AnyPath
+from vol_assets.sources.files.statements import Row, Section
 
 MAX_POSITIONS = 20_000
-_COLUMNS = {
-    "symbol": ["symbol", "ticker", "instrument", "security"],
-    "contract": ["optionsymbol", "contractsymbol", "occsymbol", "osisymbol", "contract", "option"],
-    "quantity": ["quantity", "qty", "qtyquantity", "position", "pos", "contracts", "shares"],
-    "direction": ["longshort", "buysell", "direction", "side"],
-    "strike": ["strike", "strikeprice"],
-}
-_COLUMNS["symbol"] += _COLUMNS["contract"]
-_TOTAL = re.compile(r"\b(sub)?totals?\b", re.IGNORECASE)
-# An accountant's (5), and 5- as SAP writes it.
-_NEGATIVE = re.compile(r"\((.*)\)|(.*)-")
-_SHORT, _LONG = {"short", "sell", "sold", "s"}, {"long", "buy", "bought", "b", "l"}
+_SIDE_COLUMNS = {"longshort", "ls", "buysell", "bs", "direction", "side"}  # they say nothing else
 
 
-def read_book(path: str | PathLike[str]) -> Book:
-    """The positions in a file with the columns symbol and quantity. Repeated symbols are added up.
+def read_book(path: AnyPath) -> Book:
+    """The positions in a file with the columns symbol and quantity, or in a broker's export.
 
-    Raises `ValueError`, naming the line, where a position could be misread. A symbol that can't be
-    read stays in the book, and is named when the book is valued.
+    Repeated symbols are added up. Raises `ValueError`, naming the line, where a position could be
+    misread. What can't be valued stays in the book, and is named when the book is valued.
     """
-    with read_table(path, _COLUMNS, ["symbol", "quantity"]) as rows:
-        rows = rows.where(~_is_note(rows))
-        symbols, quantities = _symbols(rows), _quantities(rows)
-        rows.refuse(symbols == "", "symbol", "a contract symbol or a ticker")
-        book = Book.netted(zip(symbols, quantities.tolist(), strict=True))
+    with open_statement(path) as statement:
+        sections: dict[Section, list[Row]] = {}
+        for row in statement.rows:
+            sections.setdefault(row.section, []).append(row)
+        held = [rows for rows in sections.values() if not is_history(rows)]
+        if sections and not held:
+            raise ChainError(
+                "it is a trade history, or has the positions of several days. Give trades as "
+                "VOL_TRADES or to read_trades, and as a book one day's positions"
+            )
+        book = Book.netted(lot for rows in held for lot in _positions(statement, rows))
         if len(book.quantities) > MAX_POSITIONS:
             raise ChainError(f"it has too many positions: the limit is {MAX_POSITIONS:,}")
-        # A row with a ticker and a strike is an option, which must not be valued as shares.
-        is_share = np.array([parse_root(symbol) is not None for symbol in symbols], dtype=bool)
-        has_strike = rows.numbers("strike") > 0
-        rows.refuse(
-            is_share & has_strike, "symbol", "a contract symbol, since the row has a strike"
-        )
     return book
 
 
-def _symbols(rows: Rows) -> np.ndarray:
-    """The contract where a column gives one, and else the symbol: the ticker of a share."""
-    symbols, contracts = (by_cell(rows.cells(role), str, object) for role in ("symbol", "contract"))
-    is_contract = by_cell(rows.cells("contract"), lambda text: bool(parse_symbol(text)), bool)
-    return np.where(is_contract, contracts, symbols)
-
-
-def _is_note(rows: Rows) -> np.ndarray:
-    """Totals, and rows such as a broker's line for cash, with no symbol and no quantity."""
-    symbols = _symbols(rows)
-    named = np.array([bool(parse_root(text) or parse_symbol(text)) for text in symbols], bool)
-    totals = np.array([bool(_TOTAL.search(text)) for text in symbols], bool)
-    return totals | ~(named | rows.filled("quantity"))
-
-
-def _quantities(rows: Rows) -> np.ndarray:
-    def decimal_comma() -> bool:
-        with suppress(ChainError):  # where nothing else settles it, 1,000 shares are a thousand
-            return rows.spelling.decimal_comma()
+def is_history(rows: list[Row]) -> bool:
+    """Whether a section's rows are dated as trades are, and not all as of one moment."""
+    section = rows[0].section
+    if "date" not in section.columns:
         return False
+    words = " ".join(text for row in rows for text in row.every("direction")).lower()
+    return (
+        len({row["date"] for row in rows} - {""}) > 1
+        or bool(layouts.TRADE_DATES & {*section.plain} or {"fees", "status"} & {*section.columns})
+        or any(word in words for word in ("buy", "sell", "bought", "sold", "bto", "sto "))
+    )
 
-    def read(text: str) -> float:
-        text = text.replace("–", "-")
-        if negative := _NEGATIVE.fullmatch(text):
-            text = f"-{negative[1] or negative[2]}"
-        return parse_number(text, decimal_comma)
 
-    quantities = by_cell(rows.cells("quantity"), read, float)
-    rows.refuse(~np.isfinite(quantities), "quantity", "a number, negative for a short position")
-    direction = by_cell(rows.cells("direction"), str.lower, object)
-    long, short = np.isin(direction, list(_LONG)), np.isin(direction, list(_SHORT))
-    rows.refuse(long & (quantities < 0), "quantity", "a positive number, since the row is long")
-    understood = long | short | np.isin(direction, ["", *SIDES])  # a side may be call or put
-    rows.refuse(~understood, "direction", "long or short")
-    return np.where(short, -np.abs(quantities), quantities)
+def _positions(statement: Statement, rows: list[Row]) -> Iterator[tuple[str, float]]:
+    is_grouped, group = {*rows[0].section.plain} >= layouts.GROUPED_BY_UNDERLYING, ""
+    whole, lots = 0.0, list[tuple[Row, float]]()
+    for row, above in zip(rows, [None, *rows], strict=False):
+        named, written = row["symbol"], row.cells[row.position("symbol") or 0]
+        if is_grouped and not row["quantity"]:
+            group = named
+            continue
+        symbol = statement.symbol(row, group)
+        if group and not (parse_symbol(symbol) or symbol.endswith(")")):
+            is_first = above and above["symbol"] == group  # the company's name stands for shares
+            symbol = group if is_first and parse_root(group) else f"{group} {symbol}"
+        if _is_note(row, symbol):
+            continue
+        count = _signed_quantity(row, symbol)
+        if written == "--" or (is_date(named) and "/" in named):
+            lots.append((row, count))
+            continue
+        _check_lots(whole, lots)
+        if not symbol:
+            raise row.fault("symbol", "a contract symbol or a ticker")
+        whole, lots = count, []
+        yield symbol, count
+    _check_lots(whole, lots)
+
+
+def _is_note(row: Row, symbol: str) -> bool:
+    """Totals, and rows such as a broker's line for cash, with no instrument and no quantity."""
+    is_counted = row["quantity"] and not {"$", "%"} & {*row["quantity"]} or row["short"]
+    if note := layouts.NOTES.search(row["symbol"] or row["description"]):
+        return not is_counted or ("total" in note[0].lower() and not parse_symbol(symbol))
+    return not (is_counted or parse_root(symbol) or parse_symbol(symbol))
+
+
+def _check_lots(whole: float, lots: list[tuple[Row, float]]) -> None:
+    """A broker may list a position's lots under it, with their dates in place of its symbol."""
+    if lots and not math.isclose(sum(count for _, count in lots), whole, abs_tol=1e-3):
+        raise lots[0][0].fault("symbol", "a symbol, since its rows are no lots of the one above")
+
+
+def _signed_quantity(row: Row, symbol: str) -> float:
+    if (count := quantity(row, symbol)) is None:
+        raise row.fault("quantity", "a number, negative if short")
+    sides, section = set[int](), row.section
+    for i, (name, text) in enumerate(zip(section.plain, row.cells, strict=False)):
+        if i in section.columns.get("direction", ()):
+            sides.add(side_of(text))
+            if name in _SIDE_COLUMNS and text.lower() not in ("", *SIDES) and not side_of(text):
+                raise row.fault("direction", "long or short")
+        elif count > 0 and not layouts.HOLDING_PERIOD.search(name) and _says_short(row, i):
+            raise ChainError(
+                f"line {row.line} has {text!r} in column {section.names[i]!r}, but a positive "
+                "quantity. If it is short, make the quantity negative, and else rename the column"
+            )
+    if 1 in sides and (count < 0 or -1 in sides):
+        raise row.fault("quantity", "a positive number, since the row is long")
+    return -abs(count) if -1 in sides or row.number(row["value"]) < 0 else count
+
+
+def _says_short(row: Row, column: int) -> bool:
+    text, name = row.cells[column], row.section.plain[column]
+    if column in row.section.columns.get("symbol", ()):
+        return False
+    is_flag = name in ("short", "isshort") and text.lower() in ("y", "yes", "true", "1", "x")
+    return is_flag or bool(layouts.SHORT.fullmatch(text))

@@ -1,23 +1,27 @@
 """A book's gain or loss if spots and vols moved at once, with every option priced again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
 
-from vol_assets.arrays import Floats
-from vol_assets.book.positions import Book, BookLike, Columns
-from vol_assets.book.values import Holding, Surfaces, as_frame, holdings, position_values
-from vol_assets.fair.value import fair_vol, live_options, warn_of_problems
+from vol_assets.arrays import Floats, Ints
+from vol_assets.book.positions import BookLike, Columns
+from vol_assets.book.values import Holding, Surfaces, valued
+from vol_assets.fair.value import fair_vol, live_options
 from vol_assets.pricing.inputs import finite
+from vol_assets.pricing.vanilla import Vanillas
 
 Sticky = Literal["strike", "delta"]
 
 SPOT_SHOCKS = (-0.2, -0.1, -0.05, -0.02, 0.0, 0.02, 0.05, 0.1, 0.2)
 VOL_SHOCKS = (-0.1, -0.05, 0.0, 0.05, 0.1)
+SMILE_SHOCKS = (-0.05, -0.02, 0.02, 0.05)
 _LOWEST_VOL = 0.01
+_DELTA_25 = 0.6745  # the strike of 25 delta, in standard deviations from the forward
+_WEEK, _MONTH = 7 / 365, 30 / 365
 
 
 def shock_book(
@@ -42,10 +46,7 @@ def shock_book(
         raise ValueError("shocks are fractions between -1 and 1: give 0.05 for 5%, or for 5 points")
     if sticky not in get_args(Sticky):
         raise ValueError(f"sticky must be 'strike' or 'delta', got {sticky!r}")
-    book = Book.of(book)
-    held = list(holdings(book, surfaces))
-    values = as_frame(position_values(book, held))
-    warn_of_problems(values)
+    values, held = valued(book, surfaces)
     nothing_valued = len(values) and values["problem"].notna().all()
     total = np.full((len(spots), len(vols)), np.nan if nothing_valued else 0.0)
     for holding in held:
@@ -53,6 +54,36 @@ def shock_book(
     grid = pd.DataFrame(total, pd.Index(spots, name="spot_shock"), pd.Index(vols, name="vol_shock"))
     grid.attrs["missing_symbols"] = values["symbol"][values["problem"].notna()].tolist()
     return grid
+
+
+def shock_smiles(book: BookLike, surfaces: Surfaces) -> pd.DataFrame:
+    """The book's P&L in dollars, with the rows `skew` and `term`, and a column for each size.
+
+    A skew shock adds its size to the vol of each 25-delta call less that of the put. A term shock
+    adds its size to the 30-day vol, and nothing to that of one year.
+    """
+    values, held = valued(book, surfaces)
+    nothing_valued = len(values) and values["problem"].notna().all()
+    total = np.full((2, len(SMILE_SHOCKS)), np.nan if nothing_valued else 0.0)
+    total += sum(map(_smile_pnl, held))
+    return pd.DataFrame(total, pd.Index(["skew", "term"], name="shock"), pd.Index(SMILE_SHOCKS, name="size"))
+
+
+def smile_rows(holding: Holding) -> Columns:
+    pnl = _smile_pnl(holding).ravel()
+    cells = {"shock": np.repeat(["skew", "term"], len(SMILE_SHOCKS)), "size": np.tile(SMILE_SHOCKS, 2)}
+    return {"ticker": np.full(len(pnl), holding.fair.ticker, object), **cells, "pnl": pnl}
+
+
+def _smile_pnl(holding: Holding) -> Floats:
+    def shocked(options: Vanillas, spot: Floats, vol: Floats, case: Ints) -> Floats:
+        z = np.log(options.strike / options.forward(spot)) / (vol * np.sqrt(options.maturity))
+        skew = 0.5 * np.clip(z / _DELTA_25, -2, 2)
+        term = (np.maximum(options.maturity, _WEEK) ** -0.5 - 1) / (_MONTH**-0.5 - 1)
+        is_term, size = np.divmod(case, len(SMILE_SHOCKS))
+        return _shifted(vol, np.take(SMILE_SHOCKS, size) * np.where(is_term, term, skew))
+
+    return repriced(holding, np.zeros(2 * len(SMILE_SHOCKS)), shocked).reshape(2, -1)
 
 
 def scenario_rows(holding: Holding) -> Columns:
@@ -66,23 +97,32 @@ def scenario_rows(holding: Holding) -> Columns:
 
 def shocked_pnl(holding: Holding, spots: Floats, vols: Floats, sticky: Sticky) -> Floats:
     """One ticker's grid. No time passes, and cash dividends and rates stay as they are."""
-    fair = holding.fair
+
+    def shocked(options: Vanillas, spot: Floats, vol: Floats, case: Ints) -> Floats:
+        vol = fair_vol(holding.fair, options, spot) if sticky == "delta" else vol
+        return _shifted(vol, vols[case % len(vols)])
+
+    return repriced(holding, spots.repeat(len(vols)), shocked).reshape(len(spots), len(vols))
+
+
+def _shifted(vol: Floats, shift: Floats) -> Floats:
+    return np.maximum(vol + shift, np.minimum(vol, _LOWEST_VOL))
+
+
+def repriced(
+    holding: Holding, returns: Floats, shocked: Callable[[Vanillas, Floats, Floats, Ints], Floats]
+) -> Floats:
+    """The P&L in each case, given by the spot's return in it.
+
+    `shocked` gets every option in every case, with its spot, its vol today and the case's number,
+    and gives its vol in that case.
+    """
+    fair, n = holding.fair, len(returns)
     live, options = live_options(fair, holding.terms)
-    price, own_vol = holding.values["price"][live], holding.values["implied_vol"][live]
-    shape = (len(live), len(spots), len(vols))
-
-    def cells(each_option: np.ndarray) -> np.ndarray:
-        return np.repeat(each_option, len(spots) * len(vols))
-
-    grid = replace(
-        options,
-        strike=cells(options.strike),
-        maturity=cells(options.maturity),
-        is_call=cells(options.is_call),
-    )
-    spot = np.broadcast_to(fair.spot * (1 + spots[:, None]), shape).ravel()
-    vol = fair_vol(fair, grid, spot) if sticky == "delta" else cells(own_vol)
-    vol = np.maximum(vol + np.broadcast_to(vols, shape).ravel(), np.minimum(vol, _LOWEST_VOL))
-    gain = grid.price(spot, vol).reshape(shape) - price[:, None, None]
-    on_shares = holding.shares[holding.positions["is_share"]].sum() * fair.spot * spots[:, None]
-    return np.tensordot(holding.shares[live], gain, 1) + on_shares
+    price, vol = holding.values["price"][live], holding.values["implied_vol"][live]
+    terms = {name: getattr(options, name).repeat(n) for name in ("strike", "maturity", "is_call")}
+    grid, case = replace(options, **terms), np.tile(np.arange(n), len(live))
+    spot = fair.spot * (1 + returns[case])
+    gain = grid.price(spot, shocked(grid, spot, vol.repeat(n), case)).reshape(len(live), n)
+    shares = holding.shares[holding.positions["is_share"] & holding.terms.sound].sum()
+    return holding.shares[live] @ (gain - price[:, None]) + shares * fair.spot * returns

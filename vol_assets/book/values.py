@@ -1,6 +1,6 @@
 """What a book is worth on one day, with its Greeks in dollars."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
@@ -9,62 +9,60 @@ import numpy as np
 import pandas as pd
 
 from vol_assets.arrays import Floats
-from vol_assets.book.positions import Book, BookLike, Columns
+from vol_assets.book.positions import Book, BookLike, Columns, Line, instrument
 from vol_assets.fair.value import Terms, read_terms, value_terms, warn_of_problems
 
 if TYPE_CHECKING:  # slow to import, and a run without a book never needs it
     from vol_assets.fair.surface import FairSurface
 
 Surfaces: TypeAlias = "FairSurface | Iterable[FairSurface]"
+Unmarked = Mapping[str | None, Sequence[Line]]  # the positions on tickers with no fair surface
 
 FIGURES = ["value", "delta", "gamma", "vega", "theta"]
 POSITION = ["line", "ticker", "symbol", "quantity"]
-VALUE_COLUMNS = [*POSITION, "price", *FIGURES, "implied_vol", "spot", "problem", "note"]
-_TEXTS = ("ticker", "symbol", "problem", "note")
+VALUE_COLUMNS = [*POSITION, "price", *FIGURES, "implied_vol", "spot", "problem", "note", "tenor"]
+# Each tenor's longest maturity, in years.
+TENORS = {"0-1m": 31 / 365, "1-3m": 92 / 365, "3-6m": 183 / 365, "6-12m": 1.0, "1y+": np.inf}
+_KINDS = {"ticker": object, "line": int, "symbol": object, "quantity": float, "strike": float}
+_KINDS |= {"note": object, "problem": object, "is_share": bool, "multiplier": float}
+_TEXTS = ("ticker", "symbol", "problem", "note", "tenor")
 _NOT_NUMBERS = (*_TEXTS, "previous_date")
-_UNREADABLE = "is neither a ticker nor a contract symbol, such as SPY261016C00723000"
+_UNREADABLE = "is neither a US ticker nor a standard contract, such as SPY261016C00723000"
 _ONE_PERCENT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Holding:
-    """A book's positions on one ticker, on the day of a fair surface."""
+    """Positions on one ticker, on the day of a fair surface."""
 
-    book: Book
+    lines: Sequence[Line]
     fair: "FairSurface"
 
-    @property
-    def positions(self) -> Columns:
-        return self.book.positions[self.fair.ticker]
-
     @cached_property
-    def split(self) -> float:
-        return self.book.split(self.fair.ticker, self.fair.trade_date)
+    def positions(self) -> Columns:
+        return as_columns(self.fair.ticker, self.lines)
 
     @cached_property
     def shares(self) -> Floats:
-        """The day's shares that each position is, or is an option on."""
-        return self.split * self.positions["quantity"] * self.positions["multiplier"]
+        """The shares that each position is, or is an option on."""
+        return self.positions["quantity"] * self.positions["multiplier"]
 
     @cached_property
     def terms(self) -> Terms:
-        """Each contract's terms. A share has none, and no problem."""
-        terms = read_terms(self.fair, self.positions["symbol"], self.split)
-        terms.problem[self.positions["is_share"]] = None
-        return terms
+        """Each contract's terms. A share has none."""
+        own, terms = self.positions, read_terms(self.fair, self.positions["symbol"])
+        problem = np.where(own["is_share"] | pd.notna(own["problem"]), own["problem"], terms.problem)
+        strike = np.where(np.isnan(own["strike"]), terms.strike, own["strike"])
+        return terms._replace(strike=strike, problem=problem)
 
     @cached_property
     def values(self) -> Columns:
-        spot, shares = self.fair.spot, self.shares
-        each = value_terms(self.fair, self.terms)
+        spot, shares, terms = self.fair.spot, self.shares, self.terms
+        each = value_terms(self.fair, terms)
         for name, value in {"price": spot, "delta": 1, "gamma": 0, "vega": 0, "theta": 0}.items():
-            each[name][self.positions["is_share"]] = value
-        note = np.full(len(shares), None)
-        note[self.terms.maturity == 0] = "expires at this close"
-        if self.split != 1:
-            note[:] = f"restated for a split: one share of the book is {self.split:g} on this day"
+            each[name][self.positions["is_share"] & terms.sound] = value
+        tenor = np.array([*TENORS], object)[np.searchsorted([*TENORS.values()][:-1], terms.maturity)]
         return self.positions | {
-            "quantity": self.split * self.positions["quantity"],
             "price": each["price"],
             "value": shares * each["price"],
             "delta": shares * each["delta"] * spot,
@@ -73,9 +71,16 @@ class Holding:
             "theta": shares * each["theta"],
             "implied_vol": each["implied_vol"],
             "spot": np.full(len(shares), spot),
-            "problem": self.terms.problem,
-            "note": note,
+            "problem": terms.problem,
+            "note": np.where(terms.maturity == 0, "expires at this close", self.positions["note"]),
+            "tenor": np.where(terms.maturity > 0, tenor, None),
         }
+
+
+def as_columns(ticker: str | None, lines: Sequence[Line]) -> Columns:
+    rows = [(ticker, *line[:-1], *instrument(line.symbol)[1:]) for line in lines]
+    cells = np.array(rows, object).reshape(-1, len(_KINDS)).T
+    return {name: row.astype(kind) for (name, kind), row in zip(_KINDS.items(), cells, strict=True)}
 
 
 def value_book(book: BookLike, surfaces: Surfaces) -> pd.DataFrame:
@@ -85,23 +90,34 @@ def value_book(book: BookLike, surfaces: Surfaces) -> pd.DataFrame:
     `vega` is for one vol point and `theta` for one calendar day. A position that can't be valued
     has NaN, a `problem` and a warning.
     """
-    book = Book.of(book)
-    values = as_frame(position_values(book, list(holdings(book, surfaces))))
+    return valued(book, surfaces)[0]
+
+
+def valued(book: BookLike, surfaces: Surfaces) -> tuple[pd.DataFrame, list[Holding]]:
+    """The rows of `value_book`, with its warning, and the holdings behind them."""
+    book, held = Book.of(book), []
+    for ticker, fair in sorted(by_ticker(surfaces).items()):
+        days = book.actions(ticker), book.as_of or fair.trade_date, fair.trade_date
+        if lines := [line.moved(*days, fair.spot) for line in book.lines.get(ticker, ())]:
+            held.append(Holding(lines, fair))
+    known = {holding.fair.ticker for holding in held}
+    others = {ticker: lines for ticker, lines in book.lines.items() if ticker not in known}
+    values = as_frame(position_values(held, others))
     warn_of_problems(values)
-    return values
+    return values, held
 
 
 def book_totals(rows: pd.DataFrame) -> pd.Series:
     """The dollar sums of `value_book` or `explain_pnl`, and the positions that they lack."""
-    summed = [name for name in rows if name in FIGURES or str(name).endswith("pnl")]
+    summed = [name for name in rows if name in (*FIGURES, "cash") or str(name).endswith("pnl")]
     lacking = rows["symbol"][rows["problem"].notna()].tolist()
     sums = rows[summed].sum(min_count=min(len(rows), 1))
     return pd.Series({**sums, "missing": len(lacking), "missing_symbols": ", ".join(lacking)})
 
 
-def position_values(book: Book, held: list[Holding]) -> Columns:
-    left_out = unvalued(book, [holding.fair.ticker for holding in held], "that day")
-    return in_book_order([*(holding.values for holding in held), *left_out], VALUE_COLUMNS)
+def position_values(held: list[Holding], others: Unmarked) -> Columns:
+    parts = [*(holding.values for holding in held), *unvalued(others, "that day")]
+    return in_book_order(parts, VALUE_COLUMNS)
 
 
 def by_ticker(surfaces: Surfaces) -> dict[str, "FairSurface"]:
@@ -116,18 +132,13 @@ def by_ticker(surfaces: Surfaces) -> dict[str, "FairSurface"]:
     return found
 
 
-def holdings(book: Book, surfaces: Surfaces) -> Iterator[Holding]:
-    for ticker, fair in sorted(by_ticker(surfaces).items()):
-        if ticker in book.tickers:
-            yield Holding(book, fair)
-
-
-def unvalued(book: Book, valued: Collection[str], when: str) -> Iterator[Columns]:
-    """The positions on other tickers than the `valued` ones, each with its problem."""
-    for ticker, positions in book.positions.items():
-        if ticker not in valued:
-            problem = f"has no fair surface of {ticker} {when}" if ticker else _UNREADABLE
-            yield positions | {"problem": np.full(len(positions["line"]), problem, object)}
+def unvalued(others: Unmarked, when: str) -> list[Columns]:
+    """Each position with its own problem, or else with that of its ticker."""
+    parts = [as_columns(ticker, lines) for ticker, lines in others.items()]
+    for ticker, part in zip(others, parts, strict=True):
+        problem = f"has no fair surface of {ticker} {when}" if ticker else _UNREADABLE
+        part["problem"][pd.isna(part["problem"])] = problem
+    return parts
 
 
 def in_book_order(parts: list[Columns], names: list[str]) -> Columns:

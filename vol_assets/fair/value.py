@@ -11,7 +11,7 @@ import pandas as pd
 from vol_assets.arrays import Bools, Floats
 from vol_assets.market.calendar import LAST_DAY
 from vol_assets.market.carry import DatedCarry
-from vol_assets.market.symbols import parse_symbol, underlying
+from vol_assets.market.symbols import Contract, parse_symbol, underlying
 from vol_assets.market.terms import is_adjusted
 from vol_assets.pricing.vanilla import SpotGreeks, Vanillas
 
@@ -74,31 +74,30 @@ def warn_of_problems(rows: pd.DataFrame) -> None:
         warnings.warn(f"Not valued: {'; '.join(named)}{more}", stacklevel=4)
 
 
-def read_terms(fair: Valuer, symbols: Iterable[str], split: float = 1.0) -> Terms:
-    """The symbols' terms on the surface's day.
-
-    `split` is the number of shares that one has become since the symbols were listed.
-    """
+def read_terms(fair: Valuer, symbols: Iterable[str]) -> Terms:
+    """The symbols' terms on the surface's day."""
     series: dict[tuple[str, date], tuple[float, str | None]] = {}
-    in_thousandths = _THOUSANDTHS_ABOVE * fair.carry.spot * split
 
     def read(symbol: str) -> tuple[date | None, float, bool, float, str | None]:
         contract = parse_symbol(symbol) if isinstance(symbol, str) else None
         if contract is None or contract.strike == 0:
             return None, np.nan, False, np.nan, _UNREADABLE
-        root, expiry, is_call, strike = contract[:4]
+        (root, expiry, is_call, written), strike = contract[:4], strike_of(contract, fair.carry.spot)
         if (root, expiry) not in series:
             series[root, expiry] = listed_maturity(fair, root, expiry)
         maturity, problem = series[root, expiry]
-        if contract.scale_unknown and strike > in_thousandths:
-            if strike % _STRIKE_TICK and not problem:
-                problem = f"has a strike that is neither {strike:g} nor {strike / 1000:g}"
-            strike /= 1000
-        return expiry, strike / split, is_call, maturity, problem
+        if strike != written and written % _STRIKE_TICK and not problem:
+            problem = f"has a strike that is neither {written:g} nor {strike:g}"
+        return expiry, strike, is_call, maturity, problem
 
     rows = np.array([read(symbol) for symbol in symbols], dtype=object).reshape(-1, 5)
     kinds = object, float, bool, float, object
     return Terms(*(each.astype(kind) for each, kind in zip(rows.T, kinds, strict=True)))
+
+
+def strike_of(contract: Contract, spot: float) -> float:
+    in_thousandths = contract.scale_unknown and contract.strike > _THOUSANDTHS_ABOVE * spot
+    return contract.strike / 1000 if in_thousandths else contract.strike
 
 
 def listed_maturity(fair: Valuer, root: str, expiry: date) -> tuple[float, str | None]:

@@ -36,7 +36,7 @@ _HEAD_CHARACTERS = 100_000
 _TITLE_LINES = 50
 _CELL_LINES = 100  # the most that a quoted cell is taken to span
 _SAMPLE_ROWS = 40
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 
 
 @dataclass(frozen=True)
@@ -235,7 +235,7 @@ def _find_header(lines: list[str], form: Form) -> tuple[int, str]:
     """The line and separator that give the most known column names."""
     best, found = 1, None
     for number, line in enumerate(lines):
-        for separator in (s for s in _SEPARATORS if s in line):
+        for separator in (s for s in SEPARATORS if s in line):
             roles = form.roles(_split(line, separator))
             if len(roles) > best:
                 best, found = len(roles), (number, separator)
