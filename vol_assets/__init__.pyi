@@ -1,7 +1,10 @@
 from .book.pnl import explain_pnl as explain_pnl
 from .book.positions import Book as Book
 from .book.reader import read_book as read_book
+from .book.risk import value_at_risk as value_at_risk
 from .book.scenarios import shock_book as shock_book
+from .book.scenarios import shock_smiles as shock_smiles
+from .book.trades import read_trades as read_trades
 from .book.values import book_totals as book_totals
 from .book.values import value_book as value_book
 from .calibration.events import implied_events as implied_events

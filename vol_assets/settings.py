@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     data_dir: Path = Path("data")
     models_dir: Path = Path("models")
     book: Path | None = None
+    trades: Path | None = None
     dividends: Path | None = None
     # These two are JSON, and are parsed only after the capture, so that a typo costs no chain.
     cleaning: str = "{}"
@@ -59,7 +60,7 @@ class Settings(BaseSettings):
             return tuple(dict.fromkeys(filter(None, re.split(r"\s*[,;]\s*", names.upper()))))
         return names
 
-    @field_validator("data_dir", "models_dir", "book", "dividends", mode="plain")
+    @field_validator("data_dir", "models_dir", "book", "trades", "dividends", mode="plain")
     @classmethod
     def _absolute(cls, path: Path | str | None) -> Path | None:
         return None if path is None else _path(path)

@@ -141,18 +141,16 @@ def test_a_contract_is_settled_once_at_its_expiry():
     (row,) = explain_pnl(book, thursday, monday, {"XSP": {"2025-03-14": 530.0}}).itertuples()
     assert row.pnl == pytest.approx(200 * 35 - cost)
     assert row.theta_pnl == pytest.approx(total(book, thursday)["theta"])
-    with pytest.warns(UserWarning, match="expired on 2025-03-14, for which XSP has no closing"):
-        assert book_totals(explain_pnl(book, thursday, monday))["missing"] == 1
+    (row,) = explain_pnl(book, thursday, monday).itertuples()
+    assert row.pnl == pytest.approx(200 * (thursday.spot - 495) - cost)
+    assert "an estimate, from the close of 2025-03-13" in row.note
 
 
-def test_a_contract_settled_at_the_open_is_not_settled_at_the_close():
-    eve, expiry = JUNE - pd.Timedelta(days=2), JUNE
-    book = {symbol("SPX", expiry, True, 500): 1}
-    with pytest.warns(UserWarning, match="opening prices"):
-        rows = explain_pnl(
-            book, fair_on(eve, "SPX"), fair_on(expiry, "SPX"), {"SPX": {expiry: 510}}
-        )
-    assert rows["pnl"].isna().all()
+def test_a_contract_settled_at_the_open_gets_the_close_before_as_an_estimate():
+    eve, book = JUNE - pd.Timedelta(days=2), {symbol("SPX", JUNE, True, 480): 1}
+    before, closes = fair_on(eve, "SPX"), {"SPX": {eve: 505, JUNE: 510}}
+    (row,) = explain_pnl(book, before, fair_on(JUNE, "SPX"), closes).itertuples()
+    assert row.cash == 100 * 25 and "an estimate" in row.note
 
 
 @pytest.mark.parametrize("ratio", [4, 1.5, 0.1])
@@ -163,7 +161,7 @@ def test_a_split_changes_neither_value_nor_pnl(ratio):
     rows, plain = value_book(book, split), value_book(BOOK, after)
     figures = ["value", "delta", "gamma", "vega", "theta"]
     np.testing.assert_allclose(rows[figures], plain[figures])
-    assert (rows["quantity"] == ratio * plain["quantity"]).all() and "split" in rows["note"][0]
+    assert np.allclose(rows["quantity"], ratio * plain["quantity"]) and "split" in rows["note"][0]
     np.testing.assert_allclose(
         explain_pnl(book, before, split)[PARTS], explain_pnl(BOOK, before, after)[PARTS], atol=1e-6
     )

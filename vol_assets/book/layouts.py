@@ -77,7 +77,7 @@ _SIZE = r"(?: \((?P<size>\d+) SHS\))?"
 CONTRACTS = [
     re.compile(pattern)
     for pattern in (
-        rf"\[(?P<symbol>.+) (?P<size>\d+)\]$",  # KO APR2026 65 P [KO 260417P00065000 100]
+        r"\[(?P<symbol>.+) (?P<size>\d+)\]$",  # KO APR2026 65 P [KO 260417P00065000 100]
         rf"^{_RIGHT} \({_ROOT}\) .*?{_EXPIRY} {_STRIKE}{_SIZE}",  # PUT (KO) COKE APR 17 26 $65
         rf"^(?P<size>\d\S*) (?P<series>\(.*\) )?{_EXPIRY} {_STRIKE} {_RIGHT}$",  # 100 17 APR 26 …
         rf"^(?:{_ROOT} )?{_EXPIRY} {_STRIKE} ?{_RIGHT}$",  # KO 04/17/2026 65.00 P

@@ -17,12 +17,12 @@ from typing import NamedTuple
 from vol_assets.book.positions import Action, Line, Trade, instrument, occ_symbol
 from vol_assets.fair.value import strike_of
 from vol_assets.market import terms
-from vol_assets.market.calendar import FIRST_DAY, LAST_DAY, trading_day_on_or_before
+from vol_assets.market.calendar import FIRST_DAY, LAST_DAY, trading_day_on_or_before, trading_days
 from vol_assets.market.symbols import Contract, parse_symbol
 
 _EXERCISED = 0.01  # the clearing house exercises whatever is this far in the money
 _BOOKED_LATE = timedelta(5)  # a broker may book an expiry after the weekend, and a split likewise
-_NEAREST_SPOT = 7  # days: a spot from further off is no estimate of a settlement
+_NEAREST_SPOT = timedelta(7)  # a spot from further off is no estimate of a settlement
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Flow(NamedTuple):
 
 
 class Step(NamedTuple):
-    """From one mark to the next. `end` begins with the lines of `start`, even if they are closed."""
+    """From one mark to the next. `end` begins with the lines of `start`, closed or not."""
 
     start: tuple[Line, ...]
     end: tuple[Line, ...]
@@ -232,13 +232,11 @@ class Ledger:
             self._recorded[self.day, trade.price] += quantity
 
     def _set_apart(self, trade: Trade, quantity: float, problem: str) -> None:
-        id_ = next(self._ids)
-        self._set(id_, Line(id_ + 1, trade.symbol, quantity, problem=problem))
+        self._set(next(self._ids), Line(0, trade.symbol, quantity, problem=problem))
 
     def _fill(self, id_: int | None, symbol: str, quantity: float, cash: float) -> None:
         if id_ is None or id_ not in self._lines:
-            places = (line.line for line in self._lines.values())
-            id_ = self._open(Line(1 + max(places, default=0), symbol, 0.0))
+            id_ = self._open(Line(0, symbol, 0.0))
         line = self._lines[id_]
         self._set(id_, line._replace(quantity=round(line.quantity + quantity, 9)))
         self._flow(id_, traded=quantity, paid=cash)
@@ -288,16 +286,20 @@ class Ledger:
 
     def _estimates(self, last_day: date, at_close: bool) -> Iterator[date]:
         """The stored days nearest to a settlement. The open is nearer to the close before it."""
-        moment = 0.0 if at_close else -0.75
-        for days in sorted(range(-_NEAREST_SPOT, _NEAREST_SPOT), key=lambda n: abs(n - moment)):
-            first, last = sorted((last_day, day := last_day + timedelta(days)))
+        around = last_day - _NEAREST_SPOT, min(last_day + _NEAREST_SPOT, max(self.day, last_day))
+        days = trading_days(*around)
+        moment = days.index(last_day) - (0.0 if at_close else 0.75)
+        for _, day in sorted((abs(n - moment), day) for n, day in enumerate(days)):
+            first, last = sorted((last_day, day))
             is_same_share = not any(first < action.day <= last for action in self.market.actions)
-            if day in self.market.spots and is_same_share and day <= max(self.day, last_day):
+            if day in self.market.spots and is_same_share:
                 yield day
 
 
 def _last_day(contract: Contract) -> date | None:
-    is_covered = FIRST_DAY < contract.expiry <= LAST_DAY and contract.expiry.weekday() < 6
+    is_covered = (
+        FIRST_DAY.year < contract.expiry.year < LAST_DAY.year and contract.expiry.weekday() < 6
+    )
     return trading_day_on_or_before(contract.expiry) if is_covered else None
 
 

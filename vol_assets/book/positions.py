@@ -1,4 +1,4 @@
-"""Positions and trades in option contracts and shares, and the corporate actions that change them."""
+"""Positions and trades in options and shares, and the corporate actions that change them."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -50,7 +50,7 @@ class Action(NamedTuple):
 class Line(NamedTuple):
     """A position, on the terms of one day."""
 
-    line: int  # its place in the book
+    line: int  # its place in the book, or 0 if a trade or a delivery opened it
     symbol: str
     quantity: float
     strike: float = math.nan  # of a restated contract, whose symbol rounds it
@@ -59,7 +59,7 @@ class Line(NamedTuple):
     later: "Line | None" = None  # what it was restated from, if that was back in time
 
     def restated(self, action: Action, spot: float, backwards: bool = False) -> "Line":
-        """The same position after an action, or before it. `spot` is the share's on its own terms."""
+        """The same position after an action, or before it. `spot` is on its own terms."""
         ratio = 1 / action.ratio if backwards else action.ratio
         quantity, contract = round(self.quantity * ratio, 9), parse_symbol(self.symbol)
         if self.later and not backwards:

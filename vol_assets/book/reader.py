@@ -80,7 +80,7 @@ def _positions(statement: Statement, rows: list[Row]) -> Iterator[tuple[str, flo
 
 def _is_note(row: Row, symbol: str) -> bool:
     """Totals, and rows such as a broker's line for cash, with no instrument and no quantity."""
-    is_counted = row["quantity"] and not {"$", "%"} & {*row["quantity"]} or row["short"]
+    is_counted = (row["quantity"] and not {"$", "%"} & {*row["quantity"]}) or row["short"]
     if note := layouts.NOTES.search(row["symbol"] or row["description"]):
         return not is_counted or ("total" in note[0].lower() and not parse_symbol(symbol))
     return not (is_counted or parse_root(symbol) or parse_symbol(symbol))

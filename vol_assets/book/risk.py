@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import map_coordinates
 
 from vol_assets.arrays import Floats, Ints
 from vol_assets.book.positions import Action, Book, BookLike, Columns
@@ -63,11 +62,15 @@ def value_at_risk(book: BookLike, surfaces: Iterable["FairSurface"]) -> pd.DataF
     for ticker in (holding.fair.ticker for holding in held):
         outlines = {day: Outline.of(fair) for day, fair in history[ticker].items()}
         pairs = sessions(outlines, book.actions(ticker))
-        moves.append({day: (outlines[eve], outlines[day], act) for day, (eve, act) in pairs.items()})
+        moves.append(
+            {day: (outlines[eve], outlines[day], act) for day, (eve, act) in pairs.items()}
+        )
     return pd.DataFrame(risk_rows(held, moves, today)).astype({"problem": "str"})
 
 
-def sessions(days: Iterable[date], actions: Sequence[Action]) -> dict[date, tuple[date, Action | None]]:
+def sessions(
+    days: Iterable[date], actions: Sequence[Action]
+) -> dict[date, tuple[date, Action | None]]:
     """The days whose move is known, each with the session before it and any action between."""
     on_day = {action.day: action for action in actions}
     unknown = {a.day for a in actions if a.kind in ("spin-off", "unexplained jump")}
@@ -84,12 +87,15 @@ def risk_rows(held: list[Holding], moves: list[Mapping[date, Move]], today: date
     days = sorted(day for day in shared if today - WINDOW < day <= today)
     # Of n days, the k-th worst is passed on the next day with a chance of k / (n + 1).
     worst = [int((len(days) + 1) * (1 - level) + 1e-9) for level in LEVELS]
-    until, losses = trading_days(today + timedelta(1), today + timedelta(14))[0], np.zeros(len(days))
+    until, losses = (
+        trading_days(today + timedelta(1), today + timedelta(14))[0],
+        np.zeros(len(days)),
+    )
     for holding, own in zip(held, moves, strict=True) if any(worst) else ():
         losses -= _replay(holding, [own[day] for day in days], (until - today).days / 365)
     losses = np.sort(losses)[::-1]
     too_few = [
-        f"it takes {round(1 / (1 - level)) - 1} days' moves, and the book's tickers share {len(days)}"
+        f"it takes {round(1 / (1 - level)) - 1} days' moves, and only {len(days)} are stored"
         for level in LEVELS
     ]
     return {
@@ -104,6 +110,8 @@ def risk_rows(held: list[Holding], moves: list[Mapping[date, Move]], today: date
 
 def _replay(holding: Holding, moves: list[Move], elapsed: float) -> Floats:
     """The P&L under each move, once `elapsed` years of each option's variance have gone."""
+    from scipy.ndimage import map_coordinates  # slow to import, and most runs have no book
+
     total_vol = holding.fair.distribution.total_vol
     worth = [new.spot * act.ratio + act.lowered if act else new.spot for _, new, act in moves]
     returns = np.divide(worth, [old.spot for old, _, _ in moves]) - 1

@@ -66,12 +66,17 @@ def shock_smiles(book: BookLike, surfaces: Surfaces) -> pd.DataFrame:
     nothing_valued = len(values) and values["problem"].notna().all()
     total = np.full((2, len(SMILE_SHOCKS)), np.nan if nothing_valued else 0.0)
     total += sum(map(_smile_pnl, held))
-    return pd.DataFrame(total, pd.Index(["skew", "term"], name="shock"), pd.Index(SMILE_SHOCKS, name="size"))
+    return pd.DataFrame(
+        total, pd.Index(["skew", "term"], name="shock"), pd.Index(SMILE_SHOCKS, name="size")
+    )
 
 
 def smile_rows(holding: Holding) -> Columns:
     pnl = _smile_pnl(holding).ravel()
-    cells = {"shock": np.repeat(["skew", "term"], len(SMILE_SHOCKS)), "size": np.tile(SMILE_SHOCKS, 2)}
+    cells = {
+        "shock": np.repeat(["skew", "term"], len(SMILE_SHOCKS)),
+        "size": np.tile(SMILE_SHOCKS, 2),
+    }
     return {"ticker": np.full(len(pnl), holding.fair.ticker, object), **cells, "pnl": pnl}
 
 

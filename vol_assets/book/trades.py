@@ -72,7 +72,9 @@ def _entries(statement: Statement, rows: list[Row]) -> Iterator[tuple[Trade, boo
         else:
             if side > 0 > count:
                 raise row.fault("quantity", "a positive number, since the row is a purchase")
-            trade = _priced(row, Trade(day, symbol, side * abs(count) or count, 0), is_signed or not side)
+            trade = _priced(
+                row, Trade(day, symbol, side * abs(count) or count, 0), is_signed or not side
+            )
             # Brokers' histories say "sell short", so there a plain sale is of shares that are held.
             sells = side < 0 and not is_option and row["amount"] and not layouts.OPENS.search(words)
             codes = re.split(r"\W", row["code"])
@@ -118,7 +120,9 @@ def _with_signs(entries: Iterator[tuple[Trade, bool]]) -> Iterator[Trade]:
     """A removal takes its sign from the position. Files run forwards or backwards, so within a day
     what opens comes first."""
     held, removed = defaultdict[str, float](float), set[tuple[date, str]]()
-    for trade, is_removal in sorted(entries, key=lambda e: (e[0].date, e[0].closes, e[1] > e[0].price)):
+    for trade, is_removal in sorted(
+        entries, key=lambda e: (e[0].date, e[0].closes, e[1] > e[0].price)
+    ):
         if is_removal and held[trade.symbol]:
             trade = trade._replace(quantity=-math.copysign(trade.quantity, held[trade.symbol]))
             removed.add(trade[:2])

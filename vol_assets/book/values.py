@@ -51,7 +51,9 @@ class Holding:
     def terms(self) -> Terms:
         """Each contract's terms. A share has none."""
         own, terms = self.positions, read_terms(self.fair, self.positions["symbol"])
-        problem = np.where(own["is_share"] | pd.notna(own["problem"]), own["problem"], terms.problem)
+        problem = np.where(
+            own["is_share"] | pd.notna(own["problem"]), own["problem"], terms.problem
+        )
         strike = np.where(np.isnan(own["strike"]), terms.strike, own["strike"])
         return terms._replace(strike=strike, problem=problem)
 
@@ -61,7 +63,9 @@ class Holding:
         each = value_terms(self.fair, terms)
         for name, value in {"price": spot, "delta": 1, "gamma": 0, "vega": 0, "theta": 0}.items():
             each[name][self.positions["is_share"] & terms.sound] = value
-        tenor = np.array([*TENORS], object)[np.searchsorted([*TENORS.values()][:-1], terms.maturity)]
+        tenor = np.array([*TENORS], object)[
+            np.searchsorted([*TENORS.values()][:-1], terms.maturity)
+        ]
         return self.positions | {
             "price": each["price"],
             "value": shares * each["price"],
@@ -148,7 +152,9 @@ def in_book_order(parts: list[Columns], names: list[str]) -> Columns:
         empty = None if name in _NOT_NUMBERS else np.nan
         pieces = [part.get(name, np.full(len(part["line"]), empty)) for part in parts]
         table[name] = np.concatenate(pieces or [np.full(0, empty)])
-    order = np.argsort(table["line"], kind="stable")
+    line = table["line"]
+    line[line == 0] = line.max(initial=0) + 1 + np.arange(np.count_nonzero(line == 0))
+    order = np.argsort(line, kind="stable")
     return {name: column[order] for name, column in table.items()}
 
 

@@ -1,22 +1,27 @@
-"""The asset that values the book of VOL_BOOK."""
+"""The asset that values the book of VOL_BOOK or VOL_TRADES."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
 import pandas as pd
 
+from vol_assets.book.positions import Book
 from vol_assets.book.reader import read_book
+from vol_assets.book.trades import read_trades
 from vol_assets.defs.config import BookConfig
 from vol_assets.defs.metadata import Checks, daily_asset, failure, rows_table, table_metadata
 from vol_assets.defs.resources import DatabaseResource
 from vol_assets.defs.settings import SettingsResource
 from vol_assets.market.calendar import FIRST_DAY
-from vol_assets.pipeline.book import LAST_VALUED, record_book, saved_at, value_days
+from vol_assets.pipeline.book import value_days
+from vol_assets.pipeline.book_versions import LAST_VALUED, record_book, record_trades
 from vol_assets.runner import Runner
 from vol_assets.store.database import query
 
 _NO_BOOK = (
-    "There is no book. To add one, set VOL_BOOK to a file with the columns symbol and quantity."
+    "There is no book. To add one, set VOL_BOOK to a file with the columns symbol and quantity, or "
+    "VOL_TRADES to a history of trades."
 )
 _SHOWN = 50
 _SHOWN_COLUMNS = ["symbol", "quantity", "price", "value", "delta", "gamma", "vega", "theta"]
@@ -45,27 +50,32 @@ def book_value(
     settings: SettingsResource,
     database: DatabaseResource,
 ) -> dg.MaterializeResult:
-    """The positions of VOL_BOOK, valued on each day's fair surfaces.
+    """The positions of VOL_BOOK or VOL_TRADES, valued on each day's fair surfaces.
 
-    It gives dollar Greeks, a grid of spot and vol shocks, and the P&L since the last mark. Earlier
-    days keep the positions that they were valued with. Without a book it does nothing.
+    It gives dollar Greeks, shocks, VaR, and the P&L since the last mark. Without a book it does
+    nothing.
     """
-    if (path := settings.values.book) is None:
+    positions, trades = settings.values.book, settings.values.trades
+    if positions and trades:
+        raise failure(["VOL_TRADES takes the place of VOL_BOOK: set only one of them"])
+    if (path := positions or trades) is None:
         context.log.info(_NO_BOOK)
         nothing = pd.DataFrame({"problem": []})
         checks = _CHECKS.results(nothing, nothing, [])
         return dg.MaterializeResult(metadata={"book": _NO_BOOK}, check_results=checks)
     try:
-        book = read_book(path)
+        book = read_book(path) if positions else read_trades(path)
     except ValueError as error:
-        raise failure([f"VOL_BOOK: {error}"]) from None
+        raise failure([f"{'VOL_BOOK' if positions else 'VOL_TRADES'}: {error}"]) from None
     with database.runner(context.log) as runner:
         if faults := config.faults(runner.db):
             raise failure(faults)
-        version = record_book(runner, book, saved_at(path), config.from_date)
         metadata: dict[str, Any] = {"book": dg.MetadataValue.path(path)}
-        if version and version.from_date > FIRST_DAY:
-            metadata["positions_from"] = str(version.from_date)
+        saved_at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+        if not isinstance(book, Book):
+            record_trades(runner, book)
+        elif (first := record_book(runner, book, saved_at, config.from_date)) > FIRST_DAY:
+            metadata["positions_from"] = str(first)
         return refresh_book(runner, **metadata)
 
 

@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 
 from vol_assets.market.surface import CleaningConfig
 from vol_assets.market.symbols import bare_ticker
-from vol_assets.pipeline.book import is_beyond_history
+from vol_assets.pipeline.book_versions import is_beyond_history
 from vol_assets.pipeline.corrections import Correction
 
 _FIT = (

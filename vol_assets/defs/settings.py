@@ -27,6 +27,7 @@ class SettingsResource(dg.ConfigurableResource):
     source: str | None = _variable("SOURCE")
     rates: str | None = _variable("RATES")
     book: str | None = _variable("BOOK")
+    trades: str | None = _variable("TRADES")
     dividends: str | None = _variable("DIVIDENDS")
     data_dir: str | None = _variable("DATA_DIR")
     models_dir: str | None = _variable("MODELS_DIR")

@@ -82,7 +82,10 @@ def read_terms(fair: Valuer, symbols: Iterable[str]) -> Terms:
         contract = parse_symbol(symbol) if isinstance(symbol, str) else None
         if contract is None or contract.strike == 0:
             return None, np.nan, False, np.nan, _UNREADABLE
-        (root, expiry, is_call, written), strike = contract[:4], strike_of(contract, fair.carry.spot)
+        (root, expiry, is_call, written), strike = (
+            contract[:4],
+            strike_of(contract, fair.carry.spot),
+        )
         if (root, expiry) not in series:
             series[root, expiry] = listed_maturity(fair, root, expiry)
         maturity, problem = series[root, expiry]

@@ -5,7 +5,7 @@ from itertools import groupby
 from duckdb import DuckDBPyConnection
 
 from vol_assets.ingest.repeats import quote_hashes, same_prices
-from vol_assets.ingest.splits import LEAST_JUMP, split_ratio
+from vol_assets.ingest.splits import LEAST_JUMP, Adjustment, compare_strikes
 from vol_assets.runner import Runner, Stage, Task
 from vol_assets.store.database import arrow, insert, registered
 from vol_assets.store.schema import RANKING
@@ -38,14 +38,28 @@ _ALIKE = """
     ))
     ORDER BY ALL
 """
-# Successive snapshots whose spots differ by more than a factor, with what is known of each pair.
+# Snapshots whose spot has jumped since the last whole one, or has fallen while most contracts gave
+# way to others, with what is known of each pair. A thin day's jump counts unless the next whole day
+# takes it back.
 _JUMPS = """
-    SELECT jumps.*, split_ratio, splits.snapshot_id IS NOT NULL AS is_judged FROM (
-        SELECT snapshot_id, lag(snapshot_id) OVER days AS previous_id,
-               lag(spot) OVER days / spot AS fall
-        FROM chain_spots WINDOW days AS (PARTITION BY ticker ORDER BY trade_date)
-        QUALIFY abs(ln(fall)) > ln(?)
-    ) jumps LEFT JOIN splits USING (snapshot_id, previous_id) ORDER BY ALL
+    WITH whole AS MATERIALIZED (
+        SELECT snapshot_id, c.ticker, c.trade_date, spot, [n >> 32 FOR n IN price_sample] AS sample
+        FROM chain_spots c JOIN snapshots USING (snapshot_id)
+    ), days AS (
+        FROM whole UNION ALL
+        SELECT snapshot_id, ticker, trade_date, coalesce(implied_spot, stated_spot), NULL
+        FROM ranked_snapshots ANTI JOIN whole USING (ticker, trade_date) WHERE rank = 1
+    ), pairs AS (
+        SELECT d.snapshot_id, w.snapshot_id AS previous_id, d.spot, w.spot / d.spot AS fall,
+               abs(ln(fall)) > ln(?) OR fall > 1 AND d.trade_date - w.trade_date < 7 AND coalesce(
+                   len(list_intersect(d.sample, w.sample)) < 0.3 * len(w.sample), false
+               ) AS is_odd
+        FROM days d ASOF JOIN whole w ON d.ticker = w.ticker AND d.trade_date > w.trade_date
+        QUALIFY is_odd AND bool_or(is_odd) FILTER (d.sample IS NOT NULL)
+            OVER (PARTITION BY previous_id) IS NOT false
+    )
+    SELECT snapshot_id, previous_id, spot, pairs.fall, split_ratio, lowered, is_adjusted
+    FROM pairs LEFT JOIN splits USING (snapshot_id, previous_id) ORDER BY ALL
 """
 
 
@@ -63,14 +77,14 @@ def _find_repeats(db: DuckDBPyConnection, tasks: list[Task], _: object) -> None:
 def _rank(db: DuckDBPyConnection, *_: object) -> None:
     db.execute(RANKING)
     jumps = arrow(db, _JUMPS, LEAST_JUMP).to_pylist()
-    new = [jump for jump in jumps if not jump["is_judged"]]
+    new = [jump for jump in jumps if jump["is_adjusted"] is None]
     chains = read_snapshots(
         db, [jump[end] for jump in new for end in ("previous_id", "snapshot_id")]
     )
     for jump in new:
-        jump["split_ratio"] = split_ratio(next(chains), next(chains), jump["fall"])
+        jump |= compare_strikes(next(chains), next(chains), jump["fall"], jump["spot"])._asdict()
     db.execute("DELETE FROM splits")
-    names = "snapshot_id", "previous_id", "split_ratio"
+    names = "snapshot_id", "previous_id", "fall", *Adjustment._fields
     insert(db, "splits", [{name: jump[name] for name in names} for jump in jumps])
 
 

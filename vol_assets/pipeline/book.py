@@ -1,121 +1,183 @@
-"""The book through time: which positions each day takes, and keeping its rows up to date."""
+"""The stage that walks the book through the stored days, and values those that have changed."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
-from datetime import UTC, date, datetime, timedelta
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import lru_cache
-from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.book.pnl import holding_pnl, position_pnl
-from vol_assets.book.positions import Book, Columns
-from vol_assets.book.scenarios import scenario_rows
+from vol_assets.book.ledger import Ledger, Market, Step
+from vol_assets.book.pnl import position_pnl, step_pnl
+from vol_assets.book.positions import Columns, Line, Trade, instrument
+from vol_assets.book.risk import WINDOW, Move, Outline, risk_rows, sessions
+from vol_assets.book.scenarios import scenario_rows, smile_rows
 from vol_assets.book.values import Holding, position_values
-from vol_assets.ingest.load import append_journal, load_archive
-from vol_assets.market.calendar import FIRST_DAY, previous_trading_day, trading_day_at, trading_days
+from vol_assets.pipeline.actions import read_actions
+from vol_assets.pipeline.book_versions import Version, read_versions
 from vol_assets.runner import Outcome, Runner, Stage, Task
-from vol_assets.store.database import insert, scalar
+from vol_assets.store.database import insert
 from vol_assets.store.fair import read_fair_surfaces
-from vol_assets.store.marks import read_splits
 
-_TABLES = ("book_values", "book_pnl", "book_scenarios")
+if TYPE_CHECKING:
+    from vol_assets.fair.surface import FairSurface
+
+_TABLES = ("book_values", "book_pnl", "book_scenarios", "book_shocks", "book_risk")
 # A day that was valued, and no longer has a fair surface, is due with the key 'gone'.
 _INPUTS = """
     SELECT subject, coalesce(days.key, 'gone') AS key, 'The book on ' || subject AS label
     FROM days FULL JOIN (FROM work WHERE stage = 'book') USING (subject)
 """
-LAST_VALUED = "SELECT max(subject)::DATE FROM work WHERE stage = 'book' AND key <> 'gone'"
+# The latest day of any ticker is always there, so that a book with no surfaces is told so.
+_MARKS = """
+    SELECT trade_date, ticker, surface_id, (f.carry ->> 'spot')::DOUBLE, is_close
+    FROM fair_surfaces f JOIN (SELECT surface_id, snapshot_id FROM surfaces) USING (surface_id)
+    JOIN (SELECT snapshot_id, is_close FROM snapshots) USING (snapshot_id)
+    QUALIFY list_contains(?::VARCHAR[], ticker) OR trade_date = max(trade_date) OVER ()
+    ORDER BY ALL
+"""
+_KNOWN = """
+    SELECT is_spot, ticker, map(list(day), list(amount)) FROM (
+        SELECT true AS is_spot, ticker, trade_date AS day, spot AS amount FROM spot_prices
+        UNION ALL SELECT false, ticker, ex_date, amount FROM known_dividends
+    ) WHERE list_contains(?::VARCHAR[], ticker) GROUP BY ALL
+"""
+
+_Lines = tuple[Line, ...]
 
 
-class Version(NamedTuple):
-    book_id: int
-    from_date: date
-    book: Book
-
-
-class _Valuation(NamedTuple):
-    """One version's positions on a ticker, and the fair surface that values them."""
-
-    book_id: int
-    ticker: str
-    day: date
+class _Mark(NamedTuple):
     surface_id: int
-    split: float
+    spot: float
+    is_close: bool
 
 
-class _Step(NamedTuple):
-    """The positions of one valuation, held to the ticker's next, with the closes on the way."""
-
-    start: _Valuation
-    end: _Valuation
-    closes: tuple[tuple[date, float, float], ...]  # day, close and split
-
-
-class _BookDay(NamedTuple):
-    """All that a day's rows are computed from."""
+@dataclass
+class _Day:
+    """All that a day's rows are computed from. Each part is by ticker."""
 
     day: date
-    book_id: int
-    book_id_before: int | None
-    valuations: list[_Valuation]
-    steps: list[_Step]
+    held: dict[str, _Lines] = field(default_factory=dict)
+    unmarked: dict[str | None, _Lines] = field(default_factory=dict)  # they have no value
+    steps: dict[str, tuple[date, Step]] = field(default_factory=dict)  # each with its first day
+    stalled: dict[str | None, _Lines] = field(default_factory=dict)  # they have no P&L
+    key: str = ""
 
 
-_Item = tuple[_BookDay, dict[int, Book], dict[_Valuation, Holding]] | None
+class _Item(NamedTuple):
+    day: _Day
+    held: list[Holding]
+    steps: list[tuple[Step, Holding, Holding]]
+    moves: list[dict[date, Move]]
 
 
-def is_beyond_history(db: DuckDBPyConnection, day: date) -> bool:
-    """Whether a day comes after the next session, so that positions from it would value nothing."""
-    latest = scalar(db, "SELECT max(trade_date) FROM snapshots")
-    return (
-        latest is not None
-        and day > latest
-        and day > trading_days(latest, latest + timedelta(14))[1]
-    )
+class _History:
+    """The book's tickers through the stored days."""
 
+    def __init__(self, db: DuckDBPyConnection, versions: list[Version]) -> None:
+        self._db, self._versions = db, versions
+        trades: dict[str | None, list[Trade]] = {t: [] for v in versions for t in v.book.lines}
+        for trade in (trade for version in versions for trade in version.trades or ()):
+            trades.setdefault(instrument(trade.symbol).ticker, []).append(trade)
+        tickers, self._dates = sorted(filter(None, trades)), set[date]()
+        self._marks: dict[str, dict[date, _Mark]] = {ticker: {} for ticker in tickers}
+        for day, ticker, *mark in db.execute(_MARKS, [tickers]).fetchall():
+            self._marks.get(ticker, {})[day] = _Mark(*mark)
+            self._dates.add(day)
+        known = {(kind, t): by_day for kind, t, by_day in db.execute(_KNOWN, [tickers]).fetchall()}
+        self._ledgers, self._sessions = {None: Ledger(None, Market(), trades.get(None, ()))}, {}
+        for ticker, marks in self._marks.items():
+            spots = {day: mark.spot for day, mark in marks.items()} | known.get((True, ticker), {})
+            market = Market(spots, read_actions(db, ticker), known.get((False, ticker), {}))
+            self._ledgers[ticker] = Ledger(ticker, market, trades[ticker])
+            self._sessions[ticker] = sessions(marks, market.actions)
+        self._fair = lru_cache(3 * len(tickers))(self._read_fair)
+        self._outline = lru_cache(300 * len(tickers))(lambda id_: Outline.of(self._fair(id_)))
+        self._holdings: dict[tuple[str, date], Holding] = {}
 
-def record_book(
-    runner: Runner, book: Book, saved_at: datetime, from_date: date | None = None
-) -> Version | None:
-    """Archive the book as a new version if it has changed. Returns the version now in force.
+    def days(self) -> Iterator[_Day]:
+        """The days on which a ticker that is held, or was at its last mark, has a fair surface."""
+        last, stated = dict[str, date](), dict[str | None, Version]()
+        before, latest = dict[str | None, _Lines](), max(self._dates, default=None)
+        for day in sorted(self._dates):
+            version = next((v for v in reversed(self._versions) if v.from_date <= day), None)
+            if version is None:
+                continue
+            today, digest, is_dealt = _Day(day), hashlib.sha256(), version.trades is not None
+            for ticker, ledger in self._ledgers.items():
+                mark, listed = (
+                    self._marks.get(ticker or "", {}).get(day),
+                    version.book.lines.get(ticker, ()),
+                )
+                ledger.advance(day, not mark or mark.is_close)
+                is_edited = not is_dealt and stated.get(ticker) is not version
+                if not (ticker and mark):
+                    today.unmarked[ticker] = tuple(listed) if is_edited else ledger.held
+                    today.stalled[ticker] = before.get(ticker, ()) or (*ledger.changed.values(),)
+                else:
+                    if (step := ledger.mark()).end:
+                        today.steps[ticker] = last.get(ticker, day), step
+                    elif ticker not in last:
+                        today.stalled[ticker] = before.get(ticker, ()) if not is_dealt else ()
+                    if is_edited:
+                        # The same file again, by positions_from, states every line anew.
+                        anew = (
+                            ticker in stated
+                            and stated[ticker].book.quantities == version.book.quantities
+                        )
+                        ledger.state(listed, version.book.as_of or day, mark.is_close, anew)
+                        stated[ticker] = version
+                    today.held |= {ticker: ledger.held} if ledger.held else {}
+                    digest.update(repr(self._inputs(ticker, day, last.get(ticker))).encode())
+                    last[ticker] = day
+                ledger.changed.clear()
+                digest.update(ledger.digest.digest() + repr(is_edited and version.book_id).encode())
+            if today.held or today.steps or day == latest:
+                today.key, before = digest.hexdigest()[:16], {**today.unmarked, **today.held}
+                yield today
 
-    The first version holds for every stored day. A later one holds from `from_date` if that is
-    given, and otherwise leaves the earlier days as they were valued.
-    """
-    db, versions = runner.db, _read_versions(runner)
-    last = versions[-1] if versions else None
-    if last and last.book.quantities == book.quantities:
-        starts_earlier = from_date and from_date < last.from_date
-        if not (starts_earlier or is_beyond_history(db, last.from_date)):
-            return last
-    marked = list(_fair_days(db, book.tickers.union(*(v.book.tickers for v in versions[-1:]))))
-    if not marked:
-        return last
-    if from_date is None and last:
-        from_date = _first_day(marked[-1], scalar(db, LAST_VALUED), saved_at)
-    from_date = from_date or FIRST_DAY
-    book_id, as_of = last.book_id + 1 if last else 1, max(marked[-1], from_date)
-    row = {"book_id": book_id, "from_date": from_date, "as_of": as_of}
-    row |= {"symbols": list(book.quantities), "quantities": list(book.quantities.values())}
-    append_journal(runner, "books", pd.DataFrame([row]))
-    return Version(book_id, from_date, replace(book, as_of=as_of))
+    def _inputs(self, ticker: str, day: date, last: date | None) -> tuple:
+        """The surfaces and actions behind a day's value, P&L and VaR."""
+        marks, first = self._marks[ticker], min(last or day, day - WINDOW)
+        actions = [a for a in self._ledgers[ticker].market.actions if a.day <= day]
+        return [mark.surface_id for d, mark in marks.items() if first <= d <= day], actions
 
+    def item(self, day: _Day) -> _Item:
+        """A day with its surfaces. A holding serves again, with its values, on the next day."""
+        earlier, self._holdings = self._holdings, {}
 
-def _first_day(latest: date, last_valued: date | None, saved_at: datetime) -> date:
-    """The first day without a value, or else the latest; but not a session before the change."""
-    first = min(last_valued + timedelta(1), latest) if last_valued else latest
-    saved_on = trading_day_at(saved_at)
-    # A history that stops short of the file's date is a backfill, and the date says nothing.
-    return max(first, saved_on) if previous_trading_day(saved_on) <= latest else first
+        def holding(ticker: str, on: date, lines: _Lines) -> Holding:
+            known = self._holdings.get((ticker, on)) or earlier.get((ticker, on))
+            if not known or known.lines is not lines:
+                known = Holding(lines, self._fair(self._marks[ticker][on].surface_id))
+            self._holdings.setdefault((ticker, on), known)
+            return known
 
+        held = [holding(ticker, day.day, lines) for ticker, lines in day.held.items()]
+        steps = [
+            (step, holding(ticker, first, step.start), holding(ticker, day.day, step.end))
+            for ticker, (first, step) in day.steps.items()
+        ]
+        return _Item(day, held, steps, [self._moves(ticker, day.day) for ticker in day.held])
 
-def saved_at(path: Path) -> datetime:
-    return datetime.fromtimestamp(path.stat().st_mtime, UTC)
+    def _moves(self, ticker: str, today: date) -> dict[date, Move]:
+        marks = self._marks[ticker]
+        return {
+            day: (
+                self._outline(marks[eve].surface_id),
+                self._outline(marks[day].surface_id),
+                action,
+            )
+            for day, (eve, action) in self._sessions[ticker].items()
+            if today - WINDOW < day <= today
+        }
+
+    def _read_fair(self, surface_id: int) -> "FairSurface":
+        return read_fair_surfaces(self._db, [surface_id])[surface_id]
 
 
 def value_days(runner: Runner) -> Outcome:
@@ -123,114 +185,31 @@ def value_days(runner: Runner) -> Outcome:
 
     The positions come from the archive, so a rebuild needs no file of them.
     """
-    db, versions = runner.db, _read_versions(runner)
-    tickers = frozenset().union(*(version.book.tickers for version in versions))
-    splits = {ticker: read_splits(db, ticker) for ticker in tickers}
-    books = {each.book_id: replace(each.book, splits=splits) for each in versions}
-    days = {str(day.day): day for day in _days(db, versions, books, tickers)}
-    keys = [hashlib.sha256(repr(day).encode()).hexdigest()[:16] for day in days.values()]
+    history = _History(runner.db, read_versions(runner))
+    days = {str(day.day): day for day in history.days()}
+    keys = {"subject": list(days), "key": [day.key for day in days.values()]}
 
-    # A day's holding serves again, with its values, as the start of the next day's P&L.
-    @lru_cache(3 * len(tickers))
-    def holding(each: _Valuation) -> Holding:
-        return Holding(
-            books[each.book_id], read_fair_surfaces(db, [each.surface_id])[each.surface_id]
-        )
+    def read(_: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item | None]:
+        return (days.get(t["subject"]) and history.item(days[t["subject"]]) for t in tasks)
 
-    stage = Stage(
-        "book",
-        _INPUTS,
-        tables={"days": pd.DataFrame({"subject": list(days), "key": keys}, dtype="string")},
-        read=lambda _, tasks: (_item(days.get(task["subject"]), books, holding) for task in tasks),
-        compute=_value,
-        clear=_clear,
-        write=_write,
-    )
+    tables = {"days": pd.DataFrame(keys, dtype="string")}
+    stage = Stage("book", _INPUTS, _write, read, _value, tables, _clear)
     return replace(runner, scheduler=None).run(stage)  # Dask's workers would share no holdings
 
 
-def _read_versions(runner: Runner) -> list[Version]:
-    load_archive(runner, "books")
-    sql = "SELECT book_id, from_date, as_of, symbols, quantities FROM books ORDER BY book_id"
-    return [
-        Version(book_id, from_date, Book(dict(zip(symbols, quantities, strict=True)), as_of))
-        for book_id, from_date, as_of, symbols, quantities in runner.db.execute(sql).fetchall()
-    ]
-
-
-def _fair_days(db: DuckDBPyConnection, tickers: Collection[str]) -> dict[date, dict[str, int]]:
-    """By day, those of the tickers that have a fair surface, each with its surface_id.
-
-    The latest day of any ticker is always there, so that a book with no surfaces is told so.
-    """
-    sql = """
-        SELECT trade_date, ticker, surface_id FROM fair_surfaces
-        QUALIFY list_contains(?::VARCHAR[], ticker) OR trade_date = max(trade_date) OVER ()
-        ORDER BY ALL
-    """
-    days: dict[date, dict[str, int]] = {}
-    for day, ticker, surface_id in db.execute(sql, [list(tickers)]).fetchall():
-        days.setdefault(day, {}).update({ticker: surface_id} if ticker in tickers else {})
-    return days
-
-
-def _days(
-    db: DuckDBPyConnection, versions: list[Version], books: dict[int, Book], tickers: frozenset[str]
-) -> Iterator[_BookDay]:
-    """The days on which a ticker that is held, or was held the day before, has a fair surface."""
-    surfaces = _fair_days(db, tickers)
-    sql = "SELECT trade_date, close FROM closes WHERE ticker = ?"
-    closes = {ticker: dict(db.execute(sql, [ticker]).fetchall()) for ticker in tickers}
-    last: dict[str, _Valuation] = {}
-    before: int | None = None
-    latest = max(surfaces, default=None)
-    for day, ids in surfaces.items():
-        book_id = next((each.book_id for each in reversed(versions) if each.from_date <= day), None)
-        if book_id is None:
-            continue
-        book, steps = books[book_id], []
-        for ticker in sorted(ids.keys() & last.keys()):
-            start = last.pop(ticker)
-            held, known = books[start.book_id], closes[ticker]
-            end = start._replace(day=day, surface_id=ids[ticker], split=held.split(ticker, day))
-            between = (start.day + timedelta(n) for n in range((day - start.day).days))
-            passed = tuple((d, known[d], held.split(ticker, d)) for d in between if d in known)
-            steps.append(_Step(start, end, passed))
-        valuations = [
-            _Valuation(book_id, ticker, day, surface_id, book.split(ticker, day))
-            for ticker, surface_id in ids.items()
-            if ticker in book.tickers
-        ]
-        last |= {each.ticker: each for each in valuations}
-        if valuations or steps or day == latest:
-            yield _BookDay(day, book_id, before, valuations, steps)
-            before = book_id
-
-
-def _item(
-    day: _BookDay | None, books: dict[int, Book], holding: Callable[[_Valuation], Holding]
-) -> _Item:
-    if day is None:
-        return None
-    needed = [*(end for step in day.steps for end in step[:2]), *day.valuations]
-    return day, books, {each: holding(each) for each in needed}
-
-
-def _value(item: _Item) -> list[tuple[str, Columns]]:
+def _value(item: _Item | None) -> list[tuple[str, Columns]]:
     """A day's rows, in parts, each with its table."""
     if item is None:
         return []
-    day, books, holdings = item
-    held = [holdings[each] for each in day.valuations]
-    parts = [("book_values", position_values(books[day.book_id], held))]
-    parts += [("book_scenarios", scenario_rows(each)) for each in held if each.terms.sound.any()]
-    if day.book_id_before is not None:
-        earned = [
-            holding_pnl(holdings[start], holdings[end], {d: close for d, close, _ in closes})
-            for start, end, closes in day.steps
-        ]
-        tickers = [step.start.ticker for step in day.steps]
-        parts.append(("book_pnl", position_pnl(books[day.book_id_before], earned, tickers)))
+    day, held, steps, moves = item
+    sound = [holding for holding in held if holding.terms.sound.any()]
+    parts = [
+        ("book_values", position_values(held, day.unmarked)),
+        ("book_pnl", position_pnl([step_pnl(*step) for step in steps], day.stalled)),
+        *(("book_scenarios", scenario_rows(holding)) for holding in sound),
+        *(("book_shocks", smile_rows(holding)) for holding in sound),
+        *([("book_risk", risk_rows(held, moves, day.day))] if sound else []),
+    ]
     sized = ((table, part, len(next(iter(part.values())))) for table, part in parts)
     return [(table, part | {"trade_date": np.full(n, day.day)}) for table, part, n in sized if n]
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from vol_assets.ingest.splits import LARGEST_UNEXPLAINED
 from vol_assets.market.calendar import trading_days
 
 WINDOW_DAYS = 21
 MIN_RETURNS = 15
 _LONGEST_GAP_DAYS = 5
-_LARGEST_UNEXPLAINED = 1.4  # factor: past it, a split is likelier than a move
 _DAYS_A_YEAR = 252
 _COLUMNS = ["ticker", "trade_date", "realised_vol", "realised_from_implied"]
 
@@ -30,7 +30,7 @@ def realised_from(spots: pd.DataFrame) -> pd.DataFrame:
     before = known.groupby("ticker")[["spot", "day", "is_implied"]].shift()
     returns = np.log(known["spot"] * known["split_ratio"].fillna(1) / before["spot"])
     span = known["day"] - before["day"]
-    unexplained = known["split_ratio"].isna() & (returns.abs() > np.log(_LARGEST_UNEXPLAINED))
+    unexplained = known["split_ratio"].isna() & (returns.abs() > np.log(LARGEST_UNEXPLAINED))
     counts = (span <= _LONGEST_GAP_DAYS) & ~unexplained
 
     row, tickers = pd.factorize(known["ticker"])

@@ -70,11 +70,13 @@ WITH held AS (
     FROM book_values WHERE trade_date >= $1 GROUP BY trade_date, symbol
 ), earned AS (
     SELECT trade_date, symbol, max(previous_date) AS previous_date, sum(pnl) AS pnl,
-           sum(unexplained_pnl) AS unexplained_pnl, max(problem) AS pnl_problem
+           sum(unexplained_pnl) AS unexplained_pnl, max(problem) AS pnl_problem,
+           max(note) AS pnl_note
     FROM book_pnl WHERE trade_date >= $1 GROUP BY trade_date, symbol
 ), kept AS (
     SELECT *, row_number() OVER (
-        PARTITION BY trade_date ORDER BY problem IS NULL, abs(value) DESC NULLS LAST, symbol
+        PARTITION BY trade_date
+        ORDER BY coalesce(problem, pnl_problem) IS NULL, abs(value) DESC NULLS LAST, symbol
     ) AS place
     FROM held FULL JOIN earned USING (trade_date, symbol)
     QUALIFY place <= {_POSITIONS_A_DAY} ORDER BY trade_date DESC, place LIMIT $2
@@ -85,6 +87,15 @@ SELECT * EXCLUDE (line, place) FROM kept ORDER BY trade_date, line NULLS LAST, s
 _SCENARIOS = """
 SELECT trade_date, sticky, spot_shock, vol_shock, round(sum(pnl), 2) AS pnl
 FROM book_scenarios WHERE trade_date >= ? GROUP BY ALL ORDER BY ALL
+"""
+_SHOCKS = """
+SELECT trade_date, shock, size, round(sum(pnl), 2) AS pnl
+FROM book_shocks WHERE trade_date >= ? GROUP BY ALL ORDER BY ALL
+"""
+_VEGA = """
+SELECT trade_date, ticker, tenor, round(sum(vega), 2) AS vega
+FROM book_values WHERE trade_date >= ? AND vega IS NOT NULL AND tenor IS NOT NULL GROUP BY ALL
+ORDER BY trade_date DESC, ticker, tenor LIMIT ?
 """
 
 
@@ -121,7 +132,7 @@ def read_surface_notes(db: DuckDBPyConnection, surface_ids: Sequence[int], first
 
 
 def read_book_tables(db: DuckDBPyConnection, most_positions: int) -> dict[str, pa.Table] | None:
-    """The book's daily totals, and its newest days' positions and scenarios. None with no book."""
+    """The book's daily totals, and its newest days' positions and risk. None with no book."""
     totals = arrow(db, _BOOK_TOTALS)
     if not len(totals):
         return None
@@ -130,4 +141,8 @@ def read_book_tables(db: DuckDBPyConnection, most_positions: int) -> dict[str, p
         "totals": totals,
         "positions": arrow(db, _POSITIONS, first, most_positions),
         "scenarios": arrow(db, _SCENARIOS, first),
+        "shocks": arrow(db, _SHOCKS, first),
+        "vega": arrow(db, _VEGA, first, most_positions),
+        "risk": arrow(db, "FROM book_risk WHERE trade_date >= ? ORDER BY ALL", first),
+        "breaches": arrow(db, "FROM book_breaches ORDER BY level"),
     }

@@ -88,7 +88,9 @@ def read_statement(
         lines = [(number, cells) for number, cells in lines if any(cells)]
         headers = [_header(cells, aliases) for _, cells in lines]
         decimal_comma, title, section = _DecimalMark(lines, separator).is_comma, "", None
-        for (number, cells), columns, below in zip(lines, headers, [*headers[1:], {}], strict=False):
+        for (number, cells), columns, below in zip(
+            lines, headers, [*headers[1:], {}], strict=False
+        ):
             if columns or "Header" in cells[1:2]:  # which is how Interactive Brokers marks one
                 sections.append(section := Section(stream.name, cells, columns, decimal_comma))
                 title = cells[0].lower() if "Header" in cells[1:2] else title
@@ -108,7 +110,11 @@ def _header(cells: list[str], aliases: Aliases) -> dict[str, list[int]]:
     columns = {
         role: found
         for role, names in aliases.items()
-        if (found := [i for name in names if name in plain for i, p in enumerate(plain) if p == name])
+        if (
+            found := [
+                i for name in names if name in plain for i, p in enumerate(plain) if p == name
+            ]
+        )
     }
     named = {i for found in columns.values() for i in found}
     return columns if len(named) > 1 and {"symbol", "description", "date"} & {*columns} else {}
@@ -190,4 +196,6 @@ class _DecimalMark:
     @cached_property
     def _votes(self) -> Counter[bool]:
         readings = (number_readings(_signed(cell)) for _, cells in self.lines for cell in cells)
-        return Counter(point is None for point, comma in readings if (point is None) != (comma is None))
+        return Counter(
+            point is None for point, comma in readings if (point is None) != (comma is None)
+        )

@@ -9,6 +9,18 @@ ALTER TABLE param_timeseries ADD COLUMN prior BOOLEAN;
 ALTER TABLE surface_dividends ADD COLUMN IF NOT EXISTS source VARCHAR;
 UPDATE surface_dividends SET source = 'implied';
 ALTER TABLE closes ADD COLUMN dividend DOUBLE;
+ALTER TABLE splits ADD COLUMN IF NOT EXISTS fall DOUBLE;
+ALTER TABLE splits ADD COLUMN IF NOT EXISTS lowered DOUBLE;
+ALTER TABLE splits ADD COLUMN IF NOT EXISTS is_adjusted BOOLEAN;
+ALTER TABLE book_values ADD COLUMN IF NOT EXISTS tenor VARCHAR;
+ALTER TABLE book_pnl ADD COLUMN IF NOT EXISTS trade_pnl DOUBLE;
+ALTER TABLE book_pnl ADD COLUMN IF NOT EXISTS dividend_pnl DOUBLE;
+ALTER TABLE book_pnl ADD COLUMN IF NOT EXISTS cash DOUBLE;
+ALTER TABLE book_pnl ADD COLUMN IF NOT EXISTS note VARCHAR;
+ALTER TABLE books ADD COLUMN IF NOT EXISTS trades STRUCT(
+    date DATE, symbol VARCHAR, quantity DOUBLE, price DOUBLE, fees DOUBLE, closes BOOLEAN,
+    problem VARCHAR
+)[];
 UPDATE snapshots s SET refusal = reason FROM failures f
 WHERE f.snapshot_id = s.snapshot_id AND stage = 'capture';
 UPDATE snapshots s

@@ -54,10 +54,12 @@ CREATE TABLE IF NOT EXISTS day_settings (
     PRIMARY KEY (ticker, trade_date)
 );
 -- Each version of the book. A day takes the latest version whose from_date is not after it.
--- Symbols and quantities are those of as_of, and a split since or before that day rescales them.
+-- Symbols and quantities are on the terms of the day as_of. A version of trades has none.
 CREATE TABLE IF NOT EXISTS books (
     book_id INTEGER PRIMARY KEY, from_date DATE NOT NULL, as_of DATE NOT NULL,
-    symbols VARCHAR[] NOT NULL, quantities DOUBLE[] NOT NULL
+    symbols VARCHAR[] NOT NULL, quantities DOUBLE[] NOT NULL,
+    trades STRUCT(date DATE, symbol VARCHAR, quantity DOUBLE, price DOUBLE, fees DOUBLE,
+                  closes BOOLEAN, problem VARCHAR)[]
 );
 
 -- The source as the latest capture found it: what could not be read, and what it no longer holds.
@@ -69,7 +71,8 @@ CREATE TABLE IF NOT EXISTS same_prices (
     snapshot_id VARCHAR NOT NULL, original_id VARCHAR NOT NULL, original_date DATE NOT NULL
 );
 CREATE TABLE IF NOT EXISTS splits (
-    snapshot_id VARCHAR NOT NULL, previous_id VARCHAR NOT NULL, split_ratio DOUBLE
+    snapshot_id VARCHAR NOT NULL, previous_id VARCHAR NOT NULL, split_ratio DOUBLE,
+    fall DOUBLE, lowered DOUBLE, is_adjusted BOOLEAN
 );
 CREATE TABLE IF NOT EXISTS ranking (
     snapshot_id VARCHAR NOT NULL, ticker VARCHAR NOT NULL, trade_date DATE NOT NULL,
@@ -203,7 +206,7 @@ CREATE TABLE IF NOT EXISTS book_values (
     trade_date DATE NOT NULL,
     line INTEGER NOT NULL,  -- The position's place in the book
     ticker VARCHAR,
-    symbol VARCHAR NOT NULL,  -- A contract or a ticker, as the book spells it
+    symbol VARCHAR NOT NULL,  -- A contract or a ticker, on that day's terms
     quantity DOUBLE NOT NULL,  -- Contracts or shares; negative if short
     price DOUBLE,  -- Per share, on the fair surface; American where the contract is
     value DOUBLE,  -- In dollars
@@ -214,15 +217,24 @@ CREATE TABLE IF NOT EXISTS book_values (
     implied_vol DOUBLE,  -- The fair surface's vol for the contract
     spot DOUBLE,  -- The fair surface's spot
     problem VARCHAR,  -- Why the position has no value
-    note VARCHAR  -- An expiry or a split that bears on the row
+    note VARCHAR,  -- An expiry or a corporate action that bears on the row
+    tenor VARCHAR  -- The range that holds a contract's maturity
 );
 CREATE TABLE IF NOT EXISTS book_pnl (
     trade_date DATE NOT NULL, line INTEGER NOT NULL, ticker VARCHAR, symbol VARCHAR NOT NULL,
     quantity DOUBLE NOT NULL, previous_date DATE, pnl DOUBLE,
     delta_pnl DOUBLE, gamma_pnl DOUBLE, vega_pnl DOUBLE, theta_pnl DOUBLE, unexplained_pnl DOUBLE,
-    problem VARCHAR
+    problem VARCHAR, trade_pnl DOUBLE, dividend_pnl DOUBLE, cash DOUBLE, note VARCHAR
 );
 CREATE TABLE IF NOT EXISTS book_scenarios (
     trade_date DATE NOT NULL, ticker VARCHAR NOT NULL, sticky VARCHAR NOT NULL,
     spot_shock DOUBLE NOT NULL, vol_shock DOUBLE NOT NULL, pnl DOUBLE NOT NULL
+);
+CREATE TABLE IF NOT EXISTS book_shocks (
+    trade_date DATE NOT NULL, ticker VARCHAR NOT NULL, shock VARCHAR NOT NULL,
+    size DOUBLE NOT NULL, pnl DOUBLE NOT NULL
+);
+CREATE TABLE IF NOT EXISTS book_risk (
+    trade_date DATE NOT NULL, level DOUBLE NOT NULL, value_at_risk DOUBLE,
+    expected_shortfall DOUBLE, days INTEGER NOT NULL, until DATE NOT NULL, problem VARCHAR
 );

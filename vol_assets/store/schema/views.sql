@@ -153,11 +153,19 @@ WITH held AS (
 ), earned AS (
     SELECT trade_date, sum(pnl) AS pnl, sum(delta_pnl) AS delta_pnl, sum(gamma_pnl) AS gamma_pnl,
            sum(vega_pnl) AS vega_pnl, sum(theta_pnl) AS theta_pnl,
-           sum(unexplained_pnl) AS unexplained_pnl, count(problem) AS pnl_missing
+           sum(unexplained_pnl) AS unexplained_pnl, count(problem) AS pnl_missing,
+           sum(trade_pnl) AS trade_pnl, sum(dividend_pnl) AS dividend_pnl, sum(cash) AS cash_flow
     FROM book_pnl GROUP BY trade_date
 )
 SELECT * REPLACE (
     coalesce(positions, 0) AS positions, coalesce(missing, 0) AS missing,
-    coalesce(pnl_missing, 0) AS pnl_missing
-)
-FROM held FULL JOIN earned USING (trade_date);
+    coalesce(pnl_missing, 0) AS pnl_missing, if(positions IS NULL, 0, value) AS value
+), sum(coalesce(cash_flow, 0)) OVER days AS cash, sum(pnl) OVER days AS total_pnl
+FROM (FROM held FULL JOIN earned USING (trade_date)) WINDOW days AS (ORDER BY trade_date);
+
+-- Each VaR against the next session's P&L on the same positions.
+CREATE VIEW book_breaches AS
+SELECT level, count(*) AS days, count(*) FILTER (trade_pnl - pnl > value_at_risk) AS breaches,
+       count(*) * (1 - level) AS expected
+FROM book_risk JOIN book_totals t ON t.trade_date = until
+WHERE value_at_risk IS NOT NULL AND pnl IS NOT NULL GROUP BY level;
