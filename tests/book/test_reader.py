@@ -22,6 +22,14 @@ SAVED = {
     "call and put": f"symbol,side,quantity\n{CALL},call,10\n{PUT},put,-5\nSPY,,1200\n",
     "two columns": f"Symbol,Option Symbol,Strike,Qty\nSPY,{CALL},723,10\n"
     f"SPY,{PUT},700,-5\nSPY,,,1200\n",
+    "terms in columns": "Ticker,Expiration,Exercise Price,Put/Call,Qty,L/S\n"
+    "SPY,16 Oct 2026,723,Call,10,L\nSPY,10/16/2026,700,P,5,S\nSPY,,,,1200,L\n",
+    "in words": "Symbol,Description,Position,Quantity,Term\n"
+    "SPY,SPY Oct 16 2026 723 Call,Long,10,Short\n"
+    "SPY,PUT SPDR S&P 500 $700 EXP 10/16/26,Short,5,\nSPY,SPDR S&P 500,,1200,Long\n",
+    "contracts and shares": f"symbol,contracts,shares\n{CALL},10,1000\n{PUT},-5,0\nSPY,0,1200\n",
+    "two accounts": f"One\nsymbol,qty\n.SPY261016C723,10\nSPY,200\n03/02/2026,150\n--,50\n\nTwo\n"
+    f"qty,symbol,market value\n5,{PUT},($750)\n1000,SPY,$1\n,CASH,$500\n",
     "a broker's": '"Positions for account 123 as of 08/03/2026"\n\n'
     '"Symbol","Qty (Quantity)","Price"\n'
     f'"{CALL}","10","$3.25"\n"{PUT}","-5","$1.50"\n"SPY","1,200","$757.67"\n'
@@ -57,6 +65,34 @@ def test_a_header_alone_is_a_book_with_nothing_in_it(tmp_path):
     assert read(tmp_path, "symbol,quantity\n") == {}
 
 
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [
+        ("strike", "723"),
+        ("expiry", "2026-10-16"),
+        ("option symbol", "SPY261316C00723000"),
+        ("kind of it", "Put"),
+        ("type", "Option"),
+        ("description", "Oct 723 calls"),
+        ("description", "CALL (SPY) SPDR OCT 16 26 $723 (150 SHS)"),
+        ("security type", "FUT"),
+        ("currency", "EUR"),
+    ],
+)
+def test_a_row_that_may_be_no_share_is_named_and_not_taken_for_one(tmp_path, column, cell):
+    (tmp_path / "book.csv").write_text(f"symbol,qty,{column}\nSPY,-10,{cell}\nSPY,100,\n")
+    lines = read_book(tmp_path / "book.csv").lines
+    assert [(ticker, line.quantity) for ticker, (line,) in lines.items()] == [
+        (None, -10),
+        ("SPY", 100),
+    ]
+
+
+@pytest.mark.parametrize("name", ["NASDAQ 100 COVERED CALL ETF", "S&P 500 PUTWRITE", "CL C"])
+def test_a_fund_is_no_option_for_its_name(tmp_path, name):
+    assert read(tmp_path, f"symbol,description,qty\nQYLD,{name},5\n") == {"QYLD": 5}
+
+
 def test_a_symbol_that_cannot_be_read_stays_in_the_book(tmp_path):
     assert read(tmp_path, "symbol,quantity\nSPY Oct 723 call,2\n") == {"SPY Oct 723 call": 2}
 
@@ -72,9 +108,12 @@ def test_a_symbol_that_cannot_be_read_stays_in_the_book(tmp_path):
         ("symbol,quantity\nQQQ,5\nIWM,2\nSPY,1,200\n", "line 4"),
         ("symbol,quantity\nSPY,1\n,5\n", "line 3 has no value in column 'symbol'"),
         (f"symbol,amount\n{CALL},1\n", "quantity"),
-        ("symbol,expiry,strike,type,quantity\nSPY,2026-10-16,723,C,10\n", "has a strike"),
+        ("symbol,quantity\nSPY,300\n03/02/2026,200\n", "no lots of the one above"),
+        ("symbol,quantity,how\nSPY,3,short\n", "'short' in column 'how', but a positive"),
+        ("symbol;quantity\nSPY;1.000\n", "ambiguous"),
+        ("date,symbol,quantity\n2026-08-03,SPY,1\n2026-08-04,SPY,1\n", "several days"),
         (f"symbol,side,quantity\n{CALL},long,-1\n", "the row is long"),
-        (f"symbol,side,quantity\n{CALL},written,1\n", "long or short"),
+        (f"symbol,side,quantity\n{CALL},covered,1\n", "long or short"),
         ("", "empty"),
     ],
 )

@@ -1,6 +1,7 @@
 """The asset `book_value`, through new days, changed positions, corrections and a rebuild."""
 
 import os
+import shutil
 from datetime import date
 
 import pandas as pd
@@ -22,7 +23,15 @@ from vol_assets.pipeline.book import value_days
 EVERYTHING = [*ASSETS, "fair_surface", "book_value"]
 CALL, WEEKLY = symbol("XSP", JUNE, True, 520), symbol("XSP", FRIDAY, True, 495)
 HELD = "SELECT trade_date, symbol, quantity FROM book_values ORDER BY ALL"
-TABLES = ["books", "book_values", "book_pnl", "book_scenarios", "book_totals"]
+TABLES = [
+    "books",
+    "book_values",
+    "book_pnl",
+    "book_scenarios",
+    "book_shocks",
+    "book_risk",
+    "book_totals",
+]
 
 
 def hold(job, positions, saved=None):
@@ -118,7 +127,7 @@ def test_the_book_follows_missing_days_late_closes_corrections_and_splits(job):
     pnl += "WHERE trade_date = '{}' ORDER BY line"
     _, unmarked = job.sql(pnl.format(THURSDAY))
     expired, spanning = job.sql(pnl.format(MONDAY))
-    assert "no fair surface of XND" in unmarked[3] and "no closing spot" in expired[3]
+    assert "no fair surface of XND" in unmarked[3] and expired[3] is None
     move = true_spot(MONDAY) - true_spot(WEDNESDAY)
     assert spanning[1:3] == (WEDNESDAY, pytest.approx(10 * move, abs=0.5))
 
@@ -128,6 +137,7 @@ def test_the_book_follows_missing_days_late_closes_corrections_and_splits(job):
         store_changes(runner, "closes", rows)
         assert [task["subject"] for task in value_days(runner).done] == [
             str(WEDNESDAY),
+            str(THURSDAY),
             str(MONDAY),
         ]
     (cost,) = job.column(
@@ -165,3 +175,67 @@ def test_positions_from_a_day_yet_to_come_are_refused_with_the_rest_of_a_correct
         assert everything(job) == stored and not job.sql("FROM withdrawals")
     value(job)
     assert job.sql(HELD)[-1] == (THURSDAY, "XSP", 40)
+
+
+LEAN = ["spy_chain", "spot_history", "tbill_rate", "market_surface", "fair_surface", "book_value"]
+GAP = "SELECT max(abs(value + cash - total_pnl)), sum(missing + pnl_missing) FROM book_totals"
+
+
+def trade(job, *rows):
+    path = job.source.parent / "trades.csv"
+    path.write_text("\n".join(["date,symbol,quantity,price,fees", *rows]))
+    job.set(trades=path)
+    return path
+
+
+def test_a_corrected_trade_revalues_the_days_after_it_and_a_rebuild_gives_the_same(job):
+    job.add(WEDNESDAY, THURSDAY, FRIDAY)
+    trade(job, "2025-03-10,XSP,100,490,1", f"{THURSDAY},{WEEKLY},-2,9,1")
+    job.succeed(LEAN)
+    path = trade(job, "2025-03-10,XSP,100,490,1", f"{THURSDAY},{WEEKLY},-2,19,1")
+    assert metadata(value(job), "book_value")["days_valued"] == 2
+    assert metadata(value(job), "book_value")["days_valued"] == 0
+    spot = true_spot(FRIDAY)
+    assert job.sql(GAP) == [(pytest.approx(0, abs=0.005), 0)]
+    assert job.column("SELECT total_pnl FROM book_totals ORDER BY trade_date")[-1] == pytest.approx(
+        100 * (spot - 490) + 200 * (19 - (spot - 495)) - 2, abs=10
+    )
+    stored = everything(job)
+    hold(job, {"XSP": 1})
+    assert "set only one" in error_text(job.run(["book_value"]))
+    path.unlink()
+    assert job.rebuild().success and everything(job) == stored
+
+
+def test_a_roll_and_an_assignment_on_recorded_days_add_up_to_the_cent(job, shared):
+    job.set(source=shared / "market/history", rates="4%")
+    near, far = "SPY260724C00750000", "SPY260731C00735000"
+    rolled = f"2026-07-24,{near},10,0.05,6.5", f"2026-07-24,{far},-10,8.20,6.5"
+    trade(job, "2026-07-21,SPY,1000,745,1", f"2026-07-21,{near},-10,2.10,6.5", *rolled)
+    job.succeed(LEAN)
+    assert job.sql(GAP) == [(pytest.approx(0, abs=0.005), 0)]
+    last = job.sql("SELECT positions, total_pnl FROM book_totals ORDER BY trade_date")[-1]
+    assert last == (0, pytest.approx(1000 * (735 - 745) + 2100 - 50 + 8200 - 20.5, abs=0.005))
+
+
+@pytest.mark.parametrize(
+    ("folder", "positions", "held", "pnl"),
+    [
+        ("crash", {"XYZ": 1000}, {"XYZ": 1000}, -50_150),
+        ("split_on_a_thin_day", {"XYZ": 1000}, {"XYZ": 4000}, 300),
+        ("strikes_lowered", {"XYZ261218C00100000": -10}, {"XYZ261218C00085000": -10}, 0),
+    ],
+)
+def test_corporate_actions_in_recorded_chains(job, shared, folder, positions, held, pnl):
+    job.set(rates="4%")
+    hold(job, positions)
+    files = sorted((shared / "market/hard" / folder).iterdir())
+    for days in files[:2], files[2:]:
+        for path in days:
+            shutil.copy(path, job.source)
+        job.succeed(LEAN)
+    on_the_day = "WHERE trade_date = '2026-08-06'"
+    assert dict(job.sql(f"SELECT symbol, quantity FROM book_values {on_the_day}")) == held
+    assert job.column(f"SELECT pnl FROM book_totals {on_the_day}") == [
+        pytest.approx(pnl, abs=1000 if pnl == 0 else 30)
+    ]

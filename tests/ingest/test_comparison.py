@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.ingest.synthetic import expiries_of, make_chain, relabelled, true_spot, with_quotes
-from vol_assets.ingest.splits import split_ratio
+from vol_assets.ingest.splits import compare_strikes
 from vol_assets.market.calendar import trading_days
 
 DAYS = trading_days(date(2025, 3, 3), date(2025, 4, 30))
@@ -105,12 +105,14 @@ def divided(chain, ratio):
     return with_quotes(chain, quotes)
 
 
-def listed(strikes, root="XYZ"):
+def listed(strikes, root="XYZ", spot=100):
+    """Puts, asked at a dollar over their payoff."""
     expiries = pd.to_datetime(["2025-06-20", "2025-09-19"])
-    rows = pd.MultiIndex.from_product(
-        [[root], expiries, strikes], names=["root", "expiry", "strike"]
+    names = ["root", "expiry", "strike"]
+    rows = pd.MultiIndex.from_product([[root], expiries, strikes], names=names).to_frame(
+        index=False
     )
-    return rows.to_frame(index=False)
+    return rows.assign(is_call=False, ask=np.maximum(rows["strike"] - spot, 0) + 1)
 
 
 def chain_of(*listings):
@@ -123,18 +125,31 @@ STRIKES = np.r_[np.arange(40, 90, 5.0), np.arange(90, 110, 1.0), np.arange(110, 
 @pytest.mark.parametrize("own_move", [0.93, 1, 1.07])
 @pytest.mark.parametrize("ratio", [5 / 4, 4 / 3, 3 / 2, 2, 10, 1 / 8])
 def test_divided_strikes_show_a_split_and_unmoved_ones_a_crash(ratio, own_move):
-    before, fall = chain_of(listed(STRIKES)), ratio / own_move
-    new = listed((STRIKES / ratio).round(2))
-    assert split_ratio(before, chain_of(new), fall) == pytest.approx(ratio)
-    with_dead_contracts = chain_of(new, listed(STRIKES))
-    assert split_ratio(before, with_dead_contracts, fall) == pytest.approx(ratio)
-    assert split_ratio(before, chain_of(listed(np.r_[STRIKES, 25, 30, 35])), fall) == 1
+    spot = 100 * own_move / ratio
+    new, crashed = listed((STRIKES / ratio).round(2), spot=spot), listed(STRIKES, spot=spot)
+    assert compared(spot, new) == (pytest.approx(ratio), 0, False)
+    if ratio > 1:
+        dead = listed(STRIKES[~np.isin(STRIKES, new["strike"])])
+        assert compared(spot, new, dead).split_ratio == pytest.approx(ratio)
+    assert compared(spot, crashed, new) == compared(spot, crashed) == (1, 0, False)
 
 
-def test_an_adjusted_root_shows_a_split_and_unrelated_strikes_nothing():
-    before, fresh = chain_of(listed(STRIKES)), listed(np.arange(51, 80, 7.0))
-    assert split_ratio(before, chain_of(listed(STRIKES, "XYZ1"), fresh), 1.48) == 1.5
-    assert split_ratio(before, chain_of(fresh), 1.48) is None
+def compared(spot, *listings):
+    return compare_strikes(chain_of(listed(STRIKES)), chain_of(*listings), 100 / spot, spot)
+
+
+@pytest.mark.parametrize("amount", [0.35, 2.0, 15.0])
+def test_lowered_strikes_show_a_special_dividend_and_a_window_around_the_spot_does_not(amount):
+    spot = 99.5 - amount
+    assert compared(spot, listed(STRIKES - amount, spot=spot)) == (1, amount, False)
+    window = np.r_[np.arange(25, 90, 5.0), np.arange(90, 110, 1.0), 110, 115, 120]
+    assert compared(spot, listed(window, spot=spot)).lowered == 0
+
+
+def test_an_adjusted_root_shows_an_action_and_unrelated_strikes_nothing():
+    fresh = listed(np.arange(51, 80, 7.0), spot=67)
+    assert compared(67, listed(STRIKES, "XYZ1"), fresh) == (1.5, 0, True)
+    assert compared(67, fresh).split_ratio is None
 
 
 @pytest.mark.parametrize("step", [1, -1])

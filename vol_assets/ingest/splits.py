@@ -57,7 +57,7 @@ def compare_strikes(before: Chain, after: Chain, fall: float, spot: float) -> Ad
 
     distances = np.abs(np.log(_RATIOS / fall))
     ratios = _RATIOS[np.argsort(distances)][: np.sum(distances < _OWN_MOVE)].tolist()
-    ratios *= abs(np.log(fall)) > np.log(LEAST_JUMP)
+    ratios = ratios if max(fall, 1 / fall) > LEAST_JUMP else []
     for ratio in ratios:
         if shows(lambda k, ratio=ratio: k / ratio):  # type: ignore[misc]
             return Adjustment(ratio)
