@@ -223,10 +223,11 @@ def test_a_roll_and_an_assignment_on_recorded_days_add_up_to_the_cent(job, share
     [
         ("crash", {"XYZ": 1000}, {"XYZ": 1000}, -50_150),
         ("split_on_a_thin_day", {"XYZ": 1000}, {"XYZ": 4000}, 300),
-        ("strikes_lowered", {"XYZ261218C00100000": -10}, {"XYZ261218C00085000": -10}, 0),
+        ("strikes_lowered", {"XYZ261218C00100000": -10}, {"XYZ261218C00085000": -10}, 1040),
     ],
 )
 def test_corporate_actions_in_recorded_chains(job, shared, folder, positions, held, pnl):
+    """The P&L is that of the files' own spots and mids."""
     job.set(rates="4%")
     hold(job, positions)
     files = sorted((shared / "market/hard" / folder).iterdir())
@@ -236,6 +237,4 @@ def test_corporate_actions_in_recorded_chains(job, shared, folder, positions, he
         job.succeed(LEAN)
     on_the_day = "WHERE trade_date = '2026-08-06'"
     assert dict(job.sql(f"SELECT symbol, quantity FROM book_values {on_the_day}")) == held
-    assert job.column(f"SELECT pnl FROM book_totals {on_the_day}") == [
-        pytest.approx(pnl, abs=1000 if pnl == 0 else 30)
-    ]
+    assert job.column(f"SELECT pnl FROM book_totals {on_the_day}") == [pytest.approx(pnl, abs=30)]
