@@ -7,7 +7,7 @@ import numpy as np
 from vol_assets.arrays import Bools, Floats
 from vol_assets.carry.dividends import LARGE_YIELD
 from vol_assets.carry.fit import CarryFit
-from vol_assets.carry.model import HORIZON, CarryModel, Known, is_large
+from vol_assets.carry.model import HORIZON, CarryModel, Known
 from vol_assets.carry.pairs import Consensus
 from vol_assets.carry.search import with_dividends
 from vol_assets.pricing.carry import Carry
@@ -52,16 +52,6 @@ def imply_carry(consensus: Consensus, known: Known) -> ImpliedCarry:
         rate_is_given=rate_is_given,
         rate_error=rate_error,
     )
-
-
-def stated_carry(known: Known, spot: float, longest: float) -> ImpliedCarry:
-    """The carry of what is known, for a chain that has no pair to correct it."""
-    times = np.unique([0.0, *known.rate_tenors, longest + HORIZON, longest + HORIZON + 1])
-    log_growth, dividends = known.rate(times) * times, known.dividends
-    paid = known.clock.ex_times(dividends.days), dividends.amount, is_large(dividends, spot)
-    carry = Carry(spot, times, -log_growth, log_growth, 0 * times, times, *paid)
-    none = np.empty(0)
-    return ImpliedCarry(carry, tuple(dividends.source.tolist()), none, none, spot, True, np.inf)
 
 
 def _fit(consensus: Consensus, known: Known) -> CarryFit:
@@ -114,6 +104,7 @@ def _listed(fit: CarryFit) -> tuple[Carry, tuple[str, ...]]:
     repeat = unseen & (yields > LARGE_YIELD) & (np.count_nonzero(implied & ~unseen) == 1)
     listed = (yields > _LEAST_YIELD) & ~repeat
     pace = yields @ (listed & (dividends.shared_doubt > 0) & (carry.ex_times > last)) / HORIZON
+    pace = min(pace, _HIGHEST_YIELD)
     log_growth = carry.log_growth - pace * np.maximum(carry.times - last - HORIZON, 0.0)
     times, amounts = carry.ex_times[listed], carry.dividends[listed]
     carry = replace(carry, log_growth=log_growth, ex_times=times, dividends=amounts)

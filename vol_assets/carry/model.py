@@ -49,8 +49,8 @@ _STALE_BASIS, _STALE_BASIS_PER_YEAR = 0.005, 0.015
 _STALE_MOVE = 0.3  # in daily moves
 
 _LEAST_ACCRUAL = 0.05  # of variance in any interval, as a share of the mean
-_SPOT_MODEL_YIELD = 0.04
-_MOST_PAID = 0.9  # of the spot, in dividends
+_SPOT_MODEL_YIELD = 0.04  # before a larger dividend, the escrowed model misprices calls
+_MOST_PAID = 0.85  # of the spot, in dividends
 _FIRM_SUPPORT = 1.5  # in pairs: an expiry with this much starts from its own forward
 
 
@@ -65,11 +65,6 @@ class Known:
     rate_tenors: tuple[float, ...]
     rate_is_a_guess: bool
     dividends: Dividends
-
-
-def is_large(dividends: Dividends, spot: float) -> bool:
-    """Whether a dividend is so large that the escrowed model would misprice the calls before it."""
-    return bool(dividends.amount.max(initial=0.0) > _SPOT_MODEL_YIELD * spot)
 
 
 class CarryModel:
@@ -171,7 +166,7 @@ class CarryModel:
         paid = amount @ np.exp(-np.interp(ex_times, times, log_growth))
         amount *= min(1.0, _MOST_PAID * spot / max(paid, 1e-300))
         # After a large dividend the at-the-money vols jump, and no longer say when variance comes.
-        large = is_large(dividends, self._spot)
+        large = bool(dividends.amount.max(initial=0.0) > _SPOT_MODEL_YIELD * self._spot)
         variance = times if vols is None or large else self.variance(vols, 1 + theta[1])
         curves = log_discount, log_growth, basis, variance
         return Carry(spot, times, *curves, ex_times, amount, spot_model=large)

@@ -16,7 +16,7 @@ from vol_assets.carry.dividends import (
     expected_dividends,
     on_quarterly_expiries,
 )
-from vol_assets.carry.implied import ImpliedCarry, imply_carry, stated_carry
+from vol_assets.carry.implied import ImpliedCarry, imply_carry
 from vol_assets.carry.model import HORIZON, Known
 from vol_assets.carry.pairs import Consensus, Pairs, find_consensus
 from vol_assets.market import terms
@@ -52,12 +52,12 @@ def read_carry(
     """Raises `ChainError` where no forward can be read, or no rate where none is given."""
     known, longest = _known(chain, given, american), float(live.maturity.max())
     consensus = find_consensus(_pairs(live), known.rate, known.stated_spot, american)
-    spot = consensus.spot if consensus else known.stated_spot
-    if spot is None:
+    if consensus is None:
         raise ChainError(
             f"{describe(chain)}: no forward can be read, since no expiry has a live call and put "
-            "of one strike, and no spot is stated"
+            "of one strike"
         )
+    spot = consensus.spot
     if american:
         known = replace(known, dividends=_expected(chain, known.clock, dividends, spot, longest))
     if (due := known.dividends.amount[known.dividends.days < YEAR].sum()) >= spot:
@@ -65,13 +65,13 @@ def read_carry(
             f"{describe(chain)}: the dividends of the coming year add up to {due:g}, and the share "
             f"costs {spot:g}: give them in dollars for one of today's shares"
         )
-    implied = imply_carry(consensus, known) if consensus else stated_carry(known, spot, longest)
+    implied = imply_carry(consensus, known)
     if given is None and not implied.rate_error < _PINNED_RATE:
         raise NoRateError(
             f"{describe(chain)}: no rate is given, and the quotes are too few, too wide or too "
             "near their expiry to show one"
         )
-    if len(implied.contradicted) and not len(implied.maturities):
+    if not len(implied.maturities) and (len(implied.contradicted) or not known.stated_spot):
         raise ChainError(f"{describe(chain)}: {_contradiction(implied)}")
     numbers = {field.name: getattr(implied.carry, field.name) for field in fields(implied.carry)}
     return implied, DatedCarry(
@@ -186,9 +186,9 @@ def doubts(
 
 
 def _contradiction(implied: ImpliedCarry) -> str:
-    count, total = len(implied.contradicted), len(implied.contradicted) + len(implied.maturities)
+    count = len(implied.contradicted) if len(implied.maturities) else "all"
     return (
-        f"the calls and puts of {count} of {total} expiries fit no forward, so they were dropped. "
+        f"the calls and puts of {count} of the expiries fit no forward, so those were dropped. "
         "Their quotes are stale, or a large dividend goes ex before them: if so, give it"
     )
 
