@@ -3,8 +3,8 @@
     python -m benchmarks.names FOLDER [FOLDER ...] [--rate 0.0375] [--dividends FILE]
 
 Each folder holds a chain for each ticker, named by it. A ticker is scored if it has 20 liquid
-contracts, and all of a refused chain's count as outside. The product's constants were chosen
-without the third of the tickers that is "held back". FILE has the columns ticker, ex_date and
+contracts, and all of a refused chain's count as outside. A third of the tickers, chosen by a hash,
+is reported apart: hold those back when tuning. FILE has the columns ticker, ex_date and
 amount, and is cut at each chain's day.
 """
 

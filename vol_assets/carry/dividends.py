@@ -154,7 +154,7 @@ def _project(
     as_season = np.median(np.abs(logs[count:] - logs[:-count])) if len(logs) > count else np.inf
     if as_season < 0.5 * as_last:
         return later, np.tile(amounts[season], years), max(as_season, _LEAST_DOUBT)
-    doubt = min(max(as_last, 0.3 * abs(logs[-1] - logs[-2]), _LEAST_DOUBT), 0.5)
+    doubt = min(max(as_last, _LEAST_DOUBT), 0.5)
     return later, np.full(len(later), amounts[-1]), doubt
 
 

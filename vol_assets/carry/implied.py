@@ -1,5 +1,6 @@
 """The carry that a chain's pairs imply, and which expiries contradict it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,7 +31,7 @@ class ImpliedCarry:
     contradicted: Floats  # the maturities of those whose pairs deny it
     implied_spot: float  # the carry has the stated spot instead, if the spreads allow it
     rate_is_given: bool
-    rate_error: float  # of the rate that the quotes show by themselves
+    rate_error: Callable[[], float]  # of the rate that the quotes show by themselves
 
 
 def imply_carry(consensus: Consensus, known: Known) -> ImpliedCarry:
@@ -40,7 +41,6 @@ def imply_carry(consensus: Consensus, known: Known) -> ImpliedCarry:
     if contradicts.any() and not contradicts.all():
         kept, fit = ~contradicts, _fit(consensus.of(~contradicts), known)
         agrees[kept], contradicts[kept] = _judge_expiries(fit)
-    rate_error = fit.rate_error()
     rate_is_given = not known.rate_is_a_guess and fit.keep_given_rate()
     carry, sources = _listed(fit)
     return ImpliedCarry(
@@ -50,7 +50,7 @@ def imply_carry(consensus: Consensus, known: Known) -> ImpliedCarry:
         contradicted=maturities[contradicts],
         implied_spot=carry.spot,
         rate_is_given=rate_is_given,
-        rate_error=rate_error,
+        rate_error=fit.rate_error,
     )
 
 

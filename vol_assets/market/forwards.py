@@ -66,7 +66,7 @@ def read_carry(
             f"costs {spot:g}: give them in dollars for one of today's shares"
         )
     implied = imply_carry(consensus, known)
-    if given is None and not implied.rate_error < _PINNED_RATE:
+    if given is None and not implied.rate_error() < _PINNED_RATE:
         raise NoRateError(
             f"{describe(chain)}: no rate is given, and the quotes are too few, too wide or too "
             "near their expiry to show one"
@@ -206,7 +206,7 @@ def _doubt_of_rate(implied: ImpliedCarry, given: Curve | None) -> str | None:
             f"{stated:.2%}. Check that rate: it is a fraction, so 0.09% is 0.0009"
         )
     unexplained = abs(growth - stated) - _WRONG_RATE
-    if unexplained * longest > 0.001 and implied.rate_error > _WRONG_RATE / 2:
+    if unexplained * longest > 0.001 and implied.rate_error() > _WRONG_RATE / 2:
         return (
             f"the forwards grow at {growth:.2%} a year against the given rate of {stated:.2%}, and "
             "the quotes are too few or too wide to confirm that rate. The gap was read as a "

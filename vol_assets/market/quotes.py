@@ -46,18 +46,19 @@ class LiveQuotes:
     def mid(self) -> Floats:
         return 0.5 * (self.bid + self.ask)
 
-    @property
+    @cached_property
     def maturity(self) -> Floats:
         return self.maturities[self.series]
 
-    @property
+    @cached_property
     def side(self) -> Ints:
         """A label for each run of one series and one kind."""
         return 2 * self.series + self.is_call
 
     def keep(self, chosen: Ints | Bools) -> None:
         index = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
-        self.__dict__.pop("legs", None)
+        for name in "legs", "maturity", "side":
+            self.__dict__.pop(name, None)
         for name in _PER_QUOTE:
             setattr(self, name, getattr(self, name)[index])
 
@@ -107,7 +108,7 @@ def live_quotes(chain: Chain, config: CleaningConfig) -> LiveQuotes:
     faults |= {"crossed": bid > ask, "dead_contract": live.age > config.max_trade_age_days}
     live.set_aside(**faults)
     alive = np.flatnonzero(~np.logical_or.reduce(list(faults.values())))
-    live.keep(alive[np.argsort(live.side[alive] + 1j * strike[alive], kind="stable")])
+    live.keep(alive[np.lexsort((strike[alive], live.side[alive].astype(np.int32)))])
     repeated = np.zeros(len(live.row), dtype=bool)
     repeated[1:] = (np.diff(live.strike) == 0) & (np.diff(live.side) == 0)
     if repeated.any():

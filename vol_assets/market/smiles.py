@@ -59,8 +59,9 @@ class SmileCleaner:
         lost = live.maturities[contradicted]
         live.set_aside(no_forward=~confirmed[live.series])
         conflict, needless = self._against_partners(live)
-        below_intrinsic = ~(self._time_values(live, live.ask) > 0)
-        in_the_money = live.is_call != (live.strike >= self.forwards[live.series])
+        gain = self.forwards[live.series] - live.strike
+        in_the_money = live.is_call == (gain > 0)
+        below_intrinsic = in_the_money & (live.ask <= self._discounts[live.series] * np.abs(gain))
         live.set_aside(below_intrinsic=below_intrinsic, in_the_money=in_the_money)
         sound = ~below_intrinsic & ~contradicted[live.series]
         inner = live.subset(sound & in_the_money & ~needless)
@@ -99,9 +100,10 @@ class SmileCleaner:
     def _total_vols(self, live: LiveQuotes, prices: Floats) -> Floats:
         """Zero for a price with no time value, and NaN for one above what any vol gives."""
         value = self._time_values(live, prices)
-        k, has_value = np.resize(self._k(live), value.size), value > 0
-        found = invert(k, np.log(np.where(has_value, value, 0.1)).ravel())[0]
-        return np.where(has_value, found.reshape(value.shape), 0.0)
+        k, found = np.broadcast_to(self._k(live), value.shape), np.zeros(value.shape)
+        has_value = value > 0
+        found[has_value] = invert(k[has_value], np.log(value[has_value]))[0]
+        return found
 
     def _vols(self, live: LiveQuotes) -> Floats:
         found = self._total_vols(live, np.array([live.mid, live.bid, live.ask]))
