@@ -79,6 +79,8 @@ class CarryFit:
         self._responses: Floats | None = None  # of the premiums to each quantity but the forward
         self._model_error, self._refinement = _FIRST_MODEL_ERROR, ROUGH
         self._is_settled = self._rate_is_given = False
+        # The term weight and the rate can stand in for each other, so it waits for the last passes.
+        self._term_weight_range = 1, 0.0, 0.0
 
     def with_dividends(self, dividends: Dividends) -> Self:
         """A fit of other dividends, which starts from this one's forwards."""
@@ -121,6 +123,13 @@ class CarryFit:
         if self.model.known.american and refinement > self._refinement:
             self._refinement, self._is_settled = refinement, False
         return self
+
+    def finish(self) -> Self:
+        """Free the term weight, and end on the lattices that the quotes are cleaned with."""
+        self._term_weight_range = TERM_WEIGHT_RANGE
+        if not self._is_settled:
+            self.on_lattices(2 * ROUGH).refine(1)
+        return self.on_lattices(1.0).refine()
 
     def keep_given_rate(self) -> bool:
         """Hold the rates at the given ones, unless the quotes clearly move them."""
@@ -170,13 +179,11 @@ class CarryFit:
         ):
             prior[0][self.model.rates] = _HELD**2  # until they are priced, premiums pass for a rate
         steps = int(np.log(self._model_error / _MODEL_ERROR) / np.log(_COOLING))
-        # The term weight and the rate can stand in for each other, so it waits for the last passes.
-        bounds = (1, 0.0, 0.0) if self._refinement < 1 else TERM_WEIGHT_RANGE
         for hotter in *range(steps, 0, -1), 0, 0:
             guess_error = _MODEL_ERROR * (_COOLING**hotter - 1) * self.deviation
             weights = self._weights(self.variance + guess_error**2 * (1 + self.z**2))
             priors = student_weight(self.theta, *prior)
-            self.theta = self.design.solve(weights, target, priors, bounds)
+            self.theta = self.design.solve(weights, target, priors, self._term_weight_range)
             self.misses = target - self.design.times(self.theta)
 
     def _linearise(self) -> None:

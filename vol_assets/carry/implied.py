@@ -56,7 +56,7 @@ def imply_carry(consensus: Consensus, known: Known) -> ImpliedCarry:
 
 def _fit(consensus: Consensus, known: Known) -> CarryFit:
     fit = CarryFit(CarryModel(known, consensus))
-    return (with_dividends(fit) if known.american else fit).refine(1).on_lattices(1.0).refine()
+    return (with_dividends(fit) if known.american else fit).finish()
 
 
 def _judge_expiries(fit: CarryFit) -> tuple[Bools, Bools]:

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from vol_assets.arrays import Bools, Floats
+from vol_assets.arrays import Bools, Floats, Ints
+from vol_assets.carry.pairs import run_bounds
 from vol_assets.fair import arbitrage, smoothing, spline
 from vol_assets.fair.distribution import Distribution
 from vol_assets.fair.surface import FairSurface
@@ -27,15 +28,22 @@ def fit_fair_surface(surface: Surface) -> FairSurface:
     if not isinstance(surface, Surface):
         raise TypeError(f"give the result of build_surface, not a {type(surface).__name__}")
     intervals = _columns(surface.all_quotes if surface.intervals is None else surface.intervals)
+    intervals = intervals.take(np.argsort(intervals[1], kind="stable"), axis=1)
     distribution, vol, unfitted = _fit_what_agrees(intervals)
     k, t, bid, mid, _, _ = intervals
+    points, (errors, insides) = t + 1j * k, _compare(vol, intervals)
 
     def score_of(quotes: pd.DataFrame) -> tuple[Floats, Bools]:
-        """The quotes are among the intervals, so their vols are known. A thin chain has none."""
-        columns = intervals[:, ~np.isnan(mid)] if quotes.empty else _columns(quotes)
-        at = np.searchsorted(t + 1j * k, columns[1] + 1j * columns[0]).clip(max=len(k) - 1)
-        known = (intervals[:2, at] == columns[:2]).all()
-        return _compare(vol[at], columns) if known else score(distribution, quotes)
+        """The quotes are among the intervals, which are scored already. A thin chain has none."""
+        if quotes.empty:
+            return errors[~np.isnan(mid)], insides[~np.isnan(mid)]
+        wanted = quotes["maturity"].to_numpy() + 1j * quotes["log_moneyness"].to_numpy()
+        at = np.searchsorted(points, wanted).clip(max=len(k) - 1)
+        return (
+            (errors[at], insides[at])
+            if (points[at] == wanted).all()
+            else score(distribution, quotes)
+        )
 
     error, inside = score_of(surface.quotes)
     return FairSurface(
@@ -57,20 +65,26 @@ def fit_distribution(quotes: pd.DataFrame) -> Distribution:
 
     A quote with no implied_vol only sets bounds. A column weight is optional.
     """
-    return _fit(_columns(quotes))
+    return _fit(_columns(quotes.sort_values("maturity", kind="stable")))
+
+
+def _expiries(t: Floats) -> tuple[Floats, Ints]:
+    """The maturities among ascending times, and the position of each time's."""
+    bounds = run_bounds(t)
+    return t[bounds[:-1]], np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
 
 
 def _fit(columns: Floats) -> Distribution:
-    columns = columns.take(np.argsort(columns[1], kind="stable"), axis=1)
     k, t, _, mid, ask, _ = columns
     total_vol = np.fmin(mid, ask) * np.sqrt(t)
     in_reach = np.abs(smoothing.normal_score(k, total_vol)) < _FURTHEST
     in_reach &= total_vol < _LARGEST_TOTAL_VOL
-    in_reach &= np.isin(t, t[in_reach & ~np.isnan(mid)])  # bounds alone give no smile
+    expiry = _expiries(t)[1]
+    in_reach &= (np.bincount(expiry, in_reach & ~np.isnan(mid)) > 0)[expiry]  # bounds give no smile
     if not in_reach.any():
         raise ChainError("every quote is too far from the forward, or too high in vol, to fit")
-    k, t, bid, mid, ask, weight = columns[:, in_reach]
-    maturities, expiry = np.unique(t, return_inverse=True)
+    k, t, bid, mid, ask, weight = columns.compress(in_reach, axis=1)
+    maturities, expiry = _expiries(t)
     spread, centred = np.log(np.fmin(ask - bid, mid)), ~np.isnan(mid)
     usual = np.exp(np.bincount(expiry[centred], spread[centred]) / np.bincount(expiry[centred]))
     least = 0.5 * _LEAST_SHARE_OF_USUAL * usual[expiry]
@@ -92,7 +106,7 @@ def _fit_what_agrees(intervals: Floats) -> tuple[Distribution, Floats, tuple[flo
     may have dragged its neighbours along, so the fit is made again without it.
     """
     k, t, bid, mid, ask, weight = intervals
-    maturities, expiry = np.unique(t, return_inverse=True)
+    maturities, expiry = _expiries(t)
     left_out = np.bincount(expiry, np.isnan(bid)) > 0  # their quotes deny the chain's carry
     for _ in range(_MOST_FITS):
         distribution = _fit(intervals[:, ~left_out[expiry]] if left_out.any() else intervals)
@@ -124,8 +138,6 @@ def _columns(quotes: pd.DataFrame) -> Floats:
     k, t, bid, mid, ask = (quotes[name].to_numpy(np.float64) for name in names)
     weight = quotes["weight"].to_numpy(np.float64) if "weight" in quotes else np.ones(len(k))
     centre = np.where(np.isnan(mid), 0.5 * (bid + ask), mid)
-    bid, ask = (
-        np.fmin(bid, centre - _LEAST_HALF_SPREAD),
-        np.maximum(ask, centre + _LEAST_HALF_SPREAD),
-    )
+    bid = np.fmin(bid, centre - _LEAST_HALF_SPREAD)
+    ask = np.maximum(ask, centre + _LEAST_HALF_SPREAD)
     return np.array([k, t, bid, mid, ask, weight])

@@ -1,7 +1,8 @@
 """A chain's live quotes as sorted arrays, from which each test drops its faults."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 
@@ -63,7 +64,7 @@ class LiveQuotes:
             setattr(self, name, getattr(self, name)[index])
 
     def subset(self, chosen: Ints | Bools) -> "LiveQuotes":
-        some = replace(self)
+        some = copy(self)
         some.keep(chosen)
         return some
 

@@ -83,7 +83,9 @@ class SmileCleaner:
         intervals = self._intervals(parts, lost)
         narrow = ~self._is_too_wide(vols, config) & confirmed[live.series]
         narrow &= live.days[live.series] > 0
-        return SoundQuotes(live.subset(narrow), vols[:, narrow], intervals, int(n_two_sided))
+        return SoundQuotes(
+            live.subset(narrow), vols.compress(narrow, axis=1), intervals, int(n_two_sided)
+        )
 
     def _k(self, live: LiveQuotes) -> Floats:
         return np.log(live.strike / self.forwards[live.series])
@@ -223,7 +225,7 @@ class SmileCleaner:
     def _drop_off_smile(self, live: LiveQuotes, config: CleaningConfig) -> Floats:
         """Keep the quotes that lie on a smile, which the narrow ones draw. Returns their vols."""
         vols = self._vols(live)
-        vols = vols[:, live.drop(out_of_bounds=~(vols[BID] > 0) | np.isnan(vols[MID]))]
+        vols = vols.take(live.drop(out_of_bounds=~(vols[BID] > 0) | np.isnan(vols[MID])), axis=1)
         wide = self._is_too_wide(vols, config)
         live.set_aside(too_wide=wide)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.internals import create_dataframe_from_blocks
 
 from vol_assets.arrays import Floats, Ints
 from vol_assets.carry.pairs import run_bounds
@@ -22,6 +23,7 @@ from vol_assets.pricing.black import black_delta
 
 __all__ = ["CleaningConfig", "Surface", "build_surface", "check_usable"]
 
+_TEXTS = "root", "rate_source"
 Columns = dict[str, Any]  # arrays of one length, of numpy or pandas
 _log = logging.getLogger(__name__)
 
@@ -156,7 +158,7 @@ def build_surface(
 def _quote_columns(chain: Chain, live: LiveQuotes, forward: Floats, vols: Floats) -> Columns:
     return {
         "root": chain.quotes["root"].array.take(live.row),
-        "expiry": chain.quotes["expiry"].to_numpy()[live.row],
+        "expiry": chain.quotes["expiry"].array.take(live.row),
         "strike": live.strike,
         "is_call": live.is_call,
         "maturity": live.maturity,
@@ -169,14 +171,15 @@ def _quote_columns(chain: Chain, live: LiveQuotes, forward: Floats, vols: Floats
 
 
 def _frame(columns: Columns) -> pd.DataFrame:
-    frame = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
-    frame.columns = _index(*columns).view()
-    return frame
+    """`pd.DataFrame` infers and checks for longer than it takes to clean a small chain."""
+    arrays = [each if name in _TEXTS else each[None] for name, each in columns.items()]
+    blocks = [(array, np.array([n])) for n, array in enumerate(arrays)]
+    rows = pd.RangeIndex(len(columns["root"]))
+    return create_dataframe_from_blocks(blocks, rows, _index(*columns).view())
 
 
 @cache
 def _index(*names: str) -> pd.Index:
-    """pandas takes longer over an index of names than over the columns of a large chain."""
     return pd.Index(names)
 
 
@@ -188,11 +191,12 @@ def _expiry_columns(first_quotes: Columns, carry: DatedCarry, rate_is_given: boo
     """`borrow` is what the share earns a year besides its cash dividends: an index's yield too."""
     maturity = first_quotes["maturity"]
     discount = carry.discount(maturity)
-    source = "given" if rate_is_given else "quotes"
     return {name: first_quotes[name] for name in ("root", "expiry", "maturity", "forward")} | {
         "discount": discount,
         "rate": -np.log(discount) / maturity,
-        "rate_source": pd.array([source] * len(maturity), dtype="str"),
+        "rate_source": _index("quotes", "given").array.take(
+            np.full(len(maturity), int(rate_is_given))
+        ),
         "borrow": -np.log(discount * carry.growth(maturity)) / maturity,
     }
 
