@@ -114,6 +114,20 @@ def test_tight_quotes_overrule_the_last_amount_and_wide_ones_do_not(last):
     assert next_dividend(found)[1] == pytest.approx(last, rel=0.05)
 
 
+def test_a_fund_that_pays_out_its_whole_price_in_a_year_keeps_its_next_dividend():
+    days = 12 + 30 * np.arange(-12, 12)
+    amounts = 9.0 * 0.92 ** np.arange(12)
+    market = Market(
+        atm_vol=0.6, dividends=tuple(zip(days[12:], amounts, strict=True)), days=(21, 49, 77)
+    )
+    history = pd.DataFrame(
+        {"ex_date": [TODAY + timedelta(int(d)) for d in days[:12]], "amount": 9.0}
+    )
+    surface = build_surface(replace(market.chain, spot=100.0), market.rate, dividends=history)
+    assert next_dividend(surface)[1] == pytest.approx(9.0, rel=0.03)
+    assert surface.carry.forward(5.0) > 0 and surface.quotes["expiry"].nunique() == 3
+
+
 def test_a_declared_dividend_is_taken_as_it_is():
     declared = pd.DataFrame({"ex_date": [TODAY + timedelta(40)], "amount": [1.21]})
     surface = build_surface(PAYER.chain, PAYER.rate, dividends=pd.concat([paid(40, 1.1), declared]))
@@ -167,7 +181,7 @@ def test_a_frame_as_people_give_it_is_read_like_a_clean_one():
         (paid(40, 1.2).assign(ex_date="03/04/2024"), "03/04/2024"),
         (paid(40, -1.2), "amount -1.2"),
         (paid(40, np.nan), "amount nan"),
-        (paid(40, 120.0), "add up to 480"),
+        (paid(40, 120.0), "and the share costs 100"),
     ],
 )
 def test_bad_dividends_are_refused_with_the_cause(dividends, cause):

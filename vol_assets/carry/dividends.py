@@ -19,6 +19,7 @@ HISTORY_DAYS = 800  # older dividends say nothing of the next
 QUARTER = 91
 _SPECIAL = 2.5  # times the usual amount: a larger payment may be a special dividend
 USUAL_YIELD = 0.003  # of one dividend
+_LASTING_YIELD = 0.15  # a year
 _GROWTH = 1.04  # of an index fund's dividends, in a year
 LARGE_YIELD = 0.02  # a larger dividend is rarely a regular one
 OVERDUE_DAYS = 10  # a dividend that was due this recently, and is not yet paid, is still to come
@@ -97,6 +98,9 @@ def expected_dividends(
         return declared
     later, amount, doubt = _project(clock, dates, amounts, period, horizon // YEAR + 2)
     days = clock.days_to(later)
+    # A fund that pays out more than it can earn shrinks, and its dividends with it.
+    excess = max(float(np.median(amount)) * YEAR / (period * spot) - _LASTING_YIELD, 0.0)
+    amount = amount * np.exp(-excess * days.clip(0) / YEAR)
     due = (days > -min(OVERDUE_DAYS, period / 3)) & (days <= horizon)
     tomorrow = clock.days_to(clock.roll(np.datetime64(clock.today) + np.ones(1, int), "forward"))
     return declared + Dividends.of(np.maximum(days[due], tomorrow), amount[due], "projected", doubt)

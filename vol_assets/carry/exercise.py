@@ -26,7 +26,7 @@ _MANY_QUOTES = 5000  # a smaller chain can afford closer nodes
 _SMOOTH_SHARE = 0.85  # below this, immediate exercise is near, and the share has a kink
 
 
-def premiums(carry: Carry, options: Floats, is_call: Bools, refinement: float = 1.0) -> Floats:
+def premiums(carry: Carry, options: Floats, is_call: Bools, refinement: float) -> Floats:
     """Rows of the premium and its slope in the forward.
 
     `options` has the rows forward, strike, maturity and vol, and its maturities ascend.

@@ -163,8 +163,11 @@ class CarryModel:
         ex_times = self.known.clock.ex_times(dividends.days)
         amount = dividends.amount + dividends.shared_doubt * theta[self.size]
         amount = np.maximum(amount + dividends.own_doubt * theta[self.size + 1 :], 0.0)
-        paid = amount @ np.exp(-np.interp(ex_times, times, log_growth))
-        amount *= min(1.0, _MOST_PAID * spot / max(paid, 1e-300))
+        worth = np.exp(-np.interp(ex_times, times, log_growth))
+        if amount @ worth > _MOST_PAID * spot:  # the last ones are cut, so that something is left
+            amount = (
+                np.diff(np.minimum((amount * worth).cumsum(), _MOST_PAID * spot), prepend=0) / worth
+            )
         # After a large dividend the at-the-money vols jump, and no longer say when variance comes.
         large = bool(dividends.amount.max(initial=0.0) > _SPOT_MODEL_YIELD * self._spot)
         variance = times if vols is None or large else self.variance(vols, 1 + theta[1])

@@ -21,6 +21,7 @@ from vol_assets.carry.dividends import (
     Schedules,
     possible_schedules,
 )
+from vol_assets.carry.exercise import ROUGH
 from vol_assets.carry.fit import CarryFit
 from vol_assets.carry.model import FORWARD, HORIZON, UNKNOWN
 from vol_assets.carry.pairs import DEEP, weighted_median
@@ -32,7 +33,6 @@ _RARITY = {QUARTER: 0.0, 30: 3.0, 2 * QUARTER: 3.0, 0: 4.0}  # by period: most p
 _WORTH_A_FIT = 3.0
 
 _STRAIN = 4.0  # in the priors' scales: a special dividend pushes some parameter further
-_SEARCH_LATTICES = 0.5  # as a share of the usual steps: rougher ones blur one day with the next
 _MOST_TRIALS = 3
 _MOST_SEARCHES = 3  # one regular schedule, and special dividends
 _LEAST_SPECIAL = 0.004  # as a yield: a smaller fall off the schedule is left to the fee
@@ -104,9 +104,7 @@ def _with_schedule(fit: CarryFit) -> CarryFit | None:
         return None
     tried = possible_schedules(known.clock, int(model.maturities[-1] + HORIZON) + 1)
     # Beside a regular schedule, only single dividends are left to find.
-    rows = (tried.period == 0 if has_schedule else True) & (
-        tried.times[:, 0] < model.maturities[-1]
-    )
+    rows = (tried.times[:, 0] < model.maturities[-1]) & ((tried.period == 0) | ~has_schedule)
     tried = Schedules(*(column[rows] for column in tried))
     if not len(times := tried.times):
         return None
@@ -124,10 +122,9 @@ def _with_schedule(fit: CarryFit) -> CarryFit | None:
     while len(trials) < _MOST_TRIALS and gain[best := int(gain.argmax())] > least:
         alike = (counts == counts[best]).all(axis=1) & (tried.period == tried.period[best])
         gain[alike] = -np.inf
-        fit.on_lattices(_SEARCH_LATTICES)
-        trial = fit.with_dividends(fit.dividends + _schedule(fit, tried, best, size[best])).refine(
-            3
-        )
+        fit.on_lattices(2 * ROUGH)  # rougher ones blur one day with the next
+        added = _schedule(fit, tried, best, size[best])
+        trial = fit.with_dividends(fit.dividends + added).refine(3)
         trials.append((trial.cost + rarity[best], trial, best, np.flatnonzero(alike)))
     if not trials:
         return None
@@ -136,7 +133,9 @@ def _with_schedule(fit: CarryFit) -> CarryFit | None:
     if amounts.sum() - fit.carry().dividends.sum() < 0.2 * size[best] * model.consensus.spot:
         return None  # the fit has cut them to nothing
     # The best day can add much to the evidence for a large dividend, and little for a small one.
-    is_large = amounts.max() > LARGE_YIELD * model.consensus.spot
+    is_large = (
+        amounts * (found.dividends.source == "implied")
+    ).max() > LARGE_YIELD * model.consensus.spot
     if fit.refine(2).cost - cost < (0.0 if is_large else 0.4 * _CLEAR_EVIDENCE):
         return None
     found = _on_best_day(fit, found, tried, alike[np.argsort(times[alike, 0])], is_large)

@@ -60,10 +60,10 @@ def read_carry(
     spot = consensus.spot
     if american:
         known = replace(known, dividends=_expected(chain, known.clock, dividends, spot, longest))
-    if (due := known.dividends.amount[known.dividends.days < YEAR].sum()) >= spot:
+    if (largest := known.dividends.amount.max(initial=0.0)) >= spot:
         raise ChainError(
-            f"{describe(chain)}: the dividends of the coming year add up to {due:g}, and the share "
-            f"costs {spot:g}: give them in dollars for one of today's shares"
+            f"{describe(chain)}: a dividend of {largest:g} is due, and the share costs {spot:g}: "
+            "give dividends in dollars for one of today's shares"
         )
     implied = imply_carry(consensus, known)
     if given is None and not implied.rate_error() < _PINNED_RATE:

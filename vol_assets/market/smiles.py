@@ -29,6 +29,7 @@ _CONFLICT_TRUST, _IN_THE_MONEY_TRUST, _NO_BID_TRUST = 0.3, 0.5, 0.2
 # No smile leaves these bounds, in total vol: a share of that at the money, and a multiple of it
 # plus a slope in |ln(strike / forward)|.
 _LOWEST_SMILE, _HIGHEST_SMILE, _STEEPEST_WING = 0.35, 2.0, 0.5
+_INNER_LATTICES = 0.5  # as a share of the usual steps: quotes in the money are wide
 _SERIES_APART = 1e3  # in ln(strike / forward): series this far apart on one axis never meet
 
 MID, BID, ASK = range(3)
@@ -102,7 +103,7 @@ class SmileCleaner:
     def _total_vols(self, live: LiveQuotes, prices: Floats) -> Floats:
         """Zero for a price with no time value, and NaN for one above what any vol gives."""
         value = self._time_values(live, prices)
-        k, found = np.broadcast_to(self._k(live), value.shape), np.zeros(value.shape)
+        k = self._k(live) + (found := np.zeros(value.shape))
         has_value = value > 0
         found[has_value] = invert(k[has_value], np.log(value[has_value]))[0]
         return found
@@ -211,7 +212,9 @@ class SmileCleaner:
         vol = smile.at(self._axis(inner))[MID]
         options, at = np.array([forward, inner.strike, inner.maturity, vol]), np.arange(len(vol))
         for _ in range(2):
-            premium = premiums(self._carry, options.take(at, axis=1), inner.is_call[at])[0]
+            premium = premiums(
+                self._carry, options.take(at, axis=1), inner.is_call[at], _INNER_LATTICES
+            )[0]
             inner.bid[at], inner.ask[at] = bid[at] - premium, ask[at] - premium
             _, lowest, highest = self._vols(inner)
             options[3] = np.fmin(np.fmax(vol, lowest), np.fmax(highest, 0.5 * vol))
