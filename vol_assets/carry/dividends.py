@@ -100,7 +100,7 @@ def expected_dividends(
     days = clock.days_to(later)
     # A fund that pays out more than it can earn shrinks, and its dividends with it.
     excess = max(float(np.median(amount)) * YEAR / (period * spot) - _LASTING_YIELD, 0.0)
-    amount = amount * np.exp(-excess * days.clip(0) / YEAR)
+    amount = amount * np.exp(-excess * (days - days[0]) / YEAR)
     due = (days > -min(OVERDUE_DAYS, period / 3)) & (days <= horizon)
     tomorrow = clock.days_to(clock.roll(np.datetime64(clock.today) + np.ones(1, int), "forward"))
     return declared + Dividends.of(np.maximum(days[due], tomorrow), amount[due], "projected", doubt)
