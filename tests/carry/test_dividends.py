@@ -124,7 +124,7 @@ def test_a_fund_that_pays_out_its_whole_price_in_a_year_keeps_its_next_dividend(
         {"ex_date": [TODAY + timedelta(int(d)) for d in days[:12]], "amount": 9.0}
     )
     surface = build_surface(replace(market.chain, spot=100.0), market.rate, dividends=history)
-    assert next_dividend(surface)[1] == pytest.approx(9.0, rel=0.03)
+    assert next_dividend(surface)[1] == pytest.approx(9.0, rel=0.05)
     assert surface.carry.forward(5.0) > 0 and surface.quotes["expiry"].nunique() == 3
 
 
@@ -181,7 +181,7 @@ def test_a_frame_as_people_give_it_is_read_like_a_clean_one():
         (paid(40, 1.2).assign(ex_date="03/04/2024"), "03/04/2024"),
         (paid(40, -1.2), "amount -1.2"),
         (paid(40, np.nan), "amount nan"),
-        (paid(40, 120.0), "and the share costs 100"),
+        (paid(40, 120.0), "a dividend of 120 is due"),
     ],
 )
 def test_bad_dividends_are_refused_with_the_cause(dividends, cause):

@@ -47,7 +47,8 @@ def with_dividends(fit: CarryFit) -> CarryFit:
     """The fit with its projected dividends on their best days, and with any that are implied."""
     if (fit.refine(1).dividends.source == "projected").any():
         fit = _across_expiries(_unless_just_paid(fit.refine(2)))
-    for _ in range(_MOST_SEARCHES):
+    # Beside a large dividend the lattices are slow, and the calls too bent to show a small one.
+    for _ in range(0 if len(fit.dividends) and fit.carry().spot_model else _MOST_SEARCHES):
         if (richer := _with_schedule(fit)) is None:
             break
         fit = richer
