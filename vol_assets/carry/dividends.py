@@ -19,6 +19,7 @@ HISTORY_DAYS = 800  # older dividends say nothing of the next
 QUARTER = 91
 _SPECIAL = 2.5  # times the usual amount: a larger payment may be a special dividend
 USUAL_YIELD = 0.003  # of one dividend
+_LASTING_YIELD = 0.15  # a year
 _GROWTH = 1.04  # of an index fund's dividends, in a year
 LARGE_YIELD = 0.02  # a larger dividend is rarely a regular one
 OVERDUE_DAYS = 10  # a dividend that was due this recently, and is not yet paid, is still to come
@@ -97,6 +98,9 @@ def expected_dividends(
         return declared
     later, amount, doubt = _project(clock, dates, amounts, period, horizon // YEAR + 2)
     days = clock.days_to(later)
+    # A fund that pays out more than it can earn shrinks, and its dividends with it.
+    excess = max(float(np.median(amount)) * YEAR / (period * spot) - _LASTING_YIELD, 0.0)
+    amount = amount * np.exp(-excess * (days - days[0]) / YEAR)
     due = (days > -min(OVERDUE_DAYS, period / 3)) & (days <= horizon)
     tomorrow = clock.days_to(clock.roll(np.datetime64(clock.today) + np.ones(1, int), "forward"))
     return declared + Dividends.of(np.maximum(days[due], tomorrow), amount[due], "projected", doubt)
@@ -154,7 +158,7 @@ def _project(
     as_season = np.median(np.abs(logs[count:] - logs[:-count])) if len(logs) > count else np.inf
     if as_season < 0.5 * as_last:
         return later, np.tile(amounts[season], years), max(as_season, _LEAST_DOUBT)
-    doubt = min(max(as_last, 0.3 * abs(logs[-1] - logs[-2]), _LEAST_DOUBT), 0.5)
+    doubt = min(max(as_last, _LEAST_DOUBT), 0.5)
     return later, np.full(len(later), amounts[-1]), doubt
 
 
