@@ -30,6 +30,8 @@ SAVED = {
     "contracts and shares": f"symbol,contracts,shares\n{CALL},10,1000\n{PUT},-5,0\nSPY,0,1200\n",
     "two accounts": f"One\nsymbol,qty\n.SPY261016C723,10\nSPY,200\n03/02/2026,150\n--,50\n\nTwo\n"
     f"qty,symbol,market value\n5,{PUT},($750)\n1000,SPY,$1\n,CASH,$500\n",
+    "under their ticker": "Instrument,Qty,Days\nQQQ,0,\nSPY,+1,\nSPY ETF TRUST,+1000,\n"
+    "100 16 OCT 26 723 CALL,+10,74\n100 (Weeklys) 16 OCT 26 700 PUT,-5,74\nSPY,+200,\nNET LIQ,$5\n",
     "a broker's": '"Positions for account 123 as of 08/03/2026"\n\n'
     '"Symbol","Qty (Quantity)","Price"\n'
     f'"{CALL}","10","$3.25"\n"{PUT}","-5","$1.50"\n"SPY","1,200","$757.67"\n'
@@ -110,6 +112,7 @@ def test_a_symbol_that_cannot_be_read_stays_in_the_book(tmp_path):
         (f"symbol,amount\n{CALL},1\n", "quantity"),
         ("symbol,quantity\nSPY,300\n03/02/2026,200\n", "no lots of the one above"),
         ("symbol,quantity,how\nSPY,3,short\n", "'short' in column 'how', but a positive"),
+        ('symbol,quantity,note\nSPY,1,"hedge\nQQQ,5,\n', "line 2 has a quote"),
         ("symbol;quantity\nSPY;1.000\n", "ambiguous"),
         ("date,symbol,quantity\n2026-08-03,SPY,1\n2026-08-04,SPY,1\n", "several days"),
         (f"symbol,side,quantity\n{CALL},long,-1\n", "the row is long"),

@@ -64,6 +64,18 @@ def test_a_row_that_moves_a_position_and_is_no_trade_is_named(tmp_path):
     assert "Security Transfer" in transfer.problem and sale.closes
 
 
+def test_an_assignment_that_is_booked_late_has_its_own_day_and_the_positions_sign(tmp_path):
+    text = """Run Date,Action,Symbol,Description,Quantity,Price ($),Amount ($)
+10/19/2026,YOU SOLD ASSIGNED CALLS AS OF 10-16-26 LONG FUND,SPY,LONG FUND,-200,723,144598.10
+10/19/2026,ASSIGNED as of Oct-16-2026 CALL (SPY), -SPY261016C723,,2,,
+08/03/2026,YOU SOLD OPENING TRANSACTION, -SPY261016C723,,-2,40,7998.70"""
+    assert listed(read_trades(saved(tmp_path, text))) == [
+        ("2026-08-03", CALL, -2, 40, 1.3),
+        ("2026-10-16", "SPY", -200, 723, 1.9),
+        ("2026-10-16", CALL, 2, 0, 0),
+    ]
+
+
 @settings(max_examples=30)
 @given(
     st.lists(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import isfinite
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from vol_assets.sources.files.paths import AnyPath
 from vol_assets.sources.files.statements import Row, Section, read_statement
 from vol_assets.sources.files.tables import naming
 
-_AS_OF = re.compile(r"as of (\d[\d/-]+)", re.IGNORECASE)
+_AS_OF = re.compile(r"as of (\w+[/-]\w+[/-]\d+)", re.IGNORECASE)
 _FRIDAY = 4
 
 
@@ -44,11 +44,12 @@ def open_statement(path: AnyPath) -> Iterator["Statement"]:
 
 
 def _is_title(text: str) -> bool:
-    return bool(layouts.TITLES.fullmatch(text) or not (parse_root(text) or _in_words(text, "X")))
+    is_instrument = parse_root(text) or _in_words(text, "X") or text.startswith("/")  # a future
+    return bool(layouts.TITLES.fullmatch(text) or not is_instrument)
 
 
 def _has_holdings(section: Section) -> bool:
-    if "Header" in section.names[1:2] and section.names[0].lower() not in layouts.FLEX_TITLES:
+    if "Header" in section.names[1:2] and not layouts.FLEX_TITLES.fullmatch(section.names[0]):
         return False
     return "quantity" in section.columns and bool({"symbol", "description"} & {*section.columns})
 
@@ -70,7 +71,10 @@ class Statement:
 
         `group` is the ticker above the row, in a layout that lists contracts under it.
         """
-        named, words = row["symbol"], row.every("contract", "symbol", "description")
+        named, words = (
+            row["symbol"],
+            row.every("contract") + row.every("symbol") + row.every("description"),
+        )
         kinds = [*row.every("kind"), row.title * bool(layouts.TITLES.fullmatch(row.title))]
         other = next(filter(layouts.OTHER_KINDS.search, kinds), "")
         if other := other or next((c for c in row.every("currency") if c.upper() != "USD"), ""):
@@ -81,7 +85,7 @@ class Statement:
         size = row.number(row["multiplier"])
         if found and not (size > 1 and size != 100):
             return found
-        if not (found or _seems_an_option(row, words, kinds)):
+        if not (found or _seems_an_option(row, words)):
             return named or row["description"]
         terms = [group, *words, row["expiry"], row["strike"], *filter(_is_right, row.cells)]
         return " ".join(dict.fromkeys(filter(None, terms))) + " (option)" * bool(root)
@@ -94,7 +98,7 @@ class Statement:
 
     def trade_date(self, row: Row) -> date | None:
         """The day in New York. A row that is booked late says as of when."""
-        late = _AS_OF.search(" ".join(row.every("date", "direction")))
+        late = _AS_OF.search(" ".join(row.every("date") + row.every("direction")))
         return self._day(late[1] if late else _stamp(row))
 
     def _day(self, text: str) -> date | None:
@@ -139,6 +143,7 @@ def quantity(row: Row, symbol: str) -> float | None:
     return count
 
 
+@lru_cache(maxsize=4096)
 def side_of(text: str) -> int:
     """−1 for words of selling or being short, 1 for those of buying or being long, or else 0."""
     text = text.replace("_", " ")
@@ -164,6 +169,7 @@ def _is_right(text: str) -> bool:
     return text.lower() in SIDES
 
 
+@lru_cache(maxsize=4096)
 def _in_words(text: str, root: str | None) -> str | None:
     """The symbol of the standard contract that a text names, if it names one."""
     if contract := parse_symbol(text):
@@ -191,7 +197,7 @@ def _listed(root: str, expiry: date, is_call: bool, strike: float) -> str:
     return occ_symbol(root, expiry, is_call, strike)
 
 
-def _seems_an_option(row: Row, words: list[str], kinds: list[str]) -> bool:
+def _seems_an_option(row: Row, words: list[str]) -> bool:
     only_contracts = "shares" in row.section.columns and not row.number(row["shares"] or "0")
     return bool(
         row.number(row["strike"]) > 0
@@ -200,6 +206,6 @@ def _seems_an_option(row: Row, words: list[str], kinds: list[str]) -> bool:
         or (only_contracts and row.number(row["contracts"] or "0"))
         or any(map(_is_right, row.every("right")))
         or any(cell.lower() in ("call", "put") for cell in row.cells if cell != row["symbol"])
-        or any(map(layouts.OPTION_KINDS.search, kinds))
+        or any(map(layouts.OPTION_KINDS.search, row.every("kind")))
         or any(layouts.OPTION_WORDS.search(text.upper()) for text in words if not parse_root(text))
     )

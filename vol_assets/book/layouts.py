@@ -28,7 +28,7 @@ _COLUMNS = {
     "status": "status",
     "price": "avgprice averageprice fillprice tprice tradeprice price",
     "fees": "fees fee commission commissions feescomm commfee commissionsfees ibcommission",
-    "amount": "amount netamount netcash total proceeds",
+    "amount": "amount netamount netcash total proceeds value",
     "code": "code notes",
 }
 COLUMNS = {role: names.split() for role, names in _COLUMNS.items()}
@@ -40,14 +40,14 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 # Sections and rows that repeat others, or hold no positions or trades.
 PASSED_TITLES = _words("cash balances|order history|working orders|canceled orders")
-FLEX_TITLES = {"open positions", "openposition", "trades", "trade", "tradeconfirm"}
+FLEX_TITLES = _words("((long|short) )?open ?positions?|trades?|tradeconfirm")
 REPEATS = {
     "header": {"subtotal", "total", "notes"},
     "datadiscriminator": {"trade", "closedlot", "lot"},
     "levelofdetail": {"lot", "closed_lot"},
 }
 TITLES = _words("stocks|equities|options|futures|bonds|funds|forex|crypto|other|cash|none")
-NOTES = _words("(sub)?totals?|cash")
+TOTALS = _words(r"^(sub ?|grand )?totals?|(sub)?totals?:?$")
 GROUPED_BY_UNDERLYING = {"instrument", "days"}  # thinkorswim's columns for a position statement
 PRICED_BY_CONTRACT = {"averageprice", "subtype", "multiplier"}  # tastytrade's
 TRADE_DATES = {"tradedate", "filledtime", "exectime", "activitydate", "rundate", "timeplaced"}
@@ -58,7 +58,7 @@ CLOSES = _words("clos(e|ing)|cover|stc|btc")
 OPENS = _words("open(ing)?|short|ss")
 REMOVED = _words("expir(ed|ation|y)|assign(ed|ment)|exercised?|oexp|oasgn|oexcs")
 UNFILLED = _words("cancell?ed|rejected|expired|failed|working|pending|open")
-HOLDING_PERIOD = re.compile("term|period|holding|gain")  # columns whose Short is no position's
+NO_SIDES = re.compile("term|period|holding|gain|rating|root")  # their Short or Sell is no side
 
 # What the book can't value, though its symbol may look like a ticker.
 OTHER_KINDS = _words(
@@ -79,7 +79,8 @@ CONTRACTS = [
     for pattern in (
         r"\[(?P<symbol>.+) (?P<size>\d+)\]$",  # KO APR2026 65 P [KO 260417P00065000 100]
         rf"^{_RIGHT} \({_ROOT}\) .*?{_EXPIRY} {_STRIKE}{_SIZE}",  # PUT (KO) COKE APR 17 26 $65
-        rf"^(?P<size>\d\S*) (?P<series>\(.*\) )?{_EXPIRY} {_STRIKE} {_RIGHT}$",  # 100 17 APR 26 …
+        # 100 (Weeklys) 24 APR 26 65 PUT
+        rf"^(?P<size>\d\S*) (?P<series>\(.*\) )?{_EXPIRY} (?:[\[(]\w+[])] )?{_STRIKE} {_RIGHT}$",
         rf"^(?:{_ROOT} )?{_EXPIRY} {_STRIKE} ?{_RIGHT}$",  # KO 04/17/2026 65.00 P
         rf"(?:^|FOR ){_ROOT} {_EXPIRY} {_RIGHT} ?{_STRIKE}$",  # KO 4/17/2026 Put $65.00
         rf"^{_ROOT} {_STRIKE} ?{_RIGHT} {_EXPIRY}$",  # KO 65P 4/17/26

@@ -7,6 +7,7 @@ Nothing here needs a price but the share's, so a whole history is quick to walk.
 import hashlib
 import heapq
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from vol_assets.market.symbols import Contract, parse_symbol
 
 _EXERCISED = 0.01  # the clearing house exercises whatever is this far in the money
 _BOOKED_LATE = timedelta(5)  # a broker may book an expiry after the weekend, and a split likewise
+_SPLIT = re.compile("spl|distribution", re.IGNORECASE)  # as brokers name a split's row
 _NEAREST_SPOT = timedelta(7)  # a spot from further off is no estimate of a settlement
 
 
@@ -209,7 +211,7 @@ class Ledger:
         contract, quantity = parse_symbol(trade.symbol), trade.quantity
         if trade.problem:
             is_applied = any(abs(a.day - self.day) <= _BOOKED_LATE for a in self.market.actions)
-            if not (is_applied and "split" in trade.problem.lower()):
+            if not (is_applied and _SPLIT.search(trade.problem)):
                 self._set_apart(trade, quantity, trade.problem)
             return
         if contract and not (trade.price or self._delivers) and self.day == _last_day(contract):

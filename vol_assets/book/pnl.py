@@ -45,7 +45,7 @@ def explain_pnl(
     that `note` names. A position without a P&L has NaN, a `problem` and a warning.
     """
     book, earlier, later, parts = Book.of(book), by_ticker(before), by_ticker(after), []
-    marked = sorted(book.lines.keys() & earlier.keys() & later.keys())
+    marked = [ticker for ticker in sorted(earlier) if ticker in later and ticker in book.lines]
     for ticker, (start, end) in ((t, (earlier[t], later[t])) for t in marked):
         if end.carry.quote_time < start.carry.quote_time:
             days = f"{start.trade_date} comes after {end.trade_date}"
@@ -103,7 +103,7 @@ def step_pnl(step: Step, start: Holding, end: Holding) -> Columns:
         "trade_pnl": traded * new["multiplier"] * last_price + paid,
         "dividend_pnl": dividends,
     }
-    problem = np.where(is_closed, None, new["problem"])
+    problem = np.where(is_closed, np.array(None), new["problem"])
     for cause in flow["problem"], old(start.values["problem"], None):
         problem = np.where(pd.isna(cause), problem, cause)
     figures = {"pnl": pnl, **parts, "unexplained_pnl": pnl - sum(parts.values())}

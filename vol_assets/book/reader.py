@@ -53,21 +53,15 @@ def is_history(rows: list[Row]) -> bool:
 
 
 def _positions(statement: Statement, rows: list[Row]) -> Iterator[tuple[str, float]]:
-    is_grouped, group = {*rows[0].section.plain} >= layouts.GROUPED_BY_UNDERLYING, ""
     whole, lots = 0.0, list[tuple[Row, float]]()
-    for row, above in zip(rows, [None, *rows], strict=False):
-        named, written = row["symbol"], row.cells[row.position("symbol") or 0]
-        if is_grouped and not row["quantity"]:
-            group = named
-            continue
-        symbol = statement.symbol(row, group)
-        if group and not (parse_symbol(symbol) or symbol.endswith(")")):
-            is_first = above and above["symbol"] == group  # the company's name stands for shares
-            symbol = group if is_first and parse_root(group) else f"{group} {symbol}"
+    is_grouped = {*rows[0].section.plain} >= layouts.GROUPED_BY_UNDERLYING
+    named = _grouped(statement, rows) if is_grouped else ((r, statement.symbol(r)) for r in rows)
+    for row, symbol in named:
         if _is_note(row, symbol):
             continue
         count = _signed_quantity(row, symbol)
-        if written == "--" or (is_date(named) and "/" in named):
+        written = row.cells[row.position("symbol") or 0]
+        if written == "--" or ("/" in written and is_date(written)):
             lots.append((row, count))
             continue
         _check_lots(whole, lots)
@@ -78,12 +72,36 @@ def _positions(statement: Statement, rows: list[Row]) -> Iterator[tuple[str, flo
     _check_lots(whole, lots)
 
 
+def _grouped(statement: Statement, rows: list[Row]) -> Iterator[tuple[Row, str]]:
+    """Rows under a ticker's own: first the company's name for its shares, then its contracts."""
+    groups: list[list[Row]] = []
+    for row in rows:
+        is_due = groups and len(groups[-1]) == 1 and not groups[-1][0]["quantity"]
+        if not groups or (" " not in row["symbol"] and not (is_due and row["quantity"])):
+            groups.append([])
+        groups[-1] += [] if " " in row["symbol"] and _is_note(row, "") else [row]
+    for head, *members in filter(None, groups):
+        ticker = head["symbol"]
+        if not members and head["quantity"]:
+            yield head, ticker
+        for row in members:
+            symbol = statement.symbol(row, ticker)
+            if not (
+                parse_symbol(symbol)
+                or (symbol.startswith(f"{ticker} ") and symbol != row["symbol"])
+            ):
+                symbol = (
+                    ticker if row is members[0] and parse_root(ticker) else f"{ticker} {symbol}"
+                )
+            yield row, symbol
+
+
 def _is_note(row: Row, symbol: str) -> bool:
     """Totals, and rows such as a broker's line for cash, with no instrument and no quantity."""
+    if layouts.TOTALS.search(row["symbol"] or row["description"]):
+        return not parse_symbol(symbol)
     is_counted = (row["quantity"] and not {"$", "%"} & {*row["quantity"]}) or row["short"]
-    if note := layouts.NOTES.search(row["symbol"] or row["description"]):
-        return not is_counted or ("total" in note[0].lower() and not parse_symbol(symbol))
-    return not (is_counted or parse_root(symbol) or parse_symbol(symbol))
+    return not (is_counted or parse_symbol(symbol) or parse_root(symbol) not in (None, "CASH"))
 
 
 def _check_lots(whole: float, lots: list[tuple[Row, float]]) -> None:
@@ -101,7 +119,7 @@ def _signed_quantity(row: Row, symbol: str) -> float:
             sides.add(side_of(text))
             if name in _SIDE_COLUMNS and text.lower() not in ("", *SIDES) and not side_of(text):
                 raise row.fault("direction", "long or short")
-        elif count > 0 and not layouts.HOLDING_PERIOD.search(name) and _says_short(row, i):
+        elif count > 0 and not layouts.NO_SIDES.search(name) and _says_short(row, i):
             raise ChainError(
                 f"line {row.line} has {text!r} in column {section.names[i]!r}, but a positive "
                 "quantity. If it is short, make the quantity negative, and else rename the column"

@@ -81,7 +81,7 @@ def sessions(
     }
 
 
-def risk_rows(held: list[Holding], moves: list[Mapping[date, Move]], today: date) -> Columns:
+def risk_rows(held: list[Holding], moves: Sequence[Mapping[date, Move]], today: date) -> Columns:
     """A row for each level, from the last year's days on which every holding has a move."""
     shared = set.intersection(*map(set, moves)) if moves else set()
     days = sorted(day for day in shared if today - WINDOW < day <= today)
@@ -104,7 +104,7 @@ def risk_rows(held: list[Holding], moves: list[Mapping[date, Move]], today: date
         "expected_shortfall": np.array([losses[:k].mean() if k else np.nan for k in worst]),
         "days": np.full(len(LEVELS), len(days)),
         "until": np.full(len(LEVELS), until),
-        "problem": np.where(worst, None, too_few),
+        "problem": np.where(worst, np.array(None), too_few),
     }
 
 

@@ -44,9 +44,11 @@ def _entries(statement: Statement, rows: list[Row]) -> Iterator[tuple[Trade, boo
     """Each trade, and whether it is a removal: an expiry, an assignment or an exercise."""
     is_signed, day = any(row.number(row["amount"]) < 0 for row in rows), None
     for row in rows:
-        symbol, words = statement.symbol(row), " ".join(row.every("direction")).replace("_", " ")
-        side = next(filter(None, map(side_of, row.every("direction"))), 0)
-        is_total = layouts.NOTES.search(f"{row['date']} {row['symbol']}") and not side
+        # A broker may repeat the description in the action, and a fund's name may say "short".
+        actions = [text.replace(row["description"], "") for text in row.every("direction")]
+        symbol, words = statement.symbol(row), " ".join(actions).replace("_", " ")
+        side = next(filter(None, map(side_of, actions)), 0)
+        is_total = any(map(layouts.TOTALS.search, (row["date"], row["symbol"])))
         # An order for a spread has a row of its own, above those of its legs.
         is_order = row["status"] and not row["symbol"]
         is_unfilled = layouts.UNFILLED.search(row["status"]) and "filled" not in row.section.plain

@@ -77,7 +77,7 @@ class Holding:
             "spot": np.full(len(shares), spot),
             "problem": terms.problem,
             "note": np.where(terms.maturity == 0, "expires at this close", self.positions["note"]),
-            "tenor": np.where(terms.maturity > 0, tenor, None),
+            "tenor": np.where(terms.maturity > 0, tenor, np.array(None)),
         }
 
 

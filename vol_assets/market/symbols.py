@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from functools import lru_cache
 from typing import NamedTuple
 
 from vol_assets.market.chain import ChainError
@@ -83,6 +84,7 @@ def bare_ticker(text: str) -> str:
     return underlying(root)
 
 
+@lru_cache(maxsize=4096)
 def parse_symbol(text: str) -> Contract | None:
     """The contract that a symbol names, or None if the text is no symbol."""
     text = text.strip().upper()

@@ -89,7 +89,10 @@ class _History:
             self._marks.get(ticker, {})[day] = _Mark(*mark)
             self._dates.add(day)
         known = {(kind, t): by_day for kind, t, by_day in db.execute(_KNOWN, [tickers]).fetchall()}
-        self._ledgers, self._sessions = {None: Ledger(None, Market(), trades.get(None, ()))}, {}
+        self._ledgers: dict[str | None, Ledger] = {
+            None: Ledger(None, Market(), trades.get(None, ()))
+        }
+        self._sessions = {}
         for ticker, marks in self._marks.items():
             spots = {day: mark.spot for day, mark in marks.items()} | known.get((True, ticker), {})
             market = Market(spots, read_actions(db, ticker), known.get((False, ticker), {}))
@@ -137,7 +140,7 @@ class _History:
                 ledger.changed.clear()
                 digest.update(ledger.digest.digest() + repr(is_edited and version.book_id).encode())
             if today.held or today.steps or day == latest:
-                today.key, before = digest.hexdigest()[:16], {**today.unmarked, **today.held}
+                today.key, before = digest.hexdigest()[:16], today.unmarked | today.held
                 yield today
 
     def _inputs(self, ticker: str, day: date, last: date | None) -> tuple:
@@ -190,7 +193,7 @@ def value_days(runner: Runner) -> Outcome:
     keys = {"subject": list(days), "key": [day.key for day in days.values()]}
 
     def read(_: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item | None]:
-        return (days.get(t["subject"]) and history.item(days[t["subject"]]) for t in tasks)
+        return (history.item(days[t["subject"]]) if t["key"] != "gone" else None for t in tasks)
 
     tables = {"days": pd.DataFrame(keys, dtype="string")}
     stage = Stage("book", _INPUTS, _write, read, _value, tables, _clear)

@@ -32,13 +32,15 @@ class Version(NamedTuple):
 
 def read_versions(runner: Runner) -> list[Version]:
     load_archive(runner, "books")
+    rows = runner.db.execute(_VERSIONS).fetchall()
     return [
         Version(
-            *first,
+            id_,
+            first,
             Book(dict(zip(symbols, quantities, strict=True)), as_of),
             trades and [Trade(**trade) for trade in trades],
         )
-        for *first, as_of, symbols, quantities, trades in runner.db.execute(_VERSIONS).fetchall()
+        for id_, first, as_of, symbols, quantities, trades in rows
     ]
 
 

@@ -84,6 +84,7 @@ def _is_tidy_text(cell: object) -> bool:
     return type(cell) is str and cell == cell.strip(_PADDING) and cell.lower() not in EMPTY
 
 
+@lru_cache(maxsize=4096)
 def number_readings(text: str) -> tuple[float | None, float | None]:
     """A number read with a decimal point and with a decimal comma; None where it can't be."""
     text = _DECORATION.sub("", text.lower()).replace("−", "-")
@@ -93,7 +94,6 @@ def number_readings(text: str) -> tuple[float | None, float | None]:
     )
 
 
-@lru_cache(maxsize=4096)
 def is_number(text: str) -> bool:
     return number_readings(text) != (None, None)
 

@@ -167,13 +167,13 @@ def parse_moment(text: str, day_first: DayFirst, span: Span = CALENDAR) -> Momen
     return moment if moment is not None and span[0] <= moment.clock <= span[1] else None
 
 
+@lru_cache(maxsize=4096)
 def moment_readings(text: str) -> list[Moment]:
     """What a text may mean, month-first before day-first."""
     readings = (parse_moment(text, order) for order in (lambda: False, lambda: True))
     return list({moment.clock: moment for moment in readings if moment}.values())
 
 
-@lru_cache(maxsize=4096)
 def is_date(text: str) -> bool:
     return bool(moment_readings(text))
 

@@ -51,7 +51,6 @@ def _index() -> dict[str, list[tuple[str, int, bool | None]]]:
 
 
 _NAMES = _index()
-_contract = lru_cache(maxsize=256)(parse_symbol)  # several roles look at a sample's symbols
 _LETTER = re.compile("[a-z]", re.IGNORECASE)
 _ABROAD = {role: re.compile(pattern, re.IGNORECASE) for role, pattern in aliases.ABROAD.items()}
 
@@ -103,7 +102,7 @@ _FITS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(DATE_ROLES, _could_be_date),
     "saved_at": is_date,
     "side": lambda text: text.lower() in SIDES,
-    "ticker": lambda text: not (is_number(text) or _contract(text)),
+    "ticker": lambda text: not (is_number(text) or parse_symbol(text)),
     "call_flag": lambda text: parse_flag(text) in (0, 1),
     "root": parse_root,
     "spot": is_number,
@@ -138,7 +137,7 @@ def find_layout(names: list[str], cells: Sample, above: Sequence[str] = ()) -> L
     texts = ("".join([cell for cell in column if type(cell) is str]) for column in cells)
     worded = [i for i, text in enumerate(texts) if _LETTER.search(text)]
     filled = [i for i in worded if values(i)]
-    symbols = [i for i in filled if _mostly(values(i), _contract)]
+    symbols = [i for i in filled if _mostly(values(i), parse_symbol)]
 
     ranked: dict[tuple[str, bool | None], list[tuple[bool, int, int]]] = defaultdict(list)
     for i, name in enumerate(names):
@@ -164,7 +163,7 @@ def find_layout(names: list[str], cells: Sample, above: Sequence[str] = ()) -> L
 
     def symbol_of(is_call: bool) -> Columns:
         for i in symbols:
-            if {c.is_call for c in map(_contract, values(i)) if c} == {is_call}:
+            if {c.is_call for c in map(parse_symbol, values(i)) if c} == {is_call}:
                 return {"symbol": i}
         return {}
 

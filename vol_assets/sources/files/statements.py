@@ -2,7 +2,9 @@
 
 import csv
 import io
+import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +13,13 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from vol_assets.market.chain import ChainError
-from vol_assets.sources.files.cells import EMPTY, ERROR_CELL, number_readings, parse_number
+from vol_assets.sources.files.cells import (
+    EMPTY,
+    ERROR_CELL,
+    is_number,
+    number_readings,
+    parse_number,
+)
 from vol_assets.sources.files.layout import Form, Layout, plain_name
 from vol_assets.sources.files.streams import Stream, streams
 from vol_assets.sources.files.tables import SEPARATORS, open_tables
@@ -52,10 +60,14 @@ class Row:
         filled = (i for i in columns if self.cells[i].lower() not in EMPTY)
         return next(filled, columns[0] if columns else None)
 
-    def every(self, *roles: str) -> list[str]:
-        """The values in all columns of these roles."""
-        texts = (self.cells[i] for role in roles for i in self.section.columns.get(role, ()))
-        return [text for text in texts if text.lower() not in EMPTY]
+    def every(self, role: str) -> list[str]:
+        """The values in all columns of a role."""
+        columns = self.section.columns.get(role)
+        return (
+            [self.cells[i] for i in columns if self.cells[i].lower() not in EMPTY]
+            if columns
+            else []
+        )
 
     def __getitem__(self, role: str) -> str:
         texts = self.every(role)
@@ -65,7 +77,7 @@ class Row:
 
     def number(self, text: str) -> float:
         """NaN if the text is no number."""
-        return parse_number(_signed(text), self.section.decimal_comma)
+        return parse_number(_signed(text), self.section.decimal_comma) if text else math.nan
 
     def fault(self, role: str, expected: str) -> ChainError:
         if (i := self.position(role)) is None:
@@ -104,7 +116,7 @@ def read_statement(
 
 def _header(cells: list[str], aliases: Aliases) -> dict[str, list[int]]:
     """The columns of each role, if these cells name an instrument or a date, and something more."""
-    if any(cell[:1].isdigit() and number_readings(cell) != (None, None) for cell in cells):
+    if any(cell[:1].isdigit() and is_number(cell) for cell in cells):
         return {}
     plain = [*map(plain_name, cells)]
     columns = {
@@ -138,13 +150,16 @@ def _lines(stream: Stream, aliases: Aliases) -> tuple[Iterable[_Line], str]:
         rows = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
         return max((len(_header(cells, aliases)) for cells in rows), default=0)
 
-    return _split(text, separator := max(SEPARATORS, key=roles)), separator
+    return _split(
+        unicodedata.normalize("NFKC", text), separator := max(SEPARATORS, key=roles)
+    ), separator
 
 
 def _split(text: str, separator: str) -> Iterator[_Line]:
     reader, first = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), 1
     for cells in reader:
-        if reader.line_num > first and any(separator in c.partition("\n")[2] for c in cells[:2]):
+        within = (line for cell in cells for line in cell.split("\n")[1:])
+        if any(is_number(cell) for line in within for cell in line.split(separator)[1:]):
             raise ChainError(f'line {first} has a quote (") that is not closed')
         yield first, [" ".join(cell.strip("\0\ufeff").split()) for cell in cells]
         first = reader.line_num + 1
