@@ -19,7 +19,7 @@ from duckdb import DuckDBPyConnection
 from vol_assets.errors import Refusal, StoreError
 from vol_assets.sources.files import printable
 from vol_assets.store.archive import Archive
-from vol_assets.store.database import Rows, arrow, insert, registered, transaction, utc_now
+from vol_assets.store.database import Rows, insert, records, registered, transaction, utc_now
 from vol_assets.workers import batches, map_tasks
 
 Task = dict[str, Any]  # a row of a stage's `inputs`
@@ -111,10 +111,10 @@ class Runner:
             WHERE work.key IS DISTINCT FROM task.key OR NOT is_settled ORDER BY ALL
         """
         with registered(self.db, **stage.tables):
-            return arrow(self.db, sql, stage.name).to_pylist()
+            return records(self.db, sql, stage.name)
 
     def run(self, stage: Stage) -> Outcome:
-        """Do what is due, each once. A failure can make more due, such as a day's next best."""
+        """Do what is due, each once. Only a failure, or its end, can make more due in one stage."""
         outcome, tried = Outcome(), set()
         while tasks := [t for t in self.due(stage) if (t["subject"], t["key"]) not in tried]:
             if stage.compute is None:
@@ -122,6 +122,8 @@ class Runner:
                 break
             tried |= {(task["subject"], task["key"]) for task in tasks}
             self._compute(stage, stage.compute, tasks, outcome)
+            if not (outcome.errors or any(outcome.old_errors)):
+                break
         for reason in outcome.errors:
             self.log.warning(reason)
         return outcome
@@ -154,14 +156,14 @@ class Runner:
         with transaction(self.db):
             stage.clear(self.db, [task for task, _ in finished])
             ids = iter((stage.write(self.db, tasks, results) if tasks else None) or ())
-            records = [_record(stage, task, result, ids) for task, result in finished]
+            attempts = [_record(stage, task, result, ids) for task, result in finished]
             subjects = [task["subject"] for task, _ in finished]
             sql = "DELETE FROM work WHERE stage = ? AND subject IN (SELECT unnest(?::VARCHAR[]))"
             self.db.execute(sql, [stage.name, subjects])
-            insert(self.db, "work", records)
+            insert(self.db, "work", attempts)
         outcome.done += tasks
         outcome.old_errors |= {task["last_error"] for task, _ in finished}
-        outcome.errors += [record["error"] for record in records if record["error"]]
+        outcome.errors += [row["error"] for row in attempts if row["error"]]
 
 
 def _on_worker(compute: Callable[[Any], Any], labelled: tuple[str, Any]) -> Any:

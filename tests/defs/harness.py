@@ -1,10 +1,15 @@
 """The daily job in a temporary folder, as the tests drive it."""
 
+import os
+import shutil
+import tempfile
 from datetime import date
-from functools import cache, cached_property
+from functools import cache
+from pathlib import Path
 
 import dagster as dg
 import duckdb
+import pytest
 
 from tests.ingest.synthetic import make_chain, rates_text, write_chain
 from vol_assets import calibrate
@@ -23,6 +28,7 @@ ASSETS = [
 ]
 EVERYTHING = [*ASSETS, "fair_surface", "vol_metrics"]
 _UNREPEATABLE = ("fit_ms", "fitted_at", "captured_at", "finished_at")
+_PREPARED = tempfile.TemporaryDirectory()
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -32,11 +38,35 @@ def _daily_job(*assets):
     return defs.resolve_job_def("daily").get_subset(asset_selection={*map(dg.AssetKey, assets)})
 
 
-class Job:
-    @cached_property
-    def _instance(self):
-        return dg.DagsterInstance.ephemeral()
+@cache
+def _forgetful():
+    """An instance that keeps only how each run ended. Storing its events is a third of a run.
 
+    Each event is still serialised. A test of what Dagster remembers brings its own instance.
+    """
+    instance = dg.DagsterInstance.ephemeral()
+    events = instance.event_log_storage
+    events.store_event = lambda event: event.is_dagster_event and dg.serialize_value(event)
+    events.get_asset_records = lambda *_: []
+    events.get_latest_materialization_events = lambda *_: {}
+    events.fetch_observations = lambda *_, **__: dg.EventRecordsResult([], "", False)
+    return instance
+
+
+@cache
+def _prepared(days, assets):
+    """A job's folder after one run with the default settings, made once for all the tests."""
+    folder = Path(tempfile.mkdtemp(dir=_PREPARED.name))
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("VOL_")]:
+            patch.delenv(name)
+        job = Job(folder, patch)
+        job.add(*days)
+        job.succeed(assets)
+    return folder.rename(f"{folder}.moved")  # so that the job takes a copy for the same files
+
+
+class Job:
     def __init__(self, folder, monkeypatch):
         self.source, self.data, self.rates = folder / "chains", folder / "data", folder / "DTB3.csv"
         self.monkeypatch = monkeypatch
@@ -62,13 +92,17 @@ class Job:
         for day in days:
             write_chain(self.source / f"{day}.csv", make_chain(day))
 
+    def start_with(self, *days, assets=ASSETS):
+        """As `add` and then `succeed` in an empty folder, but copied from the first such run."""
+        shutil.copytree(_prepared(days, tuple(assets)), self.data.parent, dirs_exist_ok=True)
+
     def run(self, assets=ASSETS, *, config=None, tags=None, instance=None, **ops):
         ops = {name: {"config": settings} for name, settings in ops.items()}
         no_waits = {"fred": {"config": {"backoff_seconds": 0.0}}} if "tbill_rate" in assets else {}
         patience = {"database": {"config": {"busy_wait_seconds": 0.3}}}
         return _daily_job(*assets).execute_in_process(
             {**_QUIET, "resources": no_waits | patience, "ops": ops, **(config or {})},
-            instance=instance or self._instance,
+            instance=instance or _forgetful(),
             tags=tags,
             raise_on_error=False,
         )
@@ -82,7 +116,7 @@ class Job:
         patience = {"database": {"config": {"busy_wait_seconds": 0.3}}}
         return defs.resolve_job_def("rebuild_database").execute_in_process(
             {**_QUIET, "resources": patience, "ops": {"rebuild_from_archive": {"config": config}}},
-            instance=instance or self._instance,
+            instance=instance or _forgetful(),
             raise_on_error=False,
         )
 

@@ -77,9 +77,9 @@ def test_the_tables_are_what_a_notebook_gets_and_a_second_run_does_nothing(job):
 
 
 def test_earlier_days_keep_their_positions_through_a_rebuild_too(job):
-    job.add(WEDNESDAY, THURSDAY)
+    job.start_with(WEDNESDAY, THURSDAY, assets=EVERYTHING)
     hold(job, {"XSP": 100})
-    job.succeed(EVERYTHING)
+    value(job)
     job.add(FRIDAY)
     hold(job, {"XSP": 30, CALL: 1})
     job.succeed(EVERYTHING)
@@ -154,9 +154,9 @@ def test_a_book_that_cannot_be_read_fails_the_step_and_keeps_the_rest(job):
 
 @pytest.mark.parametrize("day", ["2025-03-17", "2999-01-01"])
 def test_positions_from_a_day_yet_to_come_are_refused_with_the_rest_of_a_correction(job, day):
-    job.add(WEDNESDAY, THURSDAY)
+    job.start_with(WEDNESDAY, THURSDAY, assets=EVERYTHING)
     hold(job, {"XSP": 100})
-    job.succeed(EVERYTHING)
+    value(job)
     hold(job, {"XSP": 40})
     stored, withdraw = everything(job), {"withdraw": [make_chain(WEDNESDAY).snapshot_id]}
     for assets, more in (["book_value"], {}), (EVERYTHING, {"market_surface": withdraw}):

@@ -1,5 +1,6 @@
 """Kills, full disks, notebooks and rival runs."""
 
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -36,13 +37,12 @@ for victim in sys.argv[1:]:
 
 
 @pytest.fixture
-def undisturbed(job, tmp_path):
+def undisturbed(job):
     """The tables that one clean run makes of three days."""
-    job.add(*DAYS)
-    job.set(data_dir=tmp_path / "clean")
-    job.succeed(EVERYTHING)
-    job.set(data_dir=job.data)
-    return table_digests(tmp_path / "clean")
+    job.start_with(*DAYS, assets=EVERYTHING)
+    digests = table_digests(job.data)
+    shutil.rmtree(job.data)
+    return digests
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks")

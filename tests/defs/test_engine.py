@@ -18,6 +18,7 @@ from tests.defs.simulation import evaluate
 from tests.ingest.servers import new_york
 from tests.ingest.synthetic import make_chain, relabelled, unpaired, write_chain, zeroed
 from vol_assets import ChainError, HestonParams, load_fair_surface
+from vol_assets.definitions import defs
 from vol_assets.pipeline import surfaces
 from vol_assets.sources import folder
 
@@ -66,8 +67,7 @@ def test_a_failed_heston_fit_costs_neither_the_fair_surface_nor_the_book(job, tm
 
 @pytest.mark.parametrize("model", ["heston", "heston++"])
 def test_after_a_failed_recalibration_no_fit_of_the_old_surface_is_served(job, model):
-    job.add(MON, TUE)
-    job.succeed(EVERYTHING)
+    job.start_with(MON, TUE, assets=EVERYTHING)
     job.break_fits(ChainError("no fit"), lambda options: options["model"] == model)
     job.run(CORRECTING, market_surface=MONDAY_ALONE)
     assert job.column("SELECT trade_date FROM heston_pp_timeseries") == [TUE]
@@ -82,8 +82,7 @@ def test_only_a_refusal_is_final(job, monkeypatch, step, error):
     def broken(*_, **__):
         raise error
 
-    job.add(MON)
-    job.succeed()
+    job.start_with(MON)
     job.add(TUE)
     with monkeypatch.context() as patch:
         job.monkeypatch = patch
@@ -101,8 +100,7 @@ def test_only_a_refusal_is_final(job, monkeypatch, step, error):
 
 
 def test_a_recalibration_that_broke_is_finished_with_its_own_settings(job, monkeypatch):
-    job.add(MON)
-    job.succeed()
+    job.start_with(MON)
     with monkeypatch.context() as patch:
         patch.setattr(surfaces, "build_surface", lambda *_, **__: [][0])
         job.run(CORRECTING, market_surface=MONDAY_ALONE | {"cleaning": {"min_delta": 0.2}})
@@ -112,8 +110,7 @@ def test_a_recalibration_that_broke_is_finished_with_its_own_settings(job, monke
 
 
 def test_a_days_fit_depends_on_that_day_alone(job, tmp_path):
-    job.add(MON, TUE)
-    job.succeed()
+    job.start_with(MON, TUE)
     among_others = [fits[1] for fits in fitted(job)]
     job.succeed(
         CORRECTING, market_surface=MONDAY_ALONE, daily_calibration={"fit": {"feller": True}}
@@ -137,7 +134,10 @@ def test_with_a_penalty_a_correction_refits_the_later_days(job):
         job.source / f"{MON}.csv", make_chain(MON, params=HestonParams(8, 0.03, 1.6, -0.4, 0.04))
     )
     changes = listed_changes(metadata(job.succeed(), "param_timeseries"))
-    assert [row["because"][:16] for row in changes] == ["recalibrated"] * 2 + ["another snapshot"]
+    assert [row["because"] for row in changes] == [
+        *["recalibrated, other dividends, or a penalty's earlier day"] * 2,
+        "another snapshot",
+    ]
     corrected = fitted(job)
     assert all(now != then for now, then in zip(corrected[0], before, strict=True))
     assert job.rebuild().success and fitted(job) == corrected
@@ -170,8 +170,7 @@ def test_settings_given_with_a_withdrawal_or_a_restoral_apply_or_nothing_does(jo
 
 @pytest.mark.parametrize("from_step", [0, 1])
 def test_a_re_execution_resumes_a_correction(job, from_step):
-    job.add(MON, TUE)
-    job.succeed()
+    job.start_with(MON, TUE)
     asked = {
         "market_surface": {"withdraw": [make_chain(TUE).snapshot_id]} | MONDAY_ALONE,
         "daily_calibration": {"fit": {"fixed": {"kappa": 4}}},
@@ -181,7 +180,12 @@ def test_a_re_execution_resumes_a_correction(job, from_step):
     assert not failed.success
     mend()
     lineage = dict.fromkeys(["dagster/parent_run_id", "dagster/root_run_id"], failed.run_id)
-    job.succeed(CORRECTING[from_step:], tags=lineage, **asked)
+    resumed = defs.resolve_job_def("daily").execute_in_process(
+        {"ops": {step: {"config": config} for step, config in asked.items()}},
+        asset_selection=[*map(dg.AssetKey, CORRECTING[from_step:])],
+        tags=lineage,
+    )
+    assert resumed.success
     assert job.sql("SELECT trade_date, kappa FROM param_timeseries") == [(MON, 4)]
 
 

@@ -55,8 +55,7 @@ def refresh(job, exports=("fair_surfaces", "vol_metrics")):
 @pytest.fixture
 def marked(job):
     """Three marks, and no fair surface yet."""
-    job.add(*DAYS)
-    job.succeed([name for name in ASSETS if name not in FAIR])
+    job.start_with(*DAYS)
     return job
 
 
@@ -140,14 +139,14 @@ def test_the_check_warns_when_the_share_inside_falls(marked):
 
     def problems(usual, last):
         with Database.in_folder(marked.data).write() as db:
-            update = "UPDATE fair_fits SET inside_spread = if(trade_date = ?, ?, ?)"
+            update = "UPDATE fair_fits SET listed_inside = if(trade_date = ?, ?, ?)"
             db.execute(update, [DAYS[2], last, usual])
             window = checks.Window.before(db, "fair")
             return checks.fair_surface_inside_spread(db, window)
 
     assert problems(1.0, 0.96) == problems(0.93, 0.91) == []
     (fall,) = problems(1.0, 0.93)
-    assert "2025-03-12" in fall and "only 93.0% of the quotes, where 100.0% is usual" in fall
+    assert "2025-03-12" in fall and "93.0% of the listed contracts, where 100.0% is usual" in fall
     assert len(problems(0.85, 0.85)) == 3
 
 

@@ -31,9 +31,13 @@ def feed(job, shared):
 
 
 def fitted(chain, job):
-    """A chain's parameters by the Python API, on the rate of the job's mark."""
+    """A chain's parameters by the Python API, on the rate of the job's mark.
+
+    The first have the prior, as the job's do. The second have none, as the published ones.
+    """
     (rate,) = job.column("SELECT rate FROM param_timeseries")
-    return calibrate(build_surface(chain, rate), engine="exact").params
+    surface = build_surface(chain, rate)
+    return [calibrate(surface, engine="exact", prior=prior).params for prior in (True, False)]
 
 
 def at_the_money(job, expiry):
@@ -85,10 +89,10 @@ def test_stale_first_expiry(job, feed):
     feed("stale_first_expiry.csv.gz", ticker="SPY")
     chain = read_chain(job.source)
     expiries = chain.quotes["expiry"]
-    sound = fitted(with_quotes(chain, chain.quotes[expiries > expiries.min()]), job)
+    sound, plain = fitted(with_quotes(chain, chain.quotes[expiries > expiries.min()]), job)
     marks = job.sql("SELECT spot, kappa FROM param_timeseries")
     assert marks == [(pytest.approx(758.3, abs=0.5), pytest.approx(sound.kappa, rel=0.01))]
-    assert sound.kappa == pytest.approx(2.63, rel=0.06)
+    assert plain.kappa == pytest.approx(2.63, rel=0.06)
 
 
 def test_undated_pieces(job, feed):
@@ -104,9 +108,9 @@ def test_undated_pieces(job, feed):
 def test_correction(job, feed, versions, theta):
     for version in versions:
         feed(f"correction/{version}.csv", "spy.csv", "SPY")
-    last = fitted(read_chain(job.source, ticker="SPY"), job)
+    last, plain = fitted(read_chain(job.source, ticker="SPY"), job)
     assert job.column("SELECT theta FROM param_timeseries") == [pytest.approx(last.theta, rel=3e-3)]
-    assert last.theta == pytest.approx(theta, rel=0.03)
+    assert plain.theta == pytest.approx(theta, rel=0.03)
 
 
 def test_half_copied(job, feed, shared):

@@ -2,6 +2,7 @@ import csv
 import os
 from datetime import date
 
+import dagster as dg
 import pandas as pd
 import pytest
 
@@ -113,10 +114,14 @@ def test_a_run_whose_chains_are_all_refused_rewrites_the_dashboard_with_the_caus
 
 
 def test_odd_file_names_stop_nothing_and_are_escaped(job):
+    instance = dg.DagsterInstance.ephemeral()  # which must be able to store the events
     write_chain(job.source / os.fsdecode(b"caf\xe9.csv"), make_chain(MON))
     (job.source / "red\x1b[31m\nalert.csv").write_text("milk,eggs\n1,2\n")
     for _ in range(2):
-        assert "red\\x1b[31m\\nalert.csv" in failed_checks(job.succeed())["source_read"]
+        assert (
+            "red\\x1b[31m\\nalert.csv"
+            in failed_checks(job.succeed(instance=instance))["source_read"]
+        )
     assert job.column("SELECT source FROM param_timeseries") == ["caf\\xe9.csv"]
 
 
@@ -237,10 +242,11 @@ def test_the_demo_and_real_chains_never_share_a_rate(job, monkeypatch):
     monkeypatch.setattr(demo, "demo_chains", lambda: [demo_day.chain()])
     write_chain(job.source / "real.csv", make_chain(demo_day.trade_date))
     job.rates.write_text(rates_text(date(2023, 1, 31), start=date(2023, 1, 3)))
-    assert "waits for a rate" in error_text(job.run())
+    job.succeed()
     job.set(source="demo")
     job.succeed()
-    assert job.sql("SELECT ticker, rate FROM param_timeseries") == [("DEMO", DEMO_RATE)]
+    flags = "SELECT ticker, curve IS NULL, rate_is_stale FROM surfaces ORDER BY ALL"
+    assert job.sql(flags) == [("DEMO", False, False), ("XSP", True, True)]
     job.rates.write_text("DATE,DGS3MO\n2023-12-29,5.40\n")
     job.set(source=job.source)
     job.succeed()

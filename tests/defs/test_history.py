@@ -43,8 +43,7 @@ def refusal(job, *args, **config):
 
 
 def test_new_settings_apply_only_to_a_range_that_is_asked_for(job):
-    job.add(MON, TUE)
-    job.succeed()
+    job.start_with(MON, TUE)
     before, fits = table_digests(job.data), job.sql(FITS)
     sizes = job.column("SELECT n_quotes FROM param_timeseries ORDER BY trade_date")
     assert "would do nothing" in error_text(job.run(FITTING, market_surface=NARROW))
@@ -147,8 +146,7 @@ def test_a_withdrawal_deletes_nothing_and_survives_a_rebuild(job):
 
 
 def test_a_rebuild_needs_only_the_archive_and_keeps_the_old_file(job):
-    job.add(MON, TUE)
-    job.succeed(EVERYTHING)
+    job.start_with(MON, TUE, assets=EVERYTHING)
     before = table_digests(job.data)
     shutil.rmtree(job.source)
     job.rates.unlink()
@@ -163,8 +161,7 @@ def test_a_rebuild_needs_only_the_archive_and_keeps_the_old_file(job):
 
 
 def test_a_rebuild_that_cannot_finish_leaves_the_database_alone(job, monkeypatch):
-    job.add(MON)
-    job.succeed()
+    job.start_with(MON)
     before = table_digests(job.data)
 
     def full_disk(*_):
@@ -205,8 +202,7 @@ def test_corrupt_weights_are_refused_and_cost_no_day(job, tmp_path):
 
 
 def test_a_rebuild_keeps_each_days_settings_even_without_the_old_database(job):
-    job.add(MON, TUE)
-    job.succeed()
+    job.start_with(MON, TUE)
     held = {"fit": {"fixed": {"kappa": 4.0}}}
     again = NARROW | {"recalibrate_from": str(TUE)}
     job.succeed(FITTING, market_surface=again, daily_calibration=held)
@@ -225,8 +221,7 @@ def test_a_rebuild_keeps_each_days_settings_even_without_the_old_database(job):
 
 
 def test_a_rebuild_that_would_lose_a_mark_replaces_nothing(job):
-    job.add(MON, TUE)
-    job.succeed()
+    job.start_with(MON, TUE)
     before = table_digests(job.data)
     text = error_text(job.rebuild(min_quotes=9999))
     assert "would lose 2 mark(s)" in text and "too few quotes" in text
@@ -245,8 +240,7 @@ def test_a_rebuild_that_would_lose_a_mark_replaces_nothing(job):
     ],
 )
 def test_a_refused_configuration_applies_none_of_its_parts(job, rest, cause):
-    job.add(MON, TUE)
-    job.succeed()
+    job.start_with(MON, TUE)
     before = table_digests(job.data)
     withdraw = {"withdraw": [make_chain(MON).snapshot_id]}
     assert cause in error_text(job.run(FITTING, market_surface=withdraw | rest))

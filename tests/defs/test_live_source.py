@@ -60,7 +60,7 @@ def test_while_fred_is_down_irx_serves_flagged_until_the_curve_arrives(job, serv
     assert job.sql(marks) == [(pytest.approx(0.04, abs=3e-4), False)]
 
 
-def test_with_no_rates_a_stored_rate_serves_then_the_fit_waits_then_all_catches_up(job, servers):
+def test_with_no_rates_a_stored_rate_serves_then_the_implied_one_then_all_catches_up(job, servers):
     job.succeed()
     servers.fault = lambda kind, symbol, _: "html" if kind == "fred" or symbol == "^IRX" else None
     servers.now = new_york(date(2025, 3, 21), 17)
@@ -70,9 +70,10 @@ def test_with_no_rates_a_stored_rate_serves_then_the_fit_waits_then_all_catches_
         True,
     ]
     servers.now = new_york(date(2025, 3, 24), 17)
-    assert "waits for a rate from the 10 days before | FRED answered with HTTP 503" in error_text(
-        job.run()
-    )
+    warning = failed_checks(job.succeed())["rate_is_current"]
+    assert "2025-03-24 has no rate from the 10 days before" in warning and "HTTP 503" in warning
+    implied = "SELECT rate, rate_is_stale FROM param_timeseries WHERE day(trade_date) = 24"
+    assert job.sql(implied) == [(pytest.approx(0.04, abs=0.002), True)]
 
     servers.fault = lambda *_: None
     servers.now = new_york(date(2025, 3, 25), 17)

@@ -52,6 +52,19 @@ def test_dividends_are_archived_and_a_declaration_changes_no_earlier_day(job):
     assert table_digests(job.data)["stated_dividends"] == before["stated_dividends"]
 
 
+def test_a_corrected_ex_date_replaces_the_wrong_one_and_a_paid_dividend_stays(job):
+    job.start_with(MON, date(2025, 3, 11), date(2025, 3, 12))
+    misdated = make_chain(date(2025, 3, 12)).snapshot_id
+    job.succeed(["market_surface"], market_surface={"withdraw": [misdated]})
+    path = job.source.parent / "dividends.csv"
+    job.set(dividends=path)
+    for days in ["2024-12-20", "2025-03-13"], ["2025-03-21"]:
+        path.write_text("ticker,ex_date,amount\n" + "".join(f"XSP,{day},1\n" for day in days))
+        job.succeed(["spot_history"])
+    known = job.sql("SELECT ex_date::TEXT, known_from::TEXT FROM known_dividends ORDER BY ALL")
+    assert known == [("2024-12-20", "2025-03-12"), ("2025-03-21", "2025-03-12")]
+
+
 def test_yahoos_dividends_and_earnings_reach_the_day(job, servers):
     servers.dividends = {date(2024, 12, 20): 0.5, date(2024, 9, 20): 0.5}
     servers.earnings = new_york(date(2025, 4, 24), 16, 30)

@@ -69,8 +69,7 @@ def test_a_study_depends_on_what_it_reads_and_describes_its_configuration():
 
 def test_the_studies_of_stored_marks(job):
     assert "--select group:daily" in error_text(run("hedging_study"))
-    job.add(*DAYS)
-    job.succeed()
+    job.start_with(*DAYS)
     (ticker, rmse_bp), *_ = job.sql(
         "SELECT ticker, rmse_bp FROM param_timeseries ORDER BY trade_date"
     )

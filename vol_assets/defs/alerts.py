@@ -7,7 +7,7 @@ place in the event log, whose numbers SQLite uses again once runs are deleted.
 
 import time
 from collections.abc import Iterator
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import cast
 
 import dagster as dg
@@ -15,8 +15,9 @@ import dagster as dg
 from vol_assets.defs.preflight import is_resumed
 from vol_assets.defs.schedule import LAST_TRY_TAG, TICK_TAG, unfinished
 from vol_assets.defs.settings import SettingsResource
-from vol_assets.market.calendar import previous_trading_day, session_close, trading_day_at
+from vol_assets.market.calendar import trading_day_at
 from vol_assets.pipeline.alerts import Outbox, post
+from vol_assets.pipeline.checks import last_closed_day
 from vol_assets.settings import DEMO
 
 _OUTBOX_KEY = "vol_assets/outbox"
@@ -82,16 +83,11 @@ def _alert(
         return "" if tries_again else " ".join(failure)
     if settings.values.source == DEMO:
         return " ".join(failure)
-    lost = outbox.new_lost_days(settings.values.data_dir, _last_closed_day(tick), live or None)
+    lost = outbox.new_lost_days(settings.values.data_dir, last_closed_day(tick), live or None)
     problems = outbox.new_problems(_problems(instance, run)) if lost or not live else []
     problems = [problem for problem in problems if problem not in " ".join(failure)]
     found = [f"Run {run.run_id[:8]} found: {' | '.join(problems)}"] if problems else []
     return " ".join(lost + failure + found)
-
-
-def _last_closed_day(tick: datetime) -> date:
-    day = trading_day_at(tick)
-    return day if tick >= session_close(day) else previous_trading_day(day)
 
 
 def _events(

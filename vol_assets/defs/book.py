@@ -3,36 +3,40 @@
 from typing import Any
 
 import dagster as dg
-import pandas as pd
 
 from vol_assets.book.reader import read_book
 from vol_assets.defs.config import BookConfig
-from vol_assets.defs.metadata import Checks, daily_asset, failure, rows_table, table_metadata
+from vol_assets.defs.metadata import (
+    Checks,
+    daily_asset,
+    failure,
+    figures,
+    rows_table,
+    table_metadata,
+)
 from vol_assets.defs.resources import DatabaseResource
 from vol_assets.defs.settings import SettingsResource
 from vol_assets.market.calendar import FIRST_DAY
 from vol_assets.pipeline.book import LAST_VALUED, record_book, saved_at, value_days
 from vol_assets.runner import Runner
-from vol_assets.store.database import query
+from vol_assets.store.database import records
 
 _NO_BOOK = (
     "There is no book. To add one, set VOL_BOOK to a file with the columns symbol and quantity."
 )
-_SHOWN = 50
-_SHOWN_COLUMNS = ["symbol", "quantity", "price", "value", "delta", "gamma", "vega", "theta"]
+_LAST_DAY = f"WHERE trade_date = ({LAST_VALUED})"
+_POSITIONS = f"""
+    SELECT symbol, round(COLUMNS('^(quantity|price|value|delta|gamma|vega|theta)$'), 2), problem
+    FROM book_values {_LAST_DAY} ORDER BY line LIMIT 50
+"""
+_PROBLEMS = (
+    f"SELECT symbol, trade_date, problem FROM {{}} {_LAST_DAY} AND problem <> '' ORDER BY line"
+)
 
 
-def every_position_is_valued(
-    values: pd.DataFrame, pnl: pd.DataFrame, errors: list[str]
-) -> list[str]:
+def every_position_is_valued(problems: list[str]) -> list[str]:
     """Every day is valued, and on the latest every position of the book has a value and a P&L."""
-    problems: dict[str, str] = {}
-    for what, rows in ("P&L", pnl), ("value", values):
-        for row in rows[rows["problem"].notna()].itertuples():
-            problems[str(row.symbol)] = (
-                f"No {what} on {row.trade_date}: {row.symbol!r} {row.problem}"
-            )
-    return errors + list(problems.values())
+    return problems
 
 
 _CHECKS = Checks("book_value", every_position_is_valued)
@@ -52,9 +56,7 @@ def book_value(
     """
     if (path := settings.values.book) is None:
         context.log.info(_NO_BOOK)
-        nothing = pd.DataFrame({"problem": []})
-        checks = _CHECKS.results(nothing, nothing, [])
-        return dg.MaterializeResult(metadata={"book": _NO_BOOK}, check_results=checks)
+        return dg.MaterializeResult(metadata={"book": _NO_BOOK}, check_results=_CHECKS.results([]))
     try:
         book = read_book(path)
     except ValueError as error:
@@ -71,14 +73,16 @@ def book_value(
 
 def refresh_book(runner: Runner, **metadata: Any) -> dg.MaterializeResult:
     db, outcome = runner.db, value_days(runner)
-    values, pnl, totals = (
-        query(db, f"FROM book_{name} WHERE trade_date = ({LAST_VALUED}) ORDER BY ALL")
-        for name in ("values", "pnl", "totals")
-    )
     metadata["days_valued"] = sum(task["key"] != "gone" for task in outcome.done)
-    for total in totals.round(2).astype({"trade_date": str}).to_dict("records"):
-        metadata |= {f"total/{name}": figure for name, figure in total.items() if pd.notna(figure)}
-        metadata["positions"] = rows_table(values[[*_SHOWN_COLUMNS, "problem"]][:_SHOWN].round(2))
+    for total in records(db, f"FROM book_totals {_LAST_DAY}"):
+        rounded = {name: round(v, 2) if isinstance(v, float) else v for name, v in total.items()}
+        metadata |= figures("total", rounded, total)
+        metadata["positions"] = rows_table(records(db, _POSITIONS))
+    problems = {
+        symbol: f"No {what} on {day}: {symbol!r} {problem}"
+        for what, table in (("P&L", "book_pnl"), ("value", "book_values"))
+        for symbol, day, problem in db.execute(_PROBLEMS.format(table)).fetchall()
+    }
+    checks = _CHECKS.results([*outcome.errors, *problems.values()])
     metadata |= table_metadata(db, "book_values")
-    checks = _CHECKS.results(values, pnl, outcome.errors)
     return dg.MaterializeResult(metadata=metadata, check_results=checks)

@@ -1,15 +1,14 @@
 """The assets that fit the fair surface, and read the constant-maturity metrics from it."""
 
 import dagster as dg
-import pandas as pd
 
-from vol_assets.defs.metadata import Checks, daily_asset, rows_table, table_metadata
+from vol_assets.defs.metadata import Checks, daily_asset, figures, rows_table, table_metadata
 from vol_assets.defs.resources import DatabaseResource
 from vol_assets.pipeline import checks
 from vol_assets.pipeline.fair import FAIR
 from vol_assets.pipeline.metrics import METRICS
 from vol_assets.runner import Runner
-from vol_assets.store.database import query
+from vol_assets.store.database import records
 from vol_assets.store.exports import FAIR_SURFACES, export
 
 _CHECKS = Checks(
@@ -17,10 +16,15 @@ _CHECKS = Checks(
 )
 # The newest surface of each of the tickers that were fitted most recently.
 _LATEST = """
-    SELECT surface_id, ticker, trade_date, rmse_bp, inside_spread, listed_inside
+    SELECT surface_id, ticker, trade_date, round(COLUMNS('rmse_bp|inside'), 4)
     FROM fair_surfaces
     QUALIFY trade_date = max(trade_date) OVER (PARTITION BY ticker)
     ORDER BY trade_date DESC, ticker LIMIT 10
+"""
+_FIGURES = ("trade_date", "rmse_bp", "inside_spread", "listed_inside")
+_LATEST_METRICS = f"""
+    SELECT ticker, trade_date, tenor_days, round(forward, 2) AS forward, round(COLUMNS('vol|25'), 4)
+    FROM fair_metrics SEMI JOIN ({_LATEST}) USING (surface_id) ORDER BY ALL
 """
 
 
@@ -56,11 +60,8 @@ def refresh_fair_surfaces(runner: Runner) -> dg.MaterializeResult:
         "files": dg.MetadataValue.path(export(db, runner.folder, FAIR_SURFACES)),
         **table_metadata(db, "fair_surfaces"),
     }
-    for row in query(db, _LATEST).itertuples():
-        metadata[f"{row.ticker}/trade_date"] = str(row.trade_date)
-        for name in "rmse_bp", "inside_spread", "listed_inside":
-            if pd.notna(figure := getattr(row, name)):
-                metadata[f"{row.ticker}/{name}"] = round(float(figure), 4)
+    for row in records(db, _LATEST):
+        metadata |= figures(row["ticker"], row, _FIGURES)
     return dg.MaterializeResult(metadata=metadata, check_results=_CHECKS.results(db, window))
 
 
@@ -70,9 +71,9 @@ def refresh_metrics(runner: Runner) -> dg.MaterializeResult:
         "parquet": dg.MetadataValue.path(export(runner.db, runner.folder, "vol_metrics")),
         **table_metadata(runner.db, "vol_metrics"),
     }
-    sql = f"FROM fair_metrics SEMI JOIN ({_LATEST}) USING (surface_id) ORDER BY ALL"
-    if len(latest := query(runner.db, sql).drop(columns="surface_id")):
-        metadata["latest"] = rows_table(latest.round(4).round({"forward": 2}))
-    for row in latest[latest["tenor_days"] == 30].dropna().itertuples():
-        metadata[f"{row.ticker}/atm_vol_30d"] = round(float(row.atm_vol), 4)
+    if latest := records(runner.db, _LATEST_METRICS):
+        metadata["latest"] = rows_table(latest)
+    for row in latest:
+        if row["tenor_days"] == 30 and row["atm_vol"]:
+            metadata[f"{row['ticker']}/atm_vol_30d"] = row["atm_vol"]
     return dg.MaterializeResult(metadata=metadata)

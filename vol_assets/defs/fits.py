@@ -13,7 +13,7 @@ from vol_assets.defs.settings import SettingsResource
 from vol_assets.defs.surfaces import lost_days, nothing_to_do
 from vol_assets.pipeline.checks import Window, heston_pp_fitted
 from vol_assets.pipeline.fits import choose_for_unfitted, fit_days, load_networks
-from vol_assets.store.database import query, scalar
+from vol_assets.store.database import records, scalar
 from vol_assets.store.exports import export
 
 _CHECKS = Checks("daily_calibration", heston_pp_fitted)
@@ -64,7 +64,7 @@ def daily_calibration(
             days_fitted=len(outcomes["heston"].done),
             days_fitted_by_heston_pp=len(outcomes["heston++"].done),
             days_failed=len(outcomes["heston"].errors),
-            finished_by_exact_engine=scalar(db, _HANDED_OVER, window.now.replace(tzinfo=None)),
+            finished_by_exact_engine=scalar(db, _HANDED_OVER, window.now),
             model_fingerprint=networks["heston"].fingerprint,
         )
 
@@ -76,7 +76,7 @@ def describe(
         metadata["latest_day"] = str(day)
         metadata[f"{name}/median_fit_ms"] = round(fit_ms, 2)
         metadata[f"{name}/median_rmse_bp"] = round(rmse_bp, 2)
-    if len(events := query(db, _EVENTS)):
+    if events := records(db, _EVENTS):
         metadata["implied_events"] = rows_table(events)
     checks = _CHECKS.results(db, window, unloaded)
     return dg.MaterializeResult(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
+import pandas as pd
 
 from vol_assets.defs import book, fair, fits, marks, surfaces
 from vol_assets.defs.config import RebuildConfig
@@ -54,19 +55,18 @@ def rebuild_from_archive(
         raise failure([str(error)]) from None
     changes = rebuilt.changes
     log.info("Rebuilt %s: %d marks, %d changed", database.file.path, rebuilt.marks, len(changes))
-    if len(changes):
-        listed = changes[["change", "ticker", "trade_date", "because", "rmse_bp", "rmse_bp_before"]]
-        log.info("The marks that changed:\n%s", listed.round(1).to_string(index=False))
+    if changes:
+        listed = pd.DataFrame(changes).drop(columns=["file", "snapshot_id", "parameters"])
+        log.info("The marks that changed:\n%s", listed.to_string(index=False))
     if rebuilt.backup:
         log.info("The old database is kept as %s", rebuilt.backup)
 
     with database.runner(log) as runner:
-        db, window = runner.db, Window.before(runner.db, None)
+        db, window = runner.db, Window.before(runner.db, None, settings.live_tickers)
         publish_marks(runner)
         yield from _events("market_surface", surfaces.describe(db, window))
         yield from _events("daily_calibration", fits.describe(db, window, unloaded))
-        shown = marks.describe(runner, window, changes, settings.live_tickers, {})
-        yield from _events("param_timeseries", shown)
+        yield from _events("param_timeseries", marks.describe(runner, window, changes, {}))
         yield from _events("fair_surface", fair.refresh_fair_surfaces(runner))
         yield from _events("vol_metrics", fair.refresh_metrics(runner))
         if scalar(db, "SELECT count(*) FROM books"):

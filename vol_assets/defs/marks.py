@@ -1,27 +1,37 @@
 """The asset that chooses each day's mark, and checks the marks."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
 import dagster as dg
-import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from vol_assets.defs.metadata import Checks, changes_metadata, daily_asset, table_metadata
+from vol_assets.defs.metadata import Checks, changes_metadata, daily_asset, figures, table_metadata
 from vol_assets.defs.resources import DatabaseResource
 from vol_assets.defs.settings import SettingsResource
 from vol_assets.pipeline import checks
 from vol_assets.pipeline.marks import publish_marks
-from vol_assets.pricing.params import PARAM_NAMES
+from vol_assets.pricing.params import PARAM_NAMES, as_params
 from vol_assets.report.pictures import fit_picture, history_picture
 from vol_assets.runner import Runner
-from vol_assets.store.marks import mark_name, mark_params, marked_tickers, read_implied_vols
+from vol_assets.store.database import Record, records
+from vol_assets.store.marks import (
+    mark_name,
+    marked_tickers,
+    read_implied_vols,
+    read_marks,
+)
 
 # From one evening's first try to the last try after a three-day weekend, with a clock change.
 # Dagster's policies know no holidays, so it is the check no_missing_days that counts single days.
 _FRESHNESS = dg.FreshnessPolicy.time_window(fail_window=timedelta(days=4, hours=6))
 _TICKERS_SHOWN = 10
+_FIGURES = ("trade_date", *PARAM_NAMES, "sqrt_v0", "realised_vol", "rmse_bp")
+_LATEST = """
+    FROM param_timeseries WHERE ticker IN $1::VARCHAR[]
+    QUALIFY trade_date = max(trade_date) OVER (PARTITION BY ticker) ORDER BY ticker
+"""
 _CHECKS = Checks(
     "param_timeseries",
     checks.surrogate_matches_exact,
@@ -46,47 +56,41 @@ def param_timeseries(
     event = context.instance.get_latest_materialization_event(context.asset_key)
     last = event.asset_materialization.metadata if event and event.asset_materialization else None
     with database.runner(context.log) as runner:
-        window = checks.Window.before(runner.db, "marks")
-        return describe(runner, window, publish_marks(runner), settings.live_tickers, last)
+        window = checks.Window.before(runner.db, "marks", settings.live_tickers)
+        return describe(runner, window, publish_marks(runner), last)
 
 
 def describe(
-    runner: Runner,
-    window: checks.Window,
-    changes: pd.DataFrame,
-    live: Iterable[str],
-    last_metadata: Mapping[str, Any] | None,
+    runner: Runner, window: checks.Window, changes: list[Record], last: Mapping[str, Any] | None
 ) -> dg.MaterializeResult:
-    marks = checks.Marks.read(db := runner.db, window, live)
+    """`last` is the metadata of the last run, or None if Dagster knows of none."""
+    db = runner.db
     metadata = {
-        "new_marks": int((changes["change"] != "removed").sum()),
+        "new_marks": sum(change["change"] != "removed" for change in changes),
         **changes_metadata(changes),
         "parquet": dg.MetadataValue.path(runner.folder / "param_timeseries.parquet"),
         **table_metadata(db, "param_timeseries"),
     }
-    latest = marks.rows.drop_duplicates("ticker", keep="last").set_index("ticker", drop=False)
-    shown = [latest.loc[ticker] for ticker in marked_tickers(db)[:_TICKERS_SHOWN]]
-    for mark in shown:
-        metadata[f"{mark.ticker}/trade_date"] = str(mark.trade_date)
-        numbers = mark[[*PARAM_NAMES, "sqrt_v0", "realised_vol", "rmse_bp"]].dropna()
-        metadata |= {f"{mark.ticker}/{name}": float(value) for name, value in numbers.items()}
-    for mark in shown[:1]:
-        history = marks.rows[marks.rows["ticker"] == mark.ticker]
-        span = f"{history['trade_date'].iloc[0]} to {mark.trade_date}; stressed days shaded"
-        picture = history_picture(history, f"{mark_name(mark)}, {span}")
+    tickers = marked_tickers(db)[:_TICKERS_SHOWN]
+    for mark in records(db, _LATEST, tickers):
+        metadata |= figures(mark["ticker"], mark, _FIGURES)
+    for ticker in tickers[:1]:
+        history = read_marks(db, ticker)
+        first, latest = history.iloc[0], history.iloc[-1]
+        span = f"{first.trade_date} to {latest.trade_date}; stressed days shaded"
+        picture = history_picture(history, f"{mark_name(latest)}, {span}")
         metadata["history"] = dg.MetadataValue.md(picture)
         # A run with nothing new shows the last run's picture again, and so loads no pricer.
-        rmse = f"{mark.ticker}/rmse_bp"
-        last = last_metadata or {}
-        if "latest_fit" in last and last.get(rmse) == dg.MetadataValue.float(metadata[rmse]):
+        rmse = dg.MetadataValue.float(float(latest.rmse_bp))
+        if last and "latest_fit" in last and last.get(f"{ticker}/rmse_bp") == rmse:
             metadata["latest_fit"] = last["latest_fit"]
-        elif len(changes) or last_metadata is not None:  # with None, the UI keeps no runs
-            metadata["latest_fit"] = _fit_picture(db, mark)
-    return dg.MaterializeResult(metadata=metadata, check_results=_CHECKS.results(marks))
+        elif changes or last is not None:
+            metadata["latest_fit"] = _fit_picture(db, latest)
+    return dg.MaterializeResult(metadata=metadata, check_results=_CHECKS.results(db, window))
 
 
 def _fit_picture(db: DuckDBPyConnection, mark: Any) -> dg.MetadataValue:
     quotes = read_implied_vols(db, mark.ticker, mark.trade_date)
     day = f"{mark_name(mark)} on {mark.trade_date}"
     title = f"{day}: RMSE {mark.rmse_bp:.1f} bp over {mark.n_quotes:,} quotes"
-    return dg.MetadataValue.md(fit_picture(quotes, mark_params(mark), title))
+    return dg.MetadataValue.md(fit_picture(quotes, as_params(mark), title))

@@ -1,16 +1,15 @@
 """How the daily assets show their tables, checks and failures in the Dagster UI."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date
 from inspect import getdoc
 from typing import Any
 
 import dagster as dg
-import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from vol_assets.pipeline.checks import Finding
-from vol_assets.pricing.params import PARAM_NAMES
-from vol_assets.store.database import scalar
+from vol_assets.store.database import Record, scalar
 from vol_assets.store.schema import meanings
 
 _LISTED = 50
@@ -28,57 +27,29 @@ def table_metadata(db: DuckDBPyConnection, table: str) -> dict[str, Any]:
     }
 
 
-def rows_table(rows: pd.DataFrame) -> dg.TableMetadataValue:
-    """A data frame as a table in the UI. Its cells are shown as text, never as Markdown."""
-    cells = rows.astype(object).where(rows.notna(), "").astype(str).to_dict("records")
-    schema = dg.TableSchema([dg.TableColumn(name) for name in rows.columns])
+def rows_table(rows: Sequence[Record]) -> dg.TableMetadataValue:
+    """Rows as a table in the UI. Its cells are shown as text, never as Markdown."""
+    cells = [{name: "" if v is None else str(v) for name, v in row.items()} for row in rows]
+    schema = dg.TableSchema([dg.TableColumn(name) for row in rows[:1] for name in row])
     return dg.MetadataValue.table([dg.TableRecord(record) for record in cells], schema)
 
 
-def changes_metadata(changes: pd.DataFrame) -> dict[str, Any]:
+def figures(prefix: str, row: Record, names: Iterable[str]) -> dict[str, Any]:
+    """Those of a row's values that are known, each under the key prefix/name."""
+    known = {f"{prefix}/{name}": row[name] for name in names if row[name] is not None}
+    return {key: str(v) if isinstance(v, date) else v for key, v in known.items()}
+
+
+def changes_metadata(changes: Sequence[Record]) -> dict[str, Any]:
     """The newest of `changed_marks`, with those to stored marks ahead of new ones."""
-    if changes.empty:
-        return {}
-    rows = changes[::-1].sort_values("change", key=lambda c: c == "new", kind="stable")[:_ROWS]
-    moves = [
-        ", ".join(f"{name} {mark[f'{name}_before']:.4g} → {mark[name]:.4g}" for name in PARAM_NAMES)
-        * (mark["change"] == "changed")
-        for mark in rows.to_dict("records")
-    ]
-    shown = {
-        "change": rows["change"],
-        "ticker": rows["ticker"],
-        "day": rows["trade_date"],
-        "because": rows["because"],
-        "file": rows["source"].combine_first(rows["source_before"]),
-        "snapshot_id": rows["snapshot_id"].combine_first(rows["snapshot_id_before"]),
-        "rmse_bp": rows["rmse_bp"].round(1),
-        "rmse_bp_before": rows["rmse_bp_before"].astype(float).round(1),
-        "parameters": moves,
-    }
-    return {"changed_marks": rows_table(pd.DataFrame(shown))}
+    rows = sorted(reversed(changes), key=lambda change: change["change"] == "new")
+    return {"changed_marks": rows_table(rows[:_ROWS])} if rows else {}
 
 
 def summary(problems: Sequence[str]) -> str:
     """The last few problems, on one line."""
     more = f" | and {len(problems) - 3} more" if len(problems) > 3 else ""
     return " | ".join(problems[-3:]) + more
-
-
-def _check_result(
-    name: str, problems: Sequence[str], figures: Mapping[str, float] | None = None
-) -> dg.AssetCheckResult:
-    """A check that warns, and lists the problems, where there are any."""
-    metadata: dict[str, Any] = {"problem_count": len(problems), **(figures or {})}
-    if problems:
-        metadata["problems"] = dg.MetadataValue.json(list(problems[-_LISTED:]))
-    return dg.AssetCheckResult(
-        check_name=name,
-        passed=not problems,
-        severity=dg.AssetCheckSeverity.WARN,
-        description=summary(problems) or None,
-        metadata=metadata,
-    )
 
 
 class Checks:
@@ -94,12 +65,22 @@ class Checks:
 
     def results(self, *evidence: Any) -> list[dg.AssetCheckResult]:
         """Call every check with the same arguments."""
-        results = []
-        for check in self._checks:
-            found = check(*evidence)
-            found = found if isinstance(found, Finding) else Finding(found)
-            results.append(_check_result(check.__name__, found.problems, found.figures))
-        return results
+        return [_result(check.__name__, check(*evidence)) for check in self._checks]
+
+
+def _result(name: str, found: Finding | list[str]) -> dg.AssetCheckResult:
+    problems, more = found if isinstance(found, Finding) else (found, {})
+    return dg.AssetCheckResult(
+        check_name=name,
+        passed=not problems,
+        severity=dg.AssetCheckSeverity.WARN,
+        description=summary(problems) or None,
+        metadata={"problem_count": len(problems), **more, **_listed(problems)},
+    )
+
+
+def _listed(problems: Sequence[str]) -> dict[str, Any]:
+    return {"problems": dg.MetadataValue.json(list(problems[-_LISTED:]))} if problems else {}
 
 
 def daily_asset(*deps: str, kinds: set[str], checks: Checks | None = None, **more: Any) -> Any:
@@ -117,5 +98,4 @@ def note_failure(context: dg.HookContext) -> None:
 
 
 def failure(problems: Sequence[str]) -> dg.Failure:
-    listed = {"problems": dg.MetadataValue.json(list(problems[-_LISTED:]))}
-    return dg.Failure(summary(problems), listed, allow_retries=False)
+    return dg.Failure(summary(problems), _listed(problems), allow_retries=False)

@@ -11,7 +11,7 @@ import dagster as dg
 import pandas as pd
 from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
-from pydantic import Field, PrivateAttr
+from pydantic import Field
 
 from vol_assets.defs.settings import SettingsResource
 from vol_assets.runner import Runner
@@ -38,14 +38,11 @@ class DatabaseResource(DuckDBResource):
         description="How long to wait for another program, such as a notebook, to let go of it.",
     )
 
-    _is_checked: bool = PrivateAttr(False)  # in this run
-
     @property
     def file(self) -> Database:
         default = Database.in_folder(self.settings.values.data_dir).path
-        return Database(
-            Path(self.database or default), self.busy_wait_seconds, self.connection_config
-        )
+        config = {"custom_user_agent": "dagster", **self.connection_config}  # as the library's
+        return Database(Path(self.database or default), self.busy_wait_seconds, config)
 
     @property
     def archive(self) -> Archive:
@@ -57,15 +54,13 @@ class DatabaseResource(DuckDBResource):
     @contextmanager
     def get_connection(self) -> Iterator[DuckDBPyConnection]:
         """dagster-duckdb's connection, once it is this run's turn and the schema is today's."""
-        file, config = self.file, WRITER_CONFIG | self.connection_config
-        with file.lock():
-            # The library would try a busy or damaged file for 100 s, and then not name the cause.
-            if not self._is_checked:
-                with file.prepared():
-                    self._is_checked = True
-            plain = DuckDBResource(database=str(file.path), connection_config=config)
-            with plain.get_connection() as db, closing(db):
-                yield db
+        file = self.file
+        config = {**WRITER_CONFIG, **file.config}
+        plain = DuckDBResource(database=str(file.path), connection_config=config)
+        # The library would try a busy or damaged file for 100 s, and then not name the cause. So
+        # the file is opened first, and the library's connection shares what DuckDB has loaded.
+        with file.write(), plain.get_connection() as db, closing(db):
+            yield db
 
     @contextmanager
     def runner(self, log: Logger) -> Iterator[Runner]:

@@ -27,7 +27,7 @@ from vol_assets.sources.files import printable
 from vol_assets.sources.folder import Folder
 from vol_assets.sources.protocol import Source
 from vol_assets.sources.rates import RatesError
-from vol_assets.store.database import query, scalar
+from vol_assets.store.database import records, scalar
 from vol_assets.store.snapshots import replace_texts
 
 _CHAIN_CHECKS = Checks("spy_chain", checks.source_read, checks.chain_quality)
@@ -90,14 +90,14 @@ def spy_chain(
         replace_texts(
             db, "unread_sources", intake.unread + capture.long_unread * bool(intake.causes)
         )
-        recent = query(db, _RECENT_SNAPSHOTS)
+        recent = records(db, _RECENT_SNAPSHOTS)
         metadata = table_metadata(db, "option_quotes") | {
             "new_quotes": scalar(db, count) - quotes_before,
             "recent_snapshots": rows_table(recent),
         }
-    for latest in recent.drop_duplicates("ticker").itertuples():
-        metadata[f"{latest.ticker}/trade_date"] = str(latest.day)
-        metadata[f"{latest.ticker}/quotes"] = latest.quotes
+    for row in reversed(recent):  # so that a ticker's first row stands
+        metadata[f"{row['ticker']}/trade_date"] = str(row["day"])
+        metadata[f"{row['ticker']}/quotes"] = row["quotes"]
     for line in (capture.unread + intake.flaws)[-_SHOWN:]:
         log.warning(line)
     for line in intake.notes[-_SHOWN:]:

@@ -13,11 +13,10 @@ from vol_assets.defs.settings import SettingsResource
 from vol_assets.market.calendar import as_date
 from vol_assets.market.symbols import bare_ticker
 from vol_assets.market.terms import DEMO_TICKER
-from vol_assets.pricing.params import HestonParams
+from vol_assets.pricing.params import HestonParams, as_params
 from vol_assets.store.fair import read_fair_surface
 from vol_assets.store.marks import (
     mark_name,
-    mark_params,
     marked_tickers,
     read_implied_vols,
     read_marks,
@@ -78,7 +77,7 @@ class SubjectConfig(dg.Config):
         mark = self._mark(db, settings)
         return Subject(
             f"{mark_name(mark)} on {mark.trade_date}",
-            mark_params(mark),
+            as_params(mark),
             read_implied_vols(db, mark.ticker, mark.trade_date),
             read_fair_surface(db, mark.ticker, mark.trade_date),
         )

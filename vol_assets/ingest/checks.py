@@ -10,7 +10,7 @@ from vol_assets.market.rates import MAX_AGE_DAYS
 from vol_assets.runner import Outcome
 from vol_assets.sources.files import printable
 from vol_assets.store.archive import CHAINS, snapshot_id_in
-from vol_assets.store.database import arrow, column, utc_now
+from vol_assets.store.database import column, records, utc_now
 from vol_assets.store.rates import STAND_IN
 
 # Refused snapshots, days whose best is partial, and days that only a repeat claims. A recent one
@@ -65,7 +65,7 @@ class Intake:
         names = (task["subject"] for task in load.done)
         new = {snapshot_id_in(name) for name in names if name.startswith(CHAINS)}
         flaws, refused = [], []
-        for flaw in arrow(db, _FLAWS, RECENT, utc_now()).to_pylist():
+        for flaw in records(db, _FLAWS, RECENT, utc_now()):
             sentence = printable(_SENTENCES[flaw["kind"]].format_map(flaw))
             if flaw["kind"] == "refused":
                 if flaw["snapshot_id"] not in capture.snapshot_ids:

@@ -30,7 +30,7 @@ _JOURNALS = {
 
 
 def load_archive(runner: Runner, *folders: str) -> Outcome:
-    """Load the files that the database has not seen, of some folders or all, and rank again."""
+    """Load the files that the database has not seen, of some journals or all folders."""
     names = [
         name for kind in folders or (CHAINS, *_JOURNALS) for name in runner.archive.names(kind)
     ]
@@ -43,7 +43,8 @@ def load_archive(runner: Runner, *folders: str) -> Outcome:
         write=_write,
     )
     outcome = runner.run(stage)
-    rank_snapshots(runner)
+    if not folders or "withdrawals" in folders:
+        rank_snapshots(runner)
     return outcome
 
 

@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 from vol_assets.ingest.repeats import quote_hashes, same_prices
 from vol_assets.ingest.splits import LEAST_JUMP, split_ratio
 from vol_assets.runner import Runner, Stage, Task
-from vol_assets.store.database import arrow, insert, registered
+from vol_assets.store.database import insert, records, registered
 from vol_assets.store.schema import RANKING
 from vol_assets.store.snapshots import read_snapshots
 
@@ -51,7 +51,7 @@ _JUMPS = """
 
 def _find_repeats(db: DuckDBPyConnection, tasks: list[Task], _: object) -> None:
     with registered(db, fresh=[{"id": task["subject"]} for task in tasks]):
-        alike = arrow(db, _ALIKE).to_pylist()
+        alike = records(db, _ALIKE)
     for _, group in groupby(alike, lambda pair: pair.pop("ticker")):
         pairs = list(group)
         ids = list({pair[end] for pair in pairs for end in ("snapshot_id", "original_id")})
@@ -62,7 +62,7 @@ def _find_repeats(db: DuckDBPyConnection, tasks: list[Task], _: object) -> None:
 
 def _rank(db: DuckDBPyConnection, *_: object) -> None:
     db.execute(RANKING)
-    jumps = arrow(db, _JUMPS, LEAST_JUMP).to_pylist()
+    jumps = records(db, _JUMPS, LEAST_JUMP)
     new = [jump for jump in jumps if not jump["is_judged"]]
     chains = read_snapshots(
         db, [jump[end] for jump in new for end in ("previous_id", "snapshot_id")]

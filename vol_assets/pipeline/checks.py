@@ -5,27 +5,24 @@ whole. It then stays until its cause is gone or is 30 days old.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-import numpy as np
-import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from vol_assets.calibration.audit import AUDIT_TOLERANCE_BP
 from vol_assets.ingest.capture import RECENT
 from vol_assets.market.calendar import (
+    is_trading_day,
     previous_trading_day,
     session_close,
     trading_day_at,
-    trading_days,
 )
-from vol_assets.store.database import query, scalar
+from vol_assets.store.database import Record, records, scalar, utc_now
 
 ENGINE_GAP_BP = 0.5
 PRIOR_GAP = 0.01  # of the RMSE, which is not what a fit with the prior minimises
-_MODELS = {"Heston": "", "Heston++": "pp_"}  # with the prefix of their columns
 HISTORY_MARKS = 20
 RMSE_FACTOR = 2.0
 RMSE_MARGIN_BP = 25.0
@@ -34,16 +31,35 @@ LARGEST_FALL = 0.05
 _FEWEST_MARKS = 5
 _FIRST_TRY = timedelta(hours=1)  # after the bell
 
-_MARKS = """
-    SELECT m.*, finished_at, exact_bp, pp_active_bounds, pp_audit_gap_bp FROM param_timeseries m
-    JOIN (SELECT calibration_id, fitted_at AS finished_at FROM calibrations) USING (calibration_id)
-    LEFT JOIN (
-        SELECT surface_id, max(rmse_bp) FILTER (stage = 'exact') AS exact_bp,
-               max(active_bounds) FILTER (stage = 'heston++') AS pp_active_bounds,
-               max(audit_gap_bp) FILTER (stage = 'heston++') AS pp_audit_gap_bp
-        FROM surface_fits GROUP BY surface_id
-    ) USING (surface_id)
-    ORDER BY ticker, trade_date
+_EARLIER = f"""(
+    PARTITION BY ticker ORDER BY trade_date ROWS BETWEEN {HISTORY_MARKS} PRECEDING AND 1 PRECEDING
+)"""
+_DAY = "{ticker} on {trade_date} (snapshot {snapshot_id})"
+# The fits of both models that belong to the marks.
+_FITS = """(
+    SELECT *, fitted_at AS finished_at, replace(model, 'h', 'H') AS model_name
+    FROM surface_fits SEMI JOIN param_timeseries USING (surface_id) WHERE stage <> 'exact'
+)"""
+_AUDITS = f"""(
+    SELECT f.*, exact_bp, if(stage = 'heston', rmse_bp - exact_bp, NULL) AS excess_bp FROM {_FITS} f
+    LEFT JOIN (SELECT surface_id, rmse_bp AS exact_bp FROM surface_fits WHERE stage = 'exact')
+        USING (surface_id)
+)"""
+# The weekdays with no mark. They lie before a mark or, for the live tickers $1, after the last one
+# and up to the day $2. Those count as stored at the time $3.
+_GAPS = f"""
+    WITH marks AS (
+        SELECT ticker, trade_date, finished_at FROM {_FITS} WHERE stage = 'heston'
+    ), spans AS (
+        SELECT ticker, lag(trade_date) OVER (PARTITION BY ticker ORDER BY trade_date) AS after,
+               trade_date AS before, finished_at
+        FROM marks
+        UNION ALL
+        SELECT ticker, coalesce(max(trade_date), $2 - 1), $2 + 1, $3
+        FROM unnest($1::VARCHAR[]) live(ticker) LEFT JOIN marks USING (ticker) GROUP BY ticker
+    )
+    SELECT ticker, day::DATE AS trade_date, finished_at
+    FROM spans, unnest(range(after + 1, before, INTERVAL 1 DAY)) days(day) WHERE isodow(day) <= 5
 """
 # What to do about each stored day that has no mark, by its most promising snapshot.
 _ADVICE = """
@@ -61,186 +77,155 @@ _REMEDIES = {  # for a refusal by each stage
     "capture": "Correct its source, or withdraw it",
     "surface": "Correct its source, recalibrate the day with other settings, or withdraw it",
 }
+_OPENINGS = {"exact": "No exact refit of ", "fair": "No fair surface for "}
 
 
-@dataclass(frozen=True)
-class Finding:
-    """What a check found."""
+class Finding(NamedTuple):
+    """What a check found, where it has figures to show too."""
 
     problems: list[str]  # oldest first
-    figures: dict[str, float] = field(default_factory=dict)
+    figures: dict[str, float]
 
 
 @dataclass(frozen=True)
 class Window:
-    """Which problems are still shown."""
+    """Which problems are still shown. Times are UTC, with no zone, as they are stored."""
 
-    now: datetime  # UTC
+    now: datetime
     newest_day: date  # of any ticker
-    news_since: datetime  # UTC
+    news_since: datetime
+    live: Iterable[str] = ()  # the bare tickers that are due a mark every day
 
     @classmethod
-    def before(cls, db: DuckDBPyConnection, stage: str | None) -> Self:
+    def before(cls, db: DuckDBPyConnection, stage: str | None, live: Iterable[str] = ()) -> Self:
         """Whatever is stored after the stage's latest work so far is news. With None, all is."""
         last = scalar(db, "SELECT max(finished_at) FROM work WHERE stage = ?", stage)
         newest = scalar(db, "SELECT max(trade_date) FROM ranking WHERE place IS NOT NULL")
-        since = (last or datetime(2000, 1, 1)).replace(tzinfo=UTC)
-        return cls(now := datetime.now(UTC), newest or now.date(), since)
+        return cls(now := utc_now(), newest or now.date(), last or datetime.min, live)
 
-    def shown(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The rows in view, oldest first, by their trade_date and finished_at."""
-        stored_at = pd.to_datetime(rows["finished_at"], utc=True)
-        is_recent = pd.to_datetime(rows["trade_date"]) >= pd.Timestamp(self.newest_day - RECENT)
-        shown = (stored_at >= self.now - RECENT) & (is_recent | (stored_at > self.news_since))
-        return rows[shown].sort_values(["trade_date", "ticker"], kind="stable")
+    @property
+    def is_shown(self) -> str:
+        """In SQL, whether a row is in view, by its trade_date and finished_at."""
+        return f"""
+            finished_at >= '{self.now - RECENT}'
+            AND (trade_date >= '{self.newest_day - RECENT}' OR finished_at > '{self.news_since}')
+        """
 
+    def rows(self, db: DuckDBPyConnection, sql: str, *parameters: Any) -> list[Record]:
+        """A query's rows, oldest first, each with `is_shown`."""
+        order = "trade_date, ticker, found"
+        sql = f"SELECT *, {self.is_shown} AS is_shown FROM ({sql}) found ORDER BY {order}"
+        return records(db, sql, *parameters)
 
-@dataclass(frozen=True)
-class Marks:
-    """What the checks on `param_timeseries` look at."""
-
-    rows: pd.DataFrame  # by ticker and day, with the exact engine's RMSE as exact_bp
-    errors: pd.DataFrame
-    window: Window
-    live: Iterable[str] = ()  # the bare tickers that are due a mark every day
-    advice: dict[tuple[str, date], str] = field(default_factory=dict)  # for days with no mark
-
-    @classmethod
-    def read(cls, db: DuckDBPyConnection, window: Window, live: Iterable[str]) -> Self:
-        advice = {(ticker, day): text for ticker, day, text in db.execute(_ADVICE).fetchall()}
-        errors = read_errors(db, "capture", "surface", "heston", "exact")
-        return cls(query(db, _MARKS), errors, window, live, advice)
-
-    def shown(self, wrong: pd.Series, **columns: Any) -> list[Any]:
-        return list(self.window.shown(self.rows.assign(**columns)[wrong]).itertuples())
+    def tell(self, db: DuckDBPyConnection, sql: str, sentence: str) -> list[str]:
+        """The sentence, filled in from each row of a query that is in view."""
+        return [sentence.format_map(row) for row in self.rows(db, sql) if row["is_shown"]]
 
 
-def read_errors(db: DuckDBPyConnection, *stages: str) -> pd.DataFrame:
-    return query(db, "FROM day_errors WHERE stage IN ? ORDER BY ALL", list(stages))
-
-
-def told(errors: pd.DataFrame, window: Window, start: str = "") -> list[str]:
+def _errors(db: DuckDBPyConnection, window: Window, *stages: str) -> Finding:
     """A sentence for each error in view. A fault of the product's already says what comes next."""
+    errors = window.rows(db, "FROM day_errors WHERE stage IN ?", list(stages))
     sentences = []
-    for error in window.shown(errors).itertuples():
-        remedy = _REMEDIES.get(str(error.stage), "To try again, recalibrate the day")
-        kept = "" if error.is_lost else "The recalibration changed nothing. "
+    for error in (error for error in errors if error["is_shown"]):
+        stage, reason = error["stage"], error["reason"].rstrip(".")
+        remedy = _REMEDIES.get(stage, "To try again, recalibrate the day")
+        kept = "" if error["is_lost"] else "The recalibration changed nothing. "
         sentences.append(
-            f"{start}{str(error.reason).rstrip('.')} (snapshot {error.snapshot_id})"
-            + (f". {kept}{remedy}" if error.is_settled else "")
+            f"{_OPENINGS.get(stage, '')}{reason} (snapshot {error['snapshot_id']})"
+            + (f". {kept}{remedy}" if error["is_settled"] else "")
         )
-    return sentences
+    return Finding(sentences, {"failed_in_all_history": len(errors)})
 
 
-def surrogate_matches_exact(marks: Marks) -> Finding:
+def surrogate_matches_exact(db: DuckDBPyConnection, window: Window) -> Finding:
     """Each model's network passed its audit, and Heston's RMSE is within 0.5 bp of the exact
     engine's, plus 1% for a fit with the prior."""
-    rows = marks.rows
-    excess = rows["rmse_bp"] - rows["exact_bp"]
-    allowed = ENGINE_GAP_BP + PRIOR_GAP * rows["exact_bp"] * rows["prior"].eq(True).fillna(False)
-    problems = [
-        f"{_day(mark)}: RMSE {mark.excess:.2f} bp above the exact engine's. The exact fit is in "
-        "the table calibrations; recalibrate the day, and retrain the network if it stays so"
-        for mark in marks.shown(excess > allowed, excess=excess)
-    ]
-    for model, prefix in _MODELS.items():
-        gap = rows[f"{prefix}audit_gap_bp"]
-        problems += [
-            f"{_day(mark)}: {model}'s network was {mark.gap:.1f} bp off, so the exact engine "
-            "finished the fit. The fit is sound; retrain the network if this is frequent"
-            for mark in marks.shown(gap > AUDIT_TOLERANCE_BP, gap=gap)
-        ]
-    problems += told(marks.errors.query("stage == 'exact'"), marks.window, "No exact refit of ")
-    shown = marks.window.shown(marks.rows.assign(excess_bp=excess))
-    worst = shown[["audit_gap_bp", "excess_bp"]].max().dropna()
-    return Finding(problems, {f"largest_{name}": float(value) for name, value in worst.items()})
+    problems = window.tell(
+        db,
+        f"FROM {_AUDITS} WHERE excess_bp > {ENGINE_GAP_BP} + if(prior, {PRIOR_GAP}, 0) * exact_bp",
+        _DAY + ": RMSE {excess_bp:.2f} bp above the exact engine's. The exact fit is in the table "
+        "calibrations; recalibrate the day, and retrain the network if it stays so",
+    )
+    problems += window.tell(
+        db,
+        f"FROM {_FITS} WHERE audit_gap_bp > {AUDIT_TOLERANCE_BP}",
+        _DAY + ": {model_name}'s network was {audit_gap_bp:.1f} bp off, so the exact engine "
+        "finished the fit. The fit is sound; retrain the network if this is frequent",
+    )
+    sql = f"""
+        SELECT max(audit_gap_bp) AS largest_audit_gap_bp, max(excess_bp) AS largest_excess_bp
+        FROM {_AUDITS} WHERE stage = 'heston' AND {window.is_shown}
+    """
+    (largest,) = records(db, sql)
+    figures = {name: value for name, value in largest.items() if value is not None}
+    return Finding(problems + _errors(db, window, "exact").problems, figures)
 
 
-def fit_error_is_usual(marks: Marks) -> list[str]:
+def fit_error_is_usual(db: DuckDBPyConnection, window: Window) -> list[str]:
     """The RMSE is under twice the median of the ticker's last 20 marks, or within 25 bp of it."""
-    rmse, tickers = marks.rows["rmse_bp"], marks.rows["ticker"]
-    earlier = rmse.groupby(tickers).shift().groupby(tickers)
-    usual = earlier.rolling(HISTORY_MARKS, min_periods=_FEWEST_MARKS).median().droplevel(0)
-    usual = usual.reindex(rmse.index)
-    wrong = (rmse > RMSE_FACTOR * usual) & (rmse > usual + RMSE_MARGIN_BP)
-    return [
-        f"{_day(mark)}: RMSE {mark.rmse_bp:.0f} bp, against a recent {mark.usual:.0f}. Look at its "
-        "smiles in the dashboard, and correct or withdraw the snapshot if its quotes are wrong"
-        for mark in marks.shown(wrong, usual=usual)
-    ]
+    sql = f"""
+        SELECT *, median(rmse_bp) OVER earlier AS usual FROM {_FITS} WHERE stage = 'heston'
+        WINDOW earlier AS {_EARLIER}
+        QUALIFY count(*) OVER earlier >= {_FEWEST_MARKS}
+            AND rmse_bp > greatest({RMSE_FACTOR} * usual, usual + {RMSE_MARGIN_BP})
+    """
+    sentence = (
+        ": RMSE {rmse_bp:.0f} bp, against a recent {usual:.0f}. Look at its smiles in the "
+        "dashboard, and correct or withdraw the snapshot if its quotes are wrong"
+    )
+    return window.tell(db, sql, _DAY + sentence)
 
 
-def parameters_off_bounds(marks: Marks) -> list[str]:
+def parameters_off_bounds(db: DuckDBPyConnection, window: Window) -> list[str]:
     """No parameter of either model ended on a bound of the search."""
-    return [
-        f"{_day(mark)}: {model} has {mark.names} on a bound. Withdraw the snapshot if its quotes "
-        "are wrong, or else change the bound or fix the parameter in VOL_FIT and recalibrate"
-        for model, prefix in _MODELS.items()
-        for names in [marks.rows[f"{prefix}active_bounds"].fillna("")]
-        for mark in marks.shown(names != "", names=names)
-    ]
+    sentence = (
+        ": {model_name} has {active_bounds} on a bound. Withdraw the snapshot if its quotes are "
+        "wrong, or else change the bound or fix the parameter in VOL_FIT and recalibrate"
+    )
+    return window.tell(db, f"FROM {_FITS} WHERE active_bounds <> ''", _DAY + sentence)
 
 
-def no_missing_days(marks: Marks) -> Finding:
+def last_closed_day(moment: datetime) -> date:
+    day = trading_day_at(moment)
+    return day if moment >= session_close(day) else previous_trading_day(day)
+
+
+def no_missing_days(db: DuckDBPyConnection, window: Window) -> Finding:
     """Every NYSE trading day since a ticker's first mark has one."""
-    window, rows = marks.window, marks.rows
-    today = trading_day_at(window.now)
-    is_due = window.now >= session_close(today) + _FIRST_TRY
-    closed = today if is_due else previous_trading_day(today)
-    # Each gap lies before a mark, or before the one that a live ticker is due next.
-    ends = rows[["ticker", "trade_date"]].assign(
-        finished_at=pd.to_datetime(rows["finished_at"], utc=True)
-    )
-    if live := sorted(marks.live):
+    closed = last_closed_day(window.now.replace(tzinfo=UTC) - _FIRST_TRY)
+    if live := list(window.live):
         window = replace(window, newest_day=max(window.newest_day, closed))
-        no_news = max(window.news_since, window.now - RECENT)
-        due = {"ticker": live, "trade_date": closed + timedelta(1), "finished_at": no_news}
-        ends = pd.concat([ends, pd.DataFrame(due)], ignore_index=True)
-    days = trading_days(min([closed, *ends["trade_date"]]), max([closed, *ends["trade_date"]]))
-    stop = np.array(days, "datetime64[D]").searchsorted(
-        ends["trade_date"].to_numpy("datetime64[D]")
-    )
-    ends["stop"], is_mark = stop, np.arange(len(ends)) < len(rows)
-    first = pd.Series(np.where(is_mark, stop, stop - 1), ends.index)
-    ends["start"] = (ends.groupby("ticker")["stop"].shift() + 1).fillna(first).astype(int)
-    gaps = pd.DataFrame(
-        [
-            (day, end.ticker, end.finished_at)
-            for end in ends[ends["start"] < ends["stop"]].itertuples()
-            for day in days[end.start : end.stop]
-        ],
-        columns=["trade_date", "ticker", "finished_at"],
-    )
+    no_news = max(window.news_since, window.now - RECENT)
+    weekdays = window.rows(db, _GAPS, live, closed, no_news)
+    gaps = [gap for gap in weekdays if is_trading_day(gap["trade_date"])]
+    shown = [(gap["ticker"], gap["trade_date"]) for gap in gaps if gap["is_shown"]]
+    advice = {row[:2]: row[2] for row in db.execute(_ADVICE).fetchall()} if shown else {}
     problems = [
         f"{ticker} on {day} has no mark. "
-        + (marks.advice.get((ticker, day)) or "If you have its chain in a file, run the job on it")
-        for day, ticker, _ in window.shown(gaps).itertuples(index=False)
+        + (advice.get((ticker, day)) or "If you have its chain in a file, run the job on it")
+        for ticker, day in shown
     ]
     return Finding(problems, {"missing_in_all_history": len(gaps)})
 
 
-def no_failed_days(marks: Marks) -> Finding:
+def no_failed_days(db: DuckDBPyConnection, window: Window) -> Finding:
     """No day's best snapshot was refused, or failed in cleaning or fitting."""
-    errors = marks.errors.query("stage != 'exact'")
-    return Finding(told(errors, marks.window), {"failed_in_all_history": len(errors)})
+    return _errors(db, window, "capture", "surface", "heston")
 
 
 def carry_agrees_with_quotes(db: DuckDBPyConnection, window: Window) -> list[str]:
     """The quotes don't contradict the given rates, and leave no dividend in doubt."""
     sql = """
-        SELECT ticker, trade_date, snapshot_id, finished_at, unnest(warnings) AS warning
+        SELECT ticker, trade_date, snapshot_id, finished_at, rtrim(unnest(warnings), '.') AS warning
         FROM surfaces SEMI JOIN day_surfaces USING (surface_id)
-        JOIN work ON stage = 'surface' AND subject = snapshot_id ORDER BY ALL
+        JOIN work ON stage = 'surface' AND subject = snapshot_id
     """
-    return [
-        f"{_day(row)}: {str(row.warning).rstrip('.')}. Corrected rates or quotes refit the day"
-        for row in window.shown(query(db, sql)).itertuples()
-    ]
+    return window.tell(db, sql, _DAY + ": {warning}. Corrected rates or quotes refit the day")
 
 
 def heston_pp_fitted(db: DuckDBPyConnection, window: Window, unloaded: list[str]) -> list[str]:
     """Every mark has its Heston++ fit, with its events. A failure here never costs the mark."""
-    return told(read_errors(db, "heston++", "events"), window) + unloaded
+    return _errors(db, window, "heston++", "events").problems + unloaded
 
 
 def fair_surface_inside_spread(db: DuckDBPyConnection, window: Window) -> list[str]:
@@ -248,29 +233,20 @@ def fair_surface_inside_spread(db: DuckDBPyConnection, window: Window) -> list[s
     no more than five points fewer than the median of the ticker's last 20 days."""
     sql = f"""
         SELECT ticker, trade_date, snapshot_id, fitted_at AS finished_at,
-               coalesce(listed_inside, inside_spread) AS inside, median(listed_inside) OVER (
-                   PARTITION BY ticker ORDER BY trade_date
-                   ROWS BETWEEN {HISTORY_MARKS} PRECEDING AND 1 PRECEDING
-               ) AS usual
+               coalesce(listed_inside, inside_spread) AS inside,
+               median(listed_inside) OVER {_EARLIER} AS usual,
+               coalesce(format(', where {{:.1f}}% is usual', 100 * usual), '') AS against
         FROM fair_fits JOIN day_surfaces USING (surface_id, ticker, trade_date)
         QUALIFY inside < greatest(usual - {LARGEST_FALL}, {LEAST_INSIDE})
     """
-    return [
-        f"{row.ticker} on {row.trade_date}: the fair surface is inside the spread of only "
-        f"{row.inside:.1%} of the listed contracts"
-        + (f", where {row.usual:.1%} is usual" if pd.notna(row.usual) else "")
-        + ". Its quotes contradict each other, as they do when some are stale. Capture the "
-        f"chain after the close, or withdraw snapshot {row.snapshot_id}."
-        for row in window.shown(query(db, sql)).itertuples()
-    ]
+    sentence = (
+        "{ticker} on {trade_date}: the fair surface is inside the spread of only {inside:.1%} of "
+        "the listed contracts{against}. Its quotes contradict each other, as they do when some are "
+        "stale. Capture the chain after the close, or withdraw snapshot {snapshot_id}."
+    )
+    return window.tell(db, sql, sentence)
 
 
 def every_mark_has_a_fair_surface(db: DuckDBPyConnection, window: Window) -> list[str]:
     """No fit of a fair surface has failed, nor the reading of its metrics."""
-    return told(read_errors(db, "fair"), window, "No fair surface for ") + told(
-        read_errors(db, "metrics"), window
-    )
-
-
-def _day(mark: Any) -> str:
-    return f"{mark.ticker} on {mark.trade_date} (snapshot {mark.snapshot_id})"
+    return _errors(db, window, "fair", "metrics").problems

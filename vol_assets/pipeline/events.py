@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 from vol_assets.calibration.events import implied_events
 from vol_assets.calibration.result import Fit
 from vol_assets.runner import Stage, Task
-from vol_assets.store.database import arrow, insert
+from vol_assets.store.database import insert, records
 from vol_assets.store.surfaces import among, read_details, to_frame
 
 _Item = tuple[Task, dict, pa.Table]  # with the fit's row and its quotes
@@ -34,7 +34,7 @@ _INPUTS = """
 def _read(db: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item]:
     ids = [task["surface_id"] for task in tasks]
     sql = f"FROM surface_fits WHERE stage = 'heston++' AND {among(ids)} ORDER BY surface_id"
-    rows = arrow(db, sql).to_pylist()
+    rows = records(db, sql)
     return zip(tasks, rows, read_details(db, "surface_quotes", ids), strict=True)
 
 

@@ -1,7 +1,7 @@
 """The stage that writes `param_timeseries`, with the columns that depend on earlier days."""
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from vol_assets.pipeline.realised import realised_from
@@ -9,7 +9,7 @@ from vol_assets.pipeline.regime import regime_indicator
 from vol_assets.pipeline.surfaces import archive_settings
 from vol_assets.pricing.params import PARAM_NAMES
 from vol_assets.runner import Runner, Stage, Task
-from vol_assets.store.database import insert, query
+from vol_assets.store.database import Record, arrow, insert, query, registered
 from vol_assets.store.exports import DAY_FITS, export
 
 _DAY = ["ticker", "trade_date"]
@@ -39,11 +39,19 @@ _CAUSES = {
     "fit_settings": "other fit settings",
     "model_fingerprint": "another network",
 }
+_OTHER_CAUSES = "recalibrated, other dividends, or a penalty's earlier day"
 _ORIGINS = f"""
     SELECT ticker, trade_date, source, calibration_id, rmse_bp,
            {", ".join([*PARAM_NAMES, *_CAUSES])}
     FROM param_timeseries
     LEFT JOIN (SELECT surface_id, curve, cleaning, fit_settings FROM surfaces) USING (surface_id)
+"""
+# Each day's mark and its earlier one, where they differ. A side that has none is all NULL, and so
+# is a column that the earlier marks lack.
+_PAIRS = f"""
+    WITH now AS ({_ORIGINS}), old AS (FROM now WHERE false UNION ALL BY NAME FROM earlier)
+    SELECT now, old FROM now FULL JOIN old USING (ticker, trade_date)
+    WHERE now.snapshot_id IS DISTINCT FROM old.snapshot_id OR {{}} ORDER BY trade_date, ticker
 """
 
 
@@ -65,15 +73,13 @@ def _derive(db: DuckDBPyConnection, tasks: list[Task], _: object) -> None:
 _STAGE = Stage("marks", _INPUTS, _derive)
 
 
-def refresh_marks(runner: Runner) -> pd.DataFrame:
+def refresh_marks(runner: Runner) -> list[Record]:
     """Bring `param_timeseries` up to date in one transaction. Returns `changed_marks`."""
     before = mark_origins(runner.db)
-    if not runner.run(_STAGE).done:
-        return changed_marks(before[:0], before[:0])
-    return changed_marks(before, mark_origins(runner.db))
+    return changed_marks(runner.db, before) if runner.run(_STAGE).done else []
 
 
-def publish_marks(runner: Runner) -> pd.DataFrame:
+def publish_marks(runner: Runner) -> list[Record]:
     """Refresh the marks, archive their settings, and export them. Returns `changed_marks`."""
     changes = refresh_marks(runner)
     archive_settings(runner)
@@ -82,41 +88,44 @@ def publish_marks(runner: Runner) -> pd.DataFrame:
     return changes
 
 
-def mark_origins(db: DuckDBPyConnection) -> pd.DataFrame:
+def mark_origins(db: DuckDBPyConnection) -> pa.Table:
     """Enough of each mark to tell whether it has changed, and why."""
-    return query(db, _ORIGINS)
+    return arrow(db, _ORIGINS)
 
 
 def changed_marks(
-    before: pd.DataFrame, after: pd.DataFrame, *, rebuilt: bool = False
-) -> pd.DataFrame:
-    """The marks that are "new", "changed" or "removed", as the column `change` says.
+    db: DuckDBPyConnection, before: pa.Table, *, rebuilt: bool = False
+) -> list[Record]:
+    """The marks that are "new", "changed" or "removed" since `before`, oldest first.
 
-    The old values are in columns that end in `_before`, and `because` names what differs. A new
-    fit is a change, unless the database was `rebuilt`: then its figures must move by 0.01%.
+    A new fit is a change, unless the database was `rebuilt`: then its figures must move by 0.01%.
     """
-    before = before.reindex(columns=after.columns)
-    both = after.merge(before, how="outer", on=_DAY, suffixes=("", "_before"), indicator=True)
-    differs = both["snapshot_id"] != both["snapshot_id_before"]
-    for name in [*PARAM_NAMES, "rmse_bp"] if rebuilt else ["calibration_id"]:
-        now, then = (both[name + end].astype(float) for end in ("", "_before"))
-        differs |= ~np.isclose(now, then, rtol=1e-4 * rebuilt, atol=0)
-    names = {"left_only": "new", "both": "changed", "right_only": "removed"}
-    both = both.assign(change=both.pop("_merge").astype(str).map(names))[differs]
-    both["because"] = [
-        _because(mark, rebuilt) if mark["change"] == "changed" else ""
-        for mark in both.to_dict("records")
-    ]
-    return both.sort_values(_DAY[::-1]).reset_index(drop=True)
+    moved = (f"abs(now.{n} - old.{n}) > 1e-4 * abs(old.{n})" for n in [*PARAM_NAMES, "rmse_bp"])
+    differs = " OR ".join(moved) if rebuilt else "now.calibration_id <> old.calibration_id"
+    with registered(db, earlier=before):
+        pairs = db.execute(_PAIRS.format(differs)).fetchall()
+    return [_change(now, old, rebuilt) for now, old in pairs]
 
 
-def _because(mark: dict, rebuilt: bool) -> str:
-    causes = [
-        cause
-        for name, cause in _CAUSES.items()
-        if pd.notna(then := mark[f"{name}_before"]) and then != mark[name]
-    ]
-    otherwise = (
-        "today's code" if rebuilt else "recalibrated, other dividends, or a penalty's earlier day"
-    )
-    return ", ".join(dict.fromkeys(causes)) or otherwise
+def _change(now: Record, old: Record, rebuilt: bool) -> Record:
+    mark = now if now["ticker"] else old
+    change = {
+        "change": "new" if now["ticker"] else "removed",
+        "ticker": mark["ticker"],
+        "day": mark["trade_date"],
+        "because": "",
+        "file": mark["source"],
+        "snapshot_id": mark["snapshot_id"],
+        "rmse_bp": now["rmse_bp"] and round(now["rmse_bp"], 1),
+        "rmse_bp_before": old["rmse_bp"] and round(old["rmse_bp"], 1),
+        "parameters": "",
+    }
+    if not (now["ticker"] and old["ticker"]):
+        return change
+    causes = (cause for name, cause in _CAUSES.items() if old[name] not in (None, now[name]))
+    otherwise = "today's code" if rebuilt else _OTHER_CAUSES
+    return change | {
+        "change": "changed",
+        "because": ", ".join(dict.fromkeys(causes)) or otherwise,
+        "parameters": ", ".join(f"{n} {old[n]:.4g} → {now[n]:.4g}" for n in PARAM_NAMES),
+    }

@@ -6,14 +6,14 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from vol_assets.runner import Stage, Task
-from vol_assets.store.database import arrow, insert_parts
+from vol_assets.store.database import insert_parts, records
 from vol_assets.store.fair import from_row
 from vol_assets.store.surfaces import among
 
 
 def _read(db: DuckDBPyConnection, tasks: list[Task]) -> list[dict[str, Any]]:
     ids = [task["surface_id"] for task in tasks]
-    return arrow(db, f"FROM fair_fits WHERE {among(ids)} ORDER BY surface_id").to_pylist()
+    return records(db, f"FROM fair_fits WHERE {among(ids)} ORDER BY surface_id")
 
 
 def _measure(row: dict[str, Any]) -> pa.Table:

@@ -7,7 +7,7 @@ from logging import Logger
 from pathlib import Path
 
 import duckdb
-import pandas as pd
+import pyarrow as pa
 
 from vol_assets.atomic import atomic_path
 from vol_assets.errors import StoreError
@@ -18,14 +18,14 @@ from vol_assets.pipeline.marks import changed_marks, mark_origins, refresh_marks
 from vol_assets.pipeline.surfaces import archive_settings, clean_days
 from vol_assets.runner import Runner
 from vol_assets.store.archive import Archive
-from vol_assets.store.database import Database, DatabaseDamagedError, column, query
+from vol_assets.store.database import Database, DatabaseDamagedError, Record, column, scalar
 from vol_assets.store.exports import read_export
 
 
 @dataclass(frozen=True)
 class Rebuilt:
     marks: int
-    changes: pd.DataFrame  # as `changed_marks` gives them
+    changes: list[Record]  # as `changed_marks` gives them
     problems: list[str]
     backup: Path | None  # the old database, whose fits the archive does not hold
 
@@ -57,7 +57,8 @@ def rebuild(
                 problems += clean_days(runner, choice).errors
                 problems += fit_days(runner, networks, choice)["heston"].errors
                 refresh_marks(runner)
-                changes = changed_marks(before, after := mark_origins(db), rebuilt=True)
+                changes = changed_marks(db, before, rebuilt=True)
+                marks = scalar(db, "SELECT count(*) FROM param_timeseries")
                 _refuse_to_lose_marks(db, changes)
                 db.execute("CHECKPOINT")  # the file then stands alone, without its log
             _read_old(database, archive, log)  # a notebook may have opened it meanwhile
@@ -65,27 +66,27 @@ def rebuild(
             fresh.path.replace(database.path)
         finally:
             shutil.rmtree(fresh.folder, ignore_errors=True)
-    return Rebuilt(len(after), changes, problems, backup)
+    return Rebuilt(marks, changes, problems, backup)
 
 
-def _refuse_to_lose_marks(db: duckdb.DuckDBPyConnection, changes: pd.DataFrame) -> None:
+def _refuse_to_lose_marks(db: duckdb.DuckDBPyConnection, changes: list[Record]) -> None:
     """A mark whose snapshot was withdrawn, or replaced by a correction, is not lost."""
     sql = """
-        SELECT concat_ws('. ', snapshot_id, reason) AS cause
+        SELECT concat_ws('. ', snapshot_id, reason)
         FROM ranking ANTI JOIN set_aside USING (snapshot_id) LEFT JOIN errors USING (snapshot_id)
         WHERE NOT is_withdrawn AND snapshot_id IN (SELECT unnest(?::VARCHAR[]))
         ORDER BY trade_date, ticker
     """
-    removed = changes.loc[changes["change"] == "removed", "snapshot_id_before"].tolist()
-    if len(lost := query(db, sql, removed)):
+    removed = [change["snapshot_id"] for change in changes if change["change"] == "removed"]
+    if lost := column(db, sql, removed):
         raise StoreError(
             f"Nothing was replaced: the rebuild would lose {len(lost)} mark(s), the first from "
-            f"snapshot {lost['cause'][0]}. Change the settings, or withdraw the snapshots that "
+            f"snapshot {lost[0]}. Change the settings, or withdraw the snapshots that "
             "should give no mark."
         )
 
 
-def _read_old(database: Database, archive: Archive, log: Logger) -> tuple[set[str], pd.DataFrame]:
+def _read_old(database: Database, archive: Archive, log: Logger) -> tuple[set[str], pa.Table]:
     """The old database's raw files and marks. Refuses one that is busy or from a newer version.
 
     Settings that only it holds are archived. If it is gone or damaged, the exported marks say what
@@ -100,7 +101,7 @@ def _read_old(database: Database, archive: Archive, log: Logger) -> tuple[set[st
         except (DatabaseDamagedError, duckdb.Error):  # damage can also show only in a query
             log.warning("%s is damaged, and can't be compared with the new one", database.path)
     exported = read_export(database.folder / "param_timeseries.parquet")
-    return set(), exported.to_pandas() if exported else pd.DataFrame()
+    return set(), exported or pa.table({"ticker": pa.array([], pa.string())})
 
 
 def _back_up(database: Database) -> Path | None:

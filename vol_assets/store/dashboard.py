@@ -7,7 +7,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from vol_assets.pricing.params import PARAM_NAMES
-from vol_assets.store.database import arrow
+from vol_assets.store.database import Record, arrow, records
 from vol_assets.store.surfaces import among
 
 _FIT = [*PARAM_NAMES, *(f"{name}_se" for name in PARAM_NAMES), "rmse_bp", "unidentified", "engine"]
@@ -37,10 +37,6 @@ LEFT JOIN (FROM fair_metrics WHERE tenor_days = 30) near USING (surface_id)
 LEFT JOIN (FROM fair_metrics WHERE tenor_days = 365) far USING (surface_id)
 LEFT JOIN heston_pp_timeseries pp USING (surface_id)
 ORDER BY place, m.trade_date
-"""
-_QUOTES = """
-SELECT surface_id, maturity, expiry, root, forward, log_moneyness, implied_vol, bid_vol, ask_vol
-FROM surface_quotes WHERE {} ORDER BY surface_id, maturity, root, log_moneyness
 """
 _SURFACES = """
 WITH events AS (
@@ -110,14 +106,14 @@ def read_newest_marks(db: DuckDBPyConnection, tickers: Sequence[str], most: int)
     return arrow(db, _MARKS, list(tickers), most)
 
 
-def read_quotes(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> pa.Table:
-    """The fitted quotes of some surfaces, by surface, expiry and strike."""
-    return arrow(db, _QUOTES.format(among(surface_ids)))
-
-
-def read_surface_notes(db: DuckDBPyConnection, surface_ids: Sequence[int], first: date) -> pa.Table:
-    """Cleaning's counts, and Heston++'s displacement and events, of surfaces from `first` on."""
-    return arrow(db, f"{_SURFACES} WHERE {among(surface_ids)} ORDER BY surface_id", first)
+def with_notes(db: DuckDBPyConnection, marks: list[Record]) -> list[Record]:
+    """The marks, each with cleaning's counts and Heston++'s displacement and events."""
+    if not marks:
+        return []
+    sql = f"{_SURFACES} WHERE {among([mark['surface_id'] for mark in marks])}"
+    found = records(db, sql, min(mark["trade_date"] for mark in marks))
+    notes = {row["surface_id"]: row for row in found}
+    return [mark | notes[mark["surface_id"]] for mark in marks]
 
 
 def read_book_tables(db: DuckDBPyConnection, most_positions: int) -> dict[str, pa.Table] | None:

@@ -24,7 +24,8 @@ BUSY_WAIT_SECONDS = 20.0
 # DuckDB would otherwise keep every block that a backfill writes in memory.
 WRITER_CONFIG: dict[str, Any] = {"memory_limit": "400MB", "threads": 2}
 
-Rows: TypeAlias = pd.DataFrame | pa.Table | list[dict[str, Any]]
+Record: TypeAlias = dict[str, Any]  # a row, by column
+Rows: TypeAlias = pd.DataFrame | pa.Table | list[Record]
 
 
 class DatabaseBusyError(StoreError):
@@ -160,6 +161,12 @@ def query(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pd.DataFrame:
 
 def arrow(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pa.Table:
     return db.sql(sql, params=list(parameters)).to_arrow_table()
+
+
+def records(db: DuckDBPyConnection, sql: str, *parameters: Any) -> list[Record]:
+    rows = db.execute(sql, list(parameters)).fetchall()
+    names = [name for name, *_ in db.description]
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def scalar(db: DuckDBPyConnection, sql: str, *parameters: Any) -> Any:

@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 
 from vol_assets.errors import StoreError
 from vol_assets.market.carry import DatedCarry
-from vol_assets.store.database import arrow, column
+from vol_assets.store.database import column, records
 from vol_assets.store.surfaces import among
 
 if TYPE_CHECKING:
@@ -59,9 +59,7 @@ def read_fair_surfaces(
     db: DuckDBPyConnection, surface_ids: Sequence[int]
 ) -> dict[int, "FairSurface"]:
     """The fair surfaces of those of the surfaces that have one, by surface_id."""
-    rows = (
-        arrow(db, f"FROM fair_fits WHERE {among(surface_ids)}").to_pylist() if surface_ids else []
-    )
+    rows = records(db, f"FROM fair_fits WHERE {among(surface_ids)}") if surface_ids else []
     return {row["surface_id"]: from_row(row) for row in rows}
 
 

@@ -14,7 +14,6 @@ import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from vol_assets.market.calendar import as_date
-from vol_assets.pricing.params import PARAM_NAMES, HestonParams
 from vol_assets.store.database import column, query
 from vol_assets.store.surfaces import read_details
 
@@ -32,11 +31,6 @@ def read_marks(db: DuckDBPyConnection, ticker: str | None = None) -> pd.DataFram
     """The rows of `param_timeseries`, for one ticker or all, by ticker and then date."""
     sql = "FROM param_timeseries WHERE $1 IS NULL OR ticker = $1 ORDER BY ticker, trade_date"
     return query(db, sql, ticker)
-
-
-def mark_params(mark: Any) -> HestonParams:
-    """The parameters in one row of `read_marks`, as a Series or a named tuple."""
-    return HestonParams(*(float(getattr(mark, name)) for name in PARAM_NAMES))
 
 
 def mark_name(mark: Any) -> str:

@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 
 from vol_assets.market.chain import Chain
 from vol_assets.store.archive import QUOTE_SCHEMA, quotes_frame
-from vol_assets.store.database import arrow, column, insert, insert_parts, registered
+from vol_assets.store.database import column, insert, insert_parts, records, registered
 from vol_assets.workers import batches
 
 _CHAINS_IN_A_READ = 32
@@ -60,7 +60,7 @@ def read_snapshots(db: DuckDBPyConnection, snapshot_ids: Iterable[str]) -> Itera
         FROM snapshots WHERE snapshot_id IN (SELECT unnest(?))
     """
     for ids in batches(snapshot_ids, _CHAINS_IN_A_READ):
-        stated = {row.pop("snapshot_id"): row for row in arrow(db, sql, ids).to_pylist()}
+        stated = {row.pop("snapshot_id"): row for row in records(db, sql, ids)}
         quotes = _read_quotes(db, stated)
         for id_ in ids:
             moment = stated[id_]["quote_time"]

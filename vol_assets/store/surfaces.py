@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from vol_assets.market.carry import DatedCarry
 from vol_assets.market.surface import Surface
-from vol_assets.store.database import arrow, insert, insert_parts, scalar
+from vol_assets.store.database import arrow, insert, insert_parts, records, scalar
 
 # The tables of a surface's details, each with the order of its rows.
 _DETAILS = {
@@ -72,7 +72,7 @@ def add_surfaces(db: DuckDBPyConnection, surfaces: Sequence[SurfaceRows]) -> lis
 
 def read_surfaces(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> list[SurfaceRows]:
     """Stored surfaces, in the order asked for."""
-    found = arrow(db, f"FROM surfaces WHERE {among(surface_ids)}").to_pylist()
+    found = records(db, f"FROM surfaces WHERE {among(surface_ids)}")
     rows = {row["surface_id"]: row for row in found}
     tables = [read_details(db, table, surface_ids) for table in _DETAILS]
     return [

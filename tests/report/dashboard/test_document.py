@@ -65,6 +65,7 @@ def test_a_day_arrives_whole(database):
         "UPDATE fair_metrics SET atm_vol = 0.5",
         "DELETE FROM fair_fits",
         "DELETE FROM fits WHERE model = 'heston++'",
+        "INSERT INTO fit_events (calibration_id, rank, implied_move) VALUES (1, 1, 0.05)",
         "INSERT INTO unread_sources VALUES ('x.csv holds only calls')",
     ],
 )

@@ -11,10 +11,11 @@ from tests.report.dashboard.stores import marked, multiply, write
 from tests.report.dashboard.visit import number, visiting
 from vol_assets.market.demo import CALM, simulate_market
 from vol_assets.pricing.heston import heston_implied_vol
+from vol_assets.pricing.params import as_params
 from vol_assets.sources.files import read_chain
 from vol_assets.sources.rates import read_rates
 from vol_assets.store.database import Database
-from vol_assets.store.marks import mark_params, read_marks
+from vol_assets.store.marks import read_marks
 
 DAY = date(2025, 3, 12)
 MARKUP = "</ScRipt><!--<script><b id=markup>$content &amp; \"' \u2028é"
@@ -105,7 +106,7 @@ def test_synthetic_data_comes_last_and_is_labelled(choose):
 
 def test_a_mark_past_the_domain_is_priced_exactly_and_says_so(choose, database):
     with database.read() as db:
-        params = mark_params(read_marks(db, "XSP").iloc[0])
+        params = as_params(read_marks(db, "XSP").iloc[0])
     visit = choose("XSP")
     assert "because the fit reached the edge" in visit.text("#provenance")
 

@@ -15,10 +15,10 @@ from tests.report.dashboard.visit import number, visiting
 from vol_assets.market.calendar import trading_days
 from vol_assets.market.demo import STRESSED, simulate_market
 from vol_assets.pricing.heston import heston_implied_vol
-from vol_assets.pricing.params import PARAM_NAMES, HestonParams
+from vol_assets.pricing.params import PARAM_NAMES, HestonParams, as_params
 from vol_assets.store.database import query
 from vol_assets.store.fair import read_fair_surface
-from vol_assets.store.marks import mark_params, read_implied_vols, read_marks
+from vol_assets.store.marks import read_implied_vols, read_marks
 from vol_assets.surrogate.domain import DOMAIN
 from vol_assets.surrogate.model import Surrogate
 
@@ -150,8 +150,10 @@ def test_a_smile_has_the_quotes_three_fits_and_the_day_before(visit, database, m
     before = stored_quotes(database, marks.iloc[-2])
     before = before[before["expiry"] == expiry]
     for name, vols in {
-        "Heston": heston_implied_vol(mark_params(mark), k, maturity),
-        "Heston++": heston_implied_vol(mark_params(plus), k, maturity, displacement=phi),
+        "Heston": heston_implied_vol(as_params(mark), k, maturity),
+        "Heston++": heston_implied_vol(
+            HestonParams.from_array(plus), k, maturity, displacement=phi
+        ),
         "Fair surface": fair.implied_vol(k, maturity),
         "day before": earlier.implied_vol(before.log_moneyness, before.maturity),
     }.items():
@@ -184,7 +186,7 @@ def test_errors_come_worst_first_and_a_cell_opens_its_smile(visit, database, mar
     (quote,) = quotes[
         (quotes.expiry.astype(str) == expiry) & (quotes.strike == number(strike))
     ].itertuples()
-    fit = heston_implied_vol(mark_params(marks.iloc[-1]), quote.log_moneyness, quote.maturity)
+    fit = heston_implied_vol(as_params(marks.iloc[-1]), quote.log_moneyness, quote.maturity)
     assert number(error) == rounds(1e4 * (fit - quote.implied_vol), 0.9)
     visit.page.mouse.down()
     visit.page.mouse.up()
@@ -390,7 +392,7 @@ def test_residuals_are_the_surrogate_less_the_exact_pricer(visit, marks):
     visit.tab("Residuals")
     visit.press("#residuals-reset", "Enter")
     visit.press("#residuals-rho", "Home")
-    params = dataclasses.replace(mark_params(marks.iloc[-1]), rho=DOMAIN.rho[0])
+    params = dataclasses.replace(as_params(marks.iloc[-1]), rho=DOMAIN.rho[0])
     trace = visit.trace("residuals-map")
     network = grid_vols(Surrogate.load().implied_vol, params, trace)
     expected = 1e4 * (network - grid_vols(heston_implied_vol, params, trace))

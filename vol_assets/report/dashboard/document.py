@@ -56,8 +56,8 @@ def write_dashboard(
         code = _code_digest()
         with database.read() as db:
             selection = select(db, limits)
-            marks = selection.quoted.drop_columns("age").to_pylist()
-            # A stored surface's quotes never change, and a new fit changes its mark's row.
+            marks = selection.quoted
+            # A stored surface's quotes never change, and a new fit or event changes its mark.
             digests = {mark["surface_id"]: _digest(code, mark) for mark in marks}
             content = stored_content(selection)
             stamp = _digest(code, content, digests, weights.fingerprint)
@@ -122,7 +122,7 @@ def _summary(path: Path, selection: Selection, *, rewritten: bool) -> Written:
         marks=len(selection.marks),
         marks_left_out=sum(selection.stored_marks.values()) - len(selection.marks),
         days_with_quotes=len(selection.quoted),
-        quotes=int(selection.quoted["n_quotes"].to_numpy().sum()),
+        quotes=sum(mark["n_quotes"] for mark in selection.quoted),
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +10,10 @@ from duckdb import DuckDBPyConnection
 from pydantic import BaseModel, ConfigDict, Field
 
 from vol_assets.store import dashboard
-from vol_assets.store.database import column
+from vol_assets.store.database import Record, column
 from vol_assets.store.fair import read_fair_surfaces
 from vol_assets.store.marks import marked_tickers
+from vol_assets.store.surfaces import read_details
 
 if TYPE_CHECKING:
     from vol_assets.fair.surface import FairSurface
@@ -51,7 +52,7 @@ class Selection:
 
     stored_marks: dict[str, int]  # by ticker, for all of them, in the order of the page's list
     marks: pa.Table  # by ticker, in that order, and then by date
-    quoted: pa.Table  # the marks that bring their quotes
+    quoted: list[Record]  # the marks that bring their quotes, each with its surface's notes
     failures: list[tuple[str, date, str]]  # ticker, day and reason, the newest first
     unread: list[str]
     book: dict[str, pa.Table] | None
@@ -59,7 +60,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class QuotedDay:
-    mark: dict[str, Any]  # its row of the marks, and its surface's notes
+    mark: Record
     quotes: pa.Table
     fair: "FairSurface | None"
 
@@ -70,27 +71,20 @@ def select(db: DuckDBPyConnection, limits: Limits) -> Selection:
     turns = np.argsort(marks["age"].to_numpy(), kind="stable")
     cost = np.maximum(marks["n_quotes"].to_numpy(), _LEAST_DAY_COST)
     turns = turns[cost[turns] <= limits.max_quotes]  # one huge day doesn't shut out the rest
+    quoted = marks.take(turns[cost[turns].cumsum() <= limits.max_quotes])
     return Selection(
         stored_marks={ticker: counts[ticker] for ticker in tickers},
         marks=marks,
-        quoted=marks.take(turns[cost[turns].cumsum() <= limits.max_quotes]),
+        quoted=dashboard.with_notes(db, quoted.drop_columns("age").to_pylist()),
         failures=dashboard.read_failures(db),
         unread=column(db, "FROM unread_sources ORDER BY ALL"),
         book=dashboard.read_book_tables(db, limits.max_positions),
     )
 
 
-def read_days(db: DuckDBPyConnection, rows: list[dict[str, Any]]) -> list[QuotedDay]:
-    """The quotes and fair surfaces behind some rows of the marks."""
-    marks = {mark["surface_id"]: mark for mark in rows}
-    if not marks:
+def read_days(db: DuckDBPyConnection, marks: list[Record]) -> list[QuotedDay]:
+    """The quotes and fair surfaces behind some of `Selection.quoted`."""
+    if not (ids := [mark["surface_id"] for mark in marks]):
         return []
-    quotes, fair = dashboard.read_quotes(db, list(marks)), read_fair_surfaces(db, list(marks))
-    owners = quotes["surface_id"].to_numpy()
-    days = []
-    first = min(mark["trade_date"] for mark in rows)
-    for notes in dashboard.read_surface_notes(db, list(marks), first).to_pylist():
-        mark = marks[notes["surface_id"]]
-        start, end = np.searchsorted(owners, [mark["surface_id"], mark["surface_id"] + 1])
-        days.append(QuotedDay(mark | notes, quotes[start:end], fair.get(mark["surface_id"])))
-    return days
+    quotes, fair = read_details(db, "surface_quotes", ids), read_fair_surfaces(db, ids)
+    return list(map(QuotedDay, marks, quotes, map(fair.get, ids)))

@@ -88,7 +88,7 @@ def regime_study(
     *,
     surrogate: Surrogate | None = None,
 ) -> RegimeResult:
-    """Clean and fit each day's chain as the daily job does, starting from the day before."""
+    """Clean and fit each day's chain, starting from the day before and without the prior."""
     market = _market(spec, spec.seed)
     truth, fits = _truth(market), _recalibrate(market, spec, surrogate)
     fits = fits.assign(stress_ratio=stress_ratio(fits), regime=regime_indicator(fits))
