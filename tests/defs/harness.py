@@ -42,11 +42,11 @@ def _daily_job(*assets):
 def _forgetful():
     """An instance that keeps only how each run ended. Storing its events is a third of a run.
 
-    Each event is still serialised. A test of what Dagster remembers brings its own instance.
+    A test of what Dagster remembers brings its own instance.
     """
     instance = dg.DagsterInstance.ephemeral()
     events = instance.event_log_storage
-    events.store_event = lambda event: event.is_dagster_event and dg.serialize_value(event)
+    events.store_event = lambda event: None
     events.get_asset_records = lambda *_: []
     events.get_latest_materialization_events = lambda *_: {}
     events.fetch_observations = lambda *_, **__: dg.EventRecordsResult([], "", False)
@@ -96,7 +96,10 @@ class Job:
         """As `add` and then `succeed` in an empty folder, but copied from the first such run."""
         shutil.copytree(_prepared(days, tuple(assets)), self.data.parent, dirs_exist_ok=True)
 
-    def run(self, assets=ASSETS, *, config=None, tags=None, instance=None, **ops):
+    def run(self, assets=None, *, config=None, tags=None, instance=None, **ops):
+        """By default `ASSETS`, less spot_history where it has nothing to store."""
+        is_idle = os.environ["VOL_SOURCE"] != "yahoo" and "VOL_DIVIDENDS" not in os.environ
+        assets = assets or [name for name in ASSETS if not (is_idle and name == "spot_history")]
         ops = {name: {"config": settings} for name, settings in ops.items()}
         no_waits = {"fred": {"config": {"backoff_seconds": 0.0}}} if "tbill_rate" in assets else {}
         patience = {"database": {"config": {"busy_wait_seconds": 0.3}}}

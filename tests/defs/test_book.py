@@ -51,9 +51,9 @@ def test_without_a_book_it_says_how_to_add_one_and_touches_nothing(job):
 
 
 def test_the_tables_are_what_a_notebook_gets_and_a_second_run_does_nothing(job):
-    job.add(WEDNESDAY, THURSDAY)
+    job.start_with(WEDNESDAY, THURSDAY, assets=EVERYTHING)
     book = read_book(hold(job, {CALL: -3, "XSP": 100, "AAPL": 5}))
-    result = job.succeed(EVERYTHING)
+    result = value(job)
     before, after = (load_fair_surface("XSP", day) for day in (WEDNESDAY, THURSDAY))
     with pytest.warns(UserWarning, match="AAPL"):
         values, pnl = value_book(book, after), explain_pnl(book, before, after)

@@ -21,8 +21,8 @@ def test_it_ends_the_daily_job():
 
 
 def test_each_run_writes_the_page_again(job):
-    job.add(*DAYS[:2])
-    job.succeed([*ASSETS, "dashboard"])
+    job.start_with(*DAYS[:2])
+    job.succeed(["dashboard"])
     assert days_on_the_page(job) == DAYS[:2]
 
     job.add(DAYS[2])

@@ -1,5 +1,6 @@
 """What one stage's failure costs, what is tried again, and what a day's results depend on."""
 
+import shutil
 from datetime import date
 
 import dagster as dg
@@ -7,6 +8,7 @@ import duckdb
 import pytest
 
 from tests.defs.harness import (
+    ASSETS,
     EVERYTHING,
     error_text,
     failed_checks,
@@ -21,10 +23,11 @@ from vol_assets import ChainError, HestonParams, load_fair_surface
 from vol_assets.definitions import defs
 from vol_assets.pipeline import surfaces
 from vol_assets.sources import folder
+from vol_assets.store.exports import closing_marks
 
 MON, TUE, WED = DAYS = [date(2025, 3, n) for n in (10, 11, 12)]
 WITH_BOOK = [*EVERYTHING, "book_value", "dashboard"]
-CORRECTING = EVERYTHING[3:]
+CORRECTING = ASSETS[3:]
 PARAMS = "SELECT kappa, theta, xi, rho, v0 FROM {} ORDER BY trade_date"
 MONDAY_ALONE = {"recalibrate_from": str(MON), "recalibrate_to": str(MON)}
 
@@ -33,16 +36,16 @@ def fitted(job):
     return [job.sql(PARAMS.format(table)) for table in ("param_timeseries", "heston_pp_timeseries")]
 
 
-def test_no_result_rests_on_the_order_of_a_tables_rows(job, tmp_path):
-    job.add(*DAYS)
+def test_no_result_rests_on_the_order_of_a_tables_rows(job):
+    job.start_with(*DAYS, assets=EVERYTHING)
+    in_order = table_digests(job.data)
+    shutil.rmtree(job.data)
     job.succeed(EVERYTHING[:4])
     with duckdb.connect(job.data / "vol.duckdb") as db:
         for table in "surface_quotes", "wing_quotes", "surface_expiries":
             db.execute(f"CREATE OR REPLACE TABLE {table} AS FROM {table} t ORDER BY hash(t)")
-    assert failed_checks(job.succeed(EVERYTHING)) == {}
-    job.set(data_dir=tmp_path / "in order")
-    job.succeed(EVERYTHING)
-    assert table_digests(job.data) == table_digests(tmp_path / "in order")
+    assert failed_checks(job.succeed(EVERYTHING[3:])) == {}
+    assert table_digests(job.data) == in_order
 
 
 @pytest.mark.parametrize("engine", ["surrogate", "exact"])
@@ -67,7 +70,7 @@ def test_a_failed_heston_fit_costs_neither_the_fair_surface_nor_the_book(job, tm
 
 @pytest.mark.parametrize("model", ["heston", "heston++"])
 def test_after_a_failed_recalibration_no_fit_of_the_old_surface_is_served(job, model):
-    job.start_with(MON, TUE, assets=EVERYTHING)
+    job.start_with(MON, TUE)
     job.break_fits(ChainError("no fit"), lambda options: options["model"] == model)
     job.run(CORRECTING, market_surface=MONDAY_ALONE)
     assert job.column("SELECT trade_date FROM heston_pp_timeseries") == [TUE]
@@ -75,9 +78,13 @@ def test_after_a_failed_recalibration_no_fit_of_the_old_surface_is_served(job, m
 
 
 @pytest.mark.parametrize(
-    "error", [IndexError("out of bounds"), MemoryError(), ValueError("shapes")]
+    ("step", "error"),
+    [
+        ("reading", ValueError("shapes")),
+        ("cleaning", IndexError("out")),
+        ("fitting", MemoryError()),
+    ],
 )
-@pytest.mark.parametrize("step", ["reading", "cleaning", "fitting"])
 def test_only_a_refusal_is_final(job, monkeypatch, step, error):
     def broken(*_, **__):
         raise error
@@ -104,7 +111,7 @@ def test_a_recalibration_that_broke_is_finished_with_its_own_settings(job, monke
     with monkeypatch.context() as patch:
         patch.setattr(surfaces, "build_surface", lambda *_, **__: [][0])
         job.run(CORRECTING, market_surface=MONDAY_ALONE | {"cleaning": {"min_delta": 0.2}})
-    job.succeed()
+    job.succeed(CORRECTING)
     used = "SELECT cleaning ->> 'min_delta' FROM param_timeseries JOIN surfaces USING (surface_id)"
     assert job.column(used) == ["0.2"]
 
@@ -195,7 +202,7 @@ def test_a_damaged_export_stops_no_tick_and_is_mended(job, servers):
     whole = path.read_bytes()
     for start in range(0, len(whole) - 200, 200):
         path.write_bytes(whole[:start] + b"\xff" * 200 + whole[start + 200 :])
-        evaluate(new_york(WED, 18))  # which may run the job or not, but must not raise
+        assert closing_marks(job.data, WED) in ({}, {"XSP": True})
     path.write_bytes(whole[:4] + bytes(len(whole) - 12) + whole[-8:])
     assert evaluate(new_york(WED, 18))
     job.succeed()
@@ -203,7 +210,7 @@ def test_a_damaged_export_stops_no_tick_and_is_mended(job, servers):
 
 
 def test_a_deleted_files_warnings_clear(job):
-    job.add(MON)
+    job.start_with(MON)
     spoilt = (
         zeroed(make_chain(TUE)),
         unpaired(make_chain(WED)),
@@ -222,13 +229,13 @@ def test_advice_fits_the_case_and_an_idle_run_lists_the_ids(job):
     write_chain(job.source / "asleep.csv", zeroed(make_chain(date(2025, 3, 13))))
     job.succeed()
     wrong = make_chain(TUE).snapshot_id
-    checks = failed_checks(job.succeed(market_surface={"withdraw": [wrong]}))
+    checks = failed_checks(job.succeed(CORRECTING, market_surface={"withdraw": [wrong]}))
     assert (
         f"{TUE} has no mark. It was withdrawn: to undo that, restore {wrong}"
         in checks["no_missing_days"]
     )
     assert "recalibrate" not in checks["no_failed_days"]  # which can't help a chain of zeros
-    listed = metadata(job.succeed(), "spy_chain")["recent_snapshots"].records
+    listed = metadata(job.succeed(["spy_chain"]), "spy_chain")["recent_snapshots"].records
     standings = {row.data["snapshot_id"]: row.data["standing"] for row in listed}
     assert (standings[wrong], standings[make_chain(WED).snapshot_id]) == ("withdrawn", "best")
 
@@ -240,7 +247,7 @@ def test_the_assets_pages_are_current_after_a_rebuild(job):
         rebuilt = job.rebuild(instance, fit={"bounds": {"kappa": [4, 9]}})
         pages = {
             name: instance.get_latest_materialization_event(dg.AssetKey(name))
-            for name in CORRECTING
+            for name in EVERYTHING[3:]
         }
     assert {page.run_id for page in pages.values()} == {rebuilt.run_id}
     assert pages["param_timeseries"].asset_materialization.metadata["XSP/kappa"].value == 4

@@ -302,7 +302,7 @@ def test_fit_settings_apply_by_ticker_and_each_fit_records_its_own(job):
 def test_a_run_with_nothing_new_shows_the_latest_figures(job):
     job.add(MON, TUE)
     instance = dg.DagsterInstance.ephemeral()
-    first, idle = job.succeed(instance=instance), job.succeed(instance=instance)
+    first, idle = job.succeed(instance=instance), job.succeed(FITTING, instance=instance)
     for asset, names in {
         "param_timeseries": ["latest_fit", "history", "XSP/v0"],
         "market_surface": ["latest_day", "quotes_kept", "quotes_dropped"],

@@ -28,7 +28,7 @@ def test_pieces_give_the_mark_of_the_whole(job, column):
     marks = job.sql("SELECT snapshot_id, is_partial FROM param_timeseries")
     assert marks == [(whole.snapshot_id, False)]
     before = table_digests(job.data)
-    job.succeed()
+    job.succeed(["spy_chain"])
     assert table_digests(job.data) == before
 
 
@@ -58,7 +58,7 @@ def test_an_expiry_that_has_not_traded_takes_the_day_of_its_pull(job, active):
     marks = job.sql("SELECT trade_date, snapshot_id FROM param_timeseries ORDER BY trade_date")
     assert marks == list(zip(days, wholes, strict=True))
     before = table_digests(job.data)
-    job.succeed()
+    job.succeed(["spy_chain"])
     assert table_digests(job.data) == before
     assert job.rebuild().success
     assert job.marked_days() == days

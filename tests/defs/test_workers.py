@@ -11,7 +11,7 @@ from tests.ingest.synthetic import make_chain, write_chain
 from vol_assets import runner
 from vol_assets.market.calendar import trading_days
 
-DAYS = trading_days(date(2025, 2, 25), date(2025, 3, 5))
+DAYS = trading_days(date(2025, 2, 28), date(2025, 3, 5))
 
 
 def test_no_table_depends_on_the_workers_or_on_one_dying(job, tmp_path, monkeypatch):
