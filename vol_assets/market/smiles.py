@@ -29,6 +29,7 @@ _CONFLICT_TRUST, _IN_THE_MONEY_TRUST, _NO_BID_TRUST = 0.3, 0.5, 0.2
 # No smile leaves these bounds, in total vol: a share of that at the money, and a multiple of it
 # plus a slope in |ln(strike / forward)|.
 _LOWEST_SMILE, _HIGHEST_SMILE, _STEEPEST_WING = 0.35, 2.0, 0.5
+_INNER_LATTICES = 0.5  # as a share of the usual steps: quotes in the money are wide
 _SERIES_APART = 1e3  # in ln(strike / forward): series this far apart on one axis never meet
 
 MID, BID, ASK = range(3)
@@ -59,8 +60,9 @@ class SmileCleaner:
         lost = live.maturities[contradicted]
         live.set_aside(no_forward=~confirmed[live.series])
         conflict, needless = self._against_partners(live)
-        below_intrinsic = ~(self._time_values(live, live.ask) > 0)
-        in_the_money = live.is_call != (live.strike >= self.forwards[live.series])
+        gain = self.forwards[live.series] - live.strike
+        in_the_money = live.is_call == (gain > 0)
+        below_intrinsic = in_the_money & (live.ask <= self._discounts[live.series] * np.abs(gain))
         live.set_aside(below_intrinsic=below_intrinsic, in_the_money=in_the_money)
         sound = ~below_intrinsic & ~contradicted[live.series]
         inner = live.subset(sound & in_the_money & ~needless)
@@ -82,7 +84,9 @@ class SmileCleaner:
         intervals = self._intervals(parts, lost)
         narrow = ~self._is_too_wide(vols, config) & confirmed[live.series]
         narrow &= live.days[live.series] > 0
-        return SoundQuotes(live.subset(narrow), vols[:, narrow], intervals, int(n_two_sided))
+        return SoundQuotes(
+            live.subset(narrow), vols.compress(narrow, axis=1), intervals, int(n_two_sided)
+        )
 
     def _k(self, live: LiveQuotes) -> Floats:
         return np.log(live.strike / self.forwards[live.series])
@@ -99,9 +103,10 @@ class SmileCleaner:
     def _total_vols(self, live: LiveQuotes, prices: Floats) -> Floats:
         """Zero for a price with no time value, and NaN for one above what any vol gives."""
         value = self._time_values(live, prices)
-        k, has_value = np.resize(self._k(live), value.size), value > 0
-        found = invert(k, np.log(np.where(has_value, value, 0.1)).ravel())[0]
-        return np.where(has_value, found.reshape(value.shape), 0.0)
+        k = self._k(live) + (found := np.zeros(value.shape))
+        has_value = value > 0
+        found[has_value] = invert(k[has_value], np.log(value[has_value]))[0]
+        return found
 
     def _vols(self, live: LiveQuotes) -> Floats:
         found = self._total_vols(live, np.array([live.mid, live.bid, live.ask]))
@@ -207,7 +212,9 @@ class SmileCleaner:
         vol = smile.at(self._axis(inner))[MID]
         options, at = np.array([forward, inner.strike, inner.maturity, vol]), np.arange(len(vol))
         for _ in range(2):
-            premium = premiums(self._carry, options.take(at, axis=1), inner.is_call[at])[0]
+            premium = premiums(
+                self._carry, options.take(at, axis=1), inner.is_call[at], _INNER_LATTICES
+            )[0]
             inner.bid[at], inner.ask[at] = bid[at] - premium, ask[at] - premium
             _, lowest, highest = self._vols(inner)
             options[3] = np.fmin(np.fmax(vol, lowest), np.fmax(highest, 0.5 * vol))
@@ -221,7 +228,7 @@ class SmileCleaner:
     def _drop_off_smile(self, live: LiveQuotes, config: CleaningConfig) -> Floats:
         """Keep the quotes that lie on a smile, which the narrow ones draw. Returns their vols."""
         vols = self._vols(live)
-        vols = vols[:, live.drop(out_of_bounds=~(vols[BID] > 0) | np.isnan(vols[MID]))]
+        vols = vols.take(live.drop(out_of_bounds=~(vols[BID] > 0) | np.isnan(vols[MID])), axis=1)
         wide = self._is_too_wide(vols, config)
         live.set_aside(too_wide=wide)
 
