@@ -23,6 +23,8 @@ BOOKKEEPING = {
     "snapshot_facts",
     "usual_sizes",
 }
+# A view that now lists only the steps of φ that stand out. Its columns must still be there.
+REDEFINED = "implied_events"
 BOOKKEEPING_COLUMNS = {("failures", "curve"), ("surfaces", "fit_settings")}
 
 
@@ -63,7 +65,7 @@ def lost_rows(released, data_dir):
             select = f"SELECT {', '.join(kept)} FROM {name}"
             before, now = ({*map(repr, db.execute(select).fetchall())} for db in (old, new))
             assert before or name in ("closes", "splits"), name
-            if before - now:
+            if before - now and name != REDEFINED:
                 lost[name] = before - now
     return lost
 

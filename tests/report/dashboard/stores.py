@@ -13,7 +13,7 @@ from vol_assets.book.reader import read_book
 from vol_assets.ingest.load import load_archive
 from vol_assets.ingest.rates import RateUpdate, take_table
 from vol_assets.pipeline.book import record_book, saved_at, value_days
-from vol_assets.pipeline.choices import Choice
+from vol_assets.pipeline.choices import Choice, DaySettings
 from vol_assets.pipeline.fair import FAIR
 from vol_assets.pipeline.fits import fit_days, load_networks
 from vol_assets.pipeline.marks import refresh_marks
@@ -25,7 +25,7 @@ from vol_assets.store.database import Database
 from vol_assets.surrogate.model import Surrogate
 
 
-def marked(folder, chains, rates=None, book=None):
+def marked(folder, chains, rates=None, book=None, fit="{}"):
     """A database in which the daily steps have marked these chains, and valued a book's text."""
     if rates is None:
         rates = parse_rates(rates_text(max(chain.trade_date for chain in chains)), "rates")
@@ -34,8 +34,8 @@ def marked(folder, chains, rates=None, book=None):
         for chain in chains:
             runner.archive.add_chain(chain)
         load_archive(runner)
-        clean_days(runner, Choice())
-        fit_days(runner, load_networks(folder)[0], Choice())
+        clean_days(runner, choice := Choice(DaySettings(fit=fit)))
+        fit_days(runner, load_networks(folder)[0], choice)
         refresh_marks(runner)
         runner.run(FAIR), runner.run(METRICS)
         if book:

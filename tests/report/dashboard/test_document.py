@@ -196,8 +196,8 @@ def test_a_split_is_counted_from_its_day_on(tmp_path):
     database = marked(tmp_path, [make_chain(day) for day in days])
     with database.write() as db:
         db.execute(
-            "INSERT INTO closes VALUES ('XSP', '2025-03-11', 250, 2), "
-            "('XSP', '2025-03-13', 167, 1.5)"
+            "INSERT INTO closes VALUES ('XSP', '2025-03-11', 250, 2, 0), "
+            "('XSP', '2025-03-13', 167, 1.5, 0)"
         )
     write(database)
     assert marks_in(tmp_path / "dashboard.html")["XSP"]["shares"].tolist() == [1, 2, 3]

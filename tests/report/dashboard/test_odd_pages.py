@@ -29,7 +29,8 @@ def database(tmp_path_factory):
     one_expiry = single.quotes["expiry"] == single.quotes["expiry"].unique()[3]
     single = dataclasses.replace(single, quotes=single.quotes[one_expiry])
     chains = [beyond, single, simulate_market()[0].chain(), unpaired(make_chain(DAY, "NDX"))]
-    database = marked(tmp_path_factory.mktemp("odd"), [*chains, make_chain(DAY, "RUT")])
+    fit = '{"prior": false}'  # the prior would decide what one expiry leaves open
+    database = marked(tmp_path_factory.mktemp("odd"), [*chains, make_chain(DAY, "RUT")], fit=fit)
     with database.write() as db:
         db.execute(
             "UPDATE param_timeseries SET ticker = $1, source = $1, fallback_reason = $1, "
@@ -71,7 +72,7 @@ def test_stored_text_stays_text(choose):
 
 
 def test_flags_and_failures_are_shown(choose):
-    assert choose(MARKUP).badges()[1:] == ["Stale rate", "On a bound: ρ"]
+    assert choose(MARKUP).badges()[1:] == ["Stale rate", "Heston on a bound: ρ"]
     assert choose("XSP").text("#failures").startswith("1 snapshot gave no mark")
     assert f"NDX on {DAY}" in choose("XSP").text("#failures")
 
