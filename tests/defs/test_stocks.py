@@ -86,6 +86,13 @@ def test_with_no_rate_on_file_tight_quotes_give_a_flagged_mark_until_one_comes(j
     assert failed_checks(job.succeed()) == {}
     assert job.sql(mark) == [(pytest.approx(0.04, abs=3e-4), False)]
 
+    lines = rates_text(MON).splitlines()
+    job.rates.write_text("\n".join([*lines[:20], lines[-1]]))  # the weeks before it are deleted
+    job.succeed()
+    assert job.sql(mark)[0][1] is False
+    job.succeed(ASSETS[3:], market_surface={"recalibrate_from": str(MON)})
+    assert job.sql(mark) == [(pytest.approx(0.04, abs=0.002), True)]
+
 
 def test_each_fit_records_its_prior_and_loads_as_its_own_model(job):
     job.set(fit='{"by_ticker": {"XND": {"prior": false}}}')

@@ -114,8 +114,12 @@ def test_the_better_snapshot_is_the_mark_and_both_are_kept(db, mark, better, wor
 
 
 def test_the_same_quotes_seen_again_after_the_bell_become_the_close(db, mark):
-    assert mark(make_chain(DAY, is_close=False))["is_intraday"].tolist() == [True]
-    assert mark(make_chain(DAY))["is_intraday"].tolist() == [False]
+    close = make_chain(DAY)
+    early = make_chain(DAY, is_close=False, quote_time=new_york(DAY, 15), spot=close.spot + 0.1)
+    assert mark(early)["is_intraday"].tolist() == [True]
+    assert mark(close)[["is_intraday", "spot"]].to_numpy().tolist() == [[False, close.spot]]
+    maturities = read_implied_vols(db, "XSP", DAY)["maturity"]
+    assert set(maturities) == set(build_surface(close, 0.04).quotes["maturity"])
     assert db.execute("SELECT count(*) FROM option_quotes").fetchone() == (
         len(make_chain(DAY).quotes),
     )

@@ -24,15 +24,16 @@ _NO_RATE = "no rate"
 _Rates = dict[tuple, DayRate | None]  # by day, and whether its quotes are synthetic
 _Item = tuple[str, Chain, DayRate | None, pd.DataFrame | None, DaySettings]
 
-# The key leaves the settings out: a day keeps its own until it is recalibrated. A surface whose
-# rate was deleted stays as it is. Dividends are restated for the splits between them and the day.
+# The key leaves the settings out: a day keeps its own until it is recalibrated. It also keeps a
+# surface whose rate was deleted. Dividends are restated for the splits since they went ex.
 _INPUTS = f"""
     WITH days AS MATERIALIZED (
         FROM (SELECT *, {IS_SYNTHETIC} AS is_synthetic FROM contenders)
         JOIN day_rates USING (trade_date, is_synthetic)
         WHERE key <> '{_NO_RATE}' OR snapshot_id NOT IN (
             SELECT snapshot_id FROM cleaned JOIN surfaces USING (snapshot_id, surface_id)
-            WHERE curve IS NOT NULL OR carry IS NULL
+            JOIN work ON stage = 'surface' AND subject = snapshot_id
+            WHERE (curve IS NOT NULL OR carry IS NULL) AND asked IS NULL
         )
     ), paid AS (
         SELECT snapshot_id, ex_date, any_value(amount) / coalesce(product(split_ratio), 1) AS amount

@@ -18,8 +18,15 @@ _WITHOUT_ZONE = pa.schema(
     field.with_type(pa.timestamp("us")) if field.name == "last_trade" else field
     for field in QUOTE_SCHEMA
 )
-# The same quotes can be seen again once they are known to be the close, or to be whole.
+# The same quotes can be seen again once they are known to be the close, or to be whole. The close
+# then gives the spot, and its maturities run from the bell, so the snapshot is cleaned again.
 _SEEN_AGAIN = """
+    UPDATE work SET is_settled = false FROM snapshots s JOIN new USING (snapshot_id)
+    WHERE stage = 'surface' AND subject = snapshot_id AND new.is_close AND NOT s.is_close;
+    UPDATE snapshots s
+    SET quote_time = new.quote_time, stated_spot = new.stated_spot, implied_spot = new.implied_spot,
+        earnings_time = new.earnings_time, spot_is_contradicted = new.spot_is_contradicted
+    FROM new WHERE s.snapshot_id = new.snapshot_id AND new.is_close AND NOT s.is_close;
     UPDATE snapshots s
     SET is_close = s.is_close OR new.is_close, coverage = greatest(s.coverage, new.coverage),
         refusal = if(new.refusal IS NULL, NULL, s.refusal), thin_because = new.thin_because,
