@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 from vol_assets.book.positions import Action
 from vol_assets.ingest.splits import LARGEST_UNEXPLAINED, is_common_ratio
 from vol_assets.market.terms import is_european
-from vol_assets.store.database import arrow
+from vol_assets.store.database import records
 
 # Thin days are compared with the whole one before them, as the next whole one is. The event is on
 # the first of them that shows it, and the last that can tell says what it was.
@@ -26,7 +26,7 @@ _SHOWN = """
 
 def read_actions(db: DuckDBPyConnection, ticker: str) -> list[Action]:
     """An adjusted root shows that something happened, but only a vendor's ratio can say what."""
-    shown = [] if is_european(ticker) else arrow(db, _SHOWN, ticker).to_pylist()
+    shown = [] if is_european(ticker) else records(db, _SHOWN, ticker)
     sql = "SELECT trade_date, split_ratio FROM closes WHERE ticker = ?"
     stated: dict[date, float | None] = dict(db.execute(sql, [ticker]).fetchall())
     splits, actions = {day: ratio for day, ratio in stated.items() if ratio and ratio != 1}, []

@@ -65,6 +65,7 @@ def test_a_day_arrives_whole(database):
         "UPDATE fair_metrics SET atm_vol = 0.5",
         "DELETE FROM fair_fits",
         "DELETE FROM fits WHERE model = 'heston++'",
+        "INSERT INTO fit_events (calibration_id, rank, implied_move) VALUES (1, 1, 0.05)",
         "INSERT INTO unread_sources VALUES ('x.csv holds only calls')",
     ],
 )
@@ -195,8 +196,8 @@ def test_a_split_is_counted_from_its_day_on(tmp_path):
     database = marked(tmp_path, [make_chain(day) for day in days])
     with database.write() as db:
         db.execute(
-            "INSERT INTO closes VALUES ('XSP', '2025-03-11', 250, 2), "
-            "('XSP', '2025-03-13', 167, 1.5)"
+            "INSERT INTO closes VALUES ('XSP', '2025-03-11', 250, 2, 0), "
+            "('XSP', '2025-03-13', 167, 1.5, 0)"
         )
     write(database)
     assert marks_in(tmp_path / "dashboard.html")["XSP"]["shares"].tolist() == [1, 2, 3]

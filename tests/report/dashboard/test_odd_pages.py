@@ -11,10 +11,11 @@ from tests.report.dashboard.stores import marked, multiply, write
 from tests.report.dashboard.visit import number, visiting
 from vol_assets.market.demo import CALM, simulate_market
 from vol_assets.pricing.heston import heston_implied_vol
+from vol_assets.pricing.params import as_params
 from vol_assets.sources.files import read_chain
 from vol_assets.sources.rates import read_rates
 from vol_assets.store.database import Database
-from vol_assets.store.marks import mark_params, read_marks
+from vol_assets.store.marks import read_marks
 
 DAY = date(2025, 3, 12)
 MARKUP = "</ScRipt><!--<script><b id=markup>$content &amp; \"' \u2028é"
@@ -28,7 +29,8 @@ def database(tmp_path_factory):
     one_expiry = single.quotes["expiry"] == single.quotes["expiry"].unique()[3]
     single = dataclasses.replace(single, quotes=single.quotes[one_expiry])
     chains = [beyond, single, simulate_market()[0].chain(), unpaired(make_chain(DAY, "NDX"))]
-    database = marked(tmp_path_factory.mktemp("odd"), [*chains, make_chain(DAY, "RUT")])
+    fit = '{"prior": false}'  # the prior would decide what one expiry leaves open
+    database = marked(tmp_path_factory.mktemp("odd"), [*chains, make_chain(DAY, "RUT")], fit=fit)
     with database.write() as db:
         db.execute(
             "UPDATE param_timeseries SET ticker = $1, source = $1, fallback_reason = $1, "
@@ -70,7 +72,7 @@ def test_stored_text_stays_text(choose):
 
 
 def test_flags_and_failures_are_shown(choose):
-    assert choose(MARKUP).badges()[1:] == ["Stale rate", "On a bound: ρ"]
+    assert choose(MARKUP).badges()[1:] == ["Stale rate", "Heston on a bound: ρ"]
     assert choose("XSP").text("#failures").startswith("1 snapshot gave no mark")
     assert f"NDX on {DAY}" in choose("XSP").text("#failures")
 
@@ -105,7 +107,7 @@ def test_synthetic_data_comes_last_and_is_labelled(choose):
 
 def test_a_mark_past_the_domain_is_priced_exactly_and_says_so(choose, database):
     with database.read() as db:
-        params = mark_params(read_marks(db, "XSP").iloc[0])
+        params = as_params(read_marks(db, "XSP").iloc[0])
     visit = choose("XSP")
     assert "because the fit reached the edge" in visit.text("#provenance")
 
