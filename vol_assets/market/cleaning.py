@@ -97,10 +97,15 @@ def check_usable(chain: Chain) -> None:
         cheap = _in_the_wings(quotes, expiry, live, has_ask)
         nearly_all = n_live < _MIN_LIVE_SHARE * np.count_nonzero(~(cheap & has_ask))
         if nearly_all or n_live < np.count_nonzero(~live & ~cheap):
+            cause = (
+                "These options are too thinly bid to give a surface"
+                if 2 * np.count_nonzero(has_ask) > n_rows
+                else "Either these options are hardly quoted, or the source has blanked its quotes "
+                "overnight: capture the chain during the session or soon after the close"
+            )
             raise ChainError(
                 f"{describe(chain)}: {'nearly all' if nearly_all else 'most'} quotes are zero: "
-                f"only {n_live} of {n_rows} have both a bid and an ask. Sources blank their quotes "
-                "overnight: capture the chain during the session or soon after the close"
+                f"only {n_live} of {n_rows} have both a bid and an ask. {cause}"
             )
     n_calls = np.count_nonzero(quotes["is_call"].to_numpy(bool) & live)
     if n_live and n_calls in (0, n_live):
