@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ from tests.ingest.synthetic import rates_text
 from vol_assets.book.reader import read_book
 from vol_assets.ingest.load import load_archive
 from vol_assets.ingest.rates import RateUpdate, take_table
-from vol_assets.pipeline.book import record_book, saved_at, value_days
+from vol_assets.pipeline.book import value_days
+from vol_assets.pipeline.book_versions import record_book
 from vol_assets.pipeline.choices import Choice, DaySettings
 from vol_assets.pipeline.fair import FAIR
 from vol_assets.pipeline.fits import fit_days, load_networks
@@ -40,7 +42,7 @@ def marked(folder, chains, rates=None, book=None, fit="{}"):
         runner.run(FAIR), runner.run(METRICS)
         if book:
             (path := folder / "book.csv").write_text(book)
-            record_book(runner, read_book(path), saved_at(path))
+            record_book(runner, read_book(path), datetime.now(UTC), None)
             value_days(runner)
     return Database.in_folder(folder)
 
