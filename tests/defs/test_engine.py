@@ -210,7 +210,7 @@ def test_a_damaged_export_stops_no_tick_and_is_mended(job, servers):
 
 
 def test_a_deleted_files_warnings_clear(job):
-    job.start_with(MON)
+    job.add(MON)
     spoilt = (
         zeroed(make_chain(TUE)),
         unpaired(make_chain(WED)),
