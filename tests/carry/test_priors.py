@@ -116,3 +116,11 @@ def test_a_few_rows_less_change_no_dividend_and_no_vol(name):
         assert len(part.dividends) == len(whole.dividends)
         vols = [fit_fair_surface(each).implied_vol(0.0, spread.index) for each in (part, whole)]
         assert (np.abs(vols[0] - vols[1]) < spread).all()
+
+
+def test_the_same_quotes_give_the_same_bits_wherever_their_arrays_lie():
+    chain, rng, held, found = Market().chain, np.random.default_rng(0), [], set()
+    for _ in range(30):
+        held += [np.ones(size) for size in rng.integers(1, 3000, 99)][::3]
+        found.add(build_surface(chain, 0.045).carry.to_json())
+    assert len(found) == 1

@@ -132,6 +132,7 @@ class Ledger:
         self._lines, self._stated, self._by_symbol = {}, {}, {}
         if shares in before and (own in kept or self._delivered):
             self._by_symbol[own] = shares
+            kept |= {own: shares} if own in kept else {}
             self._set(shares, before[shares]._replace(quantity=before[shares].quantity - undone))
         for symbol, line in named.items():
             if (id_ := kept.get(symbol)) is None:

@@ -67,8 +67,10 @@ def _by_expiry(
     weighted, right = np.zeros(jacobian.shape), np.zeros(jacobian.shape[:2])
     for expiry in range(len(bounds) - 1):
         for q in range(len(slopes)):
+            total = 0.0  # summed in an array, its rounding would hang on that array's address
             for i in range(bounds[expiry], bounds[expiry + 1]):
-                right[q, expiry] += weights[i] * slopes[q, i] * target[i]
+                total += weights[i] * slopes[q, i] * target[i]
+            right[q, expiry] = total
             for r in range(len(slopes)):
                 entry = 0.0
                 for i in range(bounds[expiry], bounds[expiry + 1]):

@@ -39,11 +39,10 @@ def fit_fair_surface(surface: Surface) -> FairSurface:
             return errors[~np.isnan(mid)], insides[~np.isnan(mid)]
         wanted = quotes["maturity"].to_numpy() + 1j * quotes["log_moneyness"].to_numpy()
         at = np.searchsorted(points, wanted).clip(max=len(k) - 1)
-        return (
-            (errors[at], insides[at])
-            if (points[at] == wanted).all()
-            else score(distribution, quotes)
-        )
+        if not (points[at] == wanted).all():
+            return score(distribution, quotes)
+        # An interval that only sets bounds has no mid, though its quote has.
+        return vol[at] - quotes["implied_vol"].to_numpy(), insides[at]
 
     error, inside = score_of(surface.quotes)
     return FairSurface(

@@ -1,10 +1,12 @@
 """The stage that walks the book through the stored days, and values those that have changed."""
 
 import hashlib
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import lru_cache
+from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -92,14 +94,16 @@ class _History:
         self._ledgers: dict[str | None, Ledger] = {
             None: Ledger(None, Market(), trades.get(None, ()))
         }
-        self._sessions = {}
+        self._sessions, self._totals = {}, {}
         for ticker, marks in self._marks.items():
             spots = {day: mark.spot for day, mark in marks.items()} | known.get((True, ticker), {})
             market = Market(spots, read_actions(db, ticker), known.get((False, ticker), {}))
             self._ledgers[ticker] = Ledger(ticker, market, trades[ticker])
             self._sessions[ticker] = sessions(marks, market.actions)
+            ids = (mark.surface_id**3 for mark in marks.values())
+            self._totals[ticker] = [*marks], [*accumulate(ids, initial=0)]
         self._fair = lru_cache(3 * len(tickers))(self._read_fair)
-        self._outline = lru_cache(300 * len(tickers))(lambda id_: Outline.of(self._fair(id_)))
+        self._outlines: dict[int, Outline] = {}
         self._holdings: dict[tuple[str, date], Holding] = {}
 
     def days(self) -> Iterator[_Day]:
@@ -110,14 +114,12 @@ class _History:
             version = next((v for v in reversed(self._versions) if v.from_date <= day), None)
             if version is None:
                 continue
-            today, digest, is_dealt = _Day(day), hashlib.sha256(), version.trades is not None
+            today, digest, has_trades = _Day(day), hashlib.sha256(), version.trades is not None
             for ticker, ledger in self._ledgers.items():
-                mark, listed = (
-                    self._marks.get(ticker or "", {}).get(day),
-                    version.book.lines.get(ticker, ()),
-                )
+                mark = self._marks.get(ticker or "", {}).get(day)
+                listed = version.book.lines.get(ticker, ())
                 ledger.advance(day, not mark or mark.is_close)
-                is_edited = not is_dealt and stated.get(ticker) is not version
+                is_edited = not has_trades and stated.get(ticker) is not version
                 if not (ticker and mark):
                     today.unmarked[ticker] = tuple(listed) if is_edited else ledger.held
                     today.stalled[ticker] = before.get(ticker, ()) or (*ledger.changed.values(),)
@@ -125,13 +127,11 @@ class _History:
                     if (step := ledger.mark()).end:
                         today.steps[ticker] = last.get(ticker, day), step
                     elif ticker not in last:
-                        today.stalled[ticker] = before.get(ticker, ()) if not is_dealt else ()
+                        today.stalled[ticker] = before.get(ticker, ()) if not has_trades else ()
                     if is_edited:
                         # The same file again, by positions_from, states every line anew.
-                        anew = (
-                            ticker in stated
-                            and stated[ticker].book.quantities == version.book.quantities
-                        )
+                        old = stated[ticker].book.quantities if ticker in stated else None
+                        anew = old == version.book.quantities
                         ledger.state(listed, version.book.as_of or day, mark.is_close, anew)
                         stated[ticker] = version
                     today.held |= {ticker: ledger.held} if ledger.held else {}
@@ -144,10 +144,11 @@ class _History:
                 yield today
 
     def _inputs(self, ticker: str, day: date, last: date | None) -> tuple:
-        """The surfaces and actions behind a day's value, P&L and VaR."""
-        marks, first = self._marks[ticker], min(last or day, day - WINDOW)
+        """What stands for the surfaces and actions behind a day's value, P&L and VaR."""
+        days, totals = self._totals[ticker]
+        first, end = bisect_left(days, min(last or day, day - WINDOW)), bisect_left(days, day) + 1
         actions = [a for a in self._ledgers[ticker].market.actions if a.day <= day]
-        return [mark.surface_id for d, mark in marks.items() if first <= d <= day], actions
+        return totals[end] - totals[max(first - 1, 0)], actions
 
     def item(self, day: _Day) -> _Item:
         """A day with its surfaces. A holding serves again, with its values, on the next day."""
@@ -168,16 +169,15 @@ class _History:
         return _Item(day, held, steps, [self._moves(ticker, day.day) for ticker in day.held])
 
     def _moves(self, ticker: str, today: date) -> dict[date, Move]:
-        marks = self._marks[ticker]
-        return {
-            day: (
-                self._outline(marks[eve].surface_id),
-                self._outline(marks[day].surface_id),
-                action,
-            )
+        marks, outlines = self._marks[ticker], self._outlines
+        ids = {
+            day: (marks[eve].surface_id, marks[day].surface_id, action)
             for day, (eve, action) in self._sessions[ticker].items()
             if today - WINDOW < day <= today
         }
+        unread = [*{id_ for each in ids.values() for id_ in each[:2]} - outlines.keys()]
+        outlines |= {n: Outline.of(f) for n, f in read_fair_surfaces(self._db, unread).items()}
+        return {day: (outlines[a], outlines[b], action) for day, (a, b, action) in ids.items()}
 
     def _read_fair(self, surface_id: int) -> "FairSurface":
         return read_fair_surfaces(self._db, [surface_id])[surface_id]
