@@ -9,7 +9,7 @@ from vol_assets.arrays import Bools, Floats
 from vol_assets.carry.dividends import LARGE_YIELD
 from vol_assets.carry.fit import CarryFit
 from vol_assets.carry.model import HORIZON, CarryModel, Known
-from vol_assets.carry.pairs import Consensus
+from vol_assets.carry.pairs import Consensus, Pairs, find_consensus
 from vol_assets.carry.search import with_dividends
 from vol_assets.pricing.carry import Carry
 
@@ -34,20 +34,27 @@ class ImpliedCarry:
     rate_error: Callable[[], float]  # of the rate that the quotes show by themselves
 
 
-def imply_carry(consensus: Consensus, known: Known) -> ImpliedCarry:
+def imply_carry(pairs: Pairs, consensus: Consensus, known: Known) -> ImpliedCarry:
     """Fit the carry, and again without any expiries that deny it, so that they bend no others."""
     fit, maturities = _fit(consensus, known), consensus.pairs.maturities
     agrees, contradicts = _judge_expiries(fit)
+    contradicted = maturities[contradicts]
     if contradicts.any() and not contradicts.all():
-        kept, fit = ~contradicts, _fit(consensus.of(~contradicts), known)
-        agrees[kept], contradicts[kept] = _judge_expiries(fit)
+        others = pairs.take(~np.isin(pairs.maturity, contradicted))
+        # They have also had a say in which pairs were chosen, and in where the fit started.
+        consensus = (
+            find_consensus(others, known.rate, known.stated_spot, known.american) or consensus
+        )
+        fit, maturities = _fit(consensus, known), consensus.pairs.maturities
+        agrees, contradicts = _judge_expiries(fit)
+        contradicted = np.union1d(contradicted, maturities[contradicts])
     rate_is_given = not known.rate_is_a_guess and fit.keep_given_rate()
     carry, sources = _listed(fit)
     return ImpliedCarry(
         carry=_at_stated_spot(carry, fit),
         dividend_sources=sources,
         maturities=maturities[agrees],
-        contradicted=maturities[contradicts],
+        contradicted=contradicted,
         implied_spot=carry.spot,
         rate_is_given=rate_is_given,
         rate_error=fit.rate_error,

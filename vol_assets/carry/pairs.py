@@ -89,11 +89,6 @@ class Consensus:
     vol: Floats  # per expiry, near the money
     support: Floats  # per expiry: how many fresh pairs at the money its pairs are worth
 
-    def of(self, expiries: Bools) -> "Consensus":
-        pairs = self.pairs.take(expiries[self.pairs.expiry])
-        per_expiry = (each[expiries] for each in (self.forward, self.vol, self.support))
-        return Consensus(pairs, self.spot, self.daily_move, *per_expiry)
-
     def near_spot(self, american: bool) -> float:
         """The spot with no fit: the first sound forward, taken back at the growth of the next few.
 

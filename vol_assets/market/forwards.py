@@ -51,7 +51,7 @@ def read_carry(
 ) -> tuple[ImpliedCarry, DatedCarry]:
     """Raises `ChainError` where no forward can be read, or no rate where none is given."""
     known, longest = _known(chain, given, american), float(live.maturity.max())
-    consensus = find_consensus(_pairs(live), known.rate, known.stated_spot, american)
+    consensus = find_consensus(pairs := _pairs(live), known.rate, known.stated_spot, american)
     if consensus is None:
         raise ChainError(
             f"{describe(chain)}: no forward can be read, since no expiry has a live call and put "
@@ -65,7 +65,7 @@ def read_carry(
             f"{describe(chain)}: a dividend of {largest:g} is due, and the share costs {spot:g}: "
             "give dividends in dollars for one of today's shares"
         )
-    implied = imply_carry(consensus, known)
+    implied = imply_carry(pairs, consensus, known)
     if given is None and not implied.rate_error() < _PINNED_RATE:
         raise NoRateError(
             f"{describe(chain)}: no rate is given, and the quotes are too few, too wide or too "
