@@ -35,10 +35,11 @@ export function showBadges(mark) {
       const names = format.listOf(mark[`${prefix}active_bounds`]);
       return names.length && ["warning", `${label} on a bound: ${format.symbols(names)}`];
     }),
-    mark.unidentified && !mark.prior && [
-      "warning",
-      `Unidentified: ${format.symbols(format.listOf(mark.unidentified))}`,
-    ],
+    mark.unidentified &&
+      !mark.prior && [
+        "warning",
+        `Unidentified: ${format.symbols(format.listOf(mark.unidentified))}`,
+      ],
   ].filter(Boolean);
   // Only a change is written, since a screen reader reads this list out each time.
   if (byId("badges").textContent === badges.map(([, text]) => text).join("")) return;

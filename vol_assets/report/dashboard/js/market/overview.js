@@ -68,7 +68,7 @@ export function showOverview(mark) {
     {
       key: "inside",
       label: "Inside bid and ask",
-      value: percent(mark.listed_inside ?? mark.fair_inside_spread),
+      value: percent([mark.listed_inside, mark.fair_inside_spread].find(Number.isFinite)),
       note: ifKnown(mark.fair_rmse_bp, `fair surface, RMSE ${bp(mark.fair_rmse_bp)}`),
     },
   ]);

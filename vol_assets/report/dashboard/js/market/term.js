@@ -24,7 +24,7 @@ function showEvents(events) {
   const columns = {
     after: (event) => event.after,
     "by expiry": (event) => event.expiry,
-    "implied move": (event) => `± ${percent(event.move, 2)}${event.earnings ? ", earnings" : ""}`,
+    "implied move": (event) => `±${percent(event.move, 2)}${event.earnings ? ", earnings" : ""}`,
     vol: (event) => percent(event.vol),
     "without it": (event) => percent(event.without),
   };

@@ -1,13 +1,13 @@
-// The Book tab: the positions on the chosen day, their P&L and its causes, and the shocks.
+// The Book tab: the positions on the chosen day, their P&L and its causes, and their history.
 
-import { largest, sizes, sum } from "model/numbers";
+import { sum } from "model/numbers";
+import { readTable } from "model/packed";
+import { showRisk } from "tabs/risk";
 import { go } from "ui/address";
 import { content } from "ui/content";
-import { byId, choice, element, showFigures, showTable } from "ui/dom";
-import { counted, dollars, fixed, percent, signed, signedDollars, strikeText } from "ui/format";
+import { byId, element, showFigures, showTable } from "ui/dom";
+import { counted, dollars, fixed, percent, signedDollars, strikeText } from "ui/format";
 import { addHistory, bars, series } from "ui/history";
-import { chooseMark, chosenMark, markOn, tickers } from "ui/marks";
-import { readTable } from "model/packed";
 import { colour, draw } from "ui/plots";
 
 const GREEKS = {
@@ -16,20 +16,21 @@ const GREEKS = {
   vega: ["Vega", "for a vol point"],
   theta: ["Theta", "for a calendar day"],
 };
-const CAUSES = ["delta", "gamma", "vega", "theta", "unexplained"];
+const CAUSES = {
+  delta_pnl: "delta",
+  gamma_pnl: "gamma",
+  vega_pnl: "vega",
+  theta_pnl: "theta",
+  trade_pnl: "trades",
+  dividend_pnl: "dividends",
+  unexplained_pnl: "unexplained",
+};
 const DOLLAR_AXIS = { tickformat: "$~s", hoverformat: "$,.0f" };
 
-let tables; // read when the tab is first shown
-let sticky = "strike";
+const tables = {}; // each is read when it is first needed
+const table = (name) => (tables[name] ??= readTable(content.book[name]));
 
-const rowsOf = (name) => tables[name].filter((row) => row.trade_date === chosenMark?.trade_date);
-
-/** The chosen ticker may have no mark on a day of the book. Another then has. */
-function openDay(day) {
-  const ticker = [chosenMark.ticker, ...tickers].find((each) => markOn(each, day));
-  if (ticker) chooseMark(markOn(ticker, day));
-  else go({ day });
-}
+export const bookDays = () => table("totals");
 
 const panel = (key, title, kind) => ({
   key,
@@ -39,105 +40,124 @@ const panel = (key, title, kind) => ({
 });
 const drawHistory = addHistory(
   "book-history",
-  [panel("value", "Value", series), panel("pnl", "P&L", bars), panel("delta", "Delta", series)],
-  openDay,
+  [
+    panel("value", "Value", series),
+    panel("pnl", "P&L", bars),
+    panel("total_pnl", "Total P&L", series),
+    ...["delta", "gamma", "vega"].map((key) => panel(key, GREEKS[key][0], series)),
+  ],
+  (day) => go({ day }),
 );
 
-function showTotals(total) {
+/** The P&L of a position that was opened on the day runs from its fill. */
+const runsFrom = (row) => (row.previous_date === row.trade_date ? "the fill" : row.previous_date);
+
+function period(total, rows) {
+  if (!Number.isFinite(total.pnl)) return total.pnl_missing ? "" : "no day before";
+  const earning = rows.filter((row) => Number.isFinite(row.pnl));
+  const days = [...new Set(earning.map((row) => row.previous_date))].sort();
+  const earlier = days.filter((day) => day < total.trade_date);
+  if (earlier.length > 1) return `since ${earlier[0]} to ${earlier.at(-1)}, by position`;
+  return `since ${earlier[0] ?? (days.length ? "the day's fills" : "the mark before")}`;
+}
+
+function showTotals(total, rows) {
   const lacking = (count) => count > 0 && `without ${counted(count, "position")}`;
-  const since = [...new Set(rowsOf("positions").map((row) => row.previous_date))].filter(Boolean);
-  const period = since.length === 1 ? `since ${since[0]}` : "since the mark before";
+  const figure = (key, label, format, ...notes) => ({
+    key,
+    label,
+    value: format(total[key]),
+    note: notes.filter(Boolean).join(", "),
+  });
+  const soFar = bookDays().filter((day) => day.trade_date <= total.trade_date);
+  const gaps = soFar.filter((day) => day.pnl_missing > 0).length;
+  const sumNote = gaps ? `with positions lacking on ${counted(gaps, "day")}` : "of all days so far";
+  const held = lacking(total.missing) || counted(total.positions, "position");
   showFigures("book-figures", [
-    {
-      key: "value",
-      label: "Value",
-      value: dollars(total.value),
-      note: lacking(total.missing) || counted(total.positions, "position"),
-    },
-    {
-      key: "pnl",
-      label: "P&L",
-      value: signedDollars(total.pnl),
-      note: lacking(total.pnl_missing) || (Number.isFinite(total.pnl) ? period : "no day before"),
-    },
-    ...Object.entries(GREEKS).map(([key, [label, meaning]]) => ({
-      key,
-      label,
-      value: dollars(total[key]),
-      note: lacking(total.missing) || meaning,
-    })),
+    figure("value", "Value", dollars, held),
+    figure("pnl", "P&L", signedDollars, period(total, rows), lacking(total.pnl_missing)),
+    figure("total_pnl", "Total P&L", signedDollars, sumNote),
+    figure(
+      "cash",
+      "Cash",
+      dollars,
+      "received less paid",
+      total.cash_flow && `${signedDollars(total.cash_flow)} on the day`,
+    ),
+    ...Object.entries(GREEKS).map(([key, [label, meaning]]) =>
+      figure(key, label, dollars, meaning, lacking(total.missing)),
+    ),
   ]);
-  const gaps = [
-    total.missing > 0 &&
-      `The value, Greeks and shocks lack ${counted(total.missing, "position")}: ${total.missing_symbols}.`,
-    total.pnl_missing > 0 && `The P&L lacks ${counted(total.pnl_missing, "position")}.`,
-  ].filter(Boolean);
-  byId("book-missing").textContent = gaps.join(" ");
-  byId("book-missing").hidden = !gaps.length;
+}
+
+/** A notice that lists the rows that have a `cause`, with those of the same cause on one line. */
+function showLacking(id, count, summary, rows, cause) {
+  const lacking = rows.filter((row) => row[cause]);
+  const lines = [...new Set(lacking.map((row) => row[cause]))].map((why) => {
+    const symbols = lacking.filter((row) => row[cause] === why).map((row) => row.symbol);
+    return element("li", {}, element("b", {}, symbols.join(", ")), `: ${why}`);
+  });
+  byId(id).replaceChildren(summary, element("ul", {}, ...lines));
+  byId(id).hidden = !count;
+}
+
+function showGaps({ missing, missing_symbols: symbols, pnl_missing: unearned }, rows) {
+  const value = `The value, Greeks, shocks and VaR lack ${counted(missing, "position")}: ${symbols}.`;
+  showLacking("book-missing", missing, value, rows, "problem");
+  const pnl = `The P&L lacks ${counted(unearned, "position")}.`;
+  showLacking("pnl-missing", unearned, pnl, rows, "pnl_problem");
 }
 
 function drawCauses(total) {
   byId("causes-card").hidden = !Number.isFinite(total.pnl);
   if (byId("causes-card").hidden) return;
-  const y = [...CAUSES.map((cause) => total[`${cause}_pnl`]), total.pnl];
+  const x = [...Object.keys(CAUSES), "pnl"].map((key) => total[key] || 0);
+  const labels = [...Object.values(CAUSES), "P&L"];
   const tone = (name) => ({ marker: { color: colour(name, 0.85) } });
   const steps = {
     type: "waterfall",
-    x: [...CAUSES, "P&L"],
-    y,
-    measure: [...CAUSES.map(() => "relative"), "total"],
-    text: y.map(signedDollars),
-    textposition: "outside",
-    textfont: { color: colour("text") },
-    cliponaxis: false,
+    orientation: "h",
+    x,
+    y: labels,
+    measure: [...Object.keys(CAUSES).map(() => "relative"), "total"],
     hoverinfo: "skip",
     increasing: tone("green"),
     decreasing: tone("pink"),
     totals: tone("blue"),
     connector: { line: { color: colour("muted", 0.5), width: 1 } },
   };
+  // The amounts stand in a column of their own, where no bar or edge can cut them.
+  const place = { xref: "paper", x: 1, xanchor: "right", xshift: 92, showarrow: false };
+  const font = { color: colour("text"), size: 12.5 };
   draw(byId("causes"), "The P&L by cause", [steps], {
-    xaxis: { showgrid: false },
-    yaxis: DOLLAR_AXIS,
-    margin: { l: 48, r: 8, t: 22, b: 22 },
+    xaxis: { ...DOLLAR_AXIS, zeroline: true, nticks: 5, tickangle: 0 },
+    yaxis: { showgrid: false, autorange: "reversed" },
+    annotations: labels.map((y, i) => ({ ...place, y, text: signedDollars(x[i]), font })),
+    margin: { l: 76, r: 92, t: 8, b: 22 },
   });
 }
 
-function showShocks() {
-  const cells = rowsOf("scenarios").filter((cell) => cell.sticky === sticky);
-  const levels = (name) => [...new Set(cells.map((cell) => cell[name]))].sort((a, b) => a - b);
-  const most = largest(sizes(cells.map((cell) => cell.pnl))) || 1;
-  function shaded(spot, vol) {
-    const { pnl } = cells.find((cell) => cell.spot_shock === spot && cell.vol_shock === vol) ?? {};
-    const shade = colour(pnl < 0 ? "pink" : "green", 0.5 * Math.sqrt(Math.abs(pnl) / most));
-    return element("div", { style: `background: ${shade}` }, signedDollars(pnl));
-  }
-  const columns = Object.fromEntries([
-    ["spot", (spot) => `${signed(100 * spot, 0)}%`],
-    ...levels("vol_shock").map((vol) => [
-      `vol ${signed(100 * vol, 0)}`,
-      (spot) => shaded(spot, vol),
-    ]),
-  ]);
-  byId("shocks-card").hidden = !cells.length;
-  showTable("shocks", columns, levels("spot_shock").reverse());
+function remark(row) {
+  const notes = [row.problem, row.pnl_problem, row.note, row.pnl_note].filter(Boolean);
+  return [...new Set(notes)].join("; ") || (row.lines ? "" : "closed");
 }
 
-function showPositions(total) {
-  const rows = rowsOf("positions");
-  const remark = (row) => [row.problem || row.pnl_problem, row.note].filter(Boolean).join("; ");
+function showPositions(total, rows) {
   const money = (key) => (row) => dollars(row[key]);
   const ofPosition = (cell) => (row) => (row === total ? "" : cell(row));
   const columns = {
     symbol: (row) => (row === total ? "Book" : row.symbol),
+    value: money("value"),
+    "P&L": (row) => signedDollars(row.pnl),
+    since: ofPosition((row) => (Number.isFinite(row.pnl) ? runsFrom(row) : "–")),
     quantity: ofPosition((row) => strikeText(row.lines ? row.quantity : 0)),
     price: ofPosition((row) => fixed(row.price, 2)),
     vol: ofPosition((row) => percent(row.implied_vol, 2)),
-    value: money("value"),
-    "P&L": (row) => signedDollars(row.pnl),
     ...Object.fromEntries(Object.keys(GREEKS).map((key) => [key, money(key)])),
     unexplained: (row) => signedDollars(row.unexplained_pnl),
-    ...(rows.some(remark) && { "": (row) => element("p", { class: "remark" }, remark(row)) }),
+    ...(rows.some(remark) && {
+      "": ofPosition((row) => element("p", { class: "remark" }, remark(row))),
+    }),
   };
   showTable("positions", columns, rows, [total]);
   const unlisted = total.positions - sum(rows.map((row) => row.lines || 0));
@@ -147,23 +167,11 @@ function showPositions(total) {
       : "";
 }
 
-byId("shocks-sticky").append(
-  choice("sticky", "Smile", { strike: "Sticky strike", delta: "Sticky delta" }, (chosen) => {
-    sticky = chosen;
-    showShocks();
-  }).node,
-);
-
-export function showBook() {
-  tables ??= Object.fromEntries(
-    Object.entries(content.book).map(([name, table]) => [name, readTable(table)]),
-  );
-  const days = tables.totals;
-  const [total] = rowsOf("totals");
-  byId("valued").hidden = byId("positions-card").hidden = !total;
-  byId("not-valued").hidden = Boolean(total);
-  byId("not-valued").textContent =
-    `The book has no value on the chosen day. Its days run from ${days[0].trade_date} to ${days.at(-1).trade_date}.`;
-  if (total) for (const show of [showTotals, drawCauses, showShocks, showPositions]) show(total);
-  drawHistory(days, (chosenMark ?? days.at(-1)).trade_date);
+/** `total` is the chosen day's row of `bookDays`. */
+export function showBook(total) {
+  const rowsOf = (name) => table(name).filter((row) => row.trade_date === total.trade_date);
+  const positions = rowsOf("positions");
+  for (const show of [showTotals, showGaps, drawCauses, showPositions]) show(total, positions);
+  showRisk(total, rowsOf, table("breaches"));
+  drawHistory(bookDays(), total.trade_date);
 }

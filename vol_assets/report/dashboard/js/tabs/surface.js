@@ -43,8 +43,8 @@ function showSurfaceFigures(surface) {
     {
       key: "skew",
       label: "3-month skew",
-      value: percent(low - high, 2),
-      note: "90% less 110%",
+      value: percent(high - low, 2),
+      note: "110% call less 90% put",
     },
     {
       key: "largest",

@@ -21,17 +21,22 @@ export const signed = shown((x, digits) =>
 export const bp = shown((x) => `${x.toFixed(Math.abs(x) < 1 ? 3 : Math.abs(x) < 10 ? 2 : 1)} bp`);
 export const ms = shown((x) => `${significant(x, 2)} ms`);
 export const strikeText = shown((x) => x.toLocaleString("en-US", { maximumFractionDigits: 2 }));
-const inDollars = (signDisplay) =>
+const inDollars = (signDisplay, digits = { maximumFractionDigits: 0 }) =>
   shown(
     new Intl.NumberFormat("en-US", {
       style: "currency",
       currency: "USD",
-      maximumFractionDigits: 0,
       signDisplay,
+      ...digits,
     }).format,
   );
 export const dollars = inDollars("negative");
 export const signedDollars = inDollars("exceptZero");
+const compactDollars = inDollars("exceptZero", {
+  notation: "compact",
+  maximumSignificantDigits: 3,
+});
+export const shortDollars = (x) => compactDollars(Math.round(x));
 export const counted = (n, noun) => `${whole(n)} ${noun}${Math.round(n) === 1 ? "" : "s"}`;
 
 export const PARAMS = {

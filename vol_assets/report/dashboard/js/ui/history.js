@@ -75,8 +75,13 @@ export function addHistory(id, panels, openDay) {
   const plots = panels.map(({ key, title }) => addPanel(id, key, element("b", {}, title)));
   let rows, day, span;
 
-  function zoomTo(ends) {
-    span = ends;
+  /** A span with under two days in it, such as a weekend, widens to the days on either side. */
+  function zoomTo([first, last]) {
+    const times = rows.map(time);
+    const isWide = times.filter((each) => each >= first && each <= last).length > 1;
+    const before = times.findLast((each) => each <= first) ?? times[0];
+    const after = times.find((each) => each >= last && each > before) ?? times.at(-1);
+    span = isWide ? [first, last] : [before, after];
     drawAll();
   }
 

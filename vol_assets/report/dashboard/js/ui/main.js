@@ -1,6 +1,6 @@
 // The entry point.
 
-import { showBook } from "tabs/book";
+import { bookDays, showBook } from "tabs/book";
 import { showMarket } from "tabs/market";
 import { showRegimes } from "tabs/regimes";
 import { showResiduals } from "tabs/residuals";
@@ -9,7 +9,7 @@ import { showSurface } from "tabs/surface";
 import { followAddress } from "ui/address";
 import { content, network } from "ui/content";
 import { byId } from "ui/dom";
-import { chosenMark, followMark } from "ui/marks";
+import { chosenMark, followMark, nearestDay } from "ui/marks";
 import { showPickers } from "ui/pickers";
 import { startTabs } from "ui/tablist";
 
@@ -36,7 +36,9 @@ followAddress((address) => {
   const tab = Object.hasOwn(VIEWS, address.tab) ? address.tab : "market";
   followMark(address);
   showTab(tab);
-  byId("pickers").hidden = !chosenMark || WITHOUT_MARK.includes(tab);
-  if (chosenMark) showPickers(chosenMark, address);
-  VIEWS[tab]();
+  const days = tab === "book" ? bookDays() : (chosenMark?.ticker.marks ?? []);
+  const chosen = nearestDay(days, address.day);
+  byId("pickers").hidden = !chosen || WITHOUT_MARK.includes(tab);
+  if (chosen) showPickers(days, chosen, address);
+  VIEWS[tab](chosen);
 });

@@ -72,10 +72,14 @@ export let chosenMark;
 
 export const chooseMark = (mark) => go({ ticker: mark.ticker.name, day: mark.trade_date });
 
+/** The last of some daily rows up to `day`, or else the first. With no day, the latest. */
+export const nearestDay = (rows, day) =>
+  rows.findLast((row) => !day || row.trade_date <= day) ?? rows[0];
+
 /** Take the mark that an address names, or else the nearest that the page holds. */
 export function followMark({ ticker: name, day }) {
   const { marks = [] } = tickers.find((ticker) => ticker.name === name) ?? tickers[0] ?? {};
-  const mark = marks.findLast((each) => !day || each.trade_date <= day) ?? marks[0];
+  const mark = nearestDay(marks, day);
   if (mark === chosenMark) return;
   chosenMark = mark;
   document.dispatchEvent(new Event("markchosen"));

@@ -1,43 +1,46 @@
-// The bar that chooses a ticker and day, for every tab that shows a mark.
+// The bar that chooses a ticker and day. On the Book tab it has the book's days, and no ticker.
 
+import { go, readAddress } from "ui/address";
 import { byId } from "ui/dom";
-import { chooseMark, chosenMark, markOn, tickerLabel, tickers } from "ui/marks";
+import { chosenMark, tickerLabel, tickers } from "ui/marks";
 
-let listed; // the ticker whose days are in the list
+let listed; // the marks, or the book's totals, whose days are in the list
 
-export function showPickers({ ticker, index, trade_date: day }, address) {
-  if (listed !== ticker) {
-    const label = (mark) => mark.trade_date + (mark.detail ? "" : " (no quotes)");
-    const options = ticker.marks.map((mark) => new Option(label(mark), mark.index));
-    byId("day").replaceChildren(...options.reverse());
-    listed = ticker;
+/** `chosen` is one of `rows`. Where it is not what the address asks for, a notice says so. */
+export function showPickers(rows, chosen, address) {
+  if (listed !== rows) {
+    const label = (row) => row.trade_date + (row.ticker && !row.detail ? " (no quotes)" : "");
+    byId("day").replaceChildren(...rows.map((row, i) => new Option(label(row), i)).reverse());
+    listed = rows;
   }
+  const { ticker, trade_date: day } = chosen;
+  byId("ticker").parentElement.hidden = !ticker;
   byId("ticker").value = tickers.indexOf(ticker);
-  byId("day").value = index;
+  byId("day").value = rows.indexOf(chosen);
   // A disabled button would drop the keyboard's focus.
-  byId("earlier").setAttribute("aria-disabled", index === 0);
-  byId("later").setAttribute("aria-disabled", index === ticker.marks.length - 1);
-  document.title = `${ticker.name} ${day} · vol_assets`;
+  byId("earlier").setAttribute("aria-disabled", chosen === rows[0]);
+  byId("later").setAttribute("aria-disabled", chosen === rows.at(-1));
+  document.title = `${ticker?.name ?? "Book"} ${day} · vol_assets`;
 
-  const asked = `${address.ticker ?? ticker.name} on ${address.day ?? day}`;
-  const shown = `${ticker.name} on ${day}`;
+  const name = ticker?.name ?? "the book";
+  const asked = `${(ticker && address.ticker) ?? name} on ${address.day ?? day}`;
+  const shown = `${name} on ${day}`;
   byId("not-held").hidden = asked === shown;
   byId("not-held").textContent = `This page holds no mark of ${asked}, and shows ${shown}.`;
 }
 
-function chooseDay(index) {
-  const mark = chosenMark.ticker.marks[index];
-  if (mark) chooseMark(mark);
+function stepDay(steps) {
+  const row = listed[Number(byId("day").value) + steps];
+  if (row) go({ ...(row.ticker && { ticker: row.ticker.name }), day: row.trade_date });
 }
 
-/** A reader of the latest day gets the new ticker's latest. Any other keeps the day if possible. */
-function chooseTicker(ticker) {
-  const isLatest = chosenMark === chosenMark.ticker.marks.at(-1);
-  chooseMark((!isLatest && markOn(ticker, chosenMark.trade_date)) || ticker.marks.at(-1));
+/** The day stays in the address even where the ticker has no mark on it, for the next ticker. */
+function chooseTicker({ name }) {
+  go({ ticker: name, day: readAddress().day ?? chosenMark.trade_date });
 }
 
 byId("ticker").append(...tickers.map((ticker, i) => new Option(tickerLabel(ticker), i)));
 byId("ticker").addEventListener("change", ({ target }) => chooseTicker(tickers[target.value]));
-byId("day").addEventListener("change", ({ target }) => chooseDay(target.value));
-byId("earlier").addEventListener("click", () => chooseDay(chosenMark.index - 1));
-byId("later").addEventListener("click", () => chooseDay(chosenMark.index + 1));
+byId("day").addEventListener("change", () => stepDay(0));
+byId("earlier").addEventListener("click", () => stepDay(-1));
+byId("later").addEventListener("click", () => stepDay(1));
