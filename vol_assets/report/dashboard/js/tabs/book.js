@@ -138,7 +138,7 @@ function drawCauses(total) {
 }
 
 function remark(row) {
-  const notes = [row.problem, row.pnl_problem, row.note, row.pnl_note].filter(Boolean);
+  const notes = [row.problem || row.pnl_problem, row.note, row.pnl_note].filter(Boolean);
   return [...new Set(notes)].join("; ") || (row.lines ? "" : "closed");
 }
 

@@ -38,6 +38,10 @@ export function showTable(id, columns, rows, footer = []) {
     element("tbody", {}, ...rows.map(values)),
     element("tfoot", {}, ...footer.map(values)),
   );
+  // On a phone, the columns of a wide table are as wide as its longest figure.
+  const figures = [...byId(id).querySelectorAll("td + td:not(:has(*))")];
+  const longest = Math.max(0, ...figures.map((cell) => cell.textContent.length));
+  byId(id).style.setProperty("--longest", longest);
 }
 
 /** Add a small plot with a caption to a grid of them. Gives the plot's element. */
