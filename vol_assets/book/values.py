@@ -27,7 +27,7 @@ _KINDS = {"ticker": object, "line": int, "symbol": object, "quantity": float, "s
 _KINDS |= {"note": object, "problem": object, "is_share": bool, "multiplier": float}
 _TEXTS = ("ticker", "symbol", "problem", "note", "tenor")
 _NOT_NUMBERS = (*_TEXTS, "previous_date")
-_UNREADABLE = "is neither a US ticker nor a standard contract, such as SPY261016C00723000"
+_UNREADABLE = "is neither a US share nor a standard option on one, such as SPY261016C00723000"
 _ONE_PERCENT = 0.01
 
 

@@ -3,9 +3,25 @@
 const theme = JSON.parse(document.getElementById("theme").textContent);
 const hasMouse = matchMedia("(pointer: fine)").matches; // a finger's drag must scroll the page
 
+/** On the page a plot's title and legend are HTML, so its picture needs Plotly's own. */
+function download(plot) {
+  const title = plot.previousElementSibling.textContent;
+  const layout = {
+    ...plot.layout,
+    title: { text: title.replaceAll("<", "&lt;") }, // Plotly reads tags
+    showlegend: true,
+    legend: { orientation: "v", yref: "paper", y: 1, x: 1.02 },
+    margin: { ...plot.layout.margin, t: 60 },
+  };
+  const data = plot.data.map((trace) => ({ showlegend: Boolean(trace.name), ...trace }));
+  Plotly.downloadImage({ data, layout }, { filename: title, width: 1000, height: 560 });
+}
+
+const DOWNLOAD = { name: "Download as a PNG", icon: Plotly.Icons.camera, click: download };
+
 // The buttons are named one by one, since Plotly's own set has one that uploads the chart.
 const CONFIG = {
-  modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
+  modeBarButtons: [[DOWNLOAD, "zoom2d", "pan2d", "resetScale2d"]],
   displayModeBar: hasMouse && "hover",
   displaylogo: false,
   responsive: true,

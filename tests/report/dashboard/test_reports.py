@@ -34,3 +34,16 @@ def test_a_phone_stacks_the_panels_and_scrolls_over_them(browser, report):
     with visiting(browser, report, phone=True) as visit:
         assert len({x for x, _ in corners(visit)}) == 1 and visit.sticks_out() <= 0
         visit.swipe_up(".nsewdrag >> nth=0")
+
+
+def test_a_downloaded_plot_has_its_title_and_legend(browser, report):
+    as_svg = """() => {
+        const { downloadImage } = Plotly;
+        Plotly.downloadImage = (plot, options) => downloadImage(plot, {...options, format: "svg"});
+    }"""
+    with visiting(browser, report) as visit:
+        visit.page.evaluate(as_svg)
+        with visit.page.expect_download() as download:
+            visit.page.locator("[data-title^=Download]").nth(1).click()
+        picture = download.value.path().read_text(encoding="utf-8")
+        assert ">b</text>" in picture and ">Fitted</text>" in picture

@@ -277,12 +277,12 @@ def test_the_book_adds_up_and_says_what_it_lacks(visit, database):
     for name in "value", "delta", "gamma", "vega", "theta":
         assert visit.figure(name) == rounds(held[name].sum(), 0)
     assert visit.figure("pnl") == rounds(earned.pnl.sum(), 0)
-    *causes, whole = visit.trace("causes")["y"]
+    *causes, whole = visit.trace("causes")["x"]
     assert sum(causes) == pytest.approx(whole) == earned.pnl.sum()
     assert "lack 1 position: <b>junk" in visit.text("#book-missing")
     held, rows = held.sort_values("line"), visit.rows("positions")
     assert [row[0] for row in rows] == list(held.symbol)
-    assert [number(row[4]) for row in rows[:3]] == rounds(list(held.value[:3]), 0)
+    assert [number(row[1]) for row in rows[:3]] == rounds(list(held.value[:3]), 0)
     assert held.problem.iloc[-1] in rows[-1][-1]
 
     visit.check("#shocks-sticky [value=delta]")
