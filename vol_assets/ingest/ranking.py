@@ -40,7 +40,7 @@ _ALIKE = """
 """
 # Snapshots whose spot has jumped since the last whole one, or has fallen while most contracts gave
 # way to others, with what is known of each pair. A thin day's jump counts unless the next whole day
-# takes it back.
+# takes it back. Until a ticker has a whole day, each thin one stands for one.
 _JUMPS = """
     WITH whole AS MATERIALIZED (
         SELECT snapshot_id, c.ticker, c.trade_date, spot, [n >> 32 FOR n IN price_sample] AS sample
@@ -49,12 +49,16 @@ _JUMPS = """
         FROM whole UNION ALL
         SELECT snapshot_id, ticker, trade_date, coalesce(implied_spot, stated_spot), NULL
         FROM ranked_snapshots ANTI JOIN whole USING (ticker, trade_date) WHERE rank = 1
+    ), bases AS (
+        FROM days WHERE spot IS NOT NULL
+        QUALIFY sample IS NOT NULL
+            OR count(sample) OVER (PARTITION BY ticker ORDER BY trade_date) = 0
     ), pairs AS (
         SELECT d.snapshot_id, w.snapshot_id AS previous_id, d.spot, w.spot / d.spot AS fall,
                abs(ln(fall)) > ln(?) OR fall > 1 AND d.trade_date - w.trade_date < 7 AND coalesce(
                    len(list_intersect(d.sample, w.sample)) < 0.3 * len(w.sample), false
                ) AS is_odd
-        FROM days d ASOF JOIN whole w ON d.ticker = w.ticker AND d.trade_date > w.trade_date
+        FROM days d ASOF JOIN bases w ON d.ticker = w.ticker AND d.trade_date > w.trade_date
         QUALIFY is_odd AND bool_or(is_odd) FILTER (d.sample IS NOT NULL)
             OVER (PARTITION BY previous_id) IS NOT false
     )
