@@ -149,13 +149,13 @@ def test_it_costs_an_index_under_three_percent_of_its_rmse(shared, model, file):
 
 
 def test_a_stock_is_steady_through_its_earnings_which_are_found(shared):
-    paths = (shared / "market/stocks/ABBV").glob("2026-07-[23]*")
+    paths = (shared / "market/stocks/ABBV").iterdir()
     table = fit_table(surfaces(paths))
     steady, plain = (shares(table).xs(prior, level="prior") for prior in (True, False))
     assert steady[["on a bound", "network"]].to_numpy().tolist() == [[0, 1]] * 2
     assert steady["jump"].mean() < 0.1 < plain["jump"].mean()
     assert (steady["inside_spread"] > plain["inside_spread"]).all()
-    assert earnings_found(table, stated=False).loc["ABBV"].tolist() == [9, 9, 0]
+    assert earnings_found(table, stated=False).loc["ABBV"].tolist() == [15, 15, 0]
 
 
 def test_a_surface_of_calls_alone_is_not_taken_for_ratios():

@@ -25,7 +25,6 @@ from vol_assets.sources.files.streams import Stream, streams
 from vol_assets.sources.files.tables import SEPARATORS, open_tables
 
 _MOST_CHARACTERS = 20_000_000
-_MOST_RECORDS = 200_000
 _HEAD_LINES = 200  # in which the separator is sought
 _NEGATIVE = re.compile(r"\((.*)\)|(.*)-")  # an accountant's (5), and 5- as SAP writes it
 
@@ -138,8 +137,7 @@ def _lines(stream: Stream, aliases: Aliases) -> tuple[Iterable[_Line], str]:
         return enumerate(_records(stream)), ""
     with stream.text() as (file, _):
         text = file.read(_MOST_CHARACTERS + 1)
-    if len(text) > _MOST_CHARACTERS:
-        raise ChainError("it is too large: the limit is 20 MB of text")
+    _check_size(len(text))
     if not text.strip() and stream.form == "text":
         raise ChainError("it is empty")
     if text.lstrip().startswith("<"):
@@ -153,6 +151,11 @@ def _lines(stream: Stream, aliases: Aliases) -> tuple[Iterable[_Line], str]:
     return _split(
         unicodedata.normalize("NFKC", text), separator := max(SEPARATORS, key=roles)
     ), separator
+
+
+def _check_size(characters: int) -> None:
+    if characters > _MOST_CHARACTERS:
+        raise ChainError(f"it is too large: the limit is {_MOST_CHARACTERS // 10**6} MB of text")
 
 
 def _split(text: str, separator: str) -> Iterator[_Line]:
@@ -171,9 +174,9 @@ def _records(stream: Stream) -> Iterator[list[str]]:
 
     table = next(open_tables(stream.whole(), Form(set, set(), layout, "fields")))
     yield table.layout.names
+    size = 0
     for batch in table.batches():
-        if batch.lines[-1] > _MOST_RECORDS:
-            raise ChainError(f"it is too large: the limit is {_MOST_RECORDS:,} records")
+        _check_size(size := size + sum(cells.nbytes for cells in batch.cells.values()))
         columns = (cells.cast("string").fill_null("").to_pylist() for cells in batch.cells.values())
         yield from map(list, zip(*columns, strict=True))
 
