@@ -11,7 +11,7 @@ demo: .venv/.core
 	@VOL_SOURCE=demo VOL_DATA_DIR=data/demo $(BIN)/python -m vol_assets.demo
 
 test: .venv/.everything
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.everything node_modules/.package-lock.json
 	$(BIN)/ruff check .
