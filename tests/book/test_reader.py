@@ -19,6 +19,7 @@ SAVED = {
     "cells left out": f"symbol,quantity,note\n{CALL},10,hedge\n{PUT},-5,\nSPY,1200\n",
     "lots": f"quantity,symbol\n4,{CALL}\n-5,{PUT}\n6,{CALL}\n1200,SPY\n3,AAPL\n-3,AAPL\n0,QQQ\n",
     "long and short": f"symbol,side,quantity\n{CALL},Long,10\n{PUT},SHORT,5\nSPY,buy,1200\n",
+    "a letter after the number": f"symbol,side,quantity\n{CALL},--,10\n{PUT},,5S\nSPY,n/a,1200\n",
     "call and put": f"symbol,side,quantity\n{CALL},call,10\n{PUT},put,-5\nSPY,,1200\n",
     "two columns": f"Symbol,Option Symbol,Strike,Qty\nSPY,{CALL},723,10\n"
     f"SPY,{PUT},700,-5\nSPY,,,1200\n",

@@ -137,8 +137,10 @@ def quantity(row: Row, symbol: str) -> float | None:
         texts = row.every(own)
     if not (texts or row["short"]):
         return None
-    count, short = row.number(texts[0].removesuffix("S") if texts else "0"), row["short"] or "0"
-    if not isfinite(count := count - abs(row.number(short))):
+    written = (
+        re.sub(r"(?<=\d) ?S$", "-", texts[0]) if texts else "0"
+    )  # 2S is short or sold, as 2- is
+    if not isfinite(count := row.number(written) - abs(row.number(row["short"] or "0"))):
         raise row.fault("quantity", "a number, negative if short")
     return count
 

@@ -8,7 +8,7 @@ from vol_assets.book.entries import Statement, open_statement, quantity, side_of
 from vol_assets.book.positions import Book
 from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import parse_root, parse_symbol
-from vol_assets.sources.files.cells import SIDES
+from vol_assets.sources.files.cells import EMPTY, SIDES
 from vol_assets.sources.files.dates import is_date
 from vol_assets.sources.files.paths import AnyPath
 from vol_assets.sources.files.statements import Row, Section
@@ -117,7 +117,7 @@ def _signed_quantity(row: Row, symbol: str) -> float:
     for i, (name, text) in enumerate(zip(section.plain, row.cells, strict=False)):
         if i in section.columns.get("direction", ()):
             sides.add(side_of(text))
-            if name in _SIDE_COLUMNS and text.lower() not in ("", *SIDES) and not side_of(text):
+            if name in _SIDE_COLUMNS and text.lower() not in (*EMPTY, *SIDES) and not side_of(text):
                 raise row.fault("direction", "long or short")
         elif count > 0 and not layouts.NO_SIDES.search(name) and _says_short(row, i):
             raise ChainError(
