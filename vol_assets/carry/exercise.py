@@ -11,9 +11,10 @@ import numpy as np
 from vol_assets.arrays import Bools, Floats, Ints
 from vol_assets.carry.pairs import run_bounds
 from vol_assets.compiled import kernel
-from vol_assets.pricing.american import otm_price, sorted_premiums
+from vol_assets.pricing.american import sorted_premiums
 from vol_assets.pricing.black import invert
 from vol_assets.pricing.carry import Carry
+from vol_assets.pricing.spot_model import otm_price
 
 _LEAST_FEE = 0.001  # in standard deviations to expiry: a call is never exercised for less
 _MOST_PASSES = 16
