@@ -28,6 +28,7 @@ _Item = TypeVar("_Item")
 _TASKS_IN_A_READ = 32
 _SECONDS_BETWEEN_WRITES = 0.5  # which bounds both the memory and what a kill loses
 _SECONDS_BETWEEN_LINES = 5.0
+_ERRORS_SHOWN = 20
 _log = logging.getLogger(__name__)
 
 
@@ -70,6 +71,9 @@ class Stage:
     results of some tasks, and may give a number for each, which becomes its `result_id`. A stage
     that needs no workers has only `write`, which then gets all the tasks at once. Where results are
     replaced and not appended, `clear` first deletes the old ones, of the tasks that failed too.
+
+    Items and results must pickle, unless the items `share_objects`: this process's threads then
+    compute them, and Dask is not used.
     """
 
     name: str
@@ -79,6 +83,7 @@ class Stage:
     compute: Callable[[Any], Any] | None = None
     tables: Mapping[str, Rows] = field(default_factory=dict)
     clear: Callable[[DuckDBPyConnection, list[Task]], None] = lambda *_: None
+    share_objects: bool = False
 
 
 @dataclass
@@ -124,21 +129,23 @@ class Runner:
             self._compute(stage, stage.compute, tasks, outcome)
             if not (outcome.errors or any(outcome.old_errors)):
                 break
-        for reason in outcome.errors:
-            self.log.warning(reason)
+        if errors := outcome.errors:  # in one message, since Dagster takes milliseconds over each
+            more = f"\nand {len(errors) - _ERRORS_SHOWN} more" * (len(errors) > _ERRORS_SHOWN)
+            self.log.warning("\n".join(errors[:_ERRORS_SHOWN]) + more)
         return outcome
 
     def _compute(
         self, stage: Stage, compute: Callable[[Any], Any], tasks: list[Task], outcome: Outcome
     ) -> None:
-        counted = with_progress(tasks, stage.name, self.log)
+        counted, threads = with_progress(tasks, stage.name, self.log), stage.share_objects
+        scheduler = None if threads else self.scheduler
         for _, wave in groupby(tasks, lambda task: task.get("wave")):
             items = (
                 (task["label"], item)
                 for batch in batches(wave, _TASKS_IN_A_READ)
                 for task, item in zip(batch, stage.read(self.db, batch), strict=True)
             )
-            results = map_tasks(partial(_on_worker, compute), items, self.scheduler)
+            results = map_tasks(partial(_on_worker, compute), items, scheduler, threads=threads)
             finished, written = [], time.monotonic()
             for result in results:
                 finished.append((next(counted), result))

@@ -1,47 +1,71 @@
 """One route to more cores, for training labels and backfills: this machine's, or Dask's."""
 
+import copyreg
+import gc
+import io
+import multiprocessing
 import os
+import pickle
+import signal
+import sys
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from functools import cache
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from functools import cache, partial
 from itertools import chain, islice
-from typing import TypeVar
+from operator import itemgetter
+from typing import Any, TypeVar
 
+import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_TASKS_FOR_EACH_WORKER = 4  # in flight at once, which bounds the memory
+_SECONDS_BEFORE_FORKING = 0.04  # about what it costs to start the workers
+_SECONDS_IN_A_BATCH = 0.04  # beside which handing a batch over costs little
+# These two bound the memory: the most items in a batch, and the batches in flight at once.
+_LARGEST_BATCH = 16
+_BATCHES_FOR_EACH_WORKER = 4
+_forked_function: Callable[[Any], Any]  # set only in a forked worker
 
 
 def map_tasks(
-    function: Callable[[_Item], _Result], items: Iterable[_Item], scheduler: str | None = None
+    function: Callable[[_Item], _Result],
+    items: Iterable[_Item],
+    scheduler: str | None = None,
+    *,
+    threads: bool = False,
 ) -> Iterator[_Result]:
     """Yield `function` of each item, in order, from this machine's cores or from Dask's workers.
 
-    `items` is drawn from in the caller's thread, a few ahead of the results, so it may read from
+    `items` is drawn from in the caller's thread, a little ahead of the results, so it may read from
     the database that the caller writes to. Workers need no disk in common with the caller, so the
-    function, the items and the results must pickle. Dask repeats the tasks of a worker that dies.
+    function, the items and the results must pickle. The tasks of a worker that dies are done again.
 
-    The local workers are threads, since the kernels and pyarrow release Python's lock. Processes
-    would take twice the memory on two cores, and save about a tenth of the time.
+    The local workers are forks, since small tasks spend their time holding Python's lock. A fork
+    shares the caller's memory, imports and machine code. They are threads if `threads` asks for
+    that, and outside Linux, where forking is unsafe or impossible.
     """
-    items = iter(items)
-    first = list(islice(items, 2))
-    if not first:
+    items, cores = iter(items), _cores()
+    if not (first := list(islice(items, 2))):
         return
-    items, cores = chain(first, items), _cores()
+    items = chain(first, items)
     if scheduler:
         yield from _on_dask(function, items, scheduler)
         return
     with _libraries().limit(limits=1, user_api="blas"):  # its own threads would only spin
         if len(first) == 1 or cores == 1:
             yield from map(function, items)
+        elif threads or sys.platform != "linux" or multiprocessing.current_process().daemon:
+            with ThreadPoolExecutor(cores) as pool:
+                yield from _in_order(partial(pool.submit, _compute, function), cores, items)
         else:
-            with ThreadPoolExecutor(cores) as threads:
-                yield from _in_order(threads, cores, function, items)
+            yield from _on_forks(function, items, cores)
 
 
 def batches(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
@@ -51,20 +75,101 @@ def batches(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
         yield batch
 
 
+@dataclass
+class _Batch:
+    """Items or results on their way between processes."""
+
+    members: list[Any]
+    seconds: float = 0.0  # that the results took
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Arrow's own format is far quicker than a table's pickle, and holds a slice alone."""
+        pickler = pickle.Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        pickler.dispatch_table = {**copyreg.dispatch_table, pa.Table: _pack_table}
+        pickler.dump(self.members)
+        return _unpack_batch, (file.getvalue(), self.seconds)
+
+
+def _unpack_batch(members: bytes, seconds: float) -> _Batch:
+    return _Batch(pickle.loads(members), seconds)
+
+
+def _pack_table(table: pa.Table) -> tuple[Any, ...]:
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as stream:
+        stream.write_table(table)
+    return _unpack_table, (sink.getvalue().to_pybytes(),)
+
+
+def _unpack_table(data: bytes) -> pa.Table:
+    return pa.ipc.open_stream(data).read_all()
+
+
+def _compute(function: Callable[[Any], Any], batch: _Batch) -> _Batch:
+    began = time.thread_time()
+    return _Batch([*map(function, batch.members)], time.thread_time() - began)
+
+
 def _in_order(
-    pool: Executor, workers: int, function: Callable[[_Item], _Result], items: Iterable[_Item]
-) -> Iterator[_Result]:
-    in_flight: deque[Future[_Result]] = deque()
+    submit: Callable[[_Batch], Future[_Batch]],
+    workers: int,
+    items: Iterator[Any],
+    unfinished: deque[list[Any]] | None = None,
+) -> Iterator[Any]:
+    """Batches are sized by the last one's time. `unfinished` holds those that have no results."""
+    unfinished, in_flight, size = deque() if unfinished is None else unfinished, deque[Future](), 1
     try:
-        for item in items:
-            in_flight.append(pool.submit(function, item))
-            if len(in_flight) >= _TASKS_FOR_EACH_WORKER * workers:
-                yield in_flight.popleft().result()
-        while in_flight:
-            yield in_flight.popleft().result()
+        while (batch := list(islice(items, size))) or in_flight:
+            if batch:
+                unfinished.append(batch)
+                in_flight.append(submit(_Batch(batch)))
+            if not batch or len(in_flight) >= _BATCHES_FOR_EACH_WORKER * workers:
+                done = in_flight.popleft().result()
+                each = done.seconds / len(unfinished.popleft())
+                size = 1 + int(
+                    _SECONDS_IN_A_BATCH / max(each, _SECONDS_IN_A_BATCH / _LARGEST_BATCH)
+                )
+                yield from done.members
     finally:
         for abandoned in in_flight:
             abandoned.cancel()
+
+
+def _on_forks(
+    function: Callable[[_Item], _Result], items: Iterator[_Item], cores: int
+) -> Iterator[_Result]:
+    """The first items are done here. That loads what the rest need, and a short job ends so."""
+    yield function(next(items))
+    spent, unfinished = 0.0, deque[list[_Item]]()
+    for item in items:
+        done = _compute(function, _Batch([item]))
+        yield from done.members
+        if (spent := spent + done.seconds) > _SECONDS_BEFORE_FORKING:
+            break
+    forks = multiprocessing.get_context("fork")
+    try:
+        with ProcessPoolExecutor(cores, forks, _start_fork, (function,)) as pool:
+            yield from _in_order(partial(pool.submit, _compute_forked), cores, items, unfinished)
+    except BrokenProcessPool:
+        yield from map(function, chain(*unfinished, items))
+
+
+def _start_fork(function: Callable[[Any], Any]) -> None:
+    global _forked_function
+    _forked_function = function
+    gc.freeze()  # the collector must neither copy the caller's objects nor close its connections
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller hears Ctrl-C too, and stops the pool
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_die_with_caller, daemon=True).start()
+
+
+def _compute_forked(batch: _Batch) -> _Batch:
+    return _compute(_forked_function, batch)
+
+
+def _die_with_caller() -> None:
+    """A worker that outlived a killed run would hold that run's locks for ever."""
+    multiprocessing.parent_process().join()  # type: ignore[union-attr]
+    os._exit(1)
 
 
 def _cores() -> int:
@@ -77,7 +182,7 @@ def _libraries() -> ThreadpoolController:
 
 
 def _on_dask(
-    function: Callable[[_Item], _Result], items: Iterable[_Item], scheduler: str
+    function: Callable[[_Item], _Result], items: Iterator[_Item], scheduler: str
 ) -> Iterator[_Result]:
     try:
         from distributed import Client
@@ -85,4 +190,8 @@ def _on_dask(
         raise ModuleNotFoundError('A Dask scheduler needs the extra "vol_assets[dask]".') from error
     with Client(scheduler, set_as_default=False) as client:
         workers = max(1, sum(client.nthreads().values()))
-        yield from _in_order(client.get_executor(pure=False), workers, function, items)
+        # The function may hold a network, so it travels once to each worker, not with each batch.
+        shared = client.submit(itemgetter(0), [function], pure=False)
+        yield from _in_order(
+            partial(client.get_executor(pure=False).submit, _compute, shared), workers, items
+        )

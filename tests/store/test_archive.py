@@ -30,7 +30,7 @@ def test_a_chain_comes_back_whole_from_the_archive_and_the_database(archive, tmp
         db.execute("SET TimeZone = 'Asia/Tokyo'")
         load_archive(Runner(db, archive, LOG))
         (stored,) = read_snapshots(db, [chain.snapshot_id])
-    for copy in (archive.read_chain(name), stored):
+    for copy in (archive.read_chain(name), stored.to_chain()):
         pd.testing.assert_frame_equal(copy.quotes, chain.quotes)
         for field in dataclasses.fields(chain):
             assert field.name == "quotes" or getattr(copy, field.name) == getattr(chain, field.name)
@@ -46,7 +46,7 @@ def test_snapshots_come_back_in_the_order_asked_for_across_batches(archive, tmp_
         load_archive(Runner(db, archive, LOG))
         days = [chain.snapshot_id for chain in wanted]
         for stored, chain in zip(read_snapshots(db, days), wanted, strict=True):
-            pd.testing.assert_frame_equal(stored.quotes, chain.quotes)
+            pd.testing.assert_frame_equal(stored.to_chain().quotes, chain.quotes)
 
 
 def test_a_repeat_leaves_the_file_as_it_was(archive):

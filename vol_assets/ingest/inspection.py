@@ -11,7 +11,7 @@ from vol_assets.market.chain import Chain
 from vol_assets.market.cleaning import check_usable, describe
 from vol_assets.market.inspection import Inspection, inspect_chain
 from vol_assets.store.archive import ArchivedChain
-from vol_assets.store.snapshots import NewSnapshot
+from vol_assets.store.snapshots import SnapshotRows
 
 MIN_COVERAGE = 0.6  # the share of its listed expiries that a chain needs to give a mark
 
@@ -22,6 +22,10 @@ def refusal(chain: Chain) -> str | None:
         check_usable(chain)
     except Refusal as error:
         return str(error)
+    return _too_little_arrived(chain)
+
+
+def _too_little_arrived(chain: Chain) -> str | None:
     if chain.coverage < MIN_COVERAGE:
         return (
             f"{describe(chain)}: only {chain.coverage:.0%} of its expiries arrived, "
@@ -30,7 +34,7 @@ def refusal(chain: Chain) -> str | None:
     return None
 
 
-def inspect_archived(archived: ArchivedChain) -> NewSnapshot:
+def inspect_archived(archived: ArchivedChain) -> SnapshotRows:
     chain = archived.chain
     try:
         found = inspect_chain(chain)
@@ -47,13 +51,13 @@ def inspect_archived(archived: ArchivedChain) -> NewSnapshot:
         "n_live": int(live.sum()),
         "stated_spot": _price(chain.spot),
         "implied_spot": _price(found.implied_spot),
-        "refusal": found.refusal or refusal(chain),
+        "refusal": found.refusal or _too_little_arrived(chain),
         "thin_because": found.refusal or found.thin,
         "spot_is_contradicted": bool(found.spot_is_contradicted),
         "reach_days": _reach_days(chain, live),
         "price_sample": price_sample(chain),
     }
-    return NewSnapshot(row, archived.table)
+    return SnapshotRows(row, archived.table)
 
 
 def _reach_days(chain: Chain, live: np.ndarray) -> int:

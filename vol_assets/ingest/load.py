@@ -15,7 +15,7 @@ from vol_assets.runner import Outcome, Problem, Runner, Stage, Task
 from vol_assets.store.archive import CHAINS, Archive, decode_chain, decode_table
 from vol_assets.store.database import arrow, insert, registered
 from vol_assets.store.migrations import upgrade_journal
-from vol_assets.store.snapshots import NewSnapshot, add_snapshots
+from vol_assets.store.snapshots import SnapshotRows, add_snapshots
 
 # Each journal's table, and the columns by which its rows replace earlier ones.
 _JOURNALS = {
@@ -78,15 +78,15 @@ def _read(
             yield Problem.of(error, name)
 
 
-def _decode(file: tuple[Path, bytes]) -> NewSnapshot | pa.Table:
+def _decode(file: tuple[Path, bytes]) -> SnapshotRows | pa.Table:
     path, data = file
     if path.parent.name == CHAINS:
         return inspect_archived(decode_chain(data, path))
     return upgrade_journal(path.parent.name, decode_table(data, path))
 
 
-def _write(db: DuckDBPyConnection, tasks: list[Task], files: list[NewSnapshot | pa.Table]) -> None:
-    add_snapshots(db, [file for file in files if isinstance(file, NewSnapshot)])
+def _write(db: DuckDBPyConnection, tasks: list[Task], files: list[SnapshotRows | pa.Table]) -> None:
+    add_snapshots(db, [file for file in files if isinstance(file, SnapshotRows)])
     for task, rows in zip(tasks, files, strict=True):
         if isinstance(rows, pa.Table):
             table, key = _JOURNALS[task["subject"].partition("/")[0]]

@@ -73,7 +73,7 @@ def _find_repeats(db: DuckDBPyConnection, tasks: list[Task], _: object) -> None:
     for _, group in groupby(alike, lambda pair: pair.pop("ticker")):
         pairs = list(group)
         ids = list({pair[end] for pair in pairs for end in ("snapshot_id", "original_id")})
-        hashes = dict(zip(ids, map(quote_hashes, read_snapshots(db, ids)), strict=True))
+        hashes = {s.row["snapshot_id"]: quote_hashes(s.to_chain()) for s in read_snapshots(db, ids)}
         same = [p for p in pairs if same_prices(hashes[p["original_id"]], hashes[p["snapshot_id"]])]
         insert(db, "same_prices", same)
 
@@ -82,9 +82,8 @@ def _rank(db: DuckDBPyConnection, *_: object) -> None:
     db.execute(RANKING)
     jumps = records(db, _JUMPS, LEAST_JUMP)
     new = [jump for jump in jumps if jump["is_adjusted"] is None]
-    chains = read_snapshots(
-        db, [jump[end] for jump in new for end in ("previous_id", "snapshot_id")]
-    )
+    ids = [jump[end] for jump in new for end in ("previous_id", "snapshot_id")]
+    chains = (snapshot.to_chain() for snapshot in read_snapshots(db, ids))
     for jump in new:
         jump |= compare_strikes(next(chains), next(chains), jump["fall"], jump["spot"])._asdict()
     db.execute("DELETE FROM splits")

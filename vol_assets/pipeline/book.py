@@ -3,7 +3,7 @@
 import hashlib
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
 from itertools import accumulate
@@ -196,8 +196,8 @@ def value_days(runner: Runner) -> Outcome:
         return (history.item(days[t["subject"]]) if t["key"] != "gone" else None for t in tasks)
 
     tables = {"days": pd.DataFrame(keys, dtype="string")}
-    stage = Stage("book", _INPUTS, _write, read, _value, tables, _clear)
-    return replace(runner, scheduler=None).run(stage)  # Dask's workers would share no holdings
+    stage = Stage("book", _INPUTS, _write, read, _value, tables, _clear, share_objects=True)
+    return runner.run(stage)
 
 
 def _value(item: _Item | None) -> list[tuple[str, Columns]]:

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from datetime import UTC
 
-import pandas as pd
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from vol_assets.calibration.events import implied_events
 from vol_assets.calibration.result import Fit
+from vol_assets.frames import to_frame, to_table
 from vol_assets.runner import Stage, Task
-from vol_assets.store.database import insert, records
-from vol_assets.store.surfaces import among, read_details, to_frame
+from vol_assets.store.database import insert_parts, records
+from vol_assets.store.surfaces import among, read_fitted_quotes
 
 _Item = tuple[Task, dict, pa.Table]  # with the fit's row and its quotes
 
@@ -35,14 +35,13 @@ def _read(db: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item]:
     ids = [task["surface_id"] for task in tasks]
     sql = f"FROM surface_fits WHERE stage = 'heston++' AND {among(ids)} ORDER BY surface_id"
     rows = records(db, sql)
-    return zip(tasks, rows, read_details(db, "surface_quotes", ids), strict=True)
+    return zip(tasks, rows, read_fitted_quotes(db, ids), strict=True)
 
 
-def _find(item: _Item) -> pd.DataFrame:
+def _find(item: _Item) -> pa.Table:
     task, row, quotes = item
     earnings = task["earnings"] and task["earnings"].replace(tzinfo=UTC)
-    events = implied_events(Fit.from_row(row, to_frame(quotes)), earnings)
-    return events.assign(calibration_id=row["calibration_id"])
+    return to_table(implied_events(Fit.from_row(row, to_frame(quotes)), earnings))
 
 
 def _clear(db: DuckDBPyConnection, tasks: list[Task]) -> None:
@@ -50,8 +49,8 @@ def _clear(db: DuckDBPyConnection, tasks: list[Task]) -> None:
     db.execute("DELETE FROM fit_events WHERE calibration_id IN (SELECT unnest(?))", [ids])
 
 
-def _write(db: DuckDBPyConnection, _: list[Task], events: list[pd.DataFrame]) -> None:
-    insert(db, "fit_events", [row for found in events for row in found.to_dict("records")])
+def _write(db: DuckDBPyConnection, tasks: list[Task], events: list[pa.Table]) -> None:
+    insert_parts(db, "fit_events", events, calibration_id=[t["calibration_id"] for t in tasks])
 
 
 EVENTS = Stage("events", _INPUTS, read=_read, compute=_find, clear=_clear, write=_write)

@@ -5,15 +5,14 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from vol_assets.market.chain import Chain
 from vol_assets.runner import Stage, Task
 from vol_assets.store.database import insert, utc_now
 from vol_assets.store.fair import as_row
 from vol_assets.store.migrations.surfaces import clean_again, is_incomplete
-from vol_assets.store.snapshots import read_snapshots
+from vol_assets.store.snapshots import SnapshotRows, read_snapshots
 from vol_assets.store.surfaces import SurfaceRows, read_surfaces
 
-_Item = tuple[SurfaceRows, Chain]
+_Item = tuple[SurfaceRows, SnapshotRows]
 
 
 def _read(db: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item]:
@@ -25,7 +24,7 @@ def _fit(item: _Item) -> dict[str, Any]:
     from vol_assets.fair.fit import fit_fair_surface  # slow to import, and most runs fit nothing
     from vol_assets.fair.score import score_chain
 
-    rows, chain = item
+    rows, chain = item[0], item[1].to_chain()
     fair = fit_fair_surface(clean_again(rows, chain) if is_incomplete(rows) else rows.to_surface())
     contracts, inside = score_chain(fair, chain)
     score = {"listed_contracts": contracts, "listed_inside": inside if contracts else None}

@@ -13,13 +13,14 @@ from duckdb import DuckDBPyConnection
 from vol_assets.calibration.fit import calibrate, load_kernels
 from vol_assets.calibration.result import Fit
 from vol_assets.calibration.settings import FitSettings
+from vol_assets.frames import to_frame
 from vol_assets.pipeline.choices import Choice
 from vol_assets.pipeline.events import EVENTS
 from vol_assets.pipeline.surfaces import clean_days
 from vol_assets.pricing.params import PARAM_NAMES, Engine, HestonParams, Model
 from vol_assets.runner import Outcome, Runner, Stage, Task
 from vol_assets.store.database import arrow, insert, insert_parts, registered, scalar, utc_now
-from vol_assets.store.surfaces import read_details, to_frame
+from vol_assets.store.surfaces import read_fitted_quotes
 from vol_assets.surrogate.model import Surrogate
 from vol_assets.surrogate.weights import WeightsError
 
@@ -118,17 +119,15 @@ def _read(db: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item]:
         with registered(db, due=due):
             for subject, model, *params in db.execute(_STARTS).fetchall():
                 starts[subject][model] = HestonParams(*params)
-    quotes = read_details(db, "surface_quotes", [task["surface_id"] for task in tasks])
+    quotes = read_fitted_quotes(db, [task["surface_id"] for task in tasks])
     return zip(tasks, quotes, starts.values(), strict=True)
 
 
 def _fit(networks: Networks, model: Model, engine: Engine, item: _Item) -> _Rows:
     _load_kernels()
     task, rows, starts = item
-    quotes, options = (
-        to_frame(rows),
-        FitSettings.model_validate_json(task["fit_settings"]).options(),
-    )
+    quotes = to_frame(rows)
+    options = FitSettings.model_validate_json(task["fit_settings"]).options()
 
     def fitted(model: Model, **more: Any) -> Fit:
         more |= {"model": model, "start": starts.get(model), "surrogate": networks[model]}

@@ -1,6 +1,5 @@
 """The stage that writes `param_timeseries`, with the columns that depend on earlier days."""
 
-import pandas as pd
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
@@ -65,8 +64,7 @@ def _derive(db: DuckDBPyConnection, tasks: list[Task], _: object) -> None:
     )
     if len(marks):
         marks = marks.merge(realised_from(spots), how="left", on=_DAY)
-        whole = marks[~marks["is_partial"]].groupby("ticker")
-        marks["regime"] = pd.concat([pd.Series(), *(regime_indicator(own) for _, own in whole)])
+        marks["regime"] = regime_indicator(marks[~marks["is_partial"]])
         insert(db, "param_timeseries", marks)
 
 

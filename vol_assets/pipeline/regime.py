@@ -26,7 +26,7 @@ def stress_ratio(marks: pd.DataFrame) -> pd.Series:
 
 
 def regime_indicator(marks: pd.DataFrame) -> pd.Series:
-    """Label one ticker's marks, in date order, "calm", "stressed" or, the first five, None.
+    """Label marks, by ticker and then date, "calm", "stressed" or, a ticker's first five, None.
 
     A spell of stress starts when `stress_ratio` reaches `ENTER`, and ends when it falls under
     `LEAVE`, as it must once a higher level has become the usual one. No label uses a later day.
@@ -36,15 +36,18 @@ def regime_indicator(marks: pd.DataFrame) -> pd.Series:
 
 def _follow(marks: pd.DataFrame) -> pd.DataFrame:
     level = one_month_vol(marks)
-    trailing = level.shift().rolling(USUAL_MARKS, min_periods=MIN_PAST_MARKS).median().to_numpy()
+    tickers = marks.get("ticker", np.zeros(len(marks)))
+    earlier = level.groupby(tickers).shift().groupby(tickers, sort=False)
+    trailing = earlier.rolling(USUAL_MARKS, min_periods=MIN_PAST_MARKS).median().to_numpy()
     ratios, regimes = np.full(len(marks), np.nan), np.full(len(marks), None)
     spell_start = None
     for day, vol in enumerate(level):
+        if np.isnan(trailing[day]):
+            spell_start = None
+            continue
         # In a short history a spell would soon be the median, and so end itself.
         held = spell_start is not None and day - spell_start < HELD_MARKS
         ratios[day] = vol / trailing[spell_start if held else day]
-        if np.isnan(ratios[day]):
-            continue
         if ratios[day] < LEAVE:
             spell_start = None
         elif ratios[day] >= ENTER and spell_start is None:

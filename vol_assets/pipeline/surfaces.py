@@ -9,7 +9,6 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from vol_assets.ingest.load import store_changes
-from vol_assets.market.chain import Chain
 from vol_assets.market.demo import DEMO_RATE
 from vol_assets.market.rates import Curve, DayRate
 from vol_assets.market.surface import CleaningConfig, build_surface
@@ -17,12 +16,12 @@ from vol_assets.pipeline.choices import Choice, DaySettings
 from vol_assets.runner import Outcome, Runner, Stage, Task
 from vol_assets.store.database import query
 from vol_assets.store.rates import IS_SYNTHETIC, RateHistory
-from vol_assets.store.snapshots import read_snapshots
+from vol_assets.store.snapshots import SnapshotRows, read_snapshots
 from vol_assets.store.surfaces import SurfaceRows, add_surfaces
 
 _NO_RATE = "no rate"
 _Rates = dict[tuple, DayRate | None]  # by day, and whether its quotes are synthetic
-_Item = tuple[str, Chain, DayRate | None, pd.DataFrame | None, DaySettings]
+_Item = tuple[SnapshotRows, DayRate | None, list[dict] | None, DaySettings]
 
 # The key leaves the settings out: a day keeps its own until it is recalibrated. It also keeps a
 # surface whose rate was deleted. Dividends are restated for the splits since they went ex.
@@ -103,23 +102,22 @@ def _read(
     """A snapshot takes what a recalibration asked for, or what it had, or else the run's choice."""
     ids = [task["subject"] for task in tasks]
     stored = {id_: rest for id_, *rest in db.execute(_STORED_SETTINGS, [ids]).fetchall()}
-    for task, chain in zip(tasks, read_snapshots(db, ids), strict=True):
+    for task, snapshot in zip(tasks, read_snapshots(db, ids), strict=True):
         own, of_day = stored[task["subject"]]
         settings = (
-            task["asked"] or own or choice.for_day(chain.ticker, of_day and DaySettings(*of_day))
+            task["asked"] or own or choice.for_day(task["ticker"], of_day and DaySettings(*of_day))
         )
         rate = rates[task["trade_date"], task["is_synthetic"]]
-        dividends = task["dividends"] and pd.DataFrame(task["dividends"])
-        yield task["subject"], chain, rate, dividends, DaySettings(*settings)
+        yield snapshot, rate, task["dividends"], DaySettings(*settings)
 
 
 def _clean(item: _Item) -> SurfaceRows:
     """With no rate, the quotes may still pin one down. The surface is then flagged as stale."""
-    snapshot_id, chain, rate, dividends, settings = item
-    cleaning = CleaningConfig.model_validate_json(settings.cleaning)
+    snapshot, rate, paid, settings = item
+    cleaning, chain = CleaningConfig.model_validate_json(settings.cleaning), snapshot.to_chain()
     return SurfaceRows.of(
-        build_surface(chain, rate, cleaning, dividends=dividends),
-        snapshot_id=snapshot_id,
+        build_surface(chain, rate, cleaning, dividends=pd.DataFrame(paid) if paid else None),
+        snapshot_id=snapshot.row["snapshot_id"],
         rate_date=rate.rate_date if rate else chain.trade_date,
         rate_is_stale=not rate or rate.is_stale,
         curve=rate and _curve_text(rate),

@@ -22,6 +22,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from vol_assets.atomic import atomic_path
 from vol_assets.errors import StoreError
+from vol_assets.frames import to_frame, to_table
 from vol_assets.market.chain import Chain
 
 FORMAT_VERSION = 1
@@ -43,6 +44,7 @@ QUOTE_SCHEMA = pa.schema(
 _VERSION_KEY = b"vol_assets.format"
 _HEADER_KEY = b"vol_assets.chain"
 _INTRADAY, _PARTIAL = "_intraday", "_partial"
+_FEW_ROWS = 1000  # on which zstd takes longer to start than all the rest, and saves a disk block
 
 
 class ChainHeader(BaseModel):
@@ -97,13 +99,7 @@ def encode_chain(chain: Chain, captured_at: datetime, snapshot_id: str | None = 
     """A snapshot's file. Encoding and decoding need no disk, so that any worker can do them."""
     stated = {"captured_at": captured_at, "snapshot_id": snapshot_id or chain.snapshot_id}
     header = ChainHeader.model_validate(vars(chain) | stated)
-    columns = [pa.array(chain.quotes[f.name], f.type, from_pandas=True) for f in QUOTE_SCHEMA]
-    return _encode(pa.Table.from_arrays(columns, schema=QUOTE_SCHEMA), header.model_dump_json())
-
-
-def quotes_frame(table: pa.Table) -> pd.DataFrame:
-    """A chain's quotes, with `QUOTE_DTYPES`."""
-    return table.select(QUOTE_SCHEMA.names).cast(QUOTE_SCHEMA).to_pandas(use_threads=False)
+    return _encode(to_table(chain.quotes, QUOTE_SCHEMA), header.model_dump_json())
 
 
 def decode_chain(data: bytes, path: Path) -> ArchivedChain:
@@ -111,7 +107,7 @@ def decode_chain(data: bytes, path: Path) -> ArchivedChain:
     table = decode_table(data, path)
     header = _header(table.schema, path)
     stated = header.model_dump(exclude={"captured_at", "snapshot_id"})
-    chain = Chain(quotes=quotes_frame(table), **stated)
+    chain = Chain(quotes=to_frame(table), **stated)
     return ArchivedChain(chain, table, header.snapshot_id or chain.snapshot_id, header.captured_at)
 
 
@@ -206,7 +202,7 @@ def _encode(table: pa.Table, header: str = "") -> bytes:
     pq.write_table(
         table.replace_schema_metadata(metadata),
         sink,
-        compression="zstd",
+        compression="zstd" if len(table) > _FEW_ROWS else "snappy",
         use_dictionary=["root", "expiry", "strike"],  # the rest are smaller and faster without
         write_statistics=False,
         write_page_checksum=True,

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from vol_assets.frames import to_frame
 from vol_assets.market.chain import Chain
-from vol_assets.store.archive import QUOTE_SCHEMA, quotes_frame
+from vol_assets.store.archive import QUOTE_SCHEMA
 from vol_assets.store.database import column, insert, insert_parts, records, registered
 from vol_assets.workers import batches
 
@@ -36,17 +37,28 @@ _SEEN_AGAIN = """
 """
 
 
-class NewSnapshot(NamedTuple):
+class SnapshotRows(NamedTuple):
+    """A snapshot in a form that is cheap to store, to read and to send to a worker."""
+
     row: dict[str, Any]  # of the table snapshots
     quotes: pa.Table
 
+    def to_chain(self) -> Chain:
+        row, moment = self.row, self.row["quote_time"]
+        return Chain(
+            **{n: row[n] for n in ("ticker", "trade_date", "source", "is_close", "coverage")},
+            quotes=to_frame(self.quotes),
+            quote_time=moment and moment.replace(tzinfo=UTC),
+            spot=row["stated_spot"],
+        )
 
-def add_snapshots(db: DuckDBPyConnection, snapshots: Sequence[NewSnapshot]) -> None:
+
+def add_snapshots(db: DuckDBPyConnection, snapshots: Sequence[SnapshotRows]) -> None:
     """Add snapshots. One that is there already keeps the best that is known of it."""
     sql = "SELECT snapshot_id FROM snapshots WHERE snapshot_id IN (SELECT unnest(?::VARCHAR[]))"
     known = set(column(db, sql, [each.row["snapshot_id"] for each in snapshots]))
-    new: list[NewSnapshot] = []
-    again: list[NewSnapshot] = []
+    new: list[SnapshotRows] = []
+    again: list[SnapshotRows] = []
     for each in snapshots:
         (again if each.row["snapshot_id"] in known else new).append(each)
         known.add(each.row["snapshot_id"])
@@ -59,20 +71,16 @@ def add_snapshots(db: DuckDBPyConnection, snapshots: Sequence[NewSnapshot]) -> N
             db.execute(_SEEN_AGAIN)
 
 
-def read_snapshots(db: DuckDBPyConnection, snapshot_ids: Iterable[str]) -> Iterator[Chain]:
-    """Stored snapshots as chains, in order. The connection is free between one and the next."""
+def read_snapshots(db: DuckDBPyConnection, snapshot_ids: Iterable[str]) -> Iterator[SnapshotRows]:
+    """Stored snapshots, in order. The connection is free between one and the next."""
     sql = """
-        SELECT snapshot_id, ticker, trade_date, source, quote_time, is_close, stated_spot AS spot,
-               coverage
+        SELECT snapshot_id, ticker, trade_date, source, quote_time, is_close, stated_spot, coverage
         FROM snapshots WHERE snapshot_id IN (SELECT unnest(?))
     """
     for ids in batches(snapshot_ids, _CHAINS_IN_A_READ):
-        stated = {row.pop("snapshot_id"): row for row in records(db, sql, ids)}
-        quotes = _read_quotes(db, stated)
-        for id_ in ids:
-            moment = stated[id_]["quote_time"]
-            zoned = {"quote_time": moment and moment.replace(tzinfo=UTC)}
-            yield Chain(quotes=quotes_frame(quotes[id_]), **stated[id_] | zoned)
+        rows = {row["snapshot_id"]: row for row in records(db, sql, ids)}
+        quotes = _read_quotes(db, rows)
+        yield from (SnapshotRows(rows[id_], quotes[id_]) for id_ in ids)
 
 
 def replace_texts(db: DuckDBPyConnection, table: str, texts: Iterable[str]) -> None:
@@ -83,14 +91,15 @@ def replace_texts(db: DuckDBPyConnection, table: str, texts: Iterable[str]) -> N
 
 def _read_quotes(db: DuckDBPyConnection, snapshots: dict[str, dict]) -> dict[str, pa.Table]:
     """Each snapshot's quotes in the order of its source, which is that of their row ids."""
-    # The dates let DuckDB skip the other days' blocks, so the cost does not grow with history.
+    # The dates and tickers let DuckDB skip most blocks, so the cost does not grow with the table.
+    tickers = sorted(row["ticker"] for row in snapshots.values())
     days = sorted({row["trade_date"] for row in snapshots.values()})
     sql = f"""
         SELECT owner, option_quotes.rowid AS row, {", ".join(QUOTE_SCHEMA.names)} FROM option_quotes
         JOIN unnest(?) WITH ORDINALITY AS chosen(snapshot_id, owner) USING (snapshot_id)
-        WHERE trade_date IN ({", ".join("?" * len(days))})
+        WHERE trade_date IN ({", ".join("?" * len(days))}) AND ticker BETWEEN ? AND ?
     """
-    table = db.sql(sql, params=[list(snapshots), *days]).to_arrow_table()
+    table = db.sql(sql, params=[list(snapshots), *days, tickers[0], tickers[-1]]).to_arrow_table()
     owner = table["owner"].to_numpy().astype(np.int64)
     order = np.argsort(owner << 44 | table["row"].to_numpy(), kind="stable")
     ends = np.cumsum(np.bincount(owner, minlength=len(snapshots) + 1))

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from vol_assets.frames import to_frame, to_table
 from vol_assets.market.carry import DatedCarry
 from vol_assets.market.surface import Surface
 from vol_assets.store.database import arrow, insert, insert_parts, records, scalar
@@ -38,9 +39,9 @@ class SurfaceRows(NamedTuple):
             "dropped": json.dumps(surface.dropped),
             "carry": surface.carry.to_json(),
         }
-        quotes = _to_table(surface.all_quotes)
+        quotes = to_table(surface.all_quotes)
         fitted = np.isin(_points(surface.all_quotes), _points(surface.quotes))
-        others = map(_to_table, (surface.expiries, surface.dividends, surface.intervals))
+        others = map(to_table, (surface.expiries, surface.dividends, surface.intervals))
         details = quotes.filter(fitted), quotes.filter(~fitted), *others
         return cls(row | origin, dict(zip(_DETAILS, details, strict=True)))
 
@@ -56,7 +57,7 @@ class SurfaceRows(NamedTuple):
             carry=DatedCarry.from_json(row["carry"]),
             dropped=json.loads(row["dropped"]),
             warnings=tuple(row["warnings"]),
-            intervals=details["surface_intervals"].to_pandas(use_threads=False),
+            intervals=to_frame(details["surface_intervals"]),
         )
 
 
@@ -81,30 +82,29 @@ def read_surfaces(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> list[Su
     ]
 
 
-def read_details(db: DuckDBPyConnection, table: str, surface_ids: Sequence[int]) -> list[pa.Table]:
+def read_details(
+    db: DuckDBPyConnection, table: str, surface_ids: Sequence[int], columns: str = "*"
+) -> list[pa.Table]:
     """Each surface's rows of one table."""
-    sql = f"FROM {table} WHERE {among(surface_ids)} ORDER BY surface_id, {_DETAILS[table]}"
+    sql = f"""
+        SELECT {columns} FROM {table} WHERE {among(surface_ids)}
+        ORDER BY surface_id, {_DETAILS[table]}
+    """
     rows = arrow(db, sql).combine_chunks()
     owners, rows = rows["surface_id"].to_numpy(), rows.drop_columns("surface_id")
-    # A slice would take the whole batch with it to a Dask worker.
-    return [rows.take(np.arange(*owners.searchsorted([n, n + 1]))) for n in surface_ids]
+    return [rows[slice(*owners.searchsorted([n, n + 1]))] for n in surface_ids]
+
+
+def read_fitted_quotes(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> list[pa.Table]:
+    """As much of each surface as `calibrate` reads."""
+    columns = "surface_id, expiry, log_moneyness, maturity, implied_vol, bid_vol, ask_vol"
+    return read_details(db, "surface_quotes", surface_ids, columns)
 
 
 def among(surface_ids: Sequence[int]) -> str:
     """The range lets DuckDB skip the other days' blocks, so the cost doesn't grow with history."""
     ids = sorted(map(int, surface_ids))
     return f"surface_id BETWEEN {ids[0]} AND {ids[-1]} AND surface_id IN {ids}"
-
-
-def _to_table(frame: pd.DataFrame) -> pa.Table:
-    return pa.table({name: pa.array(values, from_pandas=True) for name, values in frame.items()})
-
-
-def to_frame(rows: pa.Table) -> pd.DataFrame:
-    """A surface's quotes or expiries, as a `Surface` holds them."""
-    expiry = rows.column_names.index("expiry")
-    rows = rows.set_column(expiry, "expiry", rows["expiry"].cast(pa.timestamp("s")))
-    return rows.to_pandas(use_threads=False)
 
 
 def _points(quotes: pd.DataFrame) -> np.ndarray:

@@ -78,7 +78,8 @@ def make_training_set(
     paths = [folder / spec.fingerprint / f"{index:05d}.npz" for index in range(len(sizes))]
     missing = [index for index, path in enumerate(paths) if not path.exists()]
     tasks = [(spec.seed, index, sizes[index], spec.domain) for index in missing]
-    for index, (draws, vols) in zip(missing, map_tasks(_label, tasks, scheduler), strict=True):
+    labelled = map_tasks(_label, tasks, scheduler, threads=True)
+    for index, (draws, vols) in zip(missing, labelled, strict=True):
         with atomic_path(paths[index]) as scratch, scratch.open("wb") as file:
             np.savez(file, draws=draws, vols=vols)
         progress(f"labelled shard {index + 1} of {len(paths)}")

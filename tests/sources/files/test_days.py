@@ -227,7 +227,7 @@ def test_the_order_of_dates_is_settled_by_symbols_or_trades(save, form):
 def test_shuffled_days_and_tickers(save, request, monkeypatch, batches):
     if batches == "many":
         request.getfixturevalue("small_batches")
-        monkeypatch.setattr(snapshots, "_IN_MEMORY_BYTES", 1000)
+        monkeypatch.setattr(snapshots, "IN_MEMORY_BYTES", 1000)
     truth = {
         (root, day): make_quotes(day, root, bump=day.day)
         for root in ("ABC", "XYZ")

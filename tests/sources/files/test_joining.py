@@ -64,6 +64,14 @@ def test_a_quiet_expiry_takes_the_day_of_its_pull(tmp_path, twice, near_traded):
     assert read_chain(tmp_path, trade_date=DAY).snapshot_id == chain.snapshot_id
 
 
+def test_files_of_several_expiries_each_are_joined(tmp_path):
+    later = FAR + timedelta(28)
+    far = piece(DAY, FAR) + [replace(q, expiry=later) for q in piece(DAY, FAR)]
+    pieces = [piece(DAY, EXPIRIES[0]) + piece(DAY, EXPIRIES[1]), far]
+    (chain,) = iter_chains(write(tmp_path, pieces))
+    assert found(chain) == union(pieces) == found(read_chain(tmp_path))
+
+
 def test_of_a_piece_saved_twice_after_the_close_the_later_counts(tmp_path):
     near, far = piece(DAY, EXPIRIES[0]), piece(DAY, FAR)
     again = [replace(q, ask=q.ask + 1, traded=q.traded + timedelta(minutes=9)) for q in near]

@@ -37,12 +37,13 @@ class Outline(NamedTuple):
 
 
 def outline(chain: Chain, folder: str) -> Outline:
-    codes, roots = pd.factorize(chain.quotes["root"].array, sort=True)
-    sides = 2 * codes + chain.quotes["is_call"].to_numpy()
+    codes, roots = chain.quotes["root"].array.factorize()
     days = chain.quotes["expiry"].to_numpy("datetime64[D]") - np.datetime64(chain.trade_date)
-    held = {i: sorted(pd.unique(days.view(int)[sides == i]).tolist()) for i in pd.unique(sides)}
-    series = ",".join(f"{roots[i // 2]}:{'PC'[i % 2]} {' '.join(map(str, held[i]))}" for i in held)
-    is_piece = bool(np.ptp(days.view(int)) == 0 or len({i % 2 for i in held}) == 1)
+    sides, days = 2 * codes + chain.quotes["is_call"].to_numpy(), days.view(int)
+    held = {i: sorted(set(days[sides == i].tolist())) for i in dict.fromkeys(sides.tolist())}
+    names = [f"{root}:{side}" for root in roots.tolist() for side in "PC"]
+    series = ",".join(f"{names[i]} {' '.join(map(str, held[i]))}" for i in held)
+    is_piece = bool(days.min() == days.max() or len({i % 2 for i in held}) == 1)
     dating = chain.trade_date, chain.quote_time, chain.is_close, chain.day_is_sure
     return Outline(folder, chain.source, chain.snapshot_id, chain.ticker, *dating, is_piece, series)
 

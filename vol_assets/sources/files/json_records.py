@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+from pydantic_core import from_json
+
 from vol_assets.market.chain import ChainError
 
 _Fields = dict[str, Any]
@@ -22,12 +24,11 @@ def json_columns(data: bytes) -> dict[str, tuple[list[_Fields], str]]:
     A record also takes the fields around it that no record has, such as Cboe's `timestamp`.
     """
     text = data.decode(json.detect_encoding(data), "replace")
-    decoder, documents, end = json.JSONDecoder(), [], 0
     rows, arounds, outer = [], [], dict[str, object]()
     try:
-        while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-            document, end = decoder.raw_decode(text, start)
-            documents += document if isinstance(document, list) else [document]
+        documents = [
+            item for top in _documents(text) for item in (top if type(top) is list else [top])
+        ]
         for around, records in _records(documents, {}):
             rows += records
             arounds += [around] * len(records)
@@ -42,6 +43,17 @@ def json_columns(data: bytes) -> dict[str, tuple[list[_Fields], str]]:
     counts = Counter(last.values())
     columns = {last[n] if counts[last[n]] == 1 else n: (rows, n) for n in own}
     return columns | {n: (arounds, n) for n in outer if n not in counts}
+
+
+def _documents(text: str) -> Iterator[Any]:
+    """The one document, by a parser twice as quick as Python's, or else each of JSON Lines."""
+    try:
+        yield from_json(text, cache_strings="keys")
+    except ValueError:
+        decoder, end = json.JSONDecoder(), 0
+        while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+            document, end = decoder.raw_decode(text, start)
+            yield document
 
 
 def _records(items: list, around: _Fields) -> Iterator[tuple[_Fields, list[_Fields]]]:

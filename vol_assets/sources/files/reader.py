@@ -1,6 +1,8 @@
 """Read files, folders and data frames into chains."""
 
 import itertools
+import pickle
+import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -9,8 +11,8 @@ from pathlib import Path, PurePath
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.internals import create_dataframe_from_blocks
 
+from vol_assets.frames import frame_of, texts, utc_times
 from vol_assets.market.calendar import NEW_YORK, DateLike, trading_day_on_or_before
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
@@ -20,31 +22,33 @@ from vol_assets.sources.files.joining import Outline, group_pieces, join_pieces,
 from vol_assets.sources.files.layout import CHAIN, NoTable, known_roles
 from vol_assets.sources.files.paths import AnyPath, data_names, is_sidecar, printable
 from vol_assets.sources.files.records import RecordReader
-from vol_assets.sources.files.snapshots import snapshots
+from vol_assets.sources.files.snapshots import IN_MEMORY_BYTES, snapshots
 from vol_assets.sources.files.tables import Contents, naming, open_tables
 from vol_assets.sources.files.times import Kind
 
 _FRAME = "data frame"
-_DTYPES = {name: pd.api.types.pandas_dtype(dtype) for name, dtype in QUOTE_DTYPES.items()}
-_COLUMNS = pd.Index(QUOTE_DTYPES)
 
 
 def iter_chains(path: AnyPath | pd.DataFrame, ticker: str | None = None) -> Iterator[Chain]:
-    """Every snapshot in a file, folder or frame. Those that were saved in pieces come last, joined.
+    """Every snapshot in a file, folder or frame. Those that were saved in pieces are joined.
 
     `ticker` names a file that has no ticker of its own. Raises `ChainError`, naming the file and
     the cause, if a file can't be read.
     """
-    outlines, pieces = [], {}
-    for chain, folder in _chains_by_folder(path, ticker, None):
-        outlines.append(outline(chain, folder))
-        if outlines[-1].is_piece:
-            pieces[len(outlines) - 1] = chain
-        else:
-            yield chain
-    for group in group_pieces(outlines):
-        if held := [pieces[index] for index in group.members if index in pieces]:
-            yield join_pieces(held, group)
+    # Any later file may hold more of a snapshot, so all the chains wait for the last.
+    with tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES) as spool:
+        outlines, places = [], []
+        for chain, folder in _chains_by_folder(path, ticker, None):
+            outlines.append(outline(chain, folder))
+            places.append(spool.tell())
+            pickle.dump(chain, spool)
+
+        def load(index: int) -> Chain:
+            spool.seek(places[index])
+            return pickle.load(spool)
+
+        for group in sorted(group_pieces(outlines), key=lambda group: bool(group.refusal)):
+            yield join_pieces([*map(load, group.members)], group)
 
 
 def read_chain(
@@ -190,11 +194,8 @@ def _no_day(ticker: str, records: np.ndarray) -> str:
 
 def _quotes(records: np.ndarray, trades: np.ndarray) -> pd.DataFrame:
     typed = {
-        "root": _DTYPES["root"].__from_arrow__(pa.array(records["root"]).cast(pa.large_string())),
-        "expiry": (records["expiry"].astype(np.int64) * DAY).view("datetime64[s]")[None],
-        "last_trade": pd.array(trades.astype("datetime64[s]").view(int), _DTYPES["last_trade"]),
+        "root": texts(pa.array(records["root"])),
+        "expiry": (records["expiry"].astype(np.int64) * DAY).view("datetime64[s]"),
+        "last_trade": utc_times(trades),
     }
-    columns = (typed[name] if name in typed else records[name][None].copy() for name in _DTYPES)
-    # pandas' own constructor would take a tenth of a small file's time.
-    blocks = [(column, np.array([i])) for i, column in enumerate(columns)]
-    return create_dataframe_from_blocks(blocks, pd.RangeIndex(len(records)), _COLUMNS.view())
+    return frame_of({n: typed[n] if n in typed else records[n].copy() for n in QUOTE_DTYPES})

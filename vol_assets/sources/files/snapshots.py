@@ -14,7 +14,7 @@ from vol_assets.sources.files.records import RECORD, joined
 from vol_assets.sources.files.times import Kind
 
 MAX_SNAPSHOT_ROWS = 1_000_000
-_IN_MEMORY_BYTES = 32_000_000
+IN_MEMORY_BYTES = 32_000_000
 # In seconds. Rows of one pull may carry the times of their last change, which span a session.
 _LONGEST_PAUSE = 7 * 3600
 # SPX and SPXW repeat about a fifth of a chain where a file doesn't tell them apart.
@@ -28,7 +28,7 @@ def snapshots(batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     Rows go to a temporary file by ticker and minute, and are read back one snapshot at a time.
     So a file with a bad row is refused before any of it is used.
     """
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
+    with tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES) as spool:
         places: dict[tuple[bytes, float], list[tuple[int, int]]] = defaultdict(list)
         counts: dict[tuple[bytes, float], int] = defaultdict(int)
         for records in filter(len, batches):
