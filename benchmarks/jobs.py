@@ -37,7 +37,7 @@ _DAILY = [
 class Cost:
     seconds: float
     cpu_seconds: float
-    peak_mb: float  # of all its processes together
+    peak_mb: float  # of all its processes together, with what they share counted once
 
 
 def days_from_start(count: int) -> list[date]:
@@ -58,7 +58,7 @@ def write_days(originals: Path, folder: Path, count: int) -> list[Path]:
     for n, day in enumerate(days_from_start(count)):
         choices = [known for known in dated if known.weekday() == day.weekday()] or list(dated)
         original = choices[n // 5 % len(choices)]
-        text = _moved(_text(dated[original]), day - original)
+        text = _moved(text_of(dated[original]), day - original)
         (folder / f"{day}.csv.gz").write_bytes(gzip.compress(text, 1))
     write_rates(folder)
     return sorted(folder.iterdir())
@@ -68,7 +68,7 @@ def write_tickers(original: Path, folder: Path, count: int) -> None:
     """Write one day's chain under `count` other tickers, with every `n`th strike for the nth."""
     chain = read_chain(original)
     text = _moved(
-        _text(original), days_from_start(5)[chain.trade_date.weekday() - 1] - chain.trade_date
+        text_of(original), days_from_start(5)[chain.trade_date.weekday() - 1] - chain.trade_date
     )
     header, *rows = text.splitlines(keepends=True)
     strikes = [int(found[1]) if (found := re.search(rb"[CP](\d{8})", row)) else 0 for row in rows]
@@ -81,11 +81,11 @@ def write_tickers(original: Path, folder: Path, count: int) -> None:
     write_rates(folder)
 
 
-def ticker(n: int) -> str:
-    return "Z" + chr(65 + n // 26 % 26) + chr(65 + n % 26)
+def ticker(n: int, letters: int = 2) -> str:
+    return "Z" + "".join(chr(65 + n // 26**place % 26) for place in reversed(range(letters)))
 
 
-def _text(path: Path) -> bytes:
+def text_of(path: Path) -> bytes:
     return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
 
@@ -118,27 +118,34 @@ def start_job(source: Path, data_dir: Path, checkout: Path = HERE, **more: str) 
     """Start the daily job. Its log goes beside the data folder."""
     rates = source.with_name("DTB3.csv")
     folders = {"VOL_SOURCE": str(source), "VOL_RATES": str(rates), "VOL_DATA_DIR": str(data_dir)}
-    return start(_DAILY, data_dir.with_suffix(".log"), checkout, **folders, **more)
+    return start(_DAILY, data_dir.with_suffix(".log"), checkout, **folders | more)
 
 
 def cost_of(process: psutil.Popen, log: Path) -> Cost:
-    """Wait for a process that has just started. Memory is sampled four times a second."""
+    """Wait for a process that has just started. Memory is sampled twice a second."""
     began, before, peak = time.perf_counter(), os.times(), 0
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(each.memory_info().rss for each in family))
-            process.wait(0.25)
+            peak = max(peak, sum(map(_memory, family)))
+            process.wait(0.5)
     seconds, after = time.perf_counter() - began, os.times()
     if process.returncode:
         sys.exit(f"{process.args} failed:\n{log.read_text()[-3000:]}")
     return Cost(seconds, sum(after[2:4]) - sum(before[2:4]), peak / 1e6)
 
 
-def run_job(source: Path, data_dir: Path, marks: int, checkout: Path = HERE, **more: str) -> Cost:
-    """Run the job to its end, and insist on that many marks."""
+def _memory(process: psutil.Process) -> int:
+    """The proportional set size. Only Linux gives one, and only there does the job fork."""
+    return process.memory_full_info().pss if psutil.LINUX else process.memory_info().rss
+
+
+def run_job(
+    source: Path, data_dir: Path, marks: int | None, checkout: Path = HERE, **more: str
+) -> Cost:
+    """Run the job to its end, and insist on that many marks, if a number is given."""
     cost = cost_of(start_job(source, data_dir, checkout, **more), data_dir.with_suffix(".log"))
     found = len(pd.read_parquet(data_dir / "param_timeseries.parquet"))
-    if found != marks:
+    if marks not in (None, found):
         sys.exit(f"{found} marks, not {marks}:\n{data_dir.with_suffix('.log').read_text()[-3000:]}")
     return cost
