@@ -28,7 +28,6 @@ _Item = TypeVar("_Item")
 _TASKS_IN_A_READ = 32
 _SECONDS_BETWEEN_WRITES = 0.5  # which bounds both the memory and what a kill loses
 _SECONDS_BETWEEN_LINES = 5.0
-_ERRORS_SHOWN = 20
 _log = logging.getLogger(__name__)
 
 
@@ -129,9 +128,8 @@ class Runner:
             self._compute(stage, stage.compute, tasks, outcome)
             if not (outcome.errors or any(outcome.old_errors)):
                 break
-        if errors := outcome.errors:  # in one message, since Dagster takes milliseconds over each
-            more = f"\nand {len(errors) - _ERRORS_SHOWN} more" * (len(errors) > _ERRORS_SHOWN)
-            self.log.warning("\n".join(errors[:_ERRORS_SHOWN]) + more)
+        for reason in outcome.errors:
+            self.log.warning(reason)
         return outcome
 
     def _compute(
@@ -139,13 +137,15 @@ class Runner:
     ) -> None:
         counted, threads = with_progress(tasks, stage.name, self.log), stage.share_objects
         scheduler = None if threads else self.scheduler
-        for _, wave in groupby(tasks, lambda task: task.get("wave")):
+        for wave in ([*wave] for _, wave in groupby(tasks, lambda task: task.get("wave"))):
             items = (
                 (task["label"], item)
                 for batch in batches(wave, _TASKS_IN_A_READ)
                 for task, item in zip(batch, stage.read(self.db, batch), strict=True)
             )
-            results = map_tasks(partial(_on_worker, compute), items, scheduler, threads=threads)
+            results = map_tasks(
+                partial(_on_worker, compute), items, scheduler, count=len(wave), threads=threads
+            )
             finished, written = [], time.monotonic()
             for result in results:
                 finished.append((next(counted), result))

@@ -26,7 +26,7 @@ from threadpoolctl import ThreadpoolController
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_SECONDS_BEFORE_FORKING = 0.04  # about what it costs to start the workers
+_SECONDS_WORTH_FORKS = 0.2  # of work that is left: they cost about half as much to start
 _SECONDS_IN_A_BATCH = 0.04  # beside which handing a batch over costs little
 # These two bound the memory: the most items in a batch, and the batches in flight at once.
 _LARGEST_BATCH = 16
@@ -39,6 +39,7 @@ def map_tasks(
     items: Iterable[_Item],
     scheduler: str | None = None,
     *,
+    count: int = 0,
     threads: bool = False,
 ) -> Iterator[_Result]:
     """Yield `function` of each item, in order, from this machine's cores or from Dask's workers.
@@ -49,7 +50,8 @@ def map_tasks(
 
     The local workers are forks, since small tasks spend their time holding Python's lock. A fork
     shares the caller's memory, imports and machine code. They are threads if `threads` asks for
-    that, and outside Linux, where forking is unsafe or impossible.
+    that, and outside Linux, where forking is unsafe or impossible. The `count` of the items, where
+    it is known, shows sooner whether forks would pay.
     """
     items, cores = iter(items), _cores()
     if not (first := list(islice(items, 2))):
@@ -65,7 +67,7 @@ def map_tasks(
             with ThreadPoolExecutor(cores) as pool:
                 yield from _in_order(partial(pool.submit, _compute, function), cores, items)
         else:
-            yield from _on_forks(function, items, cores)
+            yield from _on_forks(function, items, count, cores)
 
 
 def batches(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
@@ -135,15 +137,16 @@ def _in_order(
 
 
 def _on_forks(
-    function: Callable[[_Item], _Result], items: Iterator[_Item], cores: int
+    function: Callable[[_Item], _Result], items: Iterator[_Item], count: int, cores: int
 ) -> Iterator[_Result]:
     """The first items are done here. That loads what the rest need, and a short job ends so."""
     yield function(next(items))
     spent, unfinished = 0.0, deque[list[_Item]]()
-    for item in items:
+    for timed, item in enumerate(items, 1):
         done = _compute(function, _Batch([item]))
         yield from done.members
-        if (spent := spent + done.seconds) > _SECONDS_BEFORE_FORKING:
+        spent, left = spent + done.seconds, count - 1 - timed if count else timed
+        if left > 1 and spent / timed * left > _SECONDS_WORTH_FORKS:
             break
     forks = multiprocessing.get_context("fork")
     try:

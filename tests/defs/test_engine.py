@@ -21,8 +21,8 @@ from tests.ingest.servers import new_york
 from tests.ingest.synthetic import make_chain, relabelled, unpaired, write_chain, zeroed
 from vol_assets import ChainError, HestonParams, load_fair_surface
 from vol_assets.definitions import defs
+from vol_assets.ingest import folder
 from vol_assets.pipeline import surfaces
-from vol_assets.sources import folder
 from vol_assets.store.exports import closing_marks
 
 MON, TUE, WED = DAYS = [date(2025, 3, n) for n in (10, 11, 12)]

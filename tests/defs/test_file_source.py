@@ -18,8 +18,9 @@ from tests.ingest.synthetic import (
     write_chain,
     zeroed,
 )
+from vol_assets.ingest import folder
 from vol_assets.market.demo import DEMO_RATE, simulate_market
-from vol_assets.sources import folder, vendors
+from vol_assets.sources import vendors
 from vol_assets.sources.vendors import demo
 
 MON, TUE, WED = (date(2025, 3, n) for n in (10, 11, 12))

@@ -11,7 +11,6 @@ from vol_assets.ingest.checks import Intake, chain_quality
 from vol_assets.ingest.folder import capture_folder
 from vol_assets.ingest.load import load_archive
 from vol_assets.runner import Runner
-from vol_assets.sources.folder import Folder
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
 
@@ -38,7 +37,7 @@ class Inbox:
         return path
 
     def run(self, **options):
-        capture = capture_folder(Folder.at(self.source, None), self.archive, LOG, **options)
+        capture = capture_folder(self.source, None, self.archive, LOG, **options)
         with runner_in(self.data, options.get("scheduler")) as runner:
             self.intake = Intake.review(runner.db, capture, load_archive(runner))
         self.warnings = " | ".join(self.intake.unread + chain_quality(self.intake))

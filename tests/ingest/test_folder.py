@@ -2,7 +2,6 @@
 
 import os
 import time
-from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -37,14 +36,14 @@ def test_large_files_give_what_small_ones_do(inbox, tmp_path, monkeypatch):
 def test_dask_workers_need_no_source_folder(inbox, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     fill(inbox).run()
-    other, chains = fill(Inbox(tmp_path / "dask")), folder.Folder.chains
+    other, chains = fill(Inbox(tmp_path / "dask")), folder.file_chains
 
-    def elsewhere(source, subject):
-        if subject.endswith(".csv"):
-            source = replace(source, root=tmp_path / "absent")
-        return chains(source, subject)
+    def elsewhere(source, ticker, subject):
+        if subject.endswith(".csv") and not isinstance(source, bytes):
+            source = tmp_path / "absent"
+        return chains(source, ticker, subject)
 
-    monkeypatch.setattr(folder.Folder, "chains", elsewhere)
+    monkeypatch.setattr(folder, "file_chains", elsewhere)
     options = {"processes": False, "n_workers": 2, "dashboard_address": None, "scheduler_port": 0}
     with distributed.LocalCluster(**options) as cluster:
         other.run(scheduler=cluster.scheduler_address)

@@ -24,7 +24,6 @@ from vol_assets.settings import DEMO, YAHOO, Settings
 from vol_assets.sources import vendors
 from vol_assets.sources.dividends import read_dividends
 from vol_assets.sources.files import printable
-from vol_assets.sources.folder import Folder
 from vol_assets.sources.protocol import Source
 from vol_assets.sources.rates import RatesError
 from vol_assets.store.database import records, scalar
@@ -197,8 +196,8 @@ def _capture(
     archive, log = database.archive, context.log
     archive.sweep()
     if isinstance(settings.source, Path):
-        folder = Folder.at(settings.source, settings.file_ticker)
-        return capture_folder(folder, archive, log, config.reread, settings.scheduler)
+        source, ticker = settings.source, settings.file_ticker
+        return capture_folder(source, ticker, archive, log, config.reread, settings.scheduler)
     try:
         vendor = _vendor(settings.source, yahoo)
     except ChainError as error:

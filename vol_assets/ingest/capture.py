@@ -1,6 +1,6 @@
 """From a vendor to the raw archive. No chain waits for the database, so no lock costs one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 from logging import Logger
@@ -38,7 +38,7 @@ def capture_source(
     """Archive each chain as soon as it arrives."""
     capture, problems = Capture(), list[Problem]()
     for subject in source.subjects(list(bare_tickers(tickers).values())):
-        for chain in chains_of(source, subject, problems):
+        for chain in chains_of(source.chains, subject, problems):
             capture.new += archive.add_chain(chain)[1]
             capture.snapshot_ids.add(chain.snapshot_id)
         log.info("%s is read", printable(subject))
@@ -46,9 +46,11 @@ def capture_source(
     return capture
 
 
-def chains_of(source: Source, subject: str, problems: list[Problem]) -> Iterator[Chain]:
+def chains_of(
+    read: Callable[[str], Iterable[Chain]], subject: str, problems: list[Problem]
+) -> Iterator[Chain]:
     """The chains of a ticker or file, up to any error, which is added to `problems`."""
     try:
-        yield from source.chains(subject)
+        yield from read(subject)
     except Exception as error:  # noqa: BLE001 (no fault in one subject may cost the others)
         problems.append(Problem.of(error, subject))

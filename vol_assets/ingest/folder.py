@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from logging import Logger
+from pathlib import Path
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from filelock import FileLock
@@ -17,8 +18,7 @@ from vol_assets.ingest.capture import RECENT, Capture, chains_of
 from vol_assets.ingest.versions import settle
 from vol_assets.market.chain import Chain, ChainError
 from vol_assets.runner import Problem, with_progress
-from vol_assets.sources.files import is_sidecar, printable
-from vol_assets.sources.folder import Folder
+from vol_assets.sources.files import data_names, file_chains, is_sidecar, printable
 from vol_assets.store.archive import CHAINS, Archive, chain_name, encode_chain, snapshot_id_in
 from vol_assets.store.ledger import Ledger, Part, SourceFile
 from vol_assets.store.migrations.ledger import recover_history, salvage_ledger
@@ -34,31 +34,35 @@ _Encoded = tuple[str, Part, bytes | None]  # no bytes for what is archived alrea
 class _Task:
     """A file to read."""
 
-    folder: Folder
-    subject: str
+    path: Path
+    subject: str  # its path within the folder
+    ticker: str | None  # for a file that names none
     status: os.stat_result  # taken first, so that a file that grows meanwhile is read again
     captured_at: datetime
     archived: frozenset[str]
+    contents: bytes | None = None  # for a worker that lacks the folder
 
 
 def capture_folder(
-    folder: Folder,
+    source: Path,
+    ticker: str | None,
     archive: Archive,
     log: Logger,
     reread: bool = False,
     scheduler: str | None = None,
 ) -> Capture:
     """Archive the chains in new and changed files, and record what they replace."""
+    root = source.parent if source.is_file() else source
     try:
-        subjects = folder.subjects()
+        subjects = data_names(root) if root == source else [source.name]
     except (ChainError, OSError) as error:
         return Capture(unread=[printable(str(error))])
-    capture = Capture(unread=[] if subjects else [f"{printable(folder.root)} holds no files"])
+    capture = Capture(unread=[] if subjects else [f"{printable(root)} holds no files"])
     archive.root.mkdir(parents=True, exist_ok=True)
     with FileLock(archive.root / ".files_read.lock"):
         ledger = Ledger.load(archive) or salvage_ledger(archive)
-        files, is_dirty = _entries(ledger, folder, subjects)
-        tasks = _tasks(folder, files, archive, capture, reread)
+        files, is_dirty = _entries(ledger, root, subjects)
+        tasks = _tasks(root, ticker, files, archive, capture, reread)
         saved = time.monotonic()
         for task, reading in _read_all(tasks, log, scheduler):
             _archive(task, reading, files[task.subject], archive, capture)
@@ -86,13 +90,13 @@ def capture_folder(
 
 
 def _entries(
-    ledger: Ledger, folder: Folder, subjects: list[str]
+    ledger: Ledger, folder: Path, subjects: list[str]
 ) -> tuple[dict[str, SourceFile], bool]:
     """The ledger's entry for each file, and whether any is new.
 
     Where the folder has moved, a file takes over the entry of its namesake that is gone.
     """
-    root = folder.root.absolute().as_uri().rstrip("/")
+    root = folder.absolute().as_uri().rstrip("/")
     uris = {subject: f"{root}/{quote_from_bytes(os.fsencode(subject))}" for subject in subjects}
     unseen = [subject for subject, uri in uris.items() if uri not in ledger.files]
     elsewhere = ledger.files.keys() - uris.values() if unseen else ()
@@ -113,9 +117,14 @@ def _exists(uri: str) -> bool:
 
 
 def _tasks(
-    folder: Folder, files: dict[str, SourceFile], archive: Archive, capture: Capture, reread: bool
+    folder: Path,
+    ticker: str | None,
+    files: dict[str, SourceFile],
+    archive: Archive,
+    capture: Capture,
+    reread: bool,
 ) -> list[_Task]:
-    archived, now, root = set(archive.names(CHAINS)), datetime.now(UTC), str(folder.root)
+    archived, now, root = set(archive.names(CHAINS)), datetime.now(UTC), str(folder)
     tasks: list[_Task] = []
     for subject, file in files.items():
         try:
@@ -125,18 +134,13 @@ def _tasks(
             continue
         is_unchanged = file.contents == (status.st_size, status.st_mtime_ns)
         # A file that was read whole keeps its ticker when VOL_TICKERS moves on to another.
-        may_read_now = file.unread and file.circumstances != _circumstances(folder, status)
+        may_read_now = file.unread and file.circumstances != (ticker, status.st_ctime_ns)
         if reread or may_read_now or not is_unchanged or not archived.issuperset(file.parts):
             # Of two equal snapshots the later captured wins, whichever worker finishes first.
             moment = now + timedelta(microseconds=len(tasks))
-            tasks.append(
-                _Task(folder, subject, status, moment, frozenset(archived.intersection(file.parts)))
-            )
+            known = frozenset(archived.intersection(file.parts))
+            tasks.append(_Task(folder / subject, subject, ticker, status, moment, known))
     return tasks
-
-
-def _circumstances(folder: Folder, status: os.stat_result) -> tuple[str | None, int]:
-    return folder.default_ticker, status.st_ctime_ns
 
 
 def _read_all(
@@ -146,9 +150,11 @@ def _read_all(
     small, large = list[_Task](), list[_Task]()
     for task in tasks:
         # Only the folder shows whether spy.json is spy.csv's sidecar, and Dask's workers lack it.
-        needs_folder = scheduler and is_sidecar(task.folder.root / task.subject)
+        needs_folder = scheduler and is_sidecar(task.path)
         (large if needs_folder or task.status.st_size > _LARGE_FILE_BYTES else small).append(task)
-    readings = map_tasks(_read_whole, map(_with_contents, small) if scheduler else small, scheduler)
+    readings = map_tasks(
+        _read_whole, map(_with_contents, small) if scheduler else small, scheduler, count=len(small)
+    )
     yield from zip(with_progress(small, "Files read", log), readings, strict=True)
     for task in with_progress(large, "Large files read", log):
         yield task, _read(task, partial(map_tasks, scheduler=scheduler))
@@ -156,8 +162,7 @@ def _read_all(
 
 def _with_contents(task: _Task) -> _Task:
     with suppress(OSError):  # the worker fails to open it too, and says so
-        contents = (task.folder.root / task.subject).read_bytes()
-        return replace(task, folder=replace(task.folder, contents=contents))
+        return replace(task, contents=task.path.read_bytes())
     return task
 
 
@@ -168,9 +173,10 @@ def _read_whole(task: _Task) -> list[_Encoded | Problem]:
 def _read(task: _Task, mapper: Callable) -> Iterator[_Encoded | Problem]:
     """Each chain of a file, and then any problem that ended the reading."""
     problems: list[Problem] = []
+    read = partial(file_chains, task.path if task.contents is None else task.contents, task.ticker)
     timed = (
         (chain, None if task.archived and chain_name(chain) in task.archived else task.captured_at)
-        for chain in chains_of(task.folder, task.subject, problems)
+        for chain in chains_of(read, task.subject, problems)
     )
     yield from mapper(_encode, timed)
     yield from problems
@@ -204,7 +210,7 @@ def _archive(
             )
     file.hold(parts)
     file.contents = task.status.st_size, task.status.st_mtime_ns
-    file.circumstances = _circumstances(task.folder, task.status)
+    file.circumstances = task.ticker, task.status.st_ctime_ns
     file.unread = problem.reason if problem else None
     if problem and not problem.is_final:  # the product's fault, so the file is read again
         file.contents = -1, -1

@@ -10,14 +10,14 @@ from vol_assets.market.chain import Chain
 
 
 class Source(Protocol):
-    """A vendor, the demo market or a folder of files. A subclass need only give `chains`."""
+    """A vendor or the demo market. A subclass need only give `chains`."""
 
     def subjects(self, tickers: Sequence[str], /) -> Sequence[str]:
         """What to ask for, one at a time, so that one's failure does not cost the others."""
         return tickers
 
     def chains(self, subject: str, /) -> Iterable[Chain]:
-        """The chains of a ticker or file. Raises `ChainError`, with the cause, if it has none."""
+        """The chains of a ticker. Raises `ChainError`, with the cause, if it has none."""
         ...
 
     def closes(self, ticker: str, start: date, /) -> pd.DataFrame | None:

@@ -27,7 +27,7 @@ from vol_assets.store.database import arrow
 from vol_assets.store.fair import from_row
 from vol_assets.store.migrations import upgrade_fair_row
 from vol_assets.store.surfaces import among
-from vol_assets.workers import batches
+from vol_assets.workers import batches, map_tasks
 
 if TYPE_CHECKING:
     from vol_assets.fair.surface import FairSurface
@@ -138,9 +138,11 @@ def _export_fair_surfaces(db: DuckDBPyConnection, root: Path) -> Path:
         for name in names.keys() - found[ticker]
     }
     for ids in batches(sorted(missing), _FILES_IN_A_READ):
-        rows = arrow(db, f"FROM fair_fits WHERE {among(ids)}")
-        for i, surface_id in enumerate(rows["surface_id"].to_pylist()):
-            _write(rows.slice(i, 1).drop_columns(["surface_id"]), missing[surface_id])
+        rows = arrow(db, f"FROM fair_fits WHERE {among(ids)} ORDER BY surface_id")
+        files = (
+            (rows[i : i + 1].drop_columns("surface_id"), missing[n]) for i, n in enumerate(ids)
+        )
+        list(map_tasks(lambda file: _write(*file), files, threads=True))
     for ticker, names in found.items():
         for name in names - due.get(ticker, {}).keys():
             if name.endswith((".parquet", ".tmp")):

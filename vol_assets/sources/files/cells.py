@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from vol_assets.market.chain import ChainError
 
 EMPTY = {"", "-", "--", "—", "–", ".", "na", "n/a", "nan", "nat", "null", "none", "<na>", "<empty>"}
 # A spreadsheet's #N/A, #REF! or #DIV/0!, in any language.
@@ -26,6 +29,7 @@ _DECORATION = re.compile(r"^(?:us\$|usd)|usd$|[$\s'’]")
 # A number without its currency sign and spaces: with a decimal point, and with a decimal comma.
 _WITH_POINT = re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?")
 _WITH_COMMA = re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:e[-+]?\d+)?")
+_DECISIVE_LEAD = 100  # numbers, after which the rest of a file need not be read for its mark
 
 DecimalComma = Callable[[], bool]  # asked only for a number such as 1,234 or 1.234
 
@@ -104,6 +108,28 @@ def parse_number(text: str, decimal_comma: DecimalComma) -> float:
     if with_point is None or (with_comma not in (None, with_point) and decimal_comma()):
         return math.nan if with_comma is None else with_comma
     return with_point
+
+
+def has_decimal_comma(texts: Iterable[str], separator: str, is_typed: bool = False) -> bool:
+    """Whether most of the numbers that read only one way have a decimal comma.
+
+    Where none tells, semicolons between cells go with decimal commas, and so leave it in doubt. So
+    does a comma in a number, unless a person typed it, who means a thousand by 1,000.
+    """
+    votes, is_in_doubt = Counter[bool](), separator == ";"
+    for text in texts:
+        with_point, with_comma = number_readings(text)
+        is_in_doubt |= not is_typed and "," in text and with_point is not None
+        if (with_point is None) != (with_comma is None):
+            votes[with_point is None] += 1
+        if abs(votes[True] - votes[False]) >= _DECISIVE_LEAD:
+            break
+    if votes[True] == votes[False] and is_in_doubt:
+        raise ChainError(
+            "a number such as 1,234 or 1.234 is ambiguous, since no other shows which is the "
+            "decimal mark: save it with commas between cells and no separator of thousands"
+        )
+    return votes[True] > votes[False]
 
 
 def parse_numbers(cells: pa.Array, decimal_comma: DecimalComma) -> np.ndarray:

@@ -1,7 +1,6 @@
 """What a single cell can't tell, settled once for a file from all of its cells."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
@@ -11,7 +10,7 @@ import pyarrow.compute as pc
 
 from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import parse_symbol
-from vol_assets.sources.files.cells import by_cell, number_readings
+from vol_assets.sources.files.cells import by_cell, has_decimal_comma
 from vol_assets.sources.files.dates import SLACK_DAYS, day_number, parse_moments
 from vol_assets.sources.files.layout import DATE_ROLES, STAMP_ROLES, Columns
 from vol_assets.sources.files.tables import Batch, Table
@@ -42,25 +41,11 @@ class Spelling:
 
     @cached_property
     def _decimal_comma(self) -> bool:
-        layout, has_commas = self.table.layout, False
-        for batch in self.batches():
-            votes: Counter[bool] = Counter()
-            for position in layout.positions("bid", "ask", "strike") or layout.positions():
-                for text in map(str, pc.unique(batch.cells[position]).drop_null().cast("string")):
-                    with_point, with_comma = number_readings(text)
-                    has_commas |= "," in text and with_point is not None
-                    if (with_point is None) != (with_comma is None):
-                        votes[with_point is None] += 1
-                    if votes.total() >= 100:
-                        break
-            if votes[True] != votes[False]:
-                return votes[True] > votes[False]
-        if has_commas or self.table.separator == ";":  # which goes with decimal commas
-            raise ChainError(
-                "a number such as 1,234 or 1.234 is ambiguous, since no other shows which is the "
-                "decimal mark: save it with commas between cells and no thousands separator"
-            )
-        return False
+        layout = self.table.layout
+        positions = layout.positions("bid", "ask", "strike") or layout.positions()
+        columns = (pc.unique(batch.cells[i]) for batch in self.batches() for i in positions)
+        texts = (str(cell) for column in columns for cell in column.drop_null().cast("string"))
+        return has_decimal_comma(texts, self.table.separator)
 
     @cached_property
     def _day_first(self) -> bool:

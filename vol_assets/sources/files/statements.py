@@ -5,10 +5,9 @@ import io
 import math
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -16,8 +15,8 @@ from vol_assets.market.chain import ChainError
 from vol_assets.sources.files.cells import (
     EMPTY,
     ERROR_CELL,
+    has_decimal_comma,
     is_number,
-    number_readings,
     parse_number,
 )
 from vol_assets.sources.files.layout import Form, Layout, plain_name
@@ -61,12 +60,8 @@ class Row:
 
     def every(self, role: str) -> list[str]:
         """The values in all columns of a role."""
-        columns = self.section.columns.get(role)
-        return (
-            [self.cells[i] for i in columns if self.cells[i].lower() not in EMPTY]
-            if columns
-            else []
-        )
+        texts = (self.cells[i] for i in self.section.columns.get(role, ()))
+        return [text for text in texts if text.lower() not in EMPTY]
 
     def __getitem__(self, role: str) -> str:
         texts = self.every(role)
@@ -98,7 +93,7 @@ def read_statement(
         lines, separator = _lines(stream, aliases)
         lines = [(number, cells) for number, cells in lines if any(cells)]
         headers = [_header(cells, aliases) for _, cells in lines]
-        decimal_comma, title, section = _DecimalMark(lines, separator).is_comma, "", None
+        decimal_comma, title, section = cache(partial(_decimal_comma, lines, separator)), "", None
         for (number, cells), columns, below in zip(
             lines, headers, [*headers[1:], {}], strict=False
         ):
@@ -118,15 +113,9 @@ def _header(cells: list[str], aliases: Aliases) -> dict[str, list[int]]:
     if any(cell[:1].isdigit() and is_number(cell) for cell in cells):
         return {}
     plain = [*map(plain_name, cells)]
-    columns = {
-        role: found
-        for role, names in aliases.items()
-        if (
-            found := [
-                i for name in names if name in plain for i, p in enumerate(plain) if p == name
-            ]
-        )
-    }
+    ranked = ((role, filter(plain.__contains__, names)) for role, names in aliases.items())
+    places = {r: [i for n in names for i, p in enumerate(plain) if p == n] for r, names in ranked}
+    columns = {role: found for role, found in places.items() if found}
     named = {i for found in columns.values() for i in found}
     return columns if len(named) > 1 and {"symbol", "description", "date"} & {*columns} else {}
 
@@ -148,9 +137,8 @@ def _lines(stream: Stream, aliases: Aliases) -> tuple[Iterable[_Line], str]:
         rows = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
         return max((len(_header(cells, aliases)) for cells in rows), default=0)
 
-    return _split(
-        unicodedata.normalize("NFKC", text), separator := max(SEPARATORS, key=roles)
-    ), separator
+    separator = max(SEPARATORS, key=roles)
+    return _split(unicodedata.normalize("NFKC", text), separator), separator
 
 
 def _check_size(characters: int) -> None:
@@ -195,25 +183,6 @@ def _signed(text: str) -> str:
     return f"-{negative[1] or negative[2]}" if negative else text
 
 
-@dataclass(frozen=True)
-class _DecimalMark:
-    """Settled by the numbers that read only one way. Without any, 1,000 shares are a thousand."""
-
-    lines: list[_Line]
-    separator: str
-
-    def is_comma(self) -> bool:
-        votes = self._votes
-        if votes[True] == votes[False] and self.separator == ";":  # which goes with decimal commas
-            raise ChainError(
-                "a number such as 1,234 or 1.234 is ambiguous, since no other shows which is the "
-                "decimal mark: write it with no separator of thousands"
-            )
-        return votes[True] > votes[False]
-
-    @cached_property
-    def _votes(self) -> Counter[bool]:
-        readings = (number_readings(_signed(cell)) for _, cells in self.lines for cell in cells)
-        return Counter(
-            point is None for point, comma in readings if (point is None) != (comma is None)
-        )
+def _decimal_comma(lines: list[_Line], separator: str) -> bool:
+    texts = (_signed(cell) for _, cells in lines for cell in cells)
+    return has_decimal_comma(texts, separator, is_typed=True)
