@@ -14,11 +14,14 @@ from vol_assets.market.carry import DatedCarry
 from vol_assets.market.surface import Surface
 from vol_assets.store.database import arrow, insert, insert_parts, records, scalar
 
-# The tables of a surface's details.
-_DETAILS = (
-    *("surface_quotes", "wing_quotes"),
-    *("surface_expiries", "surface_dividends", "surface_intervals"),
-)
+# The tables of a surface's details, each with the order of its rows.
+_DETAILS = {
+    "surface_quotes": "maturity, strike, root",
+    "wing_quotes": "maturity, strike, root",
+    "surface_expiries": "maturity, root",
+    "surface_dividends": "ex_date",
+    "surface_intervals": "maturity, log_moneyness, bid_vol, ask_vol",
+}
 
 
 class SurfaceRows(NamedTuple):
@@ -82,8 +85,9 @@ def read_surfaces(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> list[Su
 def read_details(
     db: DuckDBPyConnection, table: str, surface_ids: Sequence[int], columns: str = "*"
 ) -> list[pa.Table]:
-    """Each surface's rows of one table, in the order in which they were stored."""
-    sql = f"SELECT {columns} FROM {table} WHERE {among(surface_ids)} ORDER BY surface_id, rowid"
+    """Each surface's rows of one table."""
+    order = f"surface_id, {_DETAILS[table]}"
+    sql = f"SELECT {columns} FROM {table} WHERE {among(surface_ids)} ORDER BY {order}"
     rows = arrow(db, sql).combine_chunks()
     owners, rows = rows["surface_id"].to_numpy(), rows.drop_columns("surface_id")
     return [rows[slice(*owners.searchsorted([n, n + 1]))] for n in surface_ids]
