@@ -1,5 +1,6 @@
 """The decorators for numba kernels, with a disk cache that cannot go stale or stop a run."""
 
+import gc
 import hashlib
 import os
 import re
@@ -10,11 +11,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-import numba
 import platformdirs
 from filelock import FileLock
 from numba.core import caching
-from numba.core.types import unliteral
+from numba.core.registry import CPUDispatcher
+from numba.core.types import Dispatcher, unliteral
 
 # Reordering sums lets loops vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
@@ -74,13 +75,37 @@ class _Cache(caching.FunctionCache):
             super().save_overload(sig, data)
 
 
+class _Kernel(CPUDispatcher):
+    """numba's function object, less some of the time that it takes to compile."""
+
+    for_kernels: "_Kernel | None" = None  # the same function, with no entry point for Python
+
+    @property
+    def _numba_type_(self) -> Dispatcher:
+        return Dispatcher(self.for_kernels or self)
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """numba would compile a function again for each constant that a kernel passes to it."""
+        return super().get_call_template([*map(unliteral, args)], kws)
+
+    def compile(self, sig: Any) -> Any:
+        """The compiler makes so many objects that collecting them takes an eighth of its time."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile(sig)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    compiled = numba.njit(**options)(function)
-    # numba would compile a function again for each constant that a kernel passes to it.
-    template = compiled.get_call_template
-    compiled.get_call_template = lambda args, kws: template([*map(unliteral, args)], kws)
+    options |= {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = _Kernel(function, targetoptions=options)
     compiled._cache = _Cache(function)
+    if options.get("forceinline") or function.__name__.startswith("_"):  # seldom called from Python
+        bare = options | {"no_cpython_wrapper": True}
+        compiled.for_kernels = _Kernel(function, targetoptions=bare)
     return compiled
 
 
