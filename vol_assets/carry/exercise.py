@@ -12,9 +12,8 @@ from vol_assets.arrays import Bools, Floats, Ints
 from vol_assets.carry.pairs import run_bounds
 from vol_assets.compiled import kernel
 from vol_assets.pricing.american import sorted_premiums
-from vol_assets.pricing.black import invert
+from vol_assets.pricing.black import invert, otm_prices
 from vol_assets.pricing.carry import Carry
-from vol_assets.pricing.spot_model import otm_price
 
 _LEAST_FEE = 0.001  # in standard deviations to expiry: a call is never exercised for less
 _MOST_PASSES = 16
@@ -66,15 +65,6 @@ def _may_be_exercised(
         terms[0, n], terms[1, n], terms[2, n] = forward[i], strike[i], vol[i]
         terms[3, n] = 1.0 if is_call[i] else -1.0
     return chosen[:count], terms
-
-
-@kernel
-def otm_prices(k: Floats, total_vol: Floats) -> Floats:
-    """Black's out-of-the-money prices, undiscounted and over the forward."""
-    prices = np.empty(len(k))
-    for i in range(len(k)):
-        prices[i] = otm_price(k[i], total_vol[i])
-    return prices
 
 
 def european_shares(

@@ -15,7 +15,7 @@ import numpy as np
 
 from vol_assets.arrays import Floats, Ints
 from vol_assets.carry.dividends import Dividends
-from vol_assets.carry.exercise import ROUGH, otm_prices, premiums
+from vol_assets.carry.exercise import ROUGH, premiums
 from vol_assets.carry.model import (
     DISCOUNT,
     DIVIDEND,
@@ -27,7 +27,7 @@ from vol_assets.carry.model import (
     CarryModel,
 )
 from vol_assets.carry.posterior import Design, student_cost, student_weight
-from vol_assets.pricing.black import invert
+from vol_assets.pricing.black import invert, otm_prices
 from vol_assets.pricing.carry import Carry
 
 # A pair's error has two parts. Its mid's is a share of its half-spread: market makers centre a

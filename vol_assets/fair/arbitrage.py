@@ -19,38 +19,45 @@ def enforce(fit: SmoothFit) -> Floats:
     The expiries are taken from last to first, so that a solution always exists: a copy of the later
     expiry, shrunk towards the forward, meets every condition. Most expiries need no change.
     """
-    out, later = fit.coefficients.copy(), None
-    for j, slack in reversed(list(enumerate(_expected_slack(fit.shape)))):
-        rows, bounds = spline.conditions(later)
+    out, margins = fit.coefficients.copy(), _MARGIN * _expected_slack(fit.shape)
+    is_sound = (spline.slack(out[:-1], out[1:]) >= margins[:-1]).all(axis=1).tolist()
+    for j in reversed(range(len(out))):
+        later = out[j + 1] if j < len(is_sound) else None
+        if later is not None and is_sound[j]:
+            continue
         if later is None:
-            safe = np.full(spline.SIZE, min(fit.shape.total_vols[j, 0], 0.1))
+            safe = np.full(spline.SIZE, min(fit.shape.total_vols[j], 0.1))
         else:
             safe = later * min(max(out[j, _MIDDLE] / later[_MIDDLE], 0.01), 0.999)
-        margins = np.minimum(_MARGIN * slack[: len(rows)], 0.5 * (rows @ safe - bounds))
-        shortfall = bounds + margins - rows @ out[j]
+        slack, of_safe = spline.slack(np.array([out[j], safe]), later)
+        shortfall = np.minimum(margins[j, : len(slack)], 0.5 * of_safe) - slack
         if not (shortfall <= 0).all():
+            rows = (spline.slack(out[j] + np.eye(spline.SIZE), later) - slack).T
             found = out[j] + _least_move(_move_cost(fit, j), rows, shortfall)
-            out[j] = found if (rows @ found > bounds).all() else safe
-        later = out[j]
+            out[j] = found if spline.slack(found, later).min() > 0 else safe
+            if j:
+                is_sound[j - 1] = False
     return out
 
 
 def _expected_slack(shape: penalties.Shape) -> Floats:
-    """The amount by which each of `spline.conditions` should hold: a row for each expiry."""
-    rises, steps = shape.rises.values[:, _AT_KNOTS], np.roll(shape.steps.values, -1, axis=0)
+    """The amount by which each of `spline.slack` should be positive: a row for each expiry."""
+    g, rises, steps = shape.values
+    rises, steps = rises[:, _AT_KNOTS], np.concatenate([steps[1:], steps[:1]])
     on_pieces = np.repeat(np.minimum(rises[:, 1:], rises[:, :-1]), spline.DEGREE + 1, axis=1)
     excesses = spline.MILLS_RATIO * rises[:, [0, -1]]
-    return np.hstack([on_pieces, excesses, shape.g.values[:, :1], steps, 0.01 * steps[:, [2, -3]]])
+    return np.hstack([on_pieces, excesses, g[:, :1], steps, 0.01 * steps[:, [2, -3]]])
 
 
 def _move_cost(fit: SmoothFit, expiry: int) -> Floats:
     """The quadratic cost of a move: in the quotes' errors, and less in the density and tails."""
-    shape, vol = fit.shape, fit.shape.total_vols[expiry, 0]
-    density = penalties.RISE / (shape.rises.values[expiry] + 0.1 * vol)[:, None]
+    vol = fit.shape.total_vols[expiry]
+    g, rises = fit.shape.values[:2, expiry, : len(penalties.POINTS)]
+    density = penalties.RISE / (rises + 0.1 * vol)[:, None]
     power = spline.tail_power(fit.coefficients[expiry]).clip(1e-3 * vol)[:, None]
-    tails = (spline.TAIL_EXCESS / power - spline.TAIL_GAIN) / shape.g.values[expiry, [0, -1], None]
-    rows = np.vstack([fit.quote_rows(expiry), 0.5 * density, 10 * tails])
-    return rows.T @ rows + np.eye(spline.SIZE) * 10 / vol**2
+    tails = (spline.TAIL_EXCESS / power - spline.TAIL_GAIN) / g[[0, -1], None]
+    rows = np.vstack([0.5 * density, 10 * tails])
+    return fit.cost_in_quotes(expiry) + rows.T @ rows + np.eye(spline.SIZE) * 10 / vol**2
 
 
 def _least_move(cost: Floats, rows: Floats, shortfall: Floats) -> Floats:

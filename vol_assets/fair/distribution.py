@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import erfcx, log_ndtr, ndtr, ndtri_exp
+from scipy.special import erfcx, log_ndtr, ndtri_exp
 
 from vol_assets.arrays import Floats, Ints
 from vol_assets.fair import spline
@@ -55,22 +55,32 @@ class Distribution:
         return self._splines.at(k, self._time_blend(maturity))
 
     def total_vol(self, k: Floats, maturity: Floats) -> Floats:
+        expiry = self.maturities.searchsorted(maturity)
+        if (self.maturities.take(expiry, mode="clip") == maturity).all():  # no gap need be filled
+            return self._total_vol_of(expiry, k)
         return np.asarray(invert(k, self.at(k, maturity).log_price)[0])
 
     def splines(self, maturity: Floats) -> Floats:
         """The coefficients at each maturity, which must not be past the last expiry."""
-        when = self._time_blend(maturity)
-        return _blend(self._splines.rows, when.row, when.share[:, None])
+        when, rows = self._time_blend(maturity), self._nodes[1]
+        return _blend(rows[when.row - 1], rows[when.row], when.share[:, None])
+
+    def _total_vol_of(self, expiry: Ints, k: Floats) -> Floats:
+        zeros = np.zeros(len(k))
+        when = _TimeBlend(expiry + 1, zeros + 1, zeros, zeros, zeros)
+        return np.asarray(invert(k, self._expiries.at(k, when).log_price)[0])
+
+    @cached_property
+    def _expiries(self) -> "_Splines":
+        return _Splines(np.concatenate([np.zeros((1, spline.SIZE)), self.coefficients]))
 
     @cached_property
     def _nodes(self) -> tuple[Floats, Floats, Floats]:
         """The times, splines and at-the-money total vols of today, the expiries and long gaps."""
-        rows = np.vstack([np.zeros(spline.SIZE), self.coefficients])
-        zeros = np.zeros(len(self.maturities))
-        expiries = _TimeBlend(np.arange(1, len(rows)), zeros + 1, zeros, zeros, zeros)
-        vols = invert(zeros, _Splines(rows).at(zeros, expiries).log_price)[0]
-        vols = np.maximum.accumulate(np.append(0.0, vols))
-        return fill_gaps(np.append(0.0, self.maturities), rows, vols)
+        count = len(self.maturities)
+        vols = np.append(0.0, self._total_vol_of(np.arange(count), np.zeros(count)))
+        times = np.append(0.0, self.maturities)
+        return fill_gaps(times, self._expiries.rows, np.maximum.accumulate(vols))
 
     @cached_property
     def _splines(self) -> "_Splines":
@@ -98,40 +108,31 @@ class _Splines:
 
     def __init__(self, rows: Floats) -> None:
         self.rows = rows
-        self._polynomials = tuple(
-            spline.pieces(matrix, rows) for matrix in (spline.GAIN_PIECES, spline.S_PIECES)
-        )
+        self._polynomials, self._gains = spline.pieces(rows), rows @ spline.GAIN_AT_KNOTS.T
 
     def at(self, k: Floats, when: _TimeBlend) -> Readings:
-        target = k - 0.5 * when.shift**2
-        gain = _blend(self.rows @ spline.GAIN_AT_KNOTS[[0, -1]].T, when.row, when.share[:, None])
-        edges = np.log1p(gain) + when.shift[:, None] * spline.EDGE * spline.SIDES
-        region = np.where(target < edges[:, 0], 0, np.where(target > edges[:, 1], 1, 2))
-        out = np.empty((3, len(k)))
-        for part in range(3):
-            at = np.flatnonzero(region == part)
-            if len(at):
-                some = _TimeBlend(*(values[at] for values in when))  # type: ignore[arg-type]
-                out[:, at] = self._body(k[at], some) if part == 2 else self._tail(k[at], some, part)
-        return Readings(*out)
-
-    def _body(self, k: Floats, when: _TimeBlend) -> Readings:
-        shift = when.shift
-        y, g, rise, s, step = spline.read_off(
-            *self._polynomials, when.row, when.share, shift, k - 0.5 * shift**2
+        row, share, share_rate, shift, shift_rate = when
+        price, density, g, rise, step, y = spline.read_off(
+            self._polynomials, self._gains, row, share, shift, k
         )
-        z, side = y + shift, np.where(k < 0, -1.0, 1.0)
-        beyond = ndtr(-side * z)
-        price = side * (ndtr(-side * y) - beyond - np.expm1(k) * beyond) + _normal_density(y) * s
         slope = rise / g + shift  # of the log price in z
-        variance = 2 * slope * (when.share_rate * step / g + when.shift_rate)
-        return Readings(np.log(price), _normal_density(z) / slope, variance)
+        variance = 2 * slope * (share_rate * step / g + shift_rate)
+        in_tail = (np.abs(y) == spline.EDGE).nonzero()[0]
+        price[in_tail] = 1.0
+        found = Readings(np.log(price), density / slope, variance)
+        if len(in_tail):
+            some = _TimeBlend(*(values[in_tail] for values in when))  # type: ignore[arg-type]
+            tails = self._tail(k[in_tail], some, (y[in_tail] > 0).astype(np.int64))
+            for values, of_tails in zip(found, tails, strict=True):
+                values[in_tail] = of_tails
+        return found
 
-    def _tail(self, k: Floats, when: _TimeBlend, tail: int) -> Readings:
+    def _tail(self, k: Floats, when: _TimeBlend, tail: Ints) -> Readings:
         """w is the normal score counted inward, so that Φ(w) is the tail's probability."""
-        side, row, shift = spline.SIDES[tail], when.row, when.shift
-        means, excesses = self.rows @ spline.TAIL_GAIN[tail], self.rows @ spline.TAIL_EXCESS[tail]
-        mean, excess = 1 + _blend(means, row, when.share), _blend(excesses, row, when.share)
+        side, shift, rows = spline.SIDES[tail], when.shift, [when.row - 1, when.row]
+        means = (self.rows @ spline.TAIL_GAIN.T)[rows, tail]
+        excesses = (self.rows @ spline.TAIL_EXCESS.T)[rows, tail]
+        mean, excess = 1 + _blend(*means, when.share), _blend(*excesses, when.share)
         power = excess / mean  # |γ − 1|
         gamma = 1 - side * power
         distance = side * (k - 0.5 * shift**2 - np.log(mean * gamma))
@@ -154,15 +155,15 @@ class _Splines:
         log_price[wrong_side] = np.log(
             np.exp(log_price[wrong_side]) - np.abs(np.expm1(k[wrong_side]))
         )
-        mean_step = (means[row] - means[row - 1]) / mean
-        power_step = (excesses[row] - excesses[row - 1]) / mean - power * mean_step
+        mean_step = (means[1] - means[0]) / mean
+        power_step = (excesses[1] - excesses[0]) / mean - power * mean_step
         growth = (side * mean_step - power_step * depth) * _mills(w) / gamma
         variance = 2 * slope * (when.share_rate * growth + when.shift_rate)
         return Readings(log_price, _normal_density(inner) / slope, variance)
 
 
-def _blend(values: Floats, row: Ints, share: Floats) -> Floats:
-    return (1 - share) * values[row - 1] + share * values[row]
+def _blend(before: Floats, after: Floats, share: Floats) -> Floats:
+    return (1 - share) * before + share * after
 
 
 def _normal_density(z: Floats) -> Floats:

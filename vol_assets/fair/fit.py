@@ -10,7 +10,7 @@ from vol_assets.fair.distribution import Distribution
 from vol_assets.fair.surface import FairSurface
 from vol_assets.market.chain import ChainError
 from vol_assets.market.surface import Surface
-from vol_assets.pricing.black import black_price
+from vol_assets.pricing.black import otm_prices
 
 _BASIS_POINT = 1e-4
 _LEAST_HALF_SPREAD = 0.5 * _BASIS_POINT  # in vol: a locked quote is widened to this
@@ -91,11 +91,13 @@ def _fit(columns: Floats) -> Distribution:
     centre = np.where(centred, mid, 0.5 * (bid + ask))
     ask = np.where(np.isnan(ask), 2 * mid, ask)  # an ask above what any vol gives
     vols = np.maximum(np.minimum(bid, centre - least), 0.0), np.maximum(ask, centre + least)
-    low, high = black_price(1.0, np.exp(k), t, vols, k >= 0)
+    low, high = (otm_prices(k, vol * np.sqrt(t)) for vol in vols)
     # The mid of a quote whose bid is a small part of its ask says little.
     centring = np.where(np.isnan(mid), 0.0, np.minimum(low / (_LOPSIDED * high), 1.0) ** 2)
     prices = (low + high) / 2, (high - low) / 2
-    targets = smoothing.PriceTargets(expiry, k, *prices, total_vol[in_reach], weight, centring)
+    targets = smoothing.PriceTargets(
+        run_bounds(t), k, *prices, total_vol[in_reach], weight, centring
+    )
     return Distribution(maturities, arbitrage.enforce(smoothing.smooth(targets, maturities)))
 
 

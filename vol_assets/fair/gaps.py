@@ -7,7 +7,6 @@ blend, moved towards the first as far as is needed to stay free of arbitrage.
 """
 
 import math
-from itertools import pairwise
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -31,19 +30,22 @@ def fill_gaps(times: Floats, splines: Floats, vols: Floats) -> tuple[Floats, Flo
     """The same times, splines and at-the-money total vols, with more of each in the long gaps."""
     lean = np.diff(vols) ** 2 / (4 * (vols[1:] + vols[:-1]))
     parts = np.minimum(np.ceil(np.sqrt(lean / _LARGEST_LEAN)), _MOST_PARTS).astype(int)
-    for j in np.flatnonzero(parts > 1)[::-1]:
+    all_times, all_splines, all_vols = [times], [splines], [vols]
+    for j in np.flatnonzero(parts > 1):
         shares = np.arange(1, parts[j]) / parts[j]
         between = vols[j] + shares * (vols[j + 1] - vols[j])
         elapsed = (between**2 - vols[j] ** 2) / (vols[j + 1] ** 2 - vols[j] ** 2)
-        times = np.insert(times, j + 1, times[j] + elapsed * (times[j + 1] - times[j]))
-        splines = np.insert(splines, j + 1, _between(splines[j : j + 2], shares), axis=0)
-        vols = np.insert(vols, j + 1, between)
-    return times, splines, vols
+        all_times.append(times[j] + elapsed * (times[j + 1] - times[j]))
+        all_splines.append(_between(splines[j : j + 2], shares))
+        all_vols.append(between)
+    times, splines, vols = map(np.concatenate, (all_times, all_splines, all_vols))
+    order = times.argsort()
+    return times[order], splines[order], vols[order]
 
 
 def _between(ends: Floats, shares: Floats) -> Floats:
     """The splines at `shares` of the way between two others."""
-    weights = np.column_stack([1 - shares, shares])
+    weights = np.array([1 - shares, shares]).T
     blends = weights @ ends
     sigmas = _Z + _SIDE * ndtri(_BEYOND + _SIDE * _DENSITY * (ends @ _S.T))
     s = _SIDE * (ndtr(-_SIDE * (_Z - weights @ sigmas)) - _BEYOND) / _DENSITY
@@ -51,14 +53,9 @@ def _between(ends: Floats, shares: Floats) -> Floats:
     tapered = wanted * g**2 / (g**2 + _LOW_PRICE**2)
     for change in wanted, tapered, 0.75 * wanted, 0.5 * wanted, 0.5 * tapered:
         found = blends + change @ _FIT.T
-        if _free_of_arbitrage(ends[0], *found, ends[1]):
+        chain = np.concatenate([ends[:1], found, ends[1:]])
+        if not ends[0].any():  # today's spline is 0, and any positive one may follow it
+            chain = chain[1:]
+        if found[0].min() > 0 and spline.slack(chain[:-1], chain[1:]).min() > 0:
             return np.asarray(found)
     return np.asarray(blends)
-
-
-def _free_of_arbitrage(*splines: Floats) -> bool:
-    for earlier, later in pairwise(splines):
-        rows, bounds = spline.conditions(later)
-        if not (rows @ earlier > bounds if earlier.any() else later > 0).all():  # today's is 0
-            return False
-    return True

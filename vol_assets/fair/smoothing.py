@@ -4,14 +4,18 @@ Fitting them together lets a later expiry's quotes bound an earlier one's unquot
 meets only its neighbours, so a Gauss-Newton step costs time in proportion to the expiries.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from vol_assets.arrays import Floats, Ints
+from vol_assets.compiled import kernel, vector_kernel
 from vol_assets.fair import spline
-from vol_assets.fair.equations import WIDTH, LinearPrices, NormalEquations
+from vol_assets.fair.equations import Equations, add_row
 from vol_assets.fair.penalties import Shape
+from vol_assets.fair.spline import DEGREE, KNOTS, SIZE, evaluate, normal_lanes, piece_of
+from vol_assets.simd.lanes import DOUBLES, absolute, load, splat, store, where
 
 _FEWEST_STEPS, _MOST_STEPS = 6, 12
 _FIRST_PULL = 3  # the step from which quotes near or past their bid or ask are weighed up
@@ -29,11 +33,20 @@ _MOST_PULL = 50.0  # the largest factor by which a quote is weighed up
 _OUTLIER = 3.0  # the scale of Cauchy's loss: a quote with this error counts half
 _SETTLED = 0.03  # the fit stops when the prices move less than this, as a root mean square
 
+_LONGEST_MOVE = 0.4  # the furthest that a quote's z moves in one step
+_LAST_MOVE = 0.02  # Newton's method then leaves about its square
+_BASIS = spline.padded(spline.S_PIECES)
+
+# What the fit keeps of each quote. At a fixed z a price is linear in the coefficients:
+# φ(z)·s(z) − offset. It is stationary in z where g(z) is the strike, so that is the price to first
+# order once z has followed g there. Where z is held short by its reach, the price is understated.
+_MONEYNESS, _REACH, _Z, _DENSITY, _OFFSET, _PRICE, _TARGET, _WEIGHT, _PULL, _S = range(10)
+
 
 class PriceTargets(NamedTuple):
     """Out-of-the-money quotes, sorted by expiry. Prices are undiscounted, over the forward."""
 
-    expiry: Ints  # counted from 0
+    bounds: Ints  # where each expiry's quotes start, and where the last one's end
     k: Floats
     price: Floats
     half_spread: Floats
@@ -45,18 +58,14 @@ class PriceTargets(NamedTuple):
 class SmoothFit(NamedTuple):
     coefficients: Floats  # a row for each expiry
     shape: Shape
-    prices: LinearPrices  # as linearised in the last step
-    weight: Floats  # of each quote in the last step
-    bounds: Ints  # where each expiry's quotes start, and where the last one's end
+    bounds: Ints
+    state: Floats  # of the quotes, after the last step
 
-    def quote_rows(self, expiry: int) -> Floats:
-        """The matrix from a change in one expiry's coefficients to its quotes' weighted errors."""
-        mine = slice(*self.bounds[expiry : expiry + 2])
-        rows = self.prices.rows[mine] * np.sqrt(self.weight[mine, None])
-        columns = self.prices.start[mine, None] % spline.SIZE + np.arange(WIDTH)
-        matrix = np.zeros((len(rows), spline.SIZE))
-        matrix[np.arange(len(rows))[:, None], columns] = rows
-        return matrix
+    def cost_in_quotes(self, expiry: int) -> Floats:
+        """The quadratic form from a change in one expiry's spline to its quotes' weighted errors."""
+        equations = Equations.of(1)
+        _add_quotes(*equations, self.bounds[expiry : expiry + 2], self.state)
+        return equations.first_block()
 
 
 def normal_score(k: Floats, total_vol: Floats) -> Floats:
@@ -64,59 +73,105 @@ def normal_score(k: Floats, total_vol: Floats) -> Floats:
     return k / total_vol + 0.5 * total_vol
 
 
-def smooth(quotes: PriceTargets, maturities: Floats) -> SmoothFit:
-    """Gauss-Newton steps, with the quotes weighed anew after each."""
-    expiry, precision = quotes.expiry, quotes.half_spread**-2
-    bounds = np.searchsorted(expiry, np.arange(len(maturities) + 1))
-    say = quotes.trust * (quotes.centring + 1e-9)
+def smooth(quotes: PriceTargets, maturities: Floats, start: Floats | None = None) -> SmoothFit:
+    """Gauss-Newton steps, with the quotes weighed anew after each.
 
-    def by_expiry(values: Floats, weights: Floats = say) -> Floats:
-        return np.add.reduceat(weights * values, bounds[:-1]) / np.add.reduceat(
-            weights, bounds[:-1]
-        )
+    From the coefficients `start`, the steps that only bring Black's model near are left out.
+    """
+    bounds, count = quotes.bounds, len(quotes.k)
+    z, say = normal_score(quotes.k, quotes.total_vol), quotes.trust * (quotes.centring + 1e-9)
+    nearness = say * np.exp(-z * z)
+    sums = np.add.reduceat([nearness * quotes.total_vol, nearness], bounds[:-1], axis=1)
+    shape, equations = Shape.of(maturities, sums[0] / sums[1], start), Equations.of(len(maturities))
 
-    z = normal_score(quotes.k, quotes.total_vol)
-    at_the_money = by_expiry(quotes.total_vol, say * np.exp(-z * z))
-    shape = Shape(maturities, at_the_money)
+    state = np.zeros((_S + 1, count + DOUBLES))
+    rows = state[:, :count]
+    rows[_MONEYNESS], rows[_Z], rows[_TARGET], rows[_PULL] = np.expm1(quotes.k), z, quotes.price, 1
     # Far past a bid's own z its price has no slope left, and the bid could not pull the fit back.
     has_bid = quotes.price > quotes.half_spread
-    reach = np.where(has_bid, np.minimum(np.abs(z) + _FURTHEST_STRAY, spline.EDGE), spline.EDGE)
-    prices = LinearPrices(expiry, quotes.k, z, reach)
-    # The first guess at z is good to a few percent of a price, whatever its spread.
-    weight = say / (quotes.half_spread**2 + (0.02 * (quotes.price + prices.offset)) ** 2)
-    pull, target, (last, side) = np.ones(len(z)), quotes.price, np.zeros((2, len(z)))
-    edge = 1 - (1 - _NEAR_EDGE) * quotes.centring
+    rows[_REACH] = np.minimum(np.where(has_bid, np.abs(z) + _FURTHEST_STRAY, np.inf), spline.EDGE)
+    if start is None:
+        _follow(spline.pieces(np.zeros((len(maturities), SIZE))), 0, bounds, state)
+        # The first guess at z is good to a few percent of a price, whatever its spread.
+        doubt = 0.02 * (quotes.price + rows[_OFFSET])
+        rows[_WEIGHT] = say / (quotes.half_spread**2 + doubt**2)
+    else:
+        pass
     for step in range(1, _MOST_STEPS + 1):
-        equations = NormalEquations(len(maturities))
-        equations.add_rows(prices.start, prices.rows, target + prices.offset, weight)
-        shape.penalise(equations, max(1.0, _FIRST_SMOOTHING / _EASING**step))
-        coefficients = equations.solve()
-        shape.follow(coefficients)
-        found = prices.follow(coefficients)
-        moved = np.mean((found - last) ** 2 * precision)
-        if step >= _FEWEST_STEPS and moved < _SETTLED**2 and shape.is_settled:
-            break
-        last, error = found, (found - quotes.price) / quotes.half_spread
-        squared = np.where(has_bid | (error > 0), error**2, 0.0)
-        if step >= _FIRST_PULL:
-            excess = squared / edge**2
-            side = np.where(excess > 1, np.sign(error), side)
-            pull = np.minimum(
-                pull * np.where(excess > 1, np.minimum(1.3 * excess, 4.0), 1.0), _MOST_PULL
-            )
-            # A quote whose mid says little pulls the fit only just inside its bid or ask.
-            aim = side * _INSIDE_EDGE * (1 - quotes.centring) * (pull - 1) / (pull - 1 + say)
-            target = quotes.price + aim * quotes.half_spread
-        relative = squared / (_OUTLIER * max(1.0, _FIRST_TOLERANCE / _EASING**step)) ** 2
+        _add_quotes(*equations, bounds, state)
+        shape.penalise(*equations, max(1.0, _FIRST_SMOOTHING / _EASING**step))
+        coefficients, before = equations.solve(), rows[_PRICE].copy()
+        is_positive = shape.follow(coefficients)
+        _follow(spline.pieces(coefficients), 3, bounds, state)
+        if step >= _FEWEST_STEPS and is_positive:
+            moved = (rows[_PRICE] - before) / quotes.half_spread
+            if moved @ moved < count * _SETTLED**2:
+                break
+        tolerance = _OUTLIER * max(1.0, _FIRST_TOLERANCE / _EASING**step)
+        _reweigh(quotes, state, tolerance, step >= _FIRST_PULL)
+    return SmoothFit(coefficients, shape, bounds, state)
+
+
+@vector_kernel
+def _follow(splines: Floats, moves: int, bounds: Ints, state: Floats) -> None:
+    """Linearise the prices about these splines."""
+    for j in range(len(splines)):
+        for q in range(np.uint64(bounds[j]), np.uint64(bounds[j + 1])):
+            z, reach = state[_Z, q], state[_REACH, q]
+            low, high = max(z - _LONGEST_MOVE, -reach), min(z + _LONGEST_MOVE, reach)
+            for _ in range(moves):  # Newton's method, which must survive a g that is not monotone
+                _, gain, rise = evaluate(splines, j, 1.0, z)
+                move = (state[_MONEYNESS, q] - gain) / max(rise, 1e-12)
+                z = min(max(z + move, low), high)
+                if abs(move) < _LAST_MOVE:
+                    break
+            state[_Z, q] = z
+        for q in range(np.uint64(bounds[j]), np.uint64(bounds[j + 1])):
+            state[_S, q] = evaluate(splines, j, 1.0, state[_Z, q])[0]
+    for q in range(0, bounds[-1], DOUBLES):
+        moneyness, z = load(state, (_MONEYNESS, q)), load(state, (_Z, q))
+        density, beyond = normal_lanes(where(moneyness < 0.0, z, -z))
+        offset = absolute(moneyness) * beyond
+        store(state, (_DENSITY, q), density)
+        store(state, (_OFFSET, q), offset)
+        store(state, (_PRICE, q), density * load(state, (_S, q)) - offset)
+
+
+@vector_kernel
+def _add_quotes(band: Floats, right: Floats, bounds: Ints, state: Floats) -> None:
+    for j in range(len(bounds) - 1):
+        for q in range(np.uint64(bounds[j]), np.uint64(bounds[j + 1])):
+            piece, row = piece_of(state[_Z, q]), splat(0.0)
+            for power in range(DEGREE, -1, -1):
+                row = row * (state[_Z, q] - KNOTS[piece]) + load(_BASIS, (piece, power, piece))
+            row, target = row * state[_DENSITY, q], state[_TARGET, q] + state[_OFFSET, q]
+            add_row(band, right, j * SIZE + piece, row, target, state[_WEIGHT, q])
+
+
+@kernel
+def _reweigh(quotes: PriceTargets, state: Floats, tolerance: float, pulls: bool) -> None:
+    """Cauchy's weights, for errors in units of `tolerance` half-spreads."""
+    bounds, _, price, half_spread, _, trust, centring = quotes
+    for j in range(len(bounds) - 1):
+        mass = loss = squares = 0.0
+        for q in range(np.uint64(bounds[j]), np.uint64(bounds[j + 1])):
+            per_spread, say = 1 / half_spread[q], trust[q] * (centring[q] + 1e-9)
+            error = (state[_PRICE, q] - price[q]) * per_spread
+            squared = error**2 if price[q] > half_spread[q] or error > 0 else 0.0
+            edge = 1 - (1 - _NEAR_EDGE) * centring[q]
+            if pulls and squared > edge**2:
+                pull = min(state[_PULL, q] * min(1.3 * squared / edge**2, 4.0), _MOST_PULL)
+                # A quote whose mid says little pulls the fit only just inside its bid or ask.
+                aim = _INSIDE_EDGE * (1 - centring[q]) * (pull - 1) / (pull - 1 + say)
+                state[_TARGET, q] = price[q] + math.copysign(aim, error) * half_spread[q]
+                state[_PULL, q] = pull
+            relative = squared * (1 / tolerance**2)
+            pull = (state[_PULL, q] - 1) / (1 + 5 * relative**2)  # an outlier loses that sooner
+            state[_WEIGHT, q] = (centring[q] + pull) / (1 + relative) * per_spread**2 * trust[q]
+            mass, loss = mass + say, loss + say * math.log(1 + relative)
+            squares += say * squared
         # An expiry counts for less if most of it is missed, and for more if its mids lie on a
         # smile much more closely than their spreads suggest.
-        trust = np.exp(-by_expiry(np.log1p(relative)))
-        trust *= 1 + _MOST_TRUST / (1 + by_expiry(squared) / _CLEAN_ERROR**2)
-        weight = _robust(pull, quotes.centring, relative)
-        weight *= precision * quotes.trust * trust[expiry]
-    return SmoothFit(coefficients, shape, prices, weight, bounds)
-
-
-def _robust(pull: Floats, centring: Floats, squared_error: Floats) -> Floats:
-    """Cauchy's weight, for errors in units of `_OUTLIER`. An outlier loses its pull sooner."""
-    return (centring + (pull - 1) / (1 + 5 * squared_error**2)) / (1 + squared_error)
+        gain = math.exp(-loss / mass) * (1 + _MOST_TRUST / (1 + squares / mass / _CLEAN_ERROR**2))
+        for q in range(np.uint64(bounds[j]), np.uint64(bounds[j + 1])):
+            state[_WEIGHT, q] *= gain

@@ -18,6 +18,7 @@ The exponent γ is g at the edge over the mean of g beyond it.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -25,6 +26,8 @@ from scipy.special import comb, ndtr
 
 from vol_assets.arrays import Floats, Ints
 from vol_assets.compiled import inlined, kernel
+from vol_assets.simd.functions import V, erfcx, exp
+from vol_assets.simd.lanes import DOUBLES, absolute, load, store, where
 
 # A stored surface is its coefficients, so it can only be read with the knots that it was fitted on.
 DEGREE = 5  # the density then has two continuous derivatives
@@ -43,7 +46,6 @@ MILLS_RATIO = TAIL_PROBABILITY * math.sqrt(2 * math.pi) * math.exp(0.5 * EDGE**2
 SIDES = np.array([-1.0, 1.0])  # the left tail and the right
 
 BASIS = BSpline(_ALL_KNOTS, np.eye(SIZE), DEGREE)
-_POWERS = range(DEGREE + 2)
 
 # The piece in which each cell of an even grid starts. No cell holds two knots.
 _CELLS_PER_UNIT = 16
@@ -57,14 +59,18 @@ def gain_matrix(z: Floats, order: int = 0) -> Floats:
     return z[:, None] * BASIS(z, order) + lower - BASIS(z, order + 1)
 
 
-def _taylor(derivatives: list[Floats]) -> Floats:
-    return np.stack([d / math.factorial(n) for n, d in enumerate(derivatives)], axis=1)
+def _taylor(derivative: Callable[[Floats, int], Floats], degree: int) -> Floats:
+    """From coefficients to each piece's polynomial in z less its first knot: piece, power."""
+    terms = [derivative(KNOTS[:-1], n) / math.factorial(n) for n in range(degree + 1)]
+    return np.stack(terms, axis=1)
 
 
-# Matrices from coefficients to each piece's polynomial in z less its first knot: piece, power.
-S_PIECES = _taylor([BASIS(KNOTS[:-1], n) for n in _POWERS])
-GAIN_PIECES = _taylor([gain_matrix(KNOTS[:-1], n) for n in _POWERS])
+def padded(matrix: Floats) -> Floats:
+    """With room to load a vector of coefficients from any piece."""
+    return np.pad(matrix, [(0, 0)] * (matrix.ndim - 1) + [(0, DOUBLES)])
 
+
+S_PIECES = _taylor(BASIS, DEGREE)
 GAIN_AT_KNOTS = gain_matrix(KNOTS)
 
 # Matrices to the mean of g − 1 in each tail, and to that mean's distance from g − 1 at the edge.
@@ -75,37 +81,38 @@ TAIL_EXCESS = SIDES[:, None] * (TAIL_GAIN - GAIN_AT_KNOTS[[0, -1]])
 def _bernstein_rise() -> Floats:
     """To g′ in each piece's Bernstein basis. A polynomial is above its least such coefficient."""
     n = np.arange(DEGREE + 1)
-    scaled = GAIN_PIECES[:, 1:] * ((n + 1) * np.diff(KNOTS)[:, None] ** n)[:, :, None]
+    rise = _taylor(gain_matrix, DEGREE + 1)[:, 1:]
+    scaled = rise * ((n + 1) * np.diff(KNOTS)[:, None] ** n)[:, :, None]
     return (comb(n[:, None], n) / comb(DEGREE, n)) @ scaled
 
 
 _RISE = _bernstein_rise().reshape(-1, SIZE)
 _OWN_ROWS = np.vstack([_RISE, TAIL_EXCESS, TAIL_GAIN[:1]])
 _OWN_BOUNDS = np.append(np.zeros(len(_OWN_ROWS) - 1), -1.0)
-_FIXED_ROWS = np.vstack([_OWN_ROWS, -np.eye(SIZE)])
 
 
 def tail_power(coefficients: Floats) -> Floats:
     """|γ − 1| in the left tail and the right."""
-    return (TAIL_EXCESS @ coefficients) / (1 + TAIL_GAIN @ coefficients)
+    return (coefficients @ TAIL_EXCESS.T) / (1 + coefficients @ TAIL_GAIN.T)
 
 
-def conditions(later: Floats | None) -> tuple[Floats, Floats]:
-    """A and b such that coefficients c with A·c > b are free of arbitrage, before those `later`.
+def slack(coefficients: Floats, later: Floats | None) -> Floats:
+    """Linear functions of splines, which are all positive if each is free of arbitrage.
 
-    In order: g rises on every piece and in both tails; it stays above zero; each coefficient is
-    below the later one; and both tails are lighter, in that their exponents γ are nearer to 1.
+    In order: g rises on every piece and in both tails, and it stays above zero. Before a `later`
+    spline, each coefficient is also below that one's, and both tails are lighter, in that their
+    exponents γ are nearer to 1.
     """
+    own = coefficients @ _OWN_ROWS.T - _OWN_BOUNDS
     if later is None:
-        return _OWN_ROWS, _OWN_BOUNDS
-    power = tail_power(later)
-    lighter = power[:, None] * TAIL_GAIN - TAIL_EXCESS
-    return np.vstack([_FIXED_ROWS, lighter]), np.concatenate([_OWN_BOUNDS, -later, -power])
+        return own
+    lighter = tail_power(later) * (1 + coefficients @ TAIL_GAIN.T) - coefficients @ TAIL_EXCESS.T
+    return np.concatenate([own, later - coefficients, lighter], axis=-1)
 
 
-def pieces(matrix: Floats, coefficients: Floats) -> Floats:
+def pieces(coefficients: Floats) -> Floats:
     """The polynomials of several splines: spline, piece, power."""
-    return (coefficients @ matrix.reshape(-1, SIZE).T).reshape(-1, PIECES, len(_POWERS))
+    return (coefficients @ S_PIECES.reshape(-1, SIZE).T).reshape(-1, PIECES, DEGREE + 1)
 
 
 @inlined
@@ -115,39 +122,53 @@ def piece_of(z: float) -> int:
 
 
 @inlined
-def evaluate(
-    polynomials: Floats, row: int, share: float, piece: int, t: float
-) -> tuple[float, float]:
-    """The value and derivative of `share` of spline `row` plus the rest of the one before."""
-    value = derivative = 0.0
-    for power in range(DEGREE + 1, -1, -1):
-        term = share * polynomials[row, piece, power]
+def evaluate(polynomials: Floats, row: int, share: float, z: float) -> tuple[float, float, float]:
+    """s, g − 1 and g′ of `share` of spline `row` plus the rest of the one before."""
+    piece = np.uint64(piece_of(z))
+    t, s, slope, half_bend = z - KNOTS[piece], 0.0, 0.0, 0.0
+    for power in range(DEGREE, -1, -1):
+        term = polynomials[row, piece, power]
         if share < 1.0:
-            term += (1.0 - share) * polynomials[row - 1, piece, power]
-        derivative = derivative * t + value
-        value = value * t + term
-    return value, derivative
+            term = share * term + (1.0 - share) * polynomials[row - 1, piece, power]
+        half_bend, slope, s = half_bend * t + slope, slope * t + s, s * t + term
+    return s, z * s - slope, s + z * slope - 2 * half_bend
 
 
 @inlined
-def _locate(gains: Floats, row: int, share: float, shift: float, k: float) -> float:
-    """Solve ln g(z) + shift·z = k in ±EDGE, by Newton's method inside a shrinking bracket."""
-    low, high, target = -EDGE, EDGE, math.expm1(k)
+def normal_lanes(z: V) -> tuple[V, V]:
+    """φ(z) and Φ(z)."""
+    bell = exp(-0.5 * z * z)
+    tail = 0.5 * bell * erfcx(absolute(z) * math.sqrt(0.5))
+    return bell * (1 / math.sqrt(2 * math.pi)), where(z < 0.0, tail, 1.0 - tail)
+
+
+@inlined
+def _locate(
+    splines: Floats, gains: Floats, row: int, share: float, shift: float, k: float, target: float
+) -> float:
+    """Solve ln g(z) + shift·z = k in ±EDGE, by Newton's method inside a shrinking bracket.
+
+    `target` is about what g − 1 must be, and exactly that with no shift.
+    """
+    low, high = -EDGE, EDGE
+    for knot, z in (0, low), (PIECES, high):
+        gain = share * gains[row, knot] + (1 - share) * gains[row - 1, knot]
+        if z * ((math.expm1(k - shift * z) if shift > 0.0 else target) - gain) > 0:
+            return z
     piece = 0
     for jump in 32, 16, 8, 4, 2, 1:
-        if piece + jump < PIECES:
-            after, before = gains[row, piece + jump, 0], gains[row - 1, piece + jump, 0]
-            piece += jump * (before + share * (after - before) < target)
-    z = 0.5 * (KNOTS[piece] + KNOTS[piece + 1])
+        knot = min(piece + jump, PIECES - 1)
+        gain = share * gains[row, knot] + (1 - share) * gains[row - 1, knot]
+        piece = knot if gain < target else piece
+    first = share * gains[row, piece] + (1 - share) * gains[row - 1, piece]
+    last = share * gains[row, piece + 1] + (1 - share) * gains[row - 1, piece + 1]
+    along = min(max((target - first) / max(last - first, 1e-300), 0.0), 1.0)
+    z = KNOTS[piece] + along * (KNOTS[piece + 1] - KNOTS[piece])
     for _ in range(100):
         if shift > 0.0:
             target = math.expm1(k - shift * z)
-        piece = piece_of(z)
-        gain, rise = evaluate(gains, row, share, piece, z - KNOTS[piece])
-        if gain > target:
-            high = z
-        else:
-            low = z
+        _, gain, rise = evaluate(splines, row, share, z)
+        low, high = (low, z) if gain > target else (z, high)
         step = (target - gain) / (rise + shift * (1.0 + target))
         is_newton = low <= z + step <= high and abs(step) <= 0.5 * max(high - low, 1e-6)
         z = z + step if is_newton else 0.5 * (low + high)
@@ -158,16 +179,33 @@ def _locate(gains: Floats, row: int, share: float, shift: float, k: float) -> fl
 
 @kernel
 def read_off(
-    gains: Floats, splines: Floats, row: Ints, share: Floats, shift: Floats, k: Floats
+    splines: Floats, gains: Floats, row: Ints, share: Floats, shift: Floats, k: Floats
 ) -> Floats:
-    """Rows of z, g, g′, s, and s less that of the spline before, for each strike."""
-    out = np.empty((5, len(k)))
+    """For each strike, rows of its price, φ(z), g, g′, s less that of the spline before, and y.
+
+    `gains` has g − 1 at the knots. The notation is that of `distribution`, with y = z − δ.
+    Where y is ±EDGE, the strike lies in a tail.
+    """
+    out = np.zeros((7, len(k) + DOUBLES))
     for i in range(len(k)):
-        z = _locate(gains, row[i], share[i], shift[i], k[i])
-        piece = piece_of(z)
-        t = z - KNOTS[piece]
-        gain, out[2, i] = evaluate(gains, row[i], share[i], piece, t)
-        before = evaluate(splines, row[i], 0.0, piece, t)[0]
-        step = evaluate(splines, row[i], 1.0, piece, t)[0] - before
-        out[0, i], out[1, i], out[3, i], out[4, i] = z, 1.0 + gain, before + share[i] * step, step
-    return out
+        target, centred = math.expm1(k[i]), k[i] - 0.5 * shift[i] ** 2
+        y = _locate(splines, gains, row[i], share[i], shift[i], centred, target)
+        s, gain, rise = evaluate(splines, row[i], share[i], y)
+        step = evaluate(splines, row[i], 1.0, y)[0] - evaluate(splines, row[i], 0.0, y)[0]
+        out[0, i], out[1, i], out[2, i], out[3, i], out[4, i] = (
+            s,
+            y + shift[i],
+            1 + gain,
+            rise,
+            step,
+        )
+        out[5, i], out[6, i] = y, target
+    for i in range(0, len(k), DOUBLES):
+        moneyness = load(out, (6, i))
+        side = where(moneyness < 0.0, -1.0, 1.0)
+        at_y, beyond_y = normal_lanes(-side * load(out, (5, i)))
+        at_z, beyond = normal_lanes(-side * load(out, (1, i)))
+        price = side * (beyond_y - beyond - moneyness * beyond) + at_y * load(out, (0, i))
+        store(out, (0, i), price)
+        store(out, (1, i), at_z)
+    return out[:6, : len(k)]

@@ -18,6 +18,7 @@ from vol_assets.simd.lanes import DOUBLES, absolute, count, load, sqrt, store, w
 
 _ROOT_HALF = math.sqrt(0.5)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
+_LEAST_LOG_PRICE = -600.0  # where `exp` saturates
 _LAST_STEP = 2e-5  # relative; Halley's method then leaves about its cube
 
 
@@ -72,6 +73,20 @@ def invert(k: Floats, log_price: Floats) -> tuple[Floats, Floats]:
         store(work, (0, i), s)
         store(work, (1, i), slope)
     return work[0, :n], work[1, :n]
+
+
+@kernel
+def otm_prices(k: Floats, total_vol: Floats) -> Floats:
+    """The prices that `invert` undoes: out of the money, and over the forward."""
+    n = len(k)
+    work = np.full((2, n + DOUBLES), 1.0)
+    for i in range(n):
+        work[0, i], work[1, i] = k[i], total_vol[i]
+    for i in range(0, n, DOUBLES):
+        x, s = load(work, (0, i)), load(work, (1, i))
+        log_price = _log_call(absolute(x), s)[0] + where(x < 0.0, x, 0.0)
+        store(work, (0, i), where(log_price > _LEAST_LOG_PRICE, exp(log_price), 0.0))
+    return work[0, :n]
 
 
 def intrinsic_value(forward: ArrayLike, strike: ArrayLike, is_call: ArrayLike) -> Floats:
