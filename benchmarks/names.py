@@ -18,13 +18,15 @@ import pandas as pd
 
 from vol_assets import Chain, ChainError, build_surface, fit_fair_surface, read_chain
 from vol_assets.fair.score import LEAST_CONTRACTS, is_inside, liquid_contracts
+from vol_assets.market.chain import Rows
 
 GOOD, BAD = 0.95, 0.8  # shares of a ticker's contracts that are inside
 WRONG_SPOT = 0.03
 
 
 def score_name(chain: Chain, rate: float, paid: pd.DataFrame | None = None) -> dict[str, object]:
-    liquid = chain.quotes[liquid_contracts(chain, chain.spot or float("nan"))]
+    rows = Rows.of(chain)
+    liquid = liquid_contracts(chain, rows, chain.spot or float("nan"))
     row: dict[str, object] = {"ticker": chain.ticker, "contracts": len(liquid), "inside": 0.0}
     if paid is not None:
         paid = paid[paid["ex_date"] <= str(chain.trade_date)]
@@ -36,7 +38,7 @@ def score_name(chain: Chain, rate: float, paid: pd.DataFrame | None = None) -> d
     except ChainError as error:
         return row | {"refusal": str(error)}
     return row | {
-        "inside": is_inside(fair, liquid).mean() if len(liquid) else 0.0,
+        "inside": is_inside(fair, rows, liquid).mean() if len(liquid) else 0.0,
         "spot_gap": fair.spot / chain.spot - 1 if chain.spot else 0.0,
         "dividends": len(surface.dividends),
     }

@@ -8,6 +8,7 @@ import pytest
 
 from vol_assets import build_surface, calibrate, fit_fair_surface, read_chain
 from vol_assets.fair.score import is_inside, score_chain
+from vol_assets.market.chain import Rows
 from vol_assets.market.inspection import inspect_chain
 
 RATE = 0.0375
@@ -74,7 +75,8 @@ def test_a_history_gives_the_next_dividend(read, shared, ticker, day, amount):
 def test_hard_chains_are_inside(read, name, rate, declared):
     chain = read("hard", name)
     surface = build_surface(chain, rate, dividends=declared and pd.DataFrame(declared))
-    assert is_inside(fit_fair_surface(surface), chain.quotes.query("ask > 0")).mean() >= 0.97
+    asked = np.flatnonzero(chain.quotes["ask"] > 0)
+    assert is_inside(fit_fair_surface(surface), Rows.of(chain), asked).mean() >= 0.97
     np.testing.assert_allclose(surface.expiries["rate"], rate, atol=0.005)
     assert surface.dividends.empty == ("dividend" not in name)
 

@@ -18,7 +18,7 @@ from vol_assets.arrays import Floats, Ints
 from vol_assets.calibration.controls import to_params
 from vol_assets.calibration.engines import Point, Problem, normal_equations
 from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes, knot_smiles
-from vol_assets.calibration.step import best_step, damped_inverse
+from vol_assets.calibration.step import best_step, inverses
 from vol_assets.compiled import kernel
 from vol_assets.pricing.displacement import step_slopes
 from vol_assets.pricing.params import IS_LOG, KAPPA, N_PARAMS, PARAM_NAMES, RHO, THETA, XI
@@ -38,9 +38,10 @@ def standard_errors(
     """
     residual = (point.rows[0] - quotes.vol) * np.sqrt(quotes.weight)
     moving = (point.x > 0) | (np.arange(len(point.x)) < N_PARAMS)
-    n, fitted = len(residual), int(np.sum(moving & (problem.low < problem.high)))
+    n, fitted = len(residual), np.count_nonzero(moving & (problem.low < problem.high))
     held = problem._replace(high=np.where(moving, problem.high, problem.low))
-    inverse, slope = damped_inverse(held, point.gram), to_params(point.x)[1]
+    (damped, pseudo), slope = inverses(held, point.gram), to_params(point.x)[1]
+    inverse = damped[:N_PARAMS, :N_PARAMS]
     unit = np.where(IS_LOG, 1.0, 0.5 / slope)  # in x: a factor of e, or a quarter of ρ's range
     free = (problem.low < problem.high)[:N_PARAMS]
     low, high, stiffness = problem.springs.transpose(1, 0, 2)
@@ -55,14 +56,15 @@ def standard_errors(
     if len(quotes.maturities) == 1:  # mean reversion shows only across expiries
         loose[[KAPPA, THETA]] = True
 
-    variance = _white_variance(held, quotes, point, residual)
+    variance = _white_variance(problem, quotes, point, residual, pseudo)
     edges = _run_edges(quotes)
     if _correlated(quotes.k, quotes.weight, residual, edges):
         low, high, reach = problem.low.copy(), problem.high.copy(), _REACH * unit * free
         low[:N_PARAMS], high[:N_PARAMS] = point.x[:N_PARAMS] - reach, point.x[:N_PARAMS] + reach
         near = problem._replace(low=low, high=high, feller=False)
         moves = _jackknife(near, quotes, point, edges)
-        variance = np.maximum(variance, (len(moves) - 1) * moves.var(axis=0))
+        moves -= moves.sum(axis=0) / len(moves)
+        variance = np.maximum(variance, (1 - 1 / len(moves)) * (moves**2).sum(axis=0))
     errors = np.sqrt(variance + from_prior) * slope
     if not len(problem.springs):
         errors[loose & free] = math.inf
@@ -70,17 +72,17 @@ def standard_errors(
     return by_name, tuple(compress(PARAM_NAMES, loose & free))
 
 
-def _white_variance(problem: Problem, quotes: Quotes, point: Point, residual: Floats) -> Floats:
+def _white_variance(
+    problem: Problem, quotes: Quotes, point: Point, residual: Floats, inverse: Floats
+) -> Floats:
     """White's variance of x, with each squared residual scaled up for its leverage (HC3)."""
-    free, inverse = np.ix_(*[problem.low < problem.high] * 2), np.zeros(point.gram.shape)
-    inverse[free] = np.linalg.pinv(point.gram[free], 1e-14, hermitian=True)
     root = np.sqrt(quotes.weight)
     by_params = point.rows[1 : 1 + N_PARAMS] * root * to_params(point.x)[1][:, None]
     influence = inverse[:N_PARAMS, :N_PARAMS] @ by_params
     leverage = np.einsum("ai,ai->i", influence, by_params)
-    steps = step_slopes(problem.knots, problem.variances, quotes.maturities)
     if len(problem.knots):  # the steps of φ reach a quote only through φ at its maturity
-        sizes, by_phi = np.diff(quotes.starts), point.rows[-1] * root
+        steps = step_slopes(problem.knots, problem.variances, quotes.maturities)
+        sizes, by_phi = quotes.sizes, point.rows[-1] * root
         with_phi = inverse[:, N_PARAMS:] @ steps.T
         through_phi = np.repeat(with_phi[:N_PARAMS], sizes, axis=1) * by_phi
         influence += through_phi
@@ -99,18 +101,24 @@ def _run_edges(quotes: Quotes) -> Ints:
 
 def _correlated(k: Floats, weight: Floats, residual: Floats, edges: Ints) -> bool:
     """An F test: does a parabola in each run of residuals explain more than it would of noise?"""
-    firsts, sizes = edges[:-1], np.diff(edges)
-    offset = k - np.repeat(np.add.reduceat(k, firsts) / sizes, sizes)
-    basis = np.sqrt(weight) * np.array([np.ones(len(k)), offset, offset**2])
-    basis *= np.repeat(sizes, sizes) >= np.array([[1], [4], [6]])  # two quotes for each term
-    grams = np.add.reduceat(basis[:, None] * basis, firsts, axis=2).T
-    inverses = np.linalg.pinv(grams, hermitian=True)
-    sums = np.add.reduceat(basis * residual, firsts, axis=1)
-    explained, terms = np.einsum("aj,jab,bj->", sums, inverses, sums), np.sum(inverses * grams)
-    rest, spare = residual @ residual - explained, len(k) - terms
+    firsts, sizes = edges[:-1], edges[1:] - edges[:-1]
+    offset = k - k[firsts].repeat(sizes)
+    rest, terms, lower = residual, 0, []
+    term = np.sqrt(weight)
+    for least in 1, 4, 6:  # two quotes for each term, which is made orthogonal to the others
+        whole = np.add.reduceat(term**2, firsts)
+        for other in lower:
+            term = term - other * np.add.reduceat(other * term, firsts).repeat(sizes)
+        norm = np.add.reduceat(term**2, firsts)
+        used = (sizes >= least) & (norm > 1e-14 * whole)
+        lower.append(term := term * (used / np.sqrt(norm + 1e-300)).repeat(sizes))
+        rest = rest - term * np.add.reduceat(term * rest, firsts).repeat(sizes)
+        terms, term = terms + np.count_nonzero(used), term * offset
+    left, spare = rest @ rest, len(k) - terms
+    explained = residual @ residual - left
     # The fit has already taken a term out of the parabolas for each of its parameters.
-    extra = max(float(terms) - N_PARAMS, 1.0)
-    return bool(fdtrc(extra, spare, explained * spare / max(extra * rest, 1e-300)) < _SIGNIFICANCE)
+    extra = max(terms - N_PARAMS, 1)
+    return bool(fdtrc(extra, spare, explained * spare / max(extra * left, 1e-300)) < _SIGNIFICANCE)
 
 
 @kernel

@@ -6,13 +6,16 @@ leaves out a high vol that fades, which is Heston's, and a step of φ that only 
 count of weekends.
 """
 
+import statistics
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from vol_assets.arrays import Bools, Floats
+from vol_assets.arrays import Bools, Floats, median, rises
 from vol_assets.calibration.quotes import spreads
 from vol_assets.calibration.result import Fit
-from vol_assets.market.calendar import NEW_YORK, DateLike, as_date, trading_days
+from vol_assets.market.calendar import NEW_YORK, DateLike, as_date, business_days
 from vol_assets.pricing.heston import heston_implied_vol
 
 _SCORE, _STATED_SCORE = 2.5, 1.0  # the errors by which a step must stand out; less on a stated date
@@ -20,8 +23,11 @@ _FIRST_GAP = 1.3  # times as much error, since a shock that is fading looks much
 _NEIGHBOURS = 3  # the gaps on each side that give the ordinary rate
 _UNEVEN, _LEAST_ERROR = 0.08, 0.4  # ordinary variance is uneven: by this share, and by these days
 _SHAPES = 10  # a smile's misfit averages out as this many independent errors would
-_AFTERMATH = pd.Timedelta(days=4)  # for which the vol of a report that has passed lingers
-_CLOSE, _YEAR = pd.Timedelta(hours=16), pd.Timedelta(days=365)
+_AFTERMATH = np.timedelta64(4, "D")  # for which the vol of a report that has passed lingers
+_HOUR = np.timedelta64(3_600_000, "ms")
+_CLOSE, _YEAR = 16 * _HOUR, 365 * 24 * _HOUR
+
+Times = np.ndarray  # of datetime64
 
 
 def implied_events(fit: Fit, earnings: DateLike | None = None) -> pd.DataFrame:
@@ -36,6 +42,11 @@ def implied_events(fit: Fit, earnings: DateLike | None = None) -> pd.DataFrame:
     it needs less evidence, comes first, and has `is_earnings` set. For a few days after
     it, a high vol before the first expiry is no event.
     """
+    return pd.DataFrame(event_columns(fit, earnings), copy=False)
+
+
+def event_columns(fit: Fit, earnings: DateLike | None = None) -> dict[str, Any]:
+    """The columns of `implied_events`, as arrays."""
     if fit.model != "heston++":
         raise ValueError('events are steps of φ: give a fit of model="heston++"')
     maturity = np.array(fit.knots)
@@ -45,16 +56,14 @@ def implied_events(fit: Fit, earnings: DateLike | None = None) -> pd.DataFrame:
         if earnings is not None:
             raise ValueError("earnings needs the expiries' dates: fit a Surface, not arrays")
     else:  # of a morning's and a close's expiry on one date, only the close's is taken
-        kept = ~times[1:].normalize().duplicated(keep="last")
-        maturity, times = maturity[kept], times[np.append(True, kept)]
-        days, dates = _trading_days(times), times.date
+        dates = times.astype("datetime64[D]")
+        kept = np.concatenate([[True], dates[1:-1] != dates[2:], [True]])
+        maturity, times, dates = maturity[kept[1:]], times[kept], dates[kept].astype(object)
+        days = _trading_days(times)
 
-    gaps, vol, phi = (
-        np.diff(days, prepend=0),
-        fit.implied_vol(0, maturity),
-        fit.displacement(maturity),
-    )
-    step, growth = np.diff(phi, prepend=0), np.diff(vol**2 * maturity, prepend=0)
+    gaps, phi = rises(days), np.interp(maturity, fit.knots, fit.phi)
+    vol = heston_implied_vol(fit.params, 0, maturity, displacement=phi)
+    step, growth = rises(phi), rises(vol**2 * maturity)
     daily = _ordinary_rate(growth, gaps)
     excess = np.minimum(step - gaps * _ordinary_rate(step, gaps), growth - gaps * daily)
     noise = (2 * vol * maturity * _vol_errors(fit, maturity)) ** 2
@@ -69,76 +78,75 @@ def implied_events(fit: Fit, earnings: DateLike | None = None) -> pd.DataFrame:
         score[0] *= not just_passed
     at = np.flatnonzero(score > np.where(stated, _STATED_SCORE, _SCORE))
     at = at[np.lexsort((-score[at], ~stated[at]))]
-    without = heston_implied_vol(fit, 0, maturity[at], displacement=(phi - excess)[at].clip(0))
-    return pd.DataFrame(
-        {
-            "rank": np.arange(len(at)) + 1,
-            "after_date": dates[at],
-            "by_expiry": dates[at + 1],
-            "maturity": maturity[at],
-            "step": step[at],
-            "implied_move": np.sqrt(excess[at]),
-            "score": score[at],
-            "vol": vol[at],
-            "vol_without": without,
-            "is_earnings": stated[at],
-        }
-    )
+    without, lesser = np.empty(0), np.maximum(phi - excess, 0)[at]
+    if len(at):
+        without = heston_implied_vol(fit.params, 0, maturity[at], displacement=lesser)
+    return {
+        "rank": np.arange(len(at)) + 1,
+        "after_date": dates[at],
+        "by_expiry": dates[at + 1],
+        "maturity": maturity[at],
+        "step": step[at],
+        "implied_move": np.sqrt(excess[at]),
+        "score": score[at],
+        "vol": vol[at],
+        "vol_without": without,
+        "is_earnings": stated[at],
+    }
 
 
-def _times(fit: Fit, maturity: Floats) -> pd.DatetimeIndex | None:
+def _times(fit: Fit, maturity: Floats) -> Times | None:
     """Of the quotes, then of each maturity, on New York's clock to within an hour."""
     quotes, columns, _ = fit.residuals.market
     if "expiry" not in columns:
         return None
-    closes = pd.DatetimeIndex(columns["expiry"][quotes.starts[:-1]]) + _CLOSE
+    closes = columns["expiry"][quotes.starts[:-1]].astype("datetime64[ms]") + _CLOSE
     quoted = (closes - quotes.maturities * _YEAR).min()  # a morning's expiry gives a later time
-    return pd.DatetimeIndex(quoted + np.append(0, maturity) * _YEAR)
+    return np.asarray(quoted + np.append(0, maturity) * _YEAR)
 
 
-def _trading_days(times: pd.DatetimeIndex) -> Floats:
+def _trading_days(times: Times) -> Floats:
     """From the first time to each later one. A session's variance accrues up to its close."""
-    sessions = np.array(trading_days(times[0], times[-1]), dtype="datetime64[D]")
-    to_close = ((times.normalize() + _CLOSE - times) / pd.Timedelta(hours=8)).to_numpy().clip(0, 1)
-    clock = np.searchsorted(sessions, times.to_numpy("datetime64[D]"), side="right") - to_close
-    return clock[1:] - clock[0]
+    days = times.astype("datetime64[D]")
+    to_close = ((days + _CLOSE - times) / (8 * _HOUR)).clip(0, 1)
+    clock = np.busday_count(days[0], days + 1, busdaycal=business_days()) - to_close
+    return np.asarray(clock[1:] - clock[0])
 
 
 def _ordinary_rate(growth: Floats, gaps: Floats) -> Floats:
     """For each gap, the median growth a day in its neighbours. A lone gap has only its own."""
-    rate, n = growth / np.maximum(gaps, 1e-3), _NEIGHBOURS
-    others = ([*rate[max(j - n, 0) : j], *rate[j + 1 : j + n + 1]] for j in range(len(rate)))
-    return np.array([np.median(near or rate) for near in others])
+    rate, n = (growth / np.maximum(gaps, 1e-3)).tolist(), _NEIGHBOURS
+    others = (rate[max(j - n, 0) : j] + rate[j + 1 : j + n + 1] for j in range(len(rate)))
+    return np.array([statistics.median(near or rate) for near in others])
 
 
 def _vol_errors(fit: Fit, maturity: Floats) -> Floats:
     """How well the quotes since the maturity before fix the level of each one's smile."""
     quotes, columns, _ = fit.residuals.market
-    firsts = quotes.starts[np.searchsorted(quotes.maturities, np.append(0, maturity[:-1]), "right")]
-    sizes = np.diff(firsts, append=len(quotes.k))
+    firsts = np.append(0, quotes.starts[quotes.maturities.searchsorted(maturity[:-1], "right")])
+    sizes = np.append(firsts[1:], len(quotes.k)) - firsts
     squares = (fit.residuals.point.rows[0] - quotes.vol) ** 2
     # The true vol may lie anywhere in a spread, whose variance is then a twelfth of its square.
     noise = spreads(columns) ** 2 / 12 if "bid_vol" in columns else np.zeros(len(squares))
     # These are not the fit's own weights, which a stored fit lacks.
-    weight = 1 / (noise + np.median(noise) + 1e-12)
+    weight = 1 / (noise + median(noise) + 1e-12)
     misfit = np.add.reduceat(weight * squares, firsts) / np.add.reduceat(weight, firsts)
     precision = np.add.reduceat(1 / (noise + misfit.repeat(sizes) + 1e-12), firsts)
     return np.sqrt(1 / precision + misfit / _SHAPES)
 
 
-def _place(earnings: DateLike, times: pd.DatetimeIndex, score: Floats) -> tuple[Bools, bool]:
+def _place(earnings: DateLike, times: Times, score: Floats) -> tuple[Bools, bool]:
     """The gap that holds the stated time, and whether that time has just passed.
 
     Of two gaps that a date touches, the clearer one holds it.
     """
     as_date(earnings)  # refuses a number, and a date such as 07/08 that reads two ways
-    first = last = pd.Timestamp(earnings)
-    if first.tzinfo is not None:
-        first = last = first.tz_convert(NEW_YORK).tz_localize(None)
-    elif first == first.normalize():
-        last = first + pd.Timedelta(hours=23)
+    stated = pd.Timestamp(earnings)
+    is_date = stated.tzinfo is None and stated == stated.normalize()
+    first = (stated.tz_convert(NEW_YORK) if stated.tzinfo else stated).tz_localize(None).to_numpy()
+    last = first + 23 * _HOUR * is_date
     # The times are good to an hour, so a report at the close must not pass for one before it.
-    edges = times - pd.Timedelta(minutes=90)
+    edges = times - 1.5 * _HOUR
     touched = (edges[:-1] <= last) & (first < edges[1:])
     if first < edges[0]:  # on the day of the quotes, it may have passed
         touched &= score > _SCORE

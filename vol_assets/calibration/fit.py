@@ -16,6 +16,7 @@ from vol_assets.calibration.prior import with_prior
 from vol_assets.calibration.quotes import Weighting, read_market
 from vol_assets.calibration.result import Fit, Residuals
 from vol_assets.calibration.search import refine, search, search_displaced
+from vol_assets.pricing.displacement import step_slopes
 from vol_assets.pricing.inputs import non_negative, one_of
 from vol_assets.pricing.params import (
     ENGINES,
@@ -127,8 +128,9 @@ def load_kernels() -> None:
     """Load or compile all the machine code of a fit, for either model and engine."""
     k, maturity = np.meshgrid(np.linspace(-0.1, 0.1, 3), np.linspace(0.1, 1, 10))
     misfit = 0.01 * np.sin(30 * maturity)  # whole smiles are off, so the errors take the jackknife
-    fit = calibrate(k, maturity, 0.2 - 0.1 * k + 0.3 * k * k + misfit, feller=True, weights="vega")
-    _ = fit.std_errors
+    vol = 0.2 - 0.1 * k + 0.3 * k * k + misfit
+    fit = calibrate(k, maturity, vol, feller=True, weights="vega")
+    _ = fit.std_errors, step_slopes(np.ones(1), np.ones(1), np.ones(1))
 
 
 def _without_displacement(route: Route, heston: Fit, prior: bool) -> Fit:

@@ -8,7 +8,7 @@ measures the misfit first.
 
 import numpy as np
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Floats, median, rises
 from vol_assets.calibration.audit import Route
 from vol_assets.calibration.controls import to_x
 from vol_assets.calibration.engines import Point, evaluate
@@ -44,11 +44,11 @@ def with_prior(route: Route, reweigh: bool) -> tuple[Route, Floats]:
     centre = to_x(np.array([kappa, variance, _XI_PER_VOL * variance**0.5, _RHO, variance]))
     centre = np.minimum(centre, ceiling).clip(low, high)
     noise = spreads(columns) ** 2 / 4 if "bid_vol" in columns else np.zeros(len(given))
-    usual_noise, n_expiries = np.median(noise), len(knot_smiles(quotes))
+    usual_noise, n_expiries = median(noise), len(knot_smiles(quotes))
 
     def assuming(misfit: float, by_smile: Floats) -> Route:
         """For this squared misfit, over all and on each smile."""
-        weight = given / (noise + _MISFIT_WEIGHT * by_smile.repeat(np.diff(quotes.starts)))
+        weight = given / (noise + _MISFIT_WEIGHT * by_smile.repeat(quotes.sizes))
         stiffness = misfit / n_expiries + 1 / (weight.sum() * len(weight))
         centred = exact.with_spring(centre, centre, stiffness)
         springs = centred.with_spring(-np.inf, ceiling, _ABOVE_CEILING * stiffness).springs
@@ -105,8 +105,8 @@ def _misfit_by_smile(quotes: Quotes, point: Point, noise: float) -> Floats:
 def _usual_variance(quotes: Quotes, without_events: bool) -> float:
     """The at-the-money variance. An event raises all later vols, but only one forward vol."""
     variance, maturities = atm_vols(quotes) ** 2, quotes.maturities
-    usual = np.median(variance)
+    usual = median(variance)
     if not without_events:
-        return float(usual)
-    forward = np.diff(variance * maturities, prepend=0) / np.diff(maturities, prepend=0)
-    return float(max(min(np.median(forward), usual), variance.min() / 2))
+        return usual
+    forward = rises(variance * maturities) / rises(maturities)
+    return float(max(min(median(forward), usual), variance.min() / 2))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from vol_assets.arrays import Floats, Ints
+from vol_assets.arrays import Floats, Ints, column_arrays, median
 from vol_assets.compiled import kernel
 from vol_assets.errors import Refusal
 from vol_assets.pricing.black import black_vega
@@ -45,7 +45,12 @@ class Quotes(NamedTuple):
     @property
     def maturity(self) -> Floats:
         """Of each quote."""
-        return np.repeat(self.maturities, np.diff(self.starts))
+        return self.maturities.repeat(self.sizes)
+
+    @property
+    def sizes(self) -> Ints:
+        """The number of quotes of each smile."""
+        return self.starts[1:] - self.starts[:-1]
 
 
 class Market(NamedTuple):
@@ -108,13 +113,17 @@ def _columns(
 ) -> dict[str, NDArray[Any]]:
     arrays = {"log_moneyness": first, "maturity": maturity, "implied_vol": implied_vol}
     spread = {"bid_vol": bid_vol, "ask_vol": ask_vol}
-    table = getattr(first, "quotes", first)
-    if "implied_vol" in getattr(table, "columns", ()):
+    table = None
+    if hasattr(first, "columns_of"):  # a surface, whose module is slow to import
+        table = first.columns_of("quotes")
+    elif "implied_vol" in getattr(frame := getattr(first, "quotes", first), "columns", ()):
+        table = column_arrays(frame)
+    if table is not None:
         if any(other is not None for other in (maturity, implied_vol, bid_vol, ask_vol)):
             raise ValueError("a surface brings its own quotes: give the other arguments by name")
-        if missing := {*arrays, *spread, "expiry"} - set(table.columns):
+        if missing := {*arrays, *spread, "expiry"} - set(table):
             raise ValueError(f"the quotes lack the column {min(missing)} of a surface's")
-        return {name: table[name].to_numpy() for name in (*arrays, *spread, "expiry")}
+        return {name: np.asarray(table[name]) for name in (*arrays, *spread, "expiry")}
     if maturity is None or implied_vol is None:
         raise ValueError(
             "give a Surface, or the three arrays log_moneyness, maturity and implied_vol; "
@@ -156,7 +165,7 @@ def spreads(columns: dict[str, Floats]) -> Floats:
     if not len(known):
         return np.zeros(len(spread))
     # A locked or crossed quote gets the median spread, and a one-sided quote the widest.
-    usual = np.median(known)
+    usual = median(known)
     spread = np.where(np.isfinite(spread), np.where(spread > 1e-8, spread, usual), known.max())
     return np.maximum(spread, _NARROWEST_SPREAD * usual)
 

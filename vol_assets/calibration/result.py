@@ -1,7 +1,7 @@
 """What a fit reports."""
 
 from collections.abc import Mapping
-from dataclasses import InitVar, asdict, dataclass, field
+from dataclasses import InitVar, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -57,7 +57,7 @@ class Residuals:
         quotes, columns, _ = self.market
         error = (self.point.rows[0] - quotes.vol) * 1e4
         inside = np.full(len(error), np.nan) if self.inside is None else self.inside * 1.0
-        firsts, sizes = quotes.starts[:-1], np.diff(quotes.starts)
+        firsts, sizes = quotes.starts[:-1], quotes.sizes
         expiry = {"expiry": columns["expiry"][firsts]} if "expiry" in columns else {}
         return expiry | {
             "maturity": quotes.maturities,
@@ -144,8 +144,7 @@ class Fit:
         from vol_assets.plots import smiles_figure
 
         quotes, columns, _ = self.residuals.market
-        maturity = np.repeat(quotes.maturities, np.diff(quotes.starts))
-        points = {"log_moneyness": quotes.k, "maturity": maturity, "implied_vol": quotes.vol}
+        points = {"log_moneyness": quotes.k, "maturity": quotes.maturity, "implied_vol": quotes.vol}
         title = f"{self.model.title()}: {self.rmse_bp:.1f} bp on {self.n_quotes:,} quotes"
         return smiles_figure(
             pd.DataFrame(columns | points).assign(fitted=self.residuals.point.rows[0]), title
@@ -162,7 +161,7 @@ class Fit:
         """The fit as plain values, under the names of the stored columns."""
         return (
             {name: getattr(self, name) for name in (*_SCALARS, "inside_spread")}
-            | asdict(self.params)
+            | {name: getattr(self.params, name) for name in PARAM_NAMES}
             | {f"{name}_se": error for name, error in self.std_errors.items()}
             | {name: ",".join(getattr(self, name)) for name in ("active_bounds", "unidentified")}
             | {"maturities": list(self.knots) or None, "displacement": list(self.phi) or None}

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Floats, rises
 from vol_assets.calibration.condense import condense
 from vol_assets.calibration.controls import to_x
 from vol_assets.calibration.engines import Point, Problem
 from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes, atm_vols
 from vol_assets.calibration.solver import JOINED, MAX_EVALUATIONS, TOLERANCE, Solution, minimise
-from vol_assets.calibration.step import damped_inverse
+from vol_assets.calibration.step import inverses
 from vol_assets.pricing.params import N_PARAMS
 
 _ROUGH = 1e-3, 40  # tolerance and evaluations
@@ -132,8 +132,8 @@ def search_displaced(problem: Problem, quotes: Quotes, starts: Sequence[Floats])
     An event can bend Heston's fit so far that, from there, φ takes variance that isn't its own. The
     guess gives Heston a quiet level of forward variance, and φ what stands well above that.
     """
-    spans = np.diff(problem.knots, prepend=0)
-    forward = np.diff(problem.variances, prepend=0) / spans
+    spans = rises(problem.knots)
+    forward = rises(problem.variances) / spans
     quiet = max(np.sort(forward)[len(forward) // 3], 0.1 * min(problem.variances / problem.knots))
     steps = np.maximum(forward - 2 * quiet, 0) * spans / problem.variances
     return refine(problem, quotes, [*starts, np.append(_guess(0, quiet, quiet), steps)])
@@ -159,6 +159,6 @@ def search(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Soluti
 
 
 def _is_loose(problem: Problem, quotes: Quotes, point: Point) -> bool:
-    variance = np.abs(damped_inverse(problem, point.gram)).max()
+    variance = inverses(problem, point.gram)[0].diagonal()[:N_PARAMS].max()
     noise = max(point.rmse, NOISE_FLOOR) ** 2 / max(len(quotes.k) - N_PARAMS, 1)
     return not noise * variance < _LOOSE**2

@@ -3,44 +3,20 @@
 import math
 
 import numpy as np
+from scipy.linalg.lapack import dsyev
 
 from vol_assets.arrays import Floats
 from vol_assets.calibration.controls import FELLER, feller_slack
 from vol_assets.calibration.engines import Problem
-from vol_assets.compiled import kernel, vector_kernel
+from vol_assets.compiled import kernel
 from vol_assets.pricing.params import N_PARAMS
+from vol_assets.simd.cholesky import solve_in_place
 
 
 @kernel
 def _damping(gram: Floats) -> float:
     """Enough on the diagonal to keep a singular system solvable."""
     return 1e-14 * np.trace(gram) + 1e-100
-
-
-@vector_kernel
-def _solve(system: Floats, n: int, sides: int) -> bool:
-    """Solve for the right-hand sides in the rows after the first n, in place, by Cholesky.
-
-    Says whether the matrix was positive definite.
-    """
-    definite = True
-    for a in range(n + sides):
-        for b in range(min(a + 1, n)):
-            value = system[a, b]
-            for c in range(b):
-                value -= system[a, c] * system[b, c]
-            if b < a:
-                system[a, b] = value * system[b, b]
-            else:  # the diagonal is kept inverted
-                definite &= value > 0
-                system[a, a] = 1 / math.sqrt(max(value, 1e-16 * system[a, a]))
-    for side in range(n, n + sides):
-        for a in range(n - 1, -1, -1):
-            system[side, a] *= system[a, a]
-            value = system[side, a]
-            for b in range(a):
-                system[side, b] -= value * system[a, b]
-    return definite
 
 
 @kernel
@@ -52,15 +28,17 @@ def is_definite(gram: Floats, scale: float, other: Floats, sign: float) -> bool:
         for b in range(a + 1):
             system[a, b] = scale * gram[a, b] + sign * other[a, b]
         system[a, a] += damping
-    return _solve(system, n, 0)
+    return solve_in_place(system, n, 0)
 
 
-def damped_inverse(problem: Problem, gram: Floats) -> Floats:
-    """The block of the inverse of `gram` for Heston's parameters, with 0 for one that is fixed."""
+def inverses(problem: Problem, gram: Floats) -> tuple[Floats, Floats]:
+    """The inverse of `gram` with damping, and its pseudo-inverse. A fixed variable has zeros."""
     free = problem.low < problem.high
-    system = gram * np.outer(free, free)
-    system.flat[:: len(gram) + 1] += _damping(gram)
-    return (np.linalg.inv(system) * free)[:N_PARAMS, :N_PARAMS]
+    sizes, axes, _ = dsyev(gram * free * free[:, None])
+    axes *= free[:, None]
+    damped = 1 / (np.abs(sizes) + _damping(gram))
+    pseudo = (sizes > 1e-14 * sizes[-1]) / (np.abs(sizes) + 1e-300)
+    return axes * damped @ axes.T, axes * pseudo @ axes.T
 
 
 @kernel
@@ -92,7 +70,7 @@ def best_step(
                 system[i, j] = gram[free[i], free[j]]
             system[i, i] += damping
             system[m, i], system[m + 1, i] = -slope[free[i]], normal[free[i]]
-        _solve(system, m, 1 + on_feller)
+        solve_in_place(system, m, 1 + on_feller)
         move, multiplier, approach, reach, blocked = system[m], 0.0, 0.0, 1.0, -1
         for i in range(m):
             approach -= normal[free[i]] * move[i]

@@ -8,6 +8,7 @@ outliers of sound pairs (graduated non-convexity: Blake and Zisserman, "Visual r
 """
 
 import copy
+import math
 from dataclasses import replace
 from typing import Self
 
@@ -26,7 +27,15 @@ from vol_assets.carry.model import (
     UNKNOWN,
     CarryModel,
 )
-from vol_assets.carry.posterior import Design, student_cost, student_weight
+from vol_assets.carry.posterior import (
+    PAIR_FREEDOM,
+    Design,
+    Doubts,
+    less_change,
+    student_cost,
+    student_weight,
+    towards_mode,
+)
 from vol_assets.pricing.black import invert, otm_prices
 from vol_assets.pricing.carry import Carry
 
@@ -38,7 +47,6 @@ _MODEL_ERROR, _FIRST_MODEL_ERROR = 0.001, 0.03
 _AT_THE_MONEY = 0.1  # the share of the model's error that is left there
 _COOLING = 3.0  # the model error falls by this factor with each reweighting
 _INDEPENDENT_PAIRS = 8  # neighbouring mids err together, so an expiry counts as no more pairs
-_PAIR_FREEDOM = 3.0  # the degrees of freedom of a pair's error
 _WORST_COST = 5.0  # in log-likelihood: a pair that misses by more is stale under any carry
 
 _MOST_PASSES = 6  # two do, but for a dividend that is as large as the share's deviation
@@ -72,8 +80,11 @@ class CarryFit:
         # At the money the model's error goes into the forward, which makes calls and puts meet.
         model_error = _MODEL_ERROR * self.deviation * np.hypot(_AT_THE_MONEY, self.z)
         self.variance = (mid_error * pairs.half_spread) ** 2 + model_error**2
+        self._guess_variance = self.deviation**2 * (1 + self.z**2)  # for a model error of 1
         crowd = np.maximum(pairs.total(pairs.trust) / _INDEPENDENT_PAIRS, 1.0)
         self.share = pairs.trust / crowd[pairs.expiry]  # of an independent observation
+        nearness = pairs.trust / (1 + (2 * self.z) ** 2) ** 2
+        self._nearness = nearness / pairs.total(nearness)[pairs.expiry]  # its say in the vol
 
         self._european_share = np.ones(len(pairs))  # of the price of the leg that gives the vol
         self._responses: Floats | None = None  # of the premiums to each quantity but the forward
@@ -112,7 +123,7 @@ class CarryFit:
             before = self.misses
             self._solve()
             change = self.misses - before
-            self._is_settled = self._weights(self.variance) @ change**2 < self.share.sum()
+            self._is_settled = self._weights() @ change**2 < self.share.sum()
             moved = np.abs(change / self.deviation).max()
             self._model_error = min(max(0.2 * moved, _MODEL_ERROR), _FIRST_MODEL_ERROR)
             self._responses = None if moved > _FAR_MOVE else self._responses
@@ -134,13 +145,14 @@ class CarryFit:
     def keep_given_rate(self) -> bool:
         """Hold the rates at the given ones, unless the quotes clearly move them."""
         rates = self.model.rates
-        errors = self.design.covariance(self._weights(self.variance), self.scales)[rates, rates]
+        errors = self.design.covariance(self._weights(), self.scales)[rates, rates]
         if self.theta[rates] @ np.linalg.solve(errors, self.theta[rates]) < _SURPRISE**2:
             self._rate_is_given, self._model_error = True, _MODEL_ERROR
-            self.misses = self.misses + self.design.times(
-                held := self.theta * (self.scales == _HELD)
+            held = self.theta * (self.scales == _HELD)
+            self.theta, self.misses = (
+                self.theta - held,
+                less_change(self.design, self.misses, -held),
             )
-            self.theta = self.theta - held
             self._solve()
         return self._rate_is_given
 
@@ -149,13 +161,13 @@ class CarryFit:
         model, scales = self.model, self.model.scales(self.theta, self.dividends)
         scales[[model.rates.start, model.fees.start]] = UNKNOWN
         slopes = self.design.jacobian[DISCOUNT] / model.maturities[:, None]
-        errors = self.design.covariance(self._weights(self.variance), scales)
+        errors = self.design.covariance(self._weights(), scales)
         return float(np.sqrt((slopes @ errors * slopes).sum(axis=1).min()))
 
     @property
     def cost(self) -> float:
         """The negative log-posterior. A high fee is left out, since it is no sign of a dividend."""
-        of_pairs = student_cost(self.misses / np.sqrt(self.variance), _PAIR_FREEDOM)
+        of_pairs = student_cost(self.misses / np.sqrt(self.variance), PAIR_FREEDOM)
         of_priors = student_cost(self.theta / self.scales, self.model.freedom(self.dividends))
         of_priors[self.model.fees.start] *= self.theta[self.model.fees.start] < 0
         return float(self.share @ np.minimum(of_pairs, _WORST_COST) + of_priors.sum())
@@ -167,75 +179,64 @@ class CarryFit:
             scales[self.model.rates] = _HELD
         return scales
 
-    def _weights(self, variance: Floats) -> Floats:
-        return self.share * student_weight(self.misses, variance, _PAIR_FREEDOM)
+    def _weights(self) -> Floats:
+        return self.share * student_weight.py_func(self.misses, self.variance, PAIR_FREEDOM)
 
     def _solve(self) -> None:
-        target = self.misses + self.design.times(self.theta)
-        prior = self.scales**2, self.model.freedom(self.dividends)
-        if (
-            self._model_error == _FIRST_MODEL_ERROR
-            and self.theta[self.model.fees.start] > _HIGH_FEE
-        ):
-            prior[0][self.model.rates] = _HELD**2  # until they are priced, premiums pass for a rate
-        steps = int(np.log(self._model_error / _MODEL_ERROR) / np.log(_COOLING))
-        for hotter in *range(steps, 0, -1), 0, 0:
-            guess_error = _MODEL_ERROR * (_COOLING**hotter - 1) * self.deviation
-            weights = self._weights(self.variance + guess_error**2 * (1 + self.z**2))
-            priors = student_weight(self.theta, *prior)
-            self.theta = self.design.solve(weights, target, priors, self._term_weight_range)
-            self.misses = target - self.design.times(self.theta)
+        model, scales = self.model, self.scales
+        if self._model_error == _FIRST_MODEL_ERROR and self.theta[model.fees.start] > _HIGH_FEE:
+            scales[model.rates] = _HELD  # until they are priced, premiums pass for a rate
+        steps = int(math.log(self._model_error / _MODEL_ERROR) / math.log(_COOLING))
+        guess_errors = [[_MODEL_ERROR * (_COOLING**n - 1)] for n in (*range(steps, 0, -1), 0, 0)]
+        variances = self.variance + np.square(guess_errors) * self._guess_variance
+        doubts = Doubts(
+            self.share, variances, scales, model.freedom(self.dividends), self._term_weight_range
+        )
+        self.theta, self.misses = towards_mode(self.design, doubts, self.theta, self.misses)
 
     def _linearise(self) -> None:
         pairs, carry = self.pairs, self.carry()
         forward = carry.forward(pairs.maturities)[pairs.expiry]
         discount = np.exp(carry.log_discount[self.model.at_expiry])[pairs.expiry]
-        parity, jacobian = (
-            discount * (forward - pairs.strike),
-            self.model.jacobian(carry, self.dividends),
-        )
-        self.misses, slopes = (
-            pairs.call - pairs.put - parity,
-            np.array([discount * forward, parity]),
-        )
+        parity = discount * (forward - pairs.strike)
+        self.misses = pairs.call - pairs.put - parity
         if self.model.known.american:
-            gap, responses = self._premium_gaps(carry, forward, discount)
-            responses[: len(slopes)] += slopes
-            self.misses, slopes = self.misses - gap, responses
-        self.design = Design(pairs.bounds, slopes, jacobian[: len(slopes)])
+            slopes = self._price_premiums(carry, forward, discount)
+            self.misses -= self.call_premium - self.put_premium
+        else:
+            slopes = np.zeros((DISCOUNT + 1, len(pairs)))
+        slopes[FORWARD] += discount * forward
+        slopes[DISCOUNT] += parity
+        self.design = Design(pairs.bounds, slopes, self.model.jacobian(carry, self.dividends))
 
-    def _premium_gaps(
-        self, carry: Carry, forward: Floats, discount: Floats
-    ) -> tuple[Floats, Floats]:
-        """Each call's premium less its put's, and its slopes in the expiry's quantities."""
-        pairs, root_time, usual = (
-            self.pairs,
-            np.sqrt(self.pairs.maturity),
-            self.vols[self.pairs.expiry],
-        )
+    def _price_premiums(self, carry: Carry, forward: Floats, discount: Floats) -> Floats:
+        """Returns the slopes of each call's premium less its put's, in the expiry's quantities."""
+        pairs, usual = self.pairs, self.vols[self.pairs.expiry]
         k, by_call = np.log(pairs.strike / forward), pairs.strike > np.maximum(forward, carry.spot)
         payoff = np.where(by_call, 0.0, np.maximum(np.expm1(k), 0.0))
-        price = np.where(by_call, pairs.call, pairs.put) / (discount * forward)
+        unit, root_time = discount * forward, np.sqrt(pairs.maturity)
+        price = np.where(by_call, pairs.call, pairs.put) / unit
         vol = invert(k, np.log(np.maximum(price * self._european_share - payoff, 1e-300)))[0]
         vol = np.fmin(np.fmax(vol / root_time, usual / _VOL_RANGE), usual * _VOL_RANGE)
 
-        legs = np.repeat([forward, pairs.strike, pairs.maturity, vol], 2, axis=1)
-        is_call = np.arange(2 * len(pairs)) % 2 == 1
-        value, slope = premiums(carry, legs, is_call, self._refinement).reshape(2, -1, 2)
-        self.put_premium, self.call_premium = value.T
-        european = discount * forward * (otm_prices(k, vol * root_time) + payoff + 1e-15)
-        self._european_share = european / (european + np.where(by_call, *value.T[::-1]))
+        legs = np.array([forward, pairs.strike, pairs.maturity, vol]).repeat(2, axis=1)
+        is_call = np.zeros(2 * len(pairs), dtype=bool)
+        is_call[1::2] = True
+        value, slope = premiums(carry, legs, is_call, self._refinement)
+        self.put_premium, self.call_premium = value[::2], value[1::2]
+        european = unit * (otm_prices(k, vol * root_time) + payoff + 1e-15)
+        premium = np.where(by_call, self.call_premium, self.put_premium)
+        self._european_share = european / (european + premium)
         if self._responses is None:
             rough = value if self._refinement == ROUGH else premiums(carry, legs, is_call, ROUGH)[0]
             self._responses = np.zeros((5, len(pairs)))
             for row, bumped, step in self._bumps(carry):
-                moved = premiums(bumped, legs, is_call, ROUGH)[0] - rough.ravel()
+                moved = premiums(bumped, legs, is_call, ROUGH)[0] - rough
                 self._responses[row] = (moved[1::2] - moved[::2]) / step
-        nearness = pairs.trust / (1 + (2 * self.z) ** 2) ** 2
-        self.vols = np.exp(pairs.total(nearness * np.log(vol)) / pairs.total(nearness))
+        self.vols = np.exp(pairs.total(self._nearness * np.log(vol)))
         slopes = self._responses.copy()
-        slopes[FORWARD] = (slope[:, 1] - slope[:, 0]) * forward
-        return self.call_premium - self.put_premium, slopes
+        slopes[FORWARD] = (slope[1::2] - slope[::2]) * forward
+        return slopes
 
     def _bumps(self, carry: Carry) -> list[tuple[int, Carry, Floats | float]]:
         """For each quantity besides the forward: a carry in which it has moved, and by how much."""

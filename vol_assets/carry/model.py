@@ -9,8 +9,10 @@ follow Student's t: they hold against wide quotes, and give way to tight ones th
 (O'Hagan and Pericchi, "Bayesian heavy-tailed models and conflict resolution", 2012).
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -75,25 +77,35 @@ class CarryModel:
         self.maturities = maturities = consensus.pairs.maturities
         self.tenors = tenors = _TENORS[: np.searchsorted(_TENORS, maturities[-1]) + 1]
         beyond = maturities[-1] + HORIZON
-        self.times = times = np.unique(
-            [*tenors, *maturities, *known.rate_tenors, beyond, beyond + 1]
-        )
-        self.at_expiry = np.searchsorted(times, maturities)
+        knots = {*tenors.tolist(), *maturities.tolist(), *known.rate_tenors, beyond, beyond + 1}
+        self.times = times = np.array(sorted(knots))
+        self.at_expiry = at = times.searchsorted(maturities)
         self._given = -known.rate(times) * times
         self._spot = known.stated_spot or consensus.spot
+        self._firm = consensus.support >= min(_FIRM_SUPPORT, consensus.support.max())
 
-        # A column for each parameter: its part in −ln discount, or in the fee paid, at each time.
-        passed = np.clip(times[:, None] - tenors[:-1], 0.0, np.diff(tenors))
-        ramps = (passed / np.diff(tenors))[:, 2:]
-        self._rate_shapes = times[:, None] * np.column_stack([np.ones(len(times)), ramps])
-        self._fee_shapes = np.column_stack([times, passed])
-        self._rate_scales = np.append(
-            UNKNOWN if known.rate_is_a_guess else _RATE,
-            _RATE_DRIFT[known.american] * np.sqrt(np.diff(tenors)[2:]),
+        spans = tenors[1:] - tenors[:-1]
+        self._rate_scales = np.concatenate(
+            [
+                [UNKNOWN if known.rate_is_a_guess else _RATE],
+                _RATE_DRIFT[known.american] * np.sqrt(spans[2:]),
+            ]
         )
-        ends = np.cumsum([2, ramps.shape[1] + 1, len(tenors), len(maturities)])
-        self.rates, self.fees, self.bases = (slice(*ends[n : n + 2]) for n in range(3))
-        self.size = int(ends[-1])  # without the dividends
+        ends = list(accumulate([2, len(self._rate_scales), len(tenors), len(maturities)]))
+        self.rates, self.fees, self.bases = map(slice, ends, ends[1:])
+        self.size = ends[-1]  # without the dividends
+
+        # Each parameter's part in ln discount and in ln G: curve, time, parameter.
+        passed = np.minimum(np.maximum(times[:, None] - tenors[:-1], 0.0), spans)
+        self._shapes = discount, growth = shapes = np.zeros((2, len(times), self.size))
+        growth[:, self.rates.start], growth[:, self.fees.start] = times, -times
+        growth[:, self.rates][:, 1:] = times[:, None] * (passed / spans)[:, 2:]
+        growth[:, self.fees][:, 1:] = -passed
+        discount[:, self.rates] = -growth[:, self.rates]
+        self._jacobian = fixed = np.zeros((5, len(maturities), self.size))
+        fixed[DISCOUNT : GROWTH + 1], fixed[FORWARD] = shapes[:, at], growth[at]
+        fixed[FORWARD, :, self.bases] = np.eye(len(maturities))
+        fixed[FORWARD, :, 0] = fixed[TERM_WEIGHT, :, 1] = 1.0
 
     def start(self, forward: Floats, dividends: Dividends, earlier: Floats | None = None) -> Floats:
         """Parameters that give the well-supported forwards, so that their pairs are no outliers.
@@ -155,21 +167,22 @@ class CarryModel:
 
     def carry(self, theta: Floats, dividends: Dividends, vols: Floats | None = None) -> Carry:
         """`vols` are each expiry's at the money. Without them, variance accrues evenly."""
-        times, spot = self.times, self._spot * float(np.exp(theta[0]))
-        log_discount = self._given - self._rate_shapes @ theta[self.rates]
-        log_growth = -log_discount - self._fee_shapes @ theta[self.fees]
-        bases = np.append(0.0, theta[self.bases])
-        basis = np.interp(times, np.append(0.0, self.maturities), bases)
-        ex_times = self.known.clock.ex_times(dividends.days)
-        amount = dividends.amount + dividends.shared_doubt * theta[self.size]
-        amount = np.maximum(amount + dividends.own_doubt * theta[self.size + 1 :], 0.0)
-        worth = np.exp(-np.interp(ex_times, times, log_growth))
-        if amount @ worth > _MOST_PAID * spot:  # the last ones are cut, so that something is left
-            amount = (
-                np.diff(np.minimum((amount * worth).cumsum(), _MOST_PAID * spot), prepend=0) / worth
-            )
+        times, spot = self.times, self._spot * math.exp(theta[0])
+        spread, earned = self._shapes @ theta[: self.size]
+        log_discount, log_growth = self._given + spread, earned - self._given
+        basis = np.interp(times, self.maturities, theta[self.bases])
+        basis *= np.minimum(times / self.maturities[0], 1.0)
+        ex_times = amount = dividends.amount
+        if len(dividends):
+            ex_times = self.known.clock.ex_times(dividends.days)
+            amount = amount + dividends.shared_doubt * theta[self.size]
+            amount = np.maximum(amount + dividends.own_doubt * theta[self.size + 1 :], 0.0)
+            worth = np.exp(-np.interp(ex_times, times, log_growth))
+            if amount @ worth > _MOST_PAID * spot:  # the last are cut, so that something is left
+                paid = np.minimum((amount * worth).cumsum(), _MOST_PAID * spot)
+                amount = np.diff(paid, prepend=0) / worth
         # After a large dividend the at-the-money vols jump, and no longer say when variance comes.
-        large = bool(dividends.amount.max(initial=0.0) > _SPOT_MODEL_YIELD * self._spot)
+        large = max(dividends.amount.tolist(), default=0.0) > _SPOT_MODEL_YIELD * self._spot
         variance = times if vols is None or large else self.variance(vols, 1 + theta[1])
         curves = log_discount, log_growth, basis, variance
         return Carry(spot, times, *curves, ex_times, amount, spot_model=large)
@@ -181,23 +194,15 @@ class CarryModel:
         that, and some use one vol for an option's whole life. At a term weight of 1 variance
         accrues as the at-the-money vols imply, and at 0 evenly.
         """
-        firm = self.consensus.support >= min(_FIRM_SUPPORT, self.consensus.support.max())
-        relative = (vols[firm] / vols[-1]) ** (2 * term_weight)
-        total = self.times * np.interp(self.times, self.maturities[firm], relative)
+        relative = (vols[self._firm] / vols[-1]) ** (2 * term_weight)
+        total = self.times * np.interp(self.times, self.maturities[self._firm], relative)
         least = _LEAST_ACCRUAL * self.times
         return (np.maximum.accumulate(total - least) + least) * vols[-1] ** 2
 
     def jacobian(self, carry: Carry, dividends: Dividends) -> Floats:
         """The derivatives of what each expiry's pairs depend on: quantity, expiry, parameter."""
-        count, at = len(self.maturities), self.at_expiry
-        out = np.zeros((5, count, self.size + 1 + len(dividends)))
-        out[DISCOUNT, :, self.rates] = -self._rate_shapes[at]
-        out[GROWTH, :, self.rates] = self._rate_shapes[at]
-        out[GROWTH, :, self.fees] = -self._fee_shapes[at]
-        out[TERM_WEIGHT, :, 1] = 1.0
-        out[FORWARD] = out[GROWTH]
-        out[FORWARD, :, self.bases] = np.eye(count)
-        kept = np.full(count, carry.spot)
+        out = np.zeros((5, len(self.maturities), self.size + 1 + len(dividends)))
+        out[..., : self.size] = self._jacobian
         if len(dividends):
             loadings = np.column_stack([dividends.shared_doubt, np.diag(dividends.own_doubt)])
             before = carry.ex_times < self.maturities[:, None]
@@ -205,5 +210,5 @@ class CarryModel:
             kept = carry.spot - worth @ carry.dividends
             out[FORWARD, :, self.size :] = -(worth / kept[:, None]) @ loadings
             out[DIVIDEND, :, self.size :] = loadings[before.sum(axis=1) - 1] * before[:, :1]
-        out[FORWARD, :, 0] = carry.spot / kept
+            out[FORWARD, :, 0] = carry.spot / kept
         return out

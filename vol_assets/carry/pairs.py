@@ -7,7 +7,7 @@ a split. Each pair allows an interval of spots, and the spot that most of them a
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -60,14 +60,14 @@ class Pairs:
     @cached_property
     def expiry(self) -> Ints:
         """For each pair, the position of its expiry in a result per expiry."""
-        return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
+        return run_labels(self.bounds)
 
     @cached_property
     def maturities(self) -> Floats:
         return self.maturity[self.bounds[:-1]]
 
     def take(self, chosen: Ints | Bools) -> "Pairs":
-        return Pairs(*(getattr(self, column.name)[chosen] for column in fields(self)))
+        return Pairs(*(getattr(self, name)[chosen] for name in self.__match_args__))
 
     def total(self, values: Floats | Bools) -> Floats:
         """Per expiry, the sum over its pairs."""
@@ -119,9 +119,14 @@ class Consensus:
 
 def run_bounds(labels: Ints | Floats) -> Ints:
     """Where each run of equal labels starts, and where the last one ends."""
-    edges = np.ones(len(labels) + 1, dtype=bool)
-    edges[1:-1] = labels[1:] != labels[:-1]
+    edges = np.empty(len(labels) + 1, dtype=bool)
+    edges[0], edges[1:-1], edges[-1] = True, labels[1:] != labels[:-1], True
     return edges.nonzero()[0]
+
+
+def run_labels(bounds: Ints) -> Ints:
+    """For each value, the position of its run."""
+    return np.arange(len(bounds) - 1).repeat(bounds[1:] - bounds[:-1])
 
 
 @kernel
@@ -254,7 +259,7 @@ def _spread_out(pairs: Pairs, z: Floats, doubt: Floats) -> Ints:
     """
     cell = np.round(np.arcsinh(z) / _CELL)
     cells = run_bounds(cell + 1000 * pairs.expiry)  # strikes ascend, so a cell is one run
-    run = np.repeat(np.arange(len(cells) - 1), np.diff(cells))
+    run = run_labels(cells)
     rank = _ranks(run, cells, doubt / (1 + doubt))
     lateness = np.abs(cell + 0.25) + 3 * rank
     order = _ranks(pairs.expiry, pairs.bounds, lateness / (1 + lateness))

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from vol_assets.arrays import Bools, Floats, Ints
-from vol_assets.carry.pairs import run_bounds
+from vol_assets.carry.pairs import run_bounds, run_labels
 from vol_assets.fair import arbitrage, smoothing, spline
 from vol_assets.fair.distribution import Distribution
 from vol_assets.fair.surface import FairSurface
 from vol_assets.market.chain import ChainError
 from vol_assets.market.surface import Surface
+from vol_assets.market.tables import Columns
 from vol_assets.pricing.black import otm_prices
 
 _BASIS_POINT = 1e-4
@@ -27,36 +28,39 @@ def fit_fair_surface(surface: Surface) -> FairSurface:
     """The smooth surface, free of arbitrage, that lies inside the bid and ask wherever it can."""
     if not isinstance(surface, Surface):
         raise TypeError(f"give the result of build_surface, not a {type(surface).__name__}")
-    intervals = _columns(surface.all_quotes if surface.intervals is None else surface.intervals)
-    intervals = intervals.take(np.argsort(intervals[1], kind="stable"), axis=1)
+    fitted = "intervals" if surface.columns_of("intervals") else "all_quotes"
+    intervals = _columns(surface.columns_of(fitted))
+    if (intervals[1, 1:] < intervals[1, :-1]).any():
+        intervals = intervals.take(intervals[1].argsort(kind="stable"), axis=1)
     distribution, vol, unfitted = _fit_what_agrees(intervals)
     k, t, bid, mid, _, _ = intervals
     points, (errors, insides) = t + 1j * k, _compare(vol, intervals)
 
-    def score_of(quotes: pd.DataFrame) -> tuple[Floats, Bools]:
+    def score_of(table: str) -> tuple[Floats, Bools]:
         """The quotes are among the intervals, which are scored already. A thin chain has none."""
-        if quotes.empty:
+        quotes = surface.columns_of(table)
+        wanted = quotes["maturity"] + 1j * quotes["log_moneyness"]
+        if not len(wanted):
             return errors[~np.isnan(mid)], insides[~np.isnan(mid)]
-        wanted = quotes["maturity"].to_numpy() + 1j * quotes["log_moneyness"].to_numpy()
-        at = np.searchsorted(points, wanted).clip(max=len(k) - 1)
+        at = np.minimum(points.searchsorted(wanted), len(k) - 1)
         if not (points[at] == wanted).all():
             return score(distribution, quotes)
         # An interval that only sets bounds has no mid, though its quote has.
-        return vol[at] - quotes["implied_vol"].to_numpy(), insides[at]
+        return vol[at] - quotes["implied_vol"], insides[at]
 
-    error, inside = score_of(surface.quotes)
+    error, inside = score_of("quotes")
     return FairSurface(
         ticker=surface.ticker,
         trade_date=surface.trade_date,
         american=surface.american,
         rmse_bp=float(np.sqrt(np.mean(error**2)) / _BASIS_POINT),
         inside_spread=float(inside.mean()),
-        inside_spread_all=float(score_of(surface.all_quotes)[1].mean()),
+        inside_spread_all=float(score_of("all_quotes")[1].mean()),
         n_quotes=int(np.count_nonzero(~np.isnan(bid))),
         carry=surface.carry,
         distribution=distribution,
         unfitted=unfitted,
-        quotes=surface.all_quotes if surface.intervals is None else surface.intervals,
+        quotes=vars(surface)[fitted],
     )
 
 
@@ -71,7 +75,7 @@ def fit_distribution(quotes: pd.DataFrame) -> Distribution:
 def _expiries(t: Floats) -> tuple[Floats, Ints]:
     """The maturities among ascending times, and the position of each time's."""
     bounds = run_bounds(t)
-    return t[bounds[:-1]], np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    return t[bounds[:-1]], run_labels(bounds)
 
 
 def _fit(columns: Floats) -> Distribution:
@@ -123,7 +127,7 @@ def _fit_what_agrees(intervals: Floats) -> tuple[Distribution, Floats, tuple[flo
     return distribution, vol, tuple(maturities[left_out | failed].tolist())
 
 
-def score(distribution: Distribution, quotes: pd.DataFrame) -> tuple[Floats, Bools]:
+def score(distribution: Distribution, quotes: Columns) -> tuple[Floats, Bools]:
     """The surface's vol less each quote's mid, and whether it is inside that bid and ask."""
     columns = _columns(quotes)
     return _compare(distribution.total_vol(*columns[:2]) / np.sqrt(columns[1]), columns)
@@ -134,11 +138,11 @@ def _compare(vol: Floats, columns: Floats) -> tuple[Floats, Bools]:
     return vol - mid, (bid <= vol) & ~(vol > ask)
 
 
-def _columns(quotes: pd.DataFrame) -> Floats:
+def _columns(quotes: Columns) -> Floats:
     """Rows of log_moneyness, maturity, the bid, mid and ask vols, and the weight."""
     names = "log_moneyness", "maturity", "bid_vol", "implied_vol", "ask_vol"
-    k, t, bid, mid, ask = (quotes[name].to_numpy(np.float64) for name in names)
-    weight = quotes["weight"].to_numpy(np.float64) if "weight" in quotes else np.ones(len(k))
+    k, t, bid, mid, ask = (np.asarray(quotes[name], float) for name in names)
+    weight = np.asarray(quotes["weight"], float) if "weight" in quotes else np.ones(len(k))
     centre = np.where(np.isnan(mid), 0.5 * (bid + ask), mid)
     bid = np.fmin(bid, centre - _LEAST_HALF_SPREAD)
     ask = np.maximum(ask, centre + _LEAST_HALF_SPREAD)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Floats, rises
 from vol_assets.compiled import inlined, kernel
 from vol_assets.fair import spline
 from vol_assets.fair.equations import DIAGONAL, REACH, add_row
@@ -89,13 +89,13 @@ class Shape(NamedTuple):
     @classmethod
     def of(cls, maturities: Floats, total_vols: Floats, start: Floats | None) -> "Shape":
         """From the coefficients `start`, or else from Black's model with these total vols."""
-        flat_steps = total_vols * _rises(maturities) / (2 * maturities)
+        flat_steps = total_vols * rises(maturities) / (2 * maturities)
         values = np.ones((3, len(maturities), SIZE))
         shape = cls(values, np.full(values.shape, _LEAST_HOLD), total_vols, flat_steps)
         if start is not None:
             shape.follow(start, math.inf, math.inf)
             return shape
-        vol, step = total_vols[:, None], _rises(isotonic(total_vols.copy()))
+        vol, step = total_vols[:, None], rises(isotonic(total_vols.copy()))
         step = np.maximum(step, 0.3 * flat_steps)[:, None]
         g = np.maximum(np.exp(vol * POINTS - 0.5 * vol**2), _LEAST_PRICE)
         values[_G, :, :_N_POINTS], values[_RISE, :, :_N_POINTS] = g, vol * _damped.py_func(g)
@@ -115,10 +115,6 @@ class Shape(NamedTuple):
         _penalise_density(band, right, self.values, self.hold, weight)
         _penalise_steps(band, right, self.values, self.hold, weight)
         _join_tails(band, right, self.values)
-
-
-def _rises(values: Floats) -> Floats:
-    return values - np.concatenate([[0.0], values[:-1]])
 
 
 @inlined
@@ -182,8 +178,8 @@ def _penalise_density(
         for i in range(_N_POINTS - 1):
             row, target, piece = splat(0.0), 0.0, _PIECE[i]
             for m in range(i, min(i + REACH + 1, _N_POINTS)):
-                rises, gains = load(_RISE_ROWS, (m, piece)), load(_GAIN_ROWS, (m, piece))
-                row += _DENSITY_ROOT[i, m] * (per_rise[m] * rises - per_g[m] * gains)
+                of_rise, of_g = load(_RISE_ROWS, (m, piece)), load(_GAIN_ROWS, (m, piece))
+                row += _DENSITY_ROOT[i, m] * (per_rise[m] * of_rise - per_g[m] * of_g)
                 target -= _DENSITY_ROOT[i, m] * offset[m]
             add_row(band, right, j * SIZE + piece, row, target, weight)
 
@@ -244,7 +240,7 @@ def _join_tails(band: Floats, right: Floats, values: Floats) -> None:
 
 @kernel
 def isotonic(values: Floats) -> Floats:
-    """The nearest values that never fall, in place. Each run takes the least mean from its start."""
+    """The nearest values that never fall, in place. A run takes the least mean from its start."""
     first = 0
     while first < len(values):
         total, least, end = 0.0, math.inf, first + 1

@@ -62,7 +62,7 @@ class SmoothFit(NamedTuple):
     state: Floats  # of the quotes, after the last step
 
     def cost_in_quotes(self, expiry: int) -> Floats:
-        """The quadratic form from a change in one expiry's spline to its quotes' weighted errors."""
+        """The quadratic form from a change in one expiry's spline to its quotes' squared error."""
         equations = Equations.of(1)
         _add_quotes(*equations, self.bounds[expiry : expiry + 2], self.state)
         return equations.first_block()

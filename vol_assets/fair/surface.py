@@ -13,6 +13,7 @@ from vol_assets.arrays import Floats
 from vol_assets.fair.distribution import Distribution, Readings
 from vol_assets.fair.value import value_symbols
 from vol_assets.market.carry import DatedCarry
+from vol_assets.market.tables import LazyFrame
 from vol_assets.pricing.black import intrinsic_value
 from vol_assets.pricing.inputs import flat, log_moneyness_array, positive
 
@@ -39,7 +40,8 @@ class FairSurface:
     carry: DatedCarry
     distribution: Distribution
     unfitted: tuple[float, ...] = ()  # the maturities of listed expiries that it could not fit
-    quotes: pd.DataFrame | None = None  # those it was fitted to; a stored surface has none
+    # Those that it was fitted to. A stored surface has none.
+    quotes: LazyFrame = LazyFrame(None)  # noqa: RUF009 (a descriptor)
 
     @property
     def spot(self) -> float:

@@ -4,10 +4,12 @@ import hashlib
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from vol_assets.arrays import Bools, Floats, Ints, column_arrays
 from vol_assets.errors import Refusal
 from vol_assets.market.calendar import as_date
 
@@ -32,6 +34,43 @@ class ChainError(Refusal):
 
 class NoRateError(ChainError):
     """No rate was given, and the chain's quotes do not pin one down."""
+
+
+class Rows(NamedTuple):
+    """A chain's columns as arrays. A listing is the contracts of one root and one expiry."""
+
+    roots: Any  # a pandas array of the distinct ones
+    listings: list[tuple[str, date]]  # with the ticker for a missing root, and None for an expiry
+    listing_root: Ints  # the position in `roots`
+    listing_expiry: np.ndarray
+    listing: Ints  # from here on, per row
+    strike: Floats
+    is_call: Bools
+    bid: Floats
+    ask: Floats
+    last_trade: np.ndarray  # in UTC
+    open_interest: Floats
+
+    @classmethod
+    def of(cls, chain: "Chain") -> "Rows":
+        columns = column_arrays(chain.quotes)
+        root, roots = pd.array(columns["root"], copy=False).factorize(use_na_sentinel=False)
+        seconds = np.asarray(columns["expiry"]).astype("datetime64[s]", copy=False)
+        # Any date's seconds fit in 42 bits, so one number holds the root too.
+        listing, keys = pd.factorize(seconds.view(np.int64) + (root << 42), size_hint=256)
+        some_row = np.empty(len(keys), np.int64)
+        some_row[listing] = np.arange(len(listing))
+        strike, bid, ask, interest = (
+            np.asarray(columns[name], float) for name in ("strike", "bid", "ask", "open_interest")
+        )
+        is_call, traded = np.asarray(columns["is_call"], bool), columns["last_trade"]
+        traded = np.asarray(traded, f"datetime64[{traded.unit}]")
+        root, expiry = root[some_row], seconds[some_row]
+        names = [name if isinstance(name, str) else chain.ticker for name in roots.tolist()]
+        days = expiry.astype("datetime64[D]").tolist()
+        listings = [(names[n], day) for n, day in zip(root.tolist(), days, strict=True)]
+        listed = roots, listings, root, expiry, listing
+        return cls(*listed, strike, is_call, bid, ask, traded, interest)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,12 +3,11 @@
 from typing import Literal, Self
 
 import numpy as np
-import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from vol_assets.arrays import Bools, Ints
 from vol_assets.market import terms
-from vol_assets.market.chain import Chain, ChainError
+from vol_assets.market.chain import Chain, ChainError, Rows
 from vol_assets.market.symbols import bare_ticker
 
 MIN_LIVE_QUOTES = 16  # a call and a put at eight strikes
@@ -78,23 +77,23 @@ def describe(chain: Chain) -> str:
     return f"{chain.ticker} on {chain.trade_date} ({chain.source})"
 
 
-def check_usable(chain: Chain) -> None:
+def check_usable(chain: Chain) -> Rows:
     """Raise `ChainError`, naming the cause, for a chain that no rate or setting could save."""
     terms.refuse_volatility_index(chain.ticker)
-    quotes = chain.quotes
-    expiry, _ = pd.factorize(quotes["expiry"].to_numpy().view(np.int64), size_hint=MAX_EXPIRIES)
+    rows = Rows.of(chain)
+    expiry = np.unique(rows.listing_expiry).searchsorted(rows.listing_expiry)[rows.listing]
     sizes = np.bincount(expiry)
     if len(sizes) > MAX_EXPIRIES or sizes.max(initial=0) > MAX_ROWS_PER_EXPIRY:
         raise ChainError(
             f"{describe(chain)}: {len(sizes):,} expiries of up to {sizes.max():,} rows are more "
             f"than one chain: the limits are {MAX_EXPIRIES:,} and {MAX_ROWS_PER_EXPIRY:,}"
         )
-    has_ask = quotes["ask"].to_numpy() > 0
-    live = has_ask & (quotes["bid"].to_numpy() > 0)
-    n_live, n_rows = int(live.sum()), len(live)
+    has_ask = rows.ask > 0
+    live = has_ask & (rows.bid > 0)
+    n_live, n_rows = np.count_nonzero(live), len(live)
     if 2 * n_live < n_rows:
         # A thin chain has an ask with no bid on most of its strikes, and that is no blank.
-        cheap = _in_the_wings(quotes, expiry, live, has_ask)
+        cheap = _in_the_wings(rows, expiry, live, has_ask)
         nearly_all = n_live < _MIN_LIVE_SHARE * np.count_nonzero(~(cheap & has_ask))
         if nearly_all or n_live < np.count_nonzero(~live & ~cheap):
             cause = (
@@ -107,7 +106,7 @@ def check_usable(chain: Chain) -> None:
                 f"{describe(chain)}: {'nearly all' if nearly_all else 'most'} quotes are zero: "
                 f"only {n_live} of {n_rows} have both a bid and an ask. {cause}"
             )
-    n_calls = np.count_nonzero(quotes["is_call"].to_numpy(bool) & live)
+    n_calls = np.count_nonzero(rows.is_call & live)
     if n_live and n_calls in (0, n_live):
         raise ChainError(
             f"{describe(chain)}: it holds only {'calls' if n_calls else 'puts'}, so no forward can "
@@ -118,16 +117,16 @@ def check_usable(chain: Chain) -> None:
             f"{describe(chain)}: too few quotes for a day's mark: {n_quoted} have an ask and "
             f"{n_live} a bid too, and it takes {MIN_LIVE_QUOTES}"
         )
+    return rows
 
 
-def _in_the_wings(quotes: pd.DataFrame, expiry: Ints, live: Bools, has_ask: Bools) -> Bools:
+def _in_the_wings(rows: Rows, expiry: Ints, live: Bools, has_ask: Bools) -> Bools:
     """The rows that may be too cheap for a bid: those past the last bid of their expiry and kind.
 
     Where there is no such bid, they are the rows with an ask that are out of the money.
     """
-    is_call, strike = quotes["is_call"].to_numpy(bool), quotes["strike"].to_numpy()
-    side, sign = 2 * expiry + is_call, np.where(is_call, 1.0, -1.0)
-    outward = np.nan_to_num(sign * strike)
+    side, sign = 2 * expiry + rows.is_call, np.where(rows.is_call, 1.0, -1.0)
+    outward = np.nan_to_num(sign * rows.strike)
     last_live = np.full(side.max(initial=0) + 1, -np.inf)
     np.maximum.at(last_live, side[live], outward[live])
     middle = np.median(np.abs(outward[live])) if live.any() else np.nan

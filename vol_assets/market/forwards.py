@@ -22,7 +22,7 @@ from vol_assets.carry.pairs import Consensus, Pairs, find_consensus
 from vol_assets.market import terms
 from vol_assets.market.calendar import business_days
 from vol_assets.market.carry import DatedCarry
-from vol_assets.market.chain import Chain, ChainError, NoRateError
+from vol_assets.market.chain import Chain, ChainError, NoRateError, Rows
 from vol_assets.market.cleaning import CleaningConfig, describe
 from vol_assets.market.quotes import LiveQuotes, live_quotes
 from vol_assets.market.rates import Curve
@@ -85,7 +85,7 @@ def read_carry(
 
 def implied_spot(chain: Chain) -> float | None:
     """The spot that a chain's quotes imply. None where no near expiry has a call and a put."""
-    return near_spot(chain, live_quotes(chain, CleaningConfig()))[0]
+    return near_spot(chain, live_quotes(chain, Rows.of(chain), CleaningConfig()))[0]
 
 
 def near_spot(chain: Chain, live: LiveQuotes) -> tuple[float | None, Consensus | None]:

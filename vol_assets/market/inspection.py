@@ -29,10 +29,10 @@ class Inspection:
 def inspect_chain(chain: Chain) -> Inspection:
     """Judge a chain by its own contents. A refused chain is judged no further."""
     try:
-        check_usable(chain)
+        rows = check_usable(chain)
     except ChainError as error:
         return Inspection(refusal=str(error))
-    live = live_quotes(chain, CleaningConfig())
+    live = live_quotes(chain, rows, CleaningConfig())
     spot, consensus = near_spot(chain, live)
     contradicted = False
     if spot and consensus and chain.spot is not None:

@@ -4,16 +4,16 @@ from collections import Counter
 from copy import copy
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 import numpy as np
-import pandas as pd
 
 from vol_assets.arrays import Bools, Floats, Ints
 from vol_assets.market import terms
 from vol_assets.market.calendar import FIRST_DAY, LAST_DAY
-from vol_assets.market.chain import Chain
-from vol_assets.market.cleaning import MAX_EXPIRIES, CleaningConfig
+from vol_assets.market.chain import Chain, Rows
+from vol_assets.market.cleaning import CleaningConfig
 
 # A source keeps the last quotes of a contract that nobody trades. Trust is halfway between its
 # least and 1 at this open interest, and this many days after the last trade.
@@ -57,7 +57,7 @@ class LiveQuotes:
         return 2 * self.series + self.is_call
 
     def keep(self, chosen: Ints | Bools) -> None:
-        index = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        index = chosen.nonzero()[0] if chosen.dtype == bool else chosen
         for name in "legs", "maturity", "side":
             self.__dict__.pop(name, None)
         for name in _PER_QUOTE:
@@ -78,7 +78,7 @@ class LiveQuotes:
     def drop(self, **faults: Bools) -> Ints:
         """Count faulty quotes likewise, and remove them. Returns the positions kept."""
         self.set_aside(**faults)
-        kept = np.flatnonzero(~np.logical_or.reduce(list(faults.values())))
+        kept = (~reduce(or_, faults.values())).nonzero()[0]
         if len(kept) < len(self.row):
             self.keep(kept)
         return kept
@@ -94,9 +94,9 @@ class LiveQuotes:
         return put[same], call[same]
 
 
-def live_quotes(chain: Chain, config: CleaningConfig) -> LiveQuotes:
+def live_quotes(chain: Chain, rows: Rows, config: CleaningConfig) -> LiveQuotes:
     """One quote with an ask for each standard contract that is still alive."""
-    live, adjusted = _every_row(chain)
+    live, adjusted = _every_row(chain, rows)
     strike, bid, ask, maturity = live.strike, live.bid, live.ask, live.maturity
     broken = (bid < 0) | (ask < 0) | np.isinf(bid) | np.isinf(ask) | np.isinf(strike)
     faults = {
@@ -108,10 +108,11 @@ def live_quotes(chain: Chain, config: CleaningConfig) -> LiveQuotes:
     live.set_aside(**faults | {"zero_quote": ~(ask > 0) | (bid == 0)})
     faults |= {"crossed": bid > ask, "dead_contract": live.age > config.max_trade_age_days}
     live.set_aside(**faults)
-    alive = np.flatnonzero(~np.logical_or.reduce(list(faults.values())))
-    live.keep(alive[np.lexsort((strike[alive], live.side[alive].astype(np.int32)))])
+    alive = (~reduce(or_, faults.values())).nonzero()[0]
+    # Complex numbers sort by their two parts in turn, and quickly where they come in runs.
+    live.keep(alive[(live.side[alive] + 1j * strike[alive]).argsort(kind="stable")])
     repeated = np.zeros(len(live.row), dtype=bool)
-    repeated[1:] = (np.diff(live.strike) == 0) & (np.diff(live.side) == 0)
+    repeated[1:] = (live.strike[1:] == live.strike[:-1]) & (live.side[1:] == live.side[:-1])
     if repeated.any():
         live.keep(np.lexsort((live.bid, live.ask - live.bid, live.bid == 0, np.cumsum(~repeated))))
         live.drop(duplicate=repeated)
@@ -129,39 +130,31 @@ def _trust(open_interest: Floats, age: Floats) -> Floats:
     return (_LEAST_TRUST + (1 - _LEAST_TRUST) * held) * (_LEAST_TRUST + (1 - _LEAST_TRUST) * fresh)
 
 
-def _every_row(chain: Chain) -> tuple[LiveQuotes, Bools]:
+def _every_row(chain: Chain, rows: Rows) -> tuple[LiveQuotes, Bools]:
     """Every row with its series, and whether it is an adjusted contract."""
-    quotes = chain.quotes
-    root_code, roots = quotes["root"].array.factorize(use_na_sentinel=False)
-    names = [root if isinstance(root, str) else chain.ticker for root in roots.tolist()]
-    date_code, seconds = pd.factorize(
-        quotes["expiry"].to_numpy("datetime64[s]").view(np.int64), size_hint=MAX_EXPIRIES
-    )
-    expiries = seconds.view("datetime64[s]").astype("datetime64[D]").tolist()
-    listing, listings = pd.factorize(date_code * len(names) + root_code, size_hint=MAX_EXPIRIES)
-    settlement = np.full(len(listings), np.nan)
-    for i, code in enumerate(listings.tolist()):
-        expiry, root = expiries[code // len(names)], names[code % len(names)]
-        if isinstance(expiry, date) and FIRST_DAY < expiry < LAST_DAY:
-            settlement[i] = terms.days_to_settlement(chain.ticker, chain.trade_date, root, expiry)
-    days, series = np.unique(settlement, return_inverse=True)
-    traded = quotes["last_trade"].array.tz_localize(None).to_numpy("datetime64[D]")
+    settlement = [
+        terms.days_to_settlement(chain.ticker, chain.trade_date, root, expiry)
+        if isinstance(expiry, date) and FIRST_DAY < expiry < LAST_DAY
+        else np.nan
+        for root, expiry in rows.listings
+    ]
+    days = np.unique(settlement)
     to_close = terms.days_to_close(chain.trade_date, terms.time_of_quotes(chain))
+    traded = rows.last_trade.astype("datetime64[D]")
     age = (np.datetime64(chain.trade_date) - traded) / np.timedelta64(1, "D")
-    bid = quotes["bid"].to_numpy(np.float64)
     live = LiveQuotes(
         days=days,
         maturities=(days + to_close) / terms.DAYS_PER_YEAR,
         in_range=np.ones(len(days), dtype=bool),
-        row=np.arange(len(quotes)),
-        series=series[listing],
-        strike=quotes["strike"].to_numpy(np.float64),
-        is_call=quotes["is_call"].to_numpy(bool),
-        bid=np.where(np.isnan(bid), 0.0, bid),
-        ask=quotes["ask"].to_numpy(np.float64),
+        row=np.arange(len(age)),
+        series=days.searchsorted(settlement)[rows.listing],
+        strike=rows.strike,
+        is_call=rows.is_call,
+        bid=np.where(np.isnan(rows.bid), 0.0, rows.bid),
+        ask=rows.ask,
         age=age,
-        trust=_trust(quotes["open_interest"].to_numpy(np.float64), age),
-        counted=np.zeros(len(quotes), dtype=bool),
+        trust=_trust(rows.open_interest, age),
+        counted=np.zeros(len(age), dtype=bool),
     )
-    adjusted = np.array([terms.is_adjusted(name, chain.ticker) for name in names], dtype=bool)
-    return live, adjusted[root_code]
+    adjusted = np.array([terms.is_adjusted(root, chain.ticker) for root, _ in rows.listings], bool)
+    return live, adjusted[rows.listing]

@@ -7,7 +7,6 @@ money and those with no bid are then tested against that smile.
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from vol_assets.arrays import Bools, Floats, Ints
 from vol_assets.carry.exercise import european_shares, premiums
@@ -15,6 +14,7 @@ from vol_assets.carry.pairs import run_bounds, weighted_median, weighted_medians
 from vol_assets.market import stale
 from vol_assets.market.cleaning import CleaningConfig
 from vol_assets.market.quotes import LiveQuotes
+from vol_assets.market.tables import Columns
 from vol_assets.pricing.black import invert
 from vol_assets.pricing.carry import Carry
 
@@ -33,15 +33,13 @@ _INNER_LATTICES = 0.5  # as a share of the usual steps: quotes in the money are 
 _SERIES_APART = 1e3  # in ln(strike / forward): series this far apart on one axis never meet
 
 MID, BID, ASK = range(3)
-_INTERVAL_COLUMNS = pd.Index(
-    ["maturity", "log_moneyness", "bid_vol", "implied_vol", "ask_vol", "weight"]
-)
+_INTERVAL_COLUMNS = "maturity", "log_moneyness", "bid_vol", "implied_vol", "ask_vol", "weight"
 
 
 class SoundQuotes(NamedTuple):
     narrow: LiveQuotes  # two-sided, out of the money, and on an expiry whose pairs give its forward
     vols: Floats  # of those: rows of mid, bid and ask
-    intervals: pd.DataFrame  # every sound quote
+    intervals: Columns  # every sound quote
     n_two_sided: int  # of all sound quotes within the range of maturities
 
 
@@ -254,15 +252,13 @@ class SmileCleaner:
         vols[MID, (vols[BID] == 0) | (trust > quotes.trust)] = np.nan  # these only set bounds
         return quotes.subset(sound), vols[:, sound]
 
-    def _intervals(self, parts: list[tuple[LiveQuotes, Floats]], lost: Floats) -> pd.DataFrame:
+    def _intervals(self, parts: list[tuple[LiveQuotes, Floats]], lost: Floats) -> Columns:
         """A series whose pairs deny the carry has one row, with no vols and no weight."""
-        rows = [
-            np.vstack([q.maturity, self._k(q), vols[[BID, MID, ASK]], q.trust]) for q, vols in parts
-        ]
-        blank = np.array([[0.0], [np.nan], [np.nan], [np.nan], [0.0]]) * np.ones(len(lost))
-        table = np.hstack([*rows, np.vstack([lost, blank])])
-        table = table.take(np.argsort(table[0] + 1j * table[1], kind="stable"), axis=1)
-        return pd.DataFrame(table.T, columns=_INTERVAL_COLUMNS.view(), copy=False)
+        rows = [[q.maturity, self._k(q), v[BID], v[MID], v[ASK], q.trust] for q, v in parts]
+        rows.append([lost, 0 * lost, *[np.nan * lost] * 3, 0 * lost])
+        columns = [np.concatenate(column) for column in zip(*rows, strict=True)]
+        order = (columns[0] + 1j * columns[1]).argsort(kind="stable")
+        return {name: each[order] for name, each in zip(_INTERVAL_COLUMNS, columns, strict=True)}
 
 
 class _Smile(NamedTuple):

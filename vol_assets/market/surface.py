@@ -1,33 +1,33 @@
 """From a raw chain to the clean implied vols that a fit is made to."""
 
+# ruff: noqa: RUF009 (a `LazyFrame` is a descriptor, and not a default)
+
 import logging
 from dataclasses import dataclass
 from datetime import date, datetime
-from functools import cache
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.internals import create_dataframe_from_blocks
+from scipy.special import ndtri
 
-from vol_assets.arrays import Floats, Ints
+from vol_assets.arrays import Bools, Floats, Ints, column_arrays
 from vol_assets.carry.pairs import run_bounds
 from vol_assets.market.carry import DatedCarry
-from vol_assets.market.chain import Chain, ChainError
+from vol_assets.market.chain import Chain, ChainError, Rows
 from vol_assets.market.cleaning import CleaningConfig, check_usable, describe
 from vol_assets.market.forwards import doubts, gives_a_spot, read_carry
 from vol_assets.market.quotes import LiveQuotes, live_quotes
 from vol_assets.market.rates import RATE_RANGE, THREE_MONTHS, Curve, Rates
 from vol_assets.market.smiles import SmileCleaner
-from vol_assets.pricing.black import black_delta
+from vol_assets.market.tables import Columns, LazyFrame, index_of
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
 __all__ = ["CleaningConfig", "Surface", "build_surface", "check_usable"]
 
-_TEXTS = "root", "rate_source"
-Columns = dict[str, Any]  # arrays of one length, of numpy or pandas
 _log = logging.getLogger(__name__)
 
 
@@ -48,16 +48,21 @@ class Surface:
     ticker: str
     trade_date: date
     rate: float  # at three months: the given rate, or the implied one where none was given
-    quotes: pd.DataFrame
+    quotes: LazyFrame = LazyFrame()
     dropped: dict[str, int]
     implied_spot: float | None  # None where the nearest expiry is too far off to give one
-    all_quotes: pd.DataFrame
-    expiries: pd.DataFrame
+    all_quotes: LazyFrame = LazyFrame()
+    expiries: LazyFrame = LazyFrame()
     carry: DatedCarry
     stated_spot: float | None = None
     american: bool = False
     warnings: tuple[str, ...] = ()
-    intervals: pd.DataFrame | None = None  # None on a surface that release 0.2.0 stored
+    intervals: LazyFrame = LazyFrame(None)  # None on a surface that release 0.2.0 stored
+
+    def columns_of(self, table: str) -> Columns:
+        """One of the four tables, as arrays to be read only. Its data frame need not be made."""
+        held = vars(self)[table]
+        return column_arrays(held) if isinstance(held, pd.DataFrame) else held or {}
 
     @property
     def quote_time(self) -> datetime:
@@ -133,37 +138,42 @@ def build_surface(
     fall short of that are logged, and kept in the surface's `warnings`.
     """
     given = None if rate is None else _checked(Curve.of(rate))
-    check_usable(chain)
+    rows = check_usable(chain)
     american = config.is_american(chain.ticker)
-    live = live_quotes(chain, config)
-    _require_quotes(chain, int((~live.counted).sum()), live, config)
+    live = live_quotes(chain, rows, config)
+    _require_quotes(chain, np.count_nonzero(~live.counted), live, config)
     implied, carry = read_carry(chain, live, given, american, dividends)
 
     cleaner = SmileCleaner(live, carry, american)
-    confirmed = np.isin(live.maturities, implied.maturities) | (not len(implied.maturities))
-    contradicted = np.isin(live.maturities, implied.contradicted)
+    confirmed = _is_among(live.maturities, implied.maturities) | (not len(implied.maturities))
+    contradicted = _is_among(live.maturities, implied.contradicted)
     narrow, vols, intervals, n_sound = cleaner.clean(live, confirmed, contradicted, config)
     _require_quotes(chain, n_sound, live, config)
     forward = cleaner.forwards[narrow.series]
-    all_quotes = _quote_columns(chain, narrow, forward, vols)
-    first_quotes = _rows(all_quotes, run_bounds(narrow.series)[:-1])
-    expiries = _expiry_columns(first_quotes, carry, implied.rate_is_given)
+    k, total_vol = np.log(narrow.strike / forward), vols[0] * np.sqrt(narrow.maturity)
+    columns = partial(_quote_columns, rows, narrow, forward, k, vols)
+    expiries = _expiry_columns(
+        columns(run_bounds(narrow.series)[:-1]), carry, implied.rate_is_given
+    )
 
-    delta = np.abs(black_delta(forward, narrow.strike, narrow.maturity, vols[0], narrow.is_call))
-    narrow.set_aside(delta_range=np.minimum(delta, 1 - delta) < config.min_delta)
+    # The smaller of a call's delta and a put's is N(−|d₁|).
+    is_far = np.abs(0.5 * total_vol - k / total_vol) > -ndtri(config.min_delta)
+    narrow.set_aside(delta_range=is_far)
     warnings = doubts(chain, implied, carry, given, american)
     for warning in warnings:
         _log.warning("%s: %s", describe(chain), warning)
-    bill_rate = -np.log(carry.discount(THREE_MONTHS)) / THREE_MONTHS
+    bill_rate = (
+        given.rate(THREE_MONTHS) if given else -np.log(carry.discount(THREE_MONTHS)) / THREE_MONTHS
+    )
     return Surface(
         ticker=chain.ticker,
         trade_date=chain.trade_date,
-        rate=float(given.rate(THREE_MONTHS) if given else bill_rate),
-        quotes=_frame(_rows(all_quotes, np.flatnonzero(~narrow.counted))),
+        rate=float(bill_rate),
+        quotes=columns((~narrow.counted).nonzero()[0]),
         dropped=dict(live.dropped.most_common()),
         implied_spot=implied.implied_spot if gives_a_spot(implied.maturities) else None,
-        all_quotes=_frame(all_quotes),
-        expiries=_frame(expiries),
+        all_quotes=columns(np.s_[:]),
+        expiries=expiries,
         carry=carry,
         stated_spot=chain.spot,
         american=american,
@@ -172,48 +182,36 @@ def build_surface(
     )
 
 
-def _quote_columns(chain: Chain, live: LiveQuotes, forward: Floats, vols: Floats) -> Columns:
+def _is_among(maturities: Floats, some: Floats) -> Bools:
+    return (maturities[:, None] == some).any(axis=1)
+
+
+def _quote_columns(
+    rows: Rows, live: LiveQuotes, forward: Floats, k: Floats, vols: Floats, chosen: Ints | slice
+) -> Columns:
+    listing = rows.listing[live.row[chosen]]
     return {
-        "root": chain.quotes["root"].array.take(live.row),
-        "expiry": chain.quotes["expiry"].array.take(live.row),
-        "strike": live.strike,
-        "is_call": live.is_call,
-        "maturity": live.maturity,
-        "forward": forward,
-        "log_moneyness": np.log(live.strike / forward),
-        "implied_vol": vols[0],
-        "bid_vol": vols[1],
-        "ask_vol": vols[2],
+        "root": partial(rows.roots.take, rows.listing_root[listing]),
+        "expiry": rows.listing_expiry[listing],
+        "strike": live.strike[chosen],
+        "is_call": live.is_call[chosen],
+        "maturity": live.maturity[chosen],
+        "forward": forward[chosen],
+        "log_moneyness": k[chosen],
+        "implied_vol": vols[0][chosen],
+        "bid_vol": vols[1][chosen],
+        "ask_vol": vols[2][chosen],
     }
-
-
-def _frame(columns: Columns) -> pd.DataFrame:
-    """`pd.DataFrame` infers and checks for longer than it takes to clean a small chain."""
-    arrays = [each if name in _TEXTS else each[None] for name, each in columns.items()]
-    blocks = [(array, np.array([n])) for n, array in enumerate(arrays)]
-    rows = pd.RangeIndex(len(columns["root"]))
-    return create_dataframe_from_blocks(blocks, rows, _index(*columns).view())
-
-
-@cache
-def _index(*names: str) -> pd.Index:
-    return pd.Index(names)
-
-
-def _rows(columns: Columns, chosen: Ints) -> Columns:
-    return {name: column.take(chosen) for name, column in columns.items()}
 
 
 def _expiry_columns(first_quotes: Columns, carry: DatedCarry, rate_is_given: bool) -> Columns:
     """`borrow` is what the share earns a year besides its cash dividends: an index's yield too."""
     maturity = first_quotes["maturity"]
-    discount = carry.discount(maturity)
+    discount, source = carry.discount(maturity), np.full(len(maturity), int(rate_is_given))
     return {name: first_quotes[name] for name in ("root", "expiry", "maturity", "forward")} | {
         "discount": discount,
         "rate": -np.log(discount) / maturity,
-        "rate_source": _index("quotes", "given").array.take(
-            np.full(len(maturity), int(rate_is_given))
-        ),
+        "rate_source": partial(index_of("quotes", "given").array.take, source),
         "borrow": -np.log(discount * carry.growth(maturity)) / maturity,
     }
 

@@ -1,6 +1,7 @@
 """Contract terms that a chain does not state: exercise style and settlement time."""
 
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 
 from vol_assets.market.calendar import session_close, trading_day_on_or_before
 from vol_assets.market.chain import Chain, ChainError
@@ -60,6 +61,7 @@ def monthly_expiry(year: int, month: int) -> date:
     return trading_day_on_or_before(middle + timedelta((4 - middle.weekday()) % 7))
 
 
+@lru_cache(maxsize=4096)
 def days_to_settlement(ticker: str, trade_date: date, root: str, expiry: date) -> float:
     """Days from the close of the trade date to the moment that the payoff is fixed.
 

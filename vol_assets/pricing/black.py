@@ -14,12 +14,34 @@ from vol_assets.arrays import Floats
 from vol_assets.compiled import inlined, kernel
 from vol_assets.pricing.inputs import as_floats, call_flags, flat, non_negative, positive
 from vol_assets.simd.functions import V, at_least, erfcx, exp, log
-from vol_assets.simd.lanes import DOUBLES, absolute, count, load, sqrt, store, where
+from vol_assets.simd.lanes import DOUBLES, absolute, count, load, polynomial, sqrt, store, where
 
 _ROOT_HALF = math.sqrt(0.5)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _LEAST_LOG_PRICE = -600.0  # where `exp` saturates
 _LAST_STEP = 2e-5  # relative; Halley's method then leaves about its cube
+
+
+def _guess_series() -> tuple[float, ...]:
+    """Bachelier's vol over the straddle's price, as a polynomial in the √η of `_first_guess`."""
+    u = np.geomspace(0.01, 30, 300)  # standard deviations out of the money
+    price = np.exp(-0.5 * u * u) / _ROOT_TWO_PI - u * ndtr(-u)
+    root = np.sqrt(2 * u / (2 * price + u) / np.log1p(u / price))
+    return tuple(np.polynomial.polynomial.polyfit(root, 1 / (2 * price + u) / root, 7).tolist())
+
+
+_GUESS = _guess_series()
+_X, _TARGET, _FLOOR, _S, _SLOPE = range(5)  # what `invert` keeps of each option
+
+
+@inlined
+def _first_guess(x: V, log_call: V) -> V:
+    """Bachelier's implied vol, which is Black's for small s."""
+    price = exp(log_call - 0.5 * x)
+    ratio = at_least(x / price, 1e-6)
+    root = sqrt(2.0 * ratio / ((2.0 + ratio) * log(1.0 + ratio)))
+    s = (2.0 * price + x) * root * polynomial(root, _GUESS)
+    return s * (1.0 + s * s * (1 / 24))
 
 
 @inlined
@@ -36,43 +58,49 @@ def _log_call(x: V, s: V) -> tuple[V, V]:
 
 
 @inlined
-def _invert_lanes(k: V, log_price: V) -> tuple[V, V]:
-    """The total vol s of an out-of-the-money log price, and ∂(log price)/∂s there.
-
-    ln c is concave in s, so Halley's method climbs to the root from a lower bound: the larger of
-    those from c ≤ s/√(2π) and from c ≤ N(d₁). NaN where the price is not inside its bounds.
-    """
-    x = absolute(k)
-    target = log_price - where(k < 0.0, k, 0.0)
-    valid = where(target > -math.inf, target, 0.0) < 0.0
-    target = where(valid, target, -1.0)
-    tail = sqrt(at_least(-2.0 * (target + math.log(2)), 1e-30))
-    floor = at_least(2.0 * x / (tail + sqrt(tail * tail + 2.0 * x)), exp(target) * _ROOT_TWO_PI)
-    s = slope = floor
-    for _ in range(100):
-        value, slope = _log_call(x, s)
-        newton = (target - value) / slope
-        curvature = x * x / (s * s * s) - 0.25 * s - slope
-        step = newton / at_least(1.0 + 0.5 * newton * curvature, 0.4)
-        s = at_least(s + step, floor)
-        slope *= 1.0 + step * curvature
-        if count(absolute(step) > _LAST_STEP * s) == 0:
-            break
-    return where(valid, s, math.nan), slope
+def _least_vol(x: V, log_call: V) -> V:
+    """The larger of the lower bounds on s from c ≤ s/√(2π) and from c ≤ N(d₁)."""
+    tail = sqrt(at_least(-2.0 * (log_call + math.log(2)), 1e-30))
+    return at_least(2.0 * x / (tail + sqrt(tail * tail + 2.0 * x)), exp(log_call) * _ROOT_TWO_PI)
 
 
 @kernel
 def invert(k: Floats, log_price: Floats) -> tuple[Floats, Floats]:
-    """`_invert_lanes` over arrays of any length."""
+    """The total vol s of each out-of-the-money log price, and ∂(log price)/∂s there.
+
+    ln c is concave in s, so Halley's method is safe above a lower bound. s is NaN where the price
+    is not inside its bounds. The vectors take their steps in turn, so that those overlap in time.
+    """
     n = len(k)
-    work = np.full((2, n + DOUBLES), -1.0)
+    work, moving = np.full((5, n + DOUBLES), -1.0), np.empty(n // DOUBLES + 1, np.int64)
     for i in range(n):
-        work[0, i], work[1, i] = k[i], log_price[i]
+        target = log_price[i] - min(k[i], 0.0)
+        work[_X, i], work[_TARGET, i] = abs(k[i]), target if -math.inf < target < 0 else -1.0
+    left = 0
     for i in range(0, n, DOUBLES):
-        s, slope = _invert_lanes(load(work, (0, i)), load(work, (1, i)))
-        store(work, (0, i), s)
-        store(work, (1, i), slope)
-    return work[0, :n], work[1, :n]
+        moving[left], left = i, left + 1
+        x, target = absolute(load(work, (_X, i))), load(work, (_TARGET, i))
+        store(work, (_X, i), x)
+        floor = _least_vol(x, target)
+        store(work, (_FLOOR, i), floor)
+        store(work, (_S, i), at_least(_first_guess(x, target), floor))
+    for _ in range(100):
+        vectors, left = left, 0
+        for vector in range(vectors):
+            i = moving[left] = moving[vector]
+            x, s = load(work, (_X, i)), load(work, (_S, i))
+            value, slope = _log_call(x, s)
+            newton = (load(work, (_TARGET, i)) - value) / slope
+            curvature = x * x / (s * s * s) - 0.25 * s - slope
+            step = newton / at_least(1.0 + 0.5 * newton * curvature, 0.4)
+            s = at_least(s + step, load(work, (_FLOOR, i)))
+            store(work, (_S, i), s)
+            store(work, (_SLOPE, i), slope * (1.0 + step * curvature))
+            left += count(absolute(step) > _LAST_STEP * s) > 0
+    for i in range(n):
+        if not -math.inf < log_price[i] - min(k[i], 0.0) < 0:
+            work[_S, i] = math.nan
+    return work[_S, :n], work[_SLOPE, :n]
 
 
 @kernel

@@ -71,6 +71,17 @@ class Carry:
     def forward(self, maturity: ArrayLike) -> Floats:
         """The forward price. At a quoted expiry it is the one that the quotes gave."""
         maturity = np.asarray(maturity, dtype=np.float64)
-        paid = np.concatenate([[0.0], (self.dividends / self.growth(self.ex_times)).cumsum()])
-        kept = self.spot - paid[np.searchsorted(self.ex_times, maturity)]
-        return kept * self.growth(maturity) * np.exp(np.interp(maturity, self.times, self.basis))
+        kept = self.spot
+        if len(self.ex_times):
+            kept = kept - self._paid[self.ex_times.searchsorted(maturity)]
+        return kept * self.forward_per_spot(maturity)
+
+    def forward_per_spot(self, maturity: ArrayLike) -> Floats:
+        """∂forward/∂spot, with the cash dividends held."""
+        basis = np.interp(maturity, self.times, self.basis)
+        return np.exp(extend(maturity, self.times, self.log_growth) + basis)
+
+    @cached_property
+    def _paid(self) -> Floats:
+        """Today's worth of no dividend, the first, the first two, and so on."""
+        return np.concatenate([[0.0], (self.dividends / self.growth(self.ex_times)).cumsum()])

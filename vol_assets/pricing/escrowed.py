@@ -143,7 +143,7 @@ def _roll_back(
     forward, strike = load(options, (0, 0)), load(options, (1, 0))
     jump, sign = spacing * load(options, (2, 0)), load(options, (3, 0))
     time, discount, mean, escrow, dividend = dates[0], dates[1], dates[2], dates[3], dates[4]
-    level, value = work[0], work[1]
+    level, value = work[: len(odds) * DOUBLES], work[len(odds) * DOUBLES :]
     last, centre, ratio = len(time) - 1, len(odds) // 2, exp(jump)
 
     # Dividing by the lattice's own drift keeps the forward exact at any vol.
@@ -153,16 +153,16 @@ def _roll_back(
 
     share = forward * exp(-float(centre) * jump)
     for j in range(len(odds)):
-        store(level, (j, 0), share)
+        store(level, DOUBLES * j, share)
         final = share / drift
         payoff = mean_positive_part(sign * (final - strike), final * jump)
-        store(value, (j, 0), discount[last] * payoff)
+        store(value, DOUBLES * j, discount[last] * payoff)
         share *= ratio
     down = middle = up = splat(0.0)  # American less European, on the three middle nodes
     for j in range(1, len(odds) - 1):
-        down -= odds[j] * load(value, (j - 1, 0))
-        middle -= odds[j] * load(value, (j, 0))
-        up -= odds[j] * load(value, (j + 1, 0))
+        down -= odds[j] * load(value, DOUBLES * (j - 1))
+        middle -= odds[j] * load(value, DOUBLES * j)
+        up -= odds[j] * load(value, DOUBLES * (j + 1))
 
     scale = cash = splat(0.0)
     for n in range(last - 1, -1, -1):
@@ -172,37 +172,47 @@ def _roll_back(
         cash = discount[n] * sign * (escrow[n] - dividend[n] - strike)
         moved = math.sqrt(time[n]) / spacing  # nodes in a standard deviation so far
         reach = min(int(width * moved) + _MARGIN, centre - 1)
-        below, here = load(value, (centre - reach - 1, 0)), load(value, (centre - reach, 0))
+        below, here = (
+            load(value, DOUBLES * (centre - reach - 1)),
+            load(value, DOUBLES * (centre - reach)),
+        )
         for j in range(centre - reach, centre + reach + 1):
-            above = load(value, (j + 1, 0))
+            above = load(value, DOUBLES * (j + 1))
             held = p * (below + above) + (1 - 2 * p) * here
-            store(value, (j, 0), at_least(held, scale * load(level, (j, 0)) + cash))
+            store(value, DOUBLES * j, at_least(held, scale * load(level, DOUBLES * j) + cash))
             below, here = here, above
         if dividend[n] > 0:
             # A call's last chance at the dividend puts a kink between the nodes. It is spread
             # over its cell, once the spot has had the time to move that far.
             cum_dividend, blur = cash + discount[n] * dividend[n], 0.5 * min(moved, 1.0)
-            below = load(value, (centre - reach - 1, 0))
+            below = load(value, DOUBLES * (centre - reach - 1))
             for j in range(centre - reach, centre + reach + 1):
-                here, paid = load(value, (j, 0)), scale * load(level, (j, 0))
-                change = paid * (ratio - 1.0 / ratio) - load(value, (j + 1, 0)) + below
+                here, paid = load(value, DOUBLES * j), scale * load(level, DOUBLES * j)
+                change = paid * (ratio - 1.0 / ratio) - load(value, DOUBLES * (j + 1)) + below
                 gain = mean_positive_part(paid + cum_dividend - here, blur * change)
-                store(value, (j, 0), where(sign > 0.0, here + gain, here))
+                store(value, DOUBLES * j, where(sign > 0.0, here + gain, here))
                 below = here
 
     exercised = splat(0.0)
     for j in range(centre - 1, centre + 2):
-        paid = scale * load(level, (j, 0)) + cash
-        exercised += where(load(value, (j, 0)) < paid * (1 + TIE), splat(1.0), 0.0)
-    middle += load(value, (centre, 0))
+        paid = scale * load(level, DOUBLES * j) + cash
+        exercised += where(load(value, DOUBLES * j) < paid * (1 + TIE), splat(1.0), 0.0)
+    middle += load(value, DOUBLES * centre)
     fall, rise = forward * (1.0 - 1.0 / ratio), forward * (ratio - 1.0)
-    left = (middle - down - load(value, (centre - 1, 0))) / fall
-    right = (up + load(value, (centre + 1, 0)) - middle) / rise
+    left = (middle - down - load(value, DOUBLES * (centre - 1))) / fall
+    right = (up + load(value, DOUBLES * (centre + 1)) - middle) / rise
     bend = (right - left) / (fall + rise)
     store(options, (0, 0), middle)
     store(options, (1, 0), left + bend * fall)
     store(options, (2, 0), 2.0 * bend)
     store(options, (3, 0), exercised)
+
+
+@inlined
+def _aligned(size: int) -> Floats:
+    """An empty array whose vectors each lie within one line of the processor's cache."""
+    spare = np.empty(size + DOUBLES)
+    return spare[-(np.int64(spare.ctypes.data) // 8) % DOUBLES :]
 
 
 @kernel
@@ -228,7 +238,7 @@ def _premiums(
         if start == 0 or maturity[start - 1] != expiry:
             dates = lattice_dates(expiry, steps, curves, ex_times, dividends)
         size = 2 * (int(width * math.sqrt(expiry) / spacing) + _MARGIN) + 1
-        odds, work = _final_odds(dates[0], spacing, size), np.empty((2, size, DOUBLES))
+        odds, work = _final_odds(dates[0], spacing, size), _aligned(2 * size * DOUBLES)
         for first in range(start, end, DOUBLES):
             for row in range(4):
                 for n in range(DOUBLES):

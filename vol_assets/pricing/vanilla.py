@@ -6,6 +6,7 @@ calendar day at a fixed spot and vol.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ class Vanillas:
 
     def forward(self, spot: Floats | float) -> Floats:
         """Each option's forward if the spot moved there, with cash dividends as they are."""
-        return self.carry.forward(self.maturity) + self._growth() * (spot - self.carry.spot)
+        return self._forward + self._growth * (spot - self.carry.spot)
 
     def price(self, spot: Floats | float, vol: Floats) -> Floats:
         """Discounted prices at any spot: one for all, or one for each option."""
@@ -52,7 +53,7 @@ class Vanillas:
 
     def greeks(self, vol: Floats) -> SpotGreeks:
         """Prices and Greeks at the carry's spot."""
-        spot, maturity, growth = self.carry.spot, self.maturity, self._growth()
+        spot, maturity, growth = self.carry.spot, self.maturity, self._growth
         forward, discount = self.forward(spot), self.carry.discount(maturity)
         terms = forward, self.strike, maturity, vol
         vega, slope = discount * black_vega(*terms), discount * black_delta(*terms, self.is_call)
@@ -83,10 +84,14 @@ class Vanillas:
             theta=np.where(held & ~even.exercised, theta * DAY, 0.0),
         )
 
+    @cached_property
+    def _forward(self) -> Floats:
+        return self.carry.forward(self.maturity)
+
+    @cached_property
     def _growth(self) -> Floats:
         """∂forward/∂spot."""
-        doubled = replace(self.carry, spot=2 * self.carry.spot).forward(self.maturity)
-        return (doubled - self.carry.forward(self.maturity)) / self.carry.spot
+        return self.carry.forward_per_spot(self.maturity)
 
     def _price(
         self, spot: Floats | float, forward: Floats, vol: Floats, premium: Premium
@@ -106,7 +111,8 @@ class Vanillas:
             return premium
 
         def fill(chosen: Bools, refinement: int) -> None:
-            rows = np.flatnonzero(chosen)
+            if not len(rows := np.flatnonzero(chosen)):
+                return
             terms = forward[rows], self.strike[rows], self.maturity[rows], vol[rows]
             found = lattice_premium(*terms, self.is_call[rows], self.carry, refinement)
             for whole, part in zip(premium, found, strict=True):
