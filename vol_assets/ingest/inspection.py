@@ -1,10 +1,11 @@
 """What one chain shows by itself, as it is loaded. Any worker can do this."""
 
 import math
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import numpy as np
 
+from vol_assets.arrays import column_arrays
 from vol_assets.errors import Refusal
 from vol_assets.ingest.repeats import price_sample
 from vol_assets.market.chain import Chain
@@ -40,7 +41,8 @@ def inspect_archived(archived: ArchivedChain) -> SnapshotRows:
         found = inspect_chain(chain)
     except Refusal as error:
         found = Inspection(refusal=str(error))
-    live = (chain.quotes["bid"].to_numpy() > 0) & (chain.quotes["ask"].to_numpy() > 0)
+    quotes = column_arrays(chain.quotes)
+    live = (quotes["bid"] > 0) & (quotes["ask"] > 0)
     stated = "ticker", "trade_date", "source", "is_close", "coverage"
     row = {name: getattr(chain, name) for name in stated} | {
         "snapshot_id": archived.snapshot_id,
@@ -54,16 +56,16 @@ def inspect_archived(archived: ArchivedChain) -> SnapshotRows:
         "refusal": found.refusal or _too_little_arrived(chain),
         "thin_because": found.refusal or found.thin,
         "spot_is_contradicted": bool(found.spot_is_contradicted),
-        "reach_days": _reach_days(chain, live),
+        "reach_days": _reach_days(chain.trade_date, quotes, live),
         "price_sample": price_sample(chain),
     }
-    return SnapshotRows(row, archived.table)
+    return SnapshotRows.of(row, archived.table)
 
 
-def _reach_days(chain: Chain, live: np.ndarray) -> int:
+def _reach_days(day: date, quotes: dict, live: np.ndarray) -> int:
     """The days to the last expiry up to which there are both live calls and live puts."""
-    today, is_call = np.datetime64(chain.trade_date), chain.quotes["is_call"].to_numpy()
-    expiries = chain.quotes["expiry"].to_numpy("datetime64[D]")
+    today, is_call = np.datetime64(day), quotes["is_call"]
+    expiries = np.asarray(quotes["expiry"], "datetime64[D]")
     dated = live & ~np.isnat(expiries)
     last = min(expiries[dated & side].max(initial=today) for side in (is_call, ~is_call))
     return int((last - today).astype(int))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from vol_assets.arrays import column_arrays
 from vol_assets.market.chain import Chain
 
 _SAMPLE_SIZE = 48
@@ -18,12 +19,10 @@ Hashes = NDArray[np.uint64]
 def quote_hashes(chain: Chain) -> Hashes:
     """A number for each two-sided quote, ascending: the high half hashes the contract, and the
     low half its bid and ask. Roots are left out, since some files lack them."""
-    quotes = chain.quotes
-    bid, ask, strike = (quotes[name].to_numpy() for name in ("bid", "ask", "strike"))
+    quotes = column_arrays(chain.quotes)
+    bid, ask, strike = (quotes[name] for name in ("bid", "ask", "strike"))
     live = (bid > 0) & (ask > 0)
-    series = (
-        quotes["expiry"].to_numpy("datetime64[D]").astype(float) + quotes["is_call"].to_numpy() / 2
-    )
+    series = np.asarray(quotes["expiry"], "datetime64[D]").astype(float) + quotes["is_call"] / 2
     contract, prices = _hash(series[live], strike[live]), _hash(bid[live], ask[live])
     return np.sort(contract >> _HALF << _HALF | prices >> _HALF)
 

@@ -30,11 +30,11 @@ class LazyFrame:
                 raise AttributeError(self._name)
             return None
         if isinstance(table := vars(owner)[self._name], dict):
-            table = vars(owner)[self._name] = _frame(table)
+            table = vars(owner)[self._name] = frame_of(table)
         return table
 
 
-def _frame(columns: Columns) -> pd.DataFrame:
+def frame_of(columns: Columns) -> pd.DataFrame:
     """`pd.DataFrame` infers and checks for five times as long."""
     arrays = [each() if callable(each) else each[None].copy() for each in columns.values()]
     blocks = [(array, np.array([n])) for n, array in enumerate(arrays)]

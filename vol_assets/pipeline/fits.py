@@ -13,12 +13,12 @@ from duckdb import DuckDBPyConnection
 from vol_assets.calibration.fit import calibrate, load_kernels
 from vol_assets.calibration.result import Fit
 from vol_assets.calibration.settings import FitSettings
-from vol_assets.frames import to_frame
 from vol_assets.pipeline.choices import Choice
 from vol_assets.pipeline.events import EVENTS
 from vol_assets.pipeline.surfaces import clean_days
 from vol_assets.pricing.params import PARAM_NAMES, Engine, HestonParams, Model
 from vol_assets.runner import Outcome, Runner, Stage, Task
+from vol_assets.store.columns import to_frame
 from vol_assets.store.database import arrow, insert, insert_parts, registered, scalar, utc_now
 from vol_assets.store.surfaces import read_fitted_quotes
 from vol_assets.surrogate.model import Surrogate

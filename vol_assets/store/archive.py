@@ -20,10 +20,11 @@ import pyarrow.parquet as pq
 from filelock import FileLock
 from pydantic import AwareDatetime, BaseModel
 
+from vol_assets.arrays import column_arrays
 from vol_assets.atomic import atomic_path
 from vol_assets.errors import StoreError
-from vol_assets.frames import to_frame, to_table
 from vol_assets.market.chain import Chain
+from vol_assets.store.columns import to_frame, to_table
 
 FORMAT_VERSION = 1
 CHAINS = "chains"
@@ -99,7 +100,7 @@ def encode_chain(chain: Chain, captured_at: datetime, snapshot_id: str | None = 
     """A snapshot's file. Encoding and decoding need no disk, so that any worker can do them."""
     stated = {"captured_at": captured_at, "snapshot_id": snapshot_id or chain.snapshot_id}
     header = ChainHeader.model_validate(vars(chain) | stated)
-    return _encode(to_table(chain.quotes, QUOTE_SCHEMA), header.model_dump_json())
+    return _encode(to_table(column_arrays(chain.quotes), QUOTE_SCHEMA), header.model_dump_json())
 
 
 def decode_chain(data: bytes, path: Path) -> ArchivedChain:

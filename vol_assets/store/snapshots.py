@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from vol_assets.frames import to_frame
 from vol_assets.market.chain import Chain
 from vol_assets.store.archive import QUOTE_SCHEMA
+from vol_assets.store.columns import to_frame
 from vol_assets.store.database import column, insert, insert_parts, records, registered
 from vol_assets.workers import batches
 
@@ -43,6 +43,10 @@ class SnapshotRows(NamedTuple):
     row: dict[str, Any]  # of the table snapshots
     quotes: pa.Table
 
+    @classmethod
+    def of(cls, row: dict[str, Any], archived: pa.Table) -> "SnapshotRows":
+        return cls(row, archived.select(QUOTE_SCHEMA.names).cast(_WITHOUT_ZONE))
+
     def to_chain(self) -> Chain:
         row, moment = self.row, self.row["quote_time"]
         return Chain(
@@ -63,7 +67,7 @@ def add_snapshots(db: DuckDBPyConnection, snapshots: Sequence[SnapshotRows]) -> 
         (again if each.row["snapshot_id"] in known else new).append(each)
         known.add(each.row["snapshot_id"])
     insert(db, "snapshots", [each.row for each in new])
-    quotes = [each.quotes.select(QUOTE_SCHEMA.names).cast(_WITHOUT_ZONE) for each in new]
+    quotes = [each.quotes for each in new]
     names = "snapshot_id", "ticker", "trade_date"
     insert_parts(db, "option_quotes", quotes, **{n: [each.row[n] for each in new] for n in names})
     for each in again:

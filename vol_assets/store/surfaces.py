@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from vol_assets.frames import to_frame, to_table
 from vol_assets.market.carry import DatedCarry
 from vol_assets.market.surface import Surface
+from vol_assets.market.tables import Columns
+from vol_assets.store.columns import to_columns, to_table
 from vol_assets.store.database import arrow, insert, insert_parts, records, scalar
 
 # The tables of a surface's details, each with the order of its rows.
@@ -33,16 +33,19 @@ class SurfaceRows(NamedTuple):
     @classmethod
     def of(cls, surface: Surface, **origin: Any) -> "SurfaceRows":
         """`origin` gives the columns that a `Surface` doesn't know."""
+        quotes, everything = map(surface.columns_of, ("quotes", "all_quotes"))
         names = "ticker", "trade_date", "rate", "implied_spot", "american", "warnings"
         row = {name: getattr(surface, name) for name in names} | {
-            "n_quotes": len(surface.quotes),
+            "n_quotes": len(quotes["strike"]),
             "dropped": json.dumps(surface.dropped),
             "carry": surface.carry.to_json(),
         }
-        quotes = to_table(surface.all_quotes)
-        fitted = np.isin(_points(surface.all_quotes), _points(surface.quotes))
-        others = map(to_table, (surface.expiries, surface.dividends, surface.intervals))
-        details = quotes.filter(fitted), quotes.filter(~fitted), *others
+        rows, fitted = to_table(everything), np.isin(_points(everything), _points(quotes))
+        expiries, intervals = (to_table(surface.columns_of(n)) for n in ("expiries", "intervals"))
+        carry = surface.carry
+        paid = carry.ex_dates, carry.dividends, carry.dividend_sources
+        dividends = pa.table([*map(list, paid)], ["ex_date", "amount", "source"])
+        details = rows.filter(fitted), rows.filter(~fitted), expiries, dividends, intervals
         return cls(row | origin, dict(zip(_DETAILS, details, strict=True)))
 
     def to_surface(self) -> Surface:
@@ -51,13 +54,13 @@ class SurfaceRows(NamedTuple):
         order = np.lexsort([everything[name].to_numpy() for name in ("strike", "maturity")])
         return Surface(
             **{n: row[n] for n in ("ticker", "trade_date", "rate", "implied_spot", "american")},
-            quotes=to_frame(details["surface_quotes"]),
-            all_quotes=to_frame(everything.take(order)),
-            expiries=to_frame(details["surface_expiries"]),
+            quotes=to_columns(details["surface_quotes"]),
+            all_quotes=to_columns(everything.take(order)),
+            expiries=to_columns(details["surface_expiries"]),
             carry=DatedCarry.from_json(row["carry"]),
             dropped=json.loads(row["dropped"]),
             warnings=tuple(row["warnings"]),
-            intervals=to_frame(details["surface_intervals"]),
+            intervals=to_columns(details["surface_intervals"]),
         )
 
 
@@ -105,6 +108,6 @@ def among(surface_ids: Sequence[int]) -> str:
     return f"surface_id BETWEEN {ids[0]} AND {ids[-1]} AND surface_id IN {ids}"
 
 
-def _points(quotes: pd.DataFrame) -> np.ndarray:
+def _points(quotes: Columns) -> np.ndarray:
     """A number for each quote that no other shares: a series has one quote at a strike."""
-    return quotes["maturity"].to_numpy() + 1j * quotes["strike"].to_numpy()
+    return quotes["maturity"] + 1j * quotes["strike"]

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,6 +21,7 @@ ERROR_CELL = re.compile(r"#N/A|#[¡¿]?[A-Z][^\sa-z]*$")
 _PADDING = " \t\r\n\0\xa0\ufeff"
 _EMPTY_CELLS = pa.array(sorted(EMPTY))
 _NO_TEXT = pa.types.is_nested, pa.types.is_binary, pa.types.is_fixed_size_binary
+_TEXT, _UTC = map(pd.api.types.pandas_dtype, ("str", "datetime64[s, UTC]"))
 _POINT = pa.scalar(b".")
 SIDES = {
     **dict.fromkeys(["c", "call", "calls", "call option"], True),
@@ -54,9 +56,19 @@ def as_array(values: Any) -> pa.Array:
 def by_cell(cells: pa.Array, parse: Callable[[str], Any], dtype: Any) -> np.ndarray:
     """Apply `parse` once to each distinct cell. A null cell reads as empty text."""
     encoded = cells.dictionary_encode("encode")
-    texts = encoded.dictionary.cast(pa.string()).to_pylist()
-    parsed = np.array([parse(text or "") for text in texts], dtype)
+    distinct = encoded.dictionary.cast(pa.string()).to_pylist()
+    parsed = np.array([parse(text or "") for text in distinct], dtype)
     return parsed.take(encoded.indices.to_numpy(), axis=0)
+
+
+def texts(cells: pa.Array | pa.ChunkedArray) -> Any:
+    """A column of pandas' type "str"."""
+    return _TEXT.__from_arrow__(cells.cast(pa.large_string()))
+
+
+def utc_times(times: np.ndarray) -> Any:
+    """A pandas column of times in UTC, from numpy's times or from seconds since 1970."""
+    return pd.array(times.astype("datetime64[s]").view(np.int64), _UTC)
 
 
 def as_integers(names: np.ndarray) -> np.ndarray:
@@ -110,14 +122,14 @@ def parse_number(text: str, decimal_comma: DecimalComma) -> float:
     return with_point
 
 
-def has_decimal_comma(texts: Iterable[str], separator: str, is_typed: bool = False) -> bool:
+def has_decimal_comma(cells: Iterable[str], separator: str, is_typed: bool = False) -> bool:
     """Whether most of the numbers that read only one way have a decimal comma.
 
     Where none tells, semicolons between cells go with decimal commas, and so leave it in doubt. So
     does a comma in a number, unless a person typed it, who means a thousand by 1,000.
     """
     votes, is_in_doubt = Counter[bool](), separator == ";"
-    for text in texts:
+    for text in cells:
         with_point, with_comma = number_readings(text)
         is_in_doubt |= not is_typed and "," in text and with_point is not None
         if (with_point is None) != (with_comma is None):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from vol_assets.arrays import column_arrays
 from vol_assets.market.chain import Chain, ChainError
 
 _SAME_PULL = timedelta(minutes=30)  # the most between the pieces of an intraday snapshot
@@ -37,9 +38,10 @@ class Outline(NamedTuple):
 
 
 def outline(chain: Chain, folder: str) -> Outline:
-    codes, roots = chain.quotes["root"].array.factorize()
-    days = chain.quotes["expiry"].to_numpy("datetime64[D]") - np.datetime64(chain.trade_date)
-    sides, days = 2 * codes + chain.quotes["is_call"].to_numpy(), days.view(int)
+    quotes = column_arrays(chain.quotes)
+    codes, roots = quotes["root"].factorize()
+    days = np.asarray(quotes["expiry"], "datetime64[D]") - np.datetime64(chain.trade_date)
+    sides, days = 2 * codes + quotes["is_call"], days.view(int)
     held = {i: sorted(set(days[sides == i].tolist())) for i in dict.fromkeys(sides.tolist())}
     names = [f"{root}:{side}" for root in roots.tolist() for side in "PC"]
     series = ",".join(f"{names[i]} {' '.join(map(str, held[i]))}" for i in held)

@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from vol_assets.frames import frame_of, texts, utc_times
+from vol_assets.arrays import median
 from vol_assets.market.calendar import NEW_YORK, DateLike, trading_day_on_or_before
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
+from vol_assets.market.tables import frame_of
+from vol_assets.sources.files.cells import texts, utc_times
 from vol_assets.sources.files.dates import DAY
 from vol_assets.sources.files.dating import Dating, date_quotes, trades_in_utc
 from vol_assets.sources.files.joining import Outline, group_pieces, join_pieces, outline
@@ -172,7 +174,7 @@ def _chains(reader: RecordReader, source: str, day: date | None) -> Iterator[Cha
             undated = undated or reader.titles.unread or _no_day(ticker, records)
             continue
         spots = records["spot"][records["spot"] > 0]
-        spot = float(np.median(spots)) if spots.size else None
+        spot = median(spots) if spots.size else None
         quotes = _quotes(records, trades)
         yield (chain := Chain(ticker, quotes=quotes, source=source, spot=spot, **dating._asdict()))
     if undated or chain is None:
@@ -194,8 +196,8 @@ def _no_day(ticker: str, records: np.ndarray) -> str:
 
 def _quotes(records: np.ndarray, trades: np.ndarray) -> pd.DataFrame:
     typed = {
-        "root": texts(pa.array(records["root"])),
+        "root": lambda: texts(pa.array(records["root"])),
         "expiry": (records["expiry"].astype(np.int64) * DAY).view("datetime64[s]"),
-        "last_trade": utc_times(trades),
+        "last_trade": lambda: utc_times(trades),
     }
-    return frame_of({n: typed[n] if n in typed else records[n].copy() for n in QUOTE_DTYPES})
+    return frame_of({n: typed[n] if n in typed else records[n] for n in QUOTE_DTYPES})
