@@ -2,9 +2,12 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+
+_FILES_AT_ONCE = 8  # a disk flushes several files in the time of one
 
 
 @contextmanager
@@ -19,3 +22,14 @@ def atomic_path(target: Path) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_files(files: Mapping[Path, bytes]) -> None:
+    """Write each file atomically."""
+
+    def write(target: Path) -> None:
+        with atomic_path(target) as scratch:
+            scratch.write_bytes(files[target])
+
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as threads:
+        list(threads.map(write, files))

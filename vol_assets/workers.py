@@ -3,21 +3,22 @@
 import copyreg
 import gc
 import io
-import multiprocessing
+import logging
 import os
 import pickle
 import signal
 import sys
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from itertools import chain, islice
+from multiprocessing.connection import Connection, Pipe
 from operator import itemgetter
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -27,11 +28,12 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _SECONDS_WORTH_FORKS = 0.2  # of work that is left: they cost about half as much to start
+_MOST_FORKS = 8  # each takes memory, and the one writer can't keep more of them busy
 _SECONDS_IN_A_BATCH = 0.04  # beside which handing a batch over costs little
 # These two bound the memory: the most items in a batch, and the batches in flight at once.
 _LARGEST_BATCH = 16
 _BATCHES_FOR_EACH_WORKER = 4
-_forked_function: Callable[[Any], Any]  # set only in a forked worker
+_log = logging.getLogger(__name__)
 
 
 def map_tasks(
@@ -63,11 +65,11 @@ def map_tasks(
     with _libraries().limit(limits=1, user_api="blas"):  # its own threads would only spin
         if len(first) == 1 or cores == 1:
             yield from map(function, items)
-        elif threads or sys.platform != "linux" or multiprocessing.current_process().daemon:
+        elif threads or sys.platform != "linux":
             with ThreadPoolExecutor(cores) as pool:
-                yield from _in_order(partial(pool.submit, _compute, function), cores, items)
+                yield from _in_order(pool, cores, _compute, items, function)
         else:
-            yield from _on_forks(function, items, count, cores)
+            yield from _on_forks(function, items, count, min(cores, _MOST_FORKS))
 
 
 def batches(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
@@ -112,24 +114,18 @@ def _compute(function: Callable[[Any], Any], batch: _Batch) -> _Batch:
 
 
 def _in_order(
-    submit: Callable[[_Batch], Future[_Batch]],
-    workers: int,
-    items: Iterator[Any],
-    unfinished: deque[list[Any]] | None = None,
-) -> Iterator[Any]:
-    """Batches are sized by the last one's time. `unfinished` holds those that have no results."""
-    unfinished, in_flight, size = deque() if unfinished is None else unfinished, deque[Future](), 1
+    pool: Executor, workers: int, compute: Callable, items: Iterator, *first: Any
+) -> Iterator:
+    """Hand out batches, each sized by the last one's time. `first` precedes each as an argument."""
+    in_flight, size = deque[Future[_Batch]](), 1
     try:
         while (batch := list(islice(items, size))) or in_flight:
             if batch:
-                unfinished.append(batch)
-                in_flight.append(submit(_Batch(batch)))
+                in_flight.append(pool.submit(compute, *first, _Batch(batch)))
             if not batch or len(in_flight) >= _BATCHES_FOR_EACH_WORKER * workers:
                 done = in_flight.popleft().result()
-                each = done.seconds / len(unfinished.popleft())
-                size = 1 + int(
-                    _SECONDS_IN_A_BATCH / max(each, _SECONDS_IN_A_BATCH / _LARGEST_BATCH)
-                )
+                fitting = _SECONDS_IN_A_BATCH * len(done.members) / max(done.seconds, 1e-6)
+                size = min(1 + int(fitting), _LARGEST_BATCH)
                 yield from done.members
     finally:
         for abandoned in in_flight:
@@ -141,38 +137,53 @@ def _on_forks(
 ) -> Iterator[_Result]:
     """The first items are done here. That loads what the rest need, and a short job ends so."""
     yield function(next(items))
-    spent, unfinished = 0.0, deque[list[_Item]]()
+    spent, idle = 0.0, SimpleQueue[Connection]()
     for timed, item in enumerate(items, 1):
         done = _compute(function, _Batch([item]))
         yield from done.members
         spent, left = spent + done.seconds, count - 1 - timed if count else timed
         if left > 1 and spent / timed * left > _SECONDS_WORTH_FORKS:
             break
-    forks = multiprocessing.get_context("fork")
+    else:
+        return
+
+    def ask(batch: _Batch) -> _Batch:
+        pipe = idle.get()
+        try:
+            pipe.send(batch)
+            return pipe.recv()
+        except (EOFError, OSError):
+            _log.warning("A worker has ended, so the main process does its tasks")
+            return _compute(function, batch)
+        finally:
+            idle.put(pipe)
+
+    # A ProcessPoolExecutor would hang if a worker died while it sent, and would outlive a kill.
+    with ExitStack() as forks, ThreadPoolExecutor(cores) as pool:
+        for _ in range(cores):
+            idle.put(forks.enter_context(_fork(function)))
+        yield from _in_order(pool, cores, ask, items)
+
+
+@contextmanager
+def _fork(function: Callable[[Any], Any]) -> Iterator[Connection]:
+    """A pipe to a worker that answers batches, and that ends on any error or with the caller."""
+    ours, theirs = Pipe()
+    if (pid := os.fork()) == 0:
+        try:
+            gc.freeze()  # the collector must not copy the caller's objects, or close its files
+            ours.close()
+            while True:
+                theirs.send(_compute(function, theirs.recv()))
+        finally:
+            os._exit(0)
+    theirs.close()
     try:
-        with ProcessPoolExecutor(cores, forks, _start_fork, (function,)) as pool:
-            yield from _in_order(partial(pool.submit, _compute_forked), cores, items, unfinished)
-    except BrokenProcessPool:
-        yield from map(function, chain(*unfinished, items))
-
-
-def _start_fork(function: Callable[[Any], Any]) -> None:
-    global _forked_function
-    _forked_function = function
-    gc.freeze()  # the collector must neither copy the caller's objects nor close its connections
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller hears Ctrl-C too, and stops the pool
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_die_with_caller, daemon=True).start()
-
-
-def _compute_forked(batch: _Batch) -> _Batch:
-    return _compute(_forked_function, batch)
-
-
-def _die_with_caller() -> None:
-    """A worker that outlived a killed run would hold that run's locks for ever."""
-    multiprocessing.parent_process().join()  # type: ignore[union-attr]
-    os._exit(1)
+        yield ours
+    finally:
+        ours.close()
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
 
 
 def _cores() -> int:
@@ -195,6 +206,4 @@ def _on_dask(
         workers = max(1, sum(client.nthreads().values()))
         # The function may hold a network, so it travels once to each worker, not with each batch.
         shared = client.submit(itemgetter(0), [function], pure=False)
-        yield from _in_order(
-            partial(client.get_executor(pure=False).submit, _compute, shared), workers, items
-        )
+        yield from _in_order(client.get_executor(pure=False), workers, _compute, items, shared)

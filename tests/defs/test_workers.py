@@ -8,7 +8,7 @@ import psutil
 
 from tests.defs.harness import EVERYTHING, table_digests
 from tests.ingest.synthetic import make_chain, write_chain
-from vol_assets import runner
+from vol_assets import runner, workers
 from vol_assets.market.calendar import trading_days
 
 DAYS = trading_days(date(2025, 2, 28), date(2025, 3, 5))
@@ -29,15 +29,16 @@ def test_no_table_depends_on_the_workers_or_on_one_dying(job, tmp_path, monkeypa
         patch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
         one_core = backfill("one")
     assert one_core["heston_pp_timeseries"][0] == one_core["fair_surfaces"][0] == 2 * len(DAYS)
-    assert backfill("threads") == one_core
+    monkeypatch.setattr(workers, "_SECONDS_WORTH_FORKS", 0)
+    assert backfill("forks") == one_core
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         victim, unfinished = psutil.Process(cluster.workers[0].pid), []
         map_tasks = runner.map_tasks
 
-        def kill_after_the_first(*arguments):
-            for result in map_tasks(*arguments):
+        def kill_after_the_first(*arguments, **options):
+            for result in map_tasks(*arguments, **options):
                 if not unfinished:
                     unfinished.append(len(cluster.scheduler.tasks))
                     victim.kill()

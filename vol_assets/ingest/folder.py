@@ -26,6 +26,7 @@ from vol_assets.workers import map_tasks
 
 _SECONDS_BETWEEN_SAVES = 20  # the most reading that a killed run does again
 _LARGE_FILE_BYTES = 16_000_000  # may hold more days than should wait in memory
+_CHAINS_IN_A_WRITE = 32
 
 _Encoded = tuple[str, Part, bytes | None]  # no bytes for what is archived already
 
@@ -63,12 +64,14 @@ def capture_folder(
         ledger = Ledger.load(archive) or salvage_ledger(archive)
         files, is_dirty = _entries(ledger, root, subjects)
         tasks = _tasks(root, ticker, files, archive, capture, reread)
-        saved = time.monotonic()
+        saved, waiting = time.monotonic(), dict[str, bytes]()
         for task, reading in _read_all(tasks, log, scheduler):
-            _archive(task, reading, files[task.subject], archive, capture)
+            _archive(task, reading, files[task.subject], archive, capture, waiting)
             if time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
+                _write(waiting, archive, capture)
                 ledger.save(archive)
                 saved = time.monotonic()
+        _write(waiting, archive, capture)
         if ledger.lacks_history:
             recover_history(list(files.values()), archive)
             ledger.lacks_history, is_dirty = False, True
@@ -189,8 +192,14 @@ def _encode(item: tuple[Chain, datetime | None]) -> _Encoded:
 
 
 def _archive(
-    task: _Task, reading: Iterable, file: SourceFile, archive: Archive, capture: Capture
+    task: _Task,
+    reading: Iterable,
+    file: SourceFile,
+    archive: Archive,
+    capture: Capture,
+    waiting: dict[str, bytes],
 ) -> None:
+    """Enter a file's chains in the ledger. The new ones join those `waiting` to be written."""
     parts, gave, problem = {}, set(file.gave), None
     for item in reading:
         if isinstance(item, Problem):
@@ -200,8 +209,10 @@ def _archive(
         parts[name] = part
         if data is None:
             continue
-        if archive.add_encoded(name, data):
-            capture.new += 1
+        if name in waiting or len(waiting) == _CHAINS_IN_A_WRITE:
+            _write(waiting, archive, capture)
+        if not (archive.root / name).exists():
+            waiting[name] = data
         elif name not in gave and not part.outline.is_piece and _is_copy(name, file, archive):
             ticker, day = part.outline.ticker, part.outline.trade_date
             capture.notes.append(
@@ -214,6 +225,11 @@ def _archive(
     file.unread = problem.reason if problem else None
     if problem and not problem.is_final:  # the product's fault, so the file is read again
         file.contents = -1, -1
+
+
+def _write(waiting: dict[str, bytes], archive: Archive, capture: Capture) -> None:
+    capture.new += archive.add_encoded(waiting)
+    waiting.clear()
 
 
 def _is_copy(name: str, file: SourceFile, archive: Archive) -> bool:

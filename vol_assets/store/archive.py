@@ -6,7 +6,7 @@ raw/<table>/<number>_<hash>.parquet                 a journal: changes to a tabl
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -21,7 +21,7 @@ from filelock import FileLock
 from pydantic import AwareDatetime, BaseModel
 
 from vol_assets.arrays import column_arrays
-from vol_assets.atomic import atomic_path
+from vol_assets.atomic import write_files
 from vol_assets.errors import StoreError
 from vol_assets.market.chain import Chain
 from vol_assets.store.columns import to_frame, to_table
@@ -142,13 +142,15 @@ class Archive:
         name = chain_name(chain, snapshot_id)
         if (self.root / name).exists():
             return name, False
-        return name, self.add_encoded(name, encode_chain(chain, datetime.now(UTC), snapshot_id))
+        data = encode_chain(chain, datetime.now(UTC), snapshot_id)
+        return name, bool(self.add_encoded({name: data}))
 
-    def add_encoded(self, name: str, data: bytes) -> bool:
+    def add_encoded(self, files: Mapping[str, bytes]) -> int:
+        """Store the files that are not there yet, and count them."""
         with self._lock():
-            if is_new := not (self.root / name).exists():
-                self._write(name, data)
-        return is_new
+            new = {self.root / n: data for n, data in files.items() if not (self.root / n).exists()}
+            write_files(new)
+        return len(new)
 
     def append(self, journal: str, rows: pd.DataFrame) -> None:
         """Add rows that are to replace any earlier ones with the same key in a table."""
@@ -157,7 +159,7 @@ class Archive:
             earlier = (self.root / journal).glob("[0-9]" * 6 + "_*.parquet")
             number = max((int(path.name[:6]) for path in earlier), default=0) + 1
             digest = hashlib.sha256(data).hexdigest()[:8]
-            self._write(f"{journal}/{number:06d}_{digest}.parquet", data)
+            write_files({self.root / journal / f"{number:06d}_{digest}.parquet": data})
 
     def read_bytes(self, name: str) -> bytes:
         try:
@@ -184,10 +186,6 @@ class Archive:
     def _lock(self) -> FileLock:
         self.root.mkdir(parents=True, exist_ok=True)
         return FileLock(self.root / ".lock")
-
-    def _write(self, name: str, data: bytes) -> None:
-        with atomic_path(self.root / name) as scratch:
-            scratch.write_bytes(data)
 
 
 def listing(folder: Path) -> list[str]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from vol_assets.atomic import atomic_path
+from vol_assets.atomic import write_files
 from vol_assets.calibration.result import Fit
 from vol_assets.errors import StoreError
 from vol_assets.market.calendar import DateLike, as_date
@@ -27,7 +27,7 @@ from vol_assets.store.database import arrow
 from vol_assets.store.fair import from_row
 from vol_assets.store.migrations import upgrade_fair_row
 from vol_assets.store.surfaces import among
-from vol_assets.workers import batches, map_tasks
+from vol_assets.workers import batches
 
 if TYPE_CHECKING:
     from vol_assets.fair.surface import FairSurface
@@ -43,7 +43,7 @@ def export(db: DuckDBPyConnection, folder: Path, table: str) -> Path:
         return _export_fair_surfaces(db, folder / table)
     rows, path = arrow(db, f"FROM {table} ORDER BY ALL"), folder / f"{table}.parquet"
     if (copy := read_export(path)) is None or not copy.equals(rows):
-        _write(rows, path)
+        write_files({path: _encode(rows)})
     return path
 
 
@@ -116,9 +116,9 @@ def load_fair_surface(
     )
 
 
-def _write(rows: pa.Table, path: Path) -> None:
-    with atomic_path(path) as scratch:
-        pq.write_table(rows, scratch, write_page_checksum=True)
+def _encode(rows: pa.Table) -> bytes:
+    pq.write_table(rows, sink := pa.BufferOutputStream(), write_page_checksum=True)
+    return sink.getvalue().to_pybytes()
 
 
 def _export_fair_surfaces(db: DuckDBPyConnection, root: Path) -> Path:
@@ -138,11 +138,9 @@ def _export_fair_surfaces(db: DuckDBPyConnection, root: Path) -> Path:
         for name in names.keys() - found[ticker]
     }
     for ids in batches(sorted(missing), _FILES_IN_A_READ):
-        rows = arrow(db, f"FROM fair_fits WHERE {among(ids)} ORDER BY surface_id")
-        files = (
-            (rows[i : i + 1].drop_columns("surface_id"), missing[n]) for i, n in enumerate(ids)
-        )
-        list(map_tasks(lambda file: _write(*file), files, threads=True))
+        sql = f"SELECT * EXCLUDE (surface_id) FROM fair_fits WHERE {among(ids)} ORDER BY surface_id"
+        rows = arrow(db, sql)
+        write_files({missing[id_]: _encode(rows[i : i + 1]) for i, id_ in enumerate(ids)})
     for ticker, names in found.items():
         for name in names - due.get(ticker, {}).keys():
             if name.endswith((".parquet", ".tmp")):
