@@ -7,19 +7,19 @@ import logging
 import os
 import pickle
 import signal
+import socket
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, islice
-from multiprocessing.connection import Connection, Pipe
 from operator import itemgetter
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController
@@ -86,22 +86,27 @@ class _Batch:
     members: list[Any]
     seconds: float = 0.0  # that the results took
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def write(self, file: BinaryIO) -> None:
         """Arrow's own format is far quicker than a table's pickle, and holds a slice alone."""
-        pickler = pickle.Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
         pickler.dispatch_table = {**copyreg.dispatch_table, pa.Table: _pack_table}
-        pickler.dump(self.members)
-        return _unpack_batch, (file.getvalue(), self.seconds)
+        pickler.dump((self.members, self.seconds))
+        file.flush()
 
+    @classmethod
+    def read(cls, file: BinaryIO) -> "_Batch":
+        return cls(*pickle.load(file))
 
-def _unpack_batch(members: bytes, seconds: float) -> _Batch:
-    return _Batch(pickle.loads(members), seconds)
+    def __reduce__(self) -> tuple[Any, ...]:
+        self.write(file := io.BytesIO())
+        file.seek(0)
+        return _Batch.read, (file,)
 
 
 def _pack_table(table: pa.Table) -> tuple[Any, ...]:
     with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as stream:
         stream.write_table(table)
-    return _unpack_table, (sink.getvalue().to_pybytes(),)
+    return _unpack_table, (pickle.PickleBuffer(sink.getvalue()),)
 
 
 def _unpack_table(data: bytes) -> pa.Table:
@@ -137,7 +142,7 @@ def _on_forks(
 ) -> Iterator[_Result]:
     """The first items are done here. That loads what the rest need, and a short job ends so."""
     yield function(next(items))
-    spent, idle = 0.0, SimpleQueue[Connection]()
+    spent, idle = 0.0, SimpleQueue[BinaryIO]()
     for timed, item in enumerate(items, 1):
         done = _compute(function, _Batch([item]))
         yield from done.members
@@ -150,9 +155,9 @@ def _on_forks(
     def ask(batch: _Batch) -> _Batch:
         pipe = idle.get()
         try:
-            pipe.send(batch)
-            return pipe.recv()
-        except (EOFError, OSError):
+            batch.write(pipe)
+            return _Batch.read(pipe)
+        except (EOFError, OSError, pickle.UnpicklingError):
             _log.warning("A worker has ended, so the main process does its tasks")
             return _compute(function, batch)
         finally:
@@ -166,22 +171,24 @@ def _on_forks(
 
 
 @contextmanager
-def _fork(function: Callable[[Any], Any]) -> Iterator[Connection]:
+def _fork(function: Callable[[Any], Any]) -> Iterator[BinaryIO]:
     """A pipe to a worker that answers batches, and that ends on any error or with the caller."""
-    ours, theirs = Pipe()
+    ours, theirs = socket.socketpair()
     if (pid := os.fork()) == 0:
         try:
             gc.freeze()  # the collector must not copy the caller's objects, or close its files
             ours.close()
+            pipe = theirs.makefile("rwb")
             while True:
-                theirs.send(_compute(function, theirs.recv()))
+                _compute(function, _Batch.read(pipe)).write(pipe)
         finally:
             os._exit(0)
     theirs.close()
     try:
-        yield ours
+        yield (pipe := ours.makefile("rwb"))
     finally:
-        ours.close()
+        with ours, suppress(OSError):  # a dead worker leaves bytes unsent
+            pipe.close()
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
 

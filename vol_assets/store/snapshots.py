@@ -51,7 +51,7 @@ class SnapshotRows(NamedTuple):
         row, moment = self.row, self.row["quote_time"]
         return Chain(
             **{n: row[n] for n in ("ticker", "trade_date", "source", "is_close", "coverage")},
-            quotes=to_frame(self.quotes),
+            quotes=to_frame(self.quotes.cast(QUOTE_SCHEMA)),
             quote_time=moment and moment.replace(tzinfo=UTC),
             spot=row["stated_spot"],
         )
@@ -105,7 +105,7 @@ def _read_quotes(db: DuckDBPyConnection, snapshots: dict[str, dict]) -> dict[str
     """
     table = db.sql(sql, params=[list(snapshots), *days, tickers[0], tickers[-1]]).to_arrow_table()
     owner = table["owner"].to_numpy().astype(np.int64)
-    order = np.argsort(owner << 44 | table["row"].to_numpy(), kind="stable")
+    places, table = owner << 44 | table["row"].to_numpy(), table.select(QUOTE_SCHEMA.names)
+    table = table if (np.diff(places) > 0).all() else table.take(np.argsort(places))
     ends = np.cumsum(np.bincount(owner, minlength=len(snapshots) + 1))
-    table = table.select(QUOTE_SCHEMA.names).cast(QUOTE_SCHEMA).take(order)
     return {id_: table[ends[n] : ends[n + 1]] for n, id_ in enumerate(snapshots)}

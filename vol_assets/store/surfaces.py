@@ -40,7 +40,8 @@ class SurfaceRows(NamedTuple):
             "dropped": json.dumps(surface.dropped),
             "carry": surface.carry.to_json(),
         }
-        rows, fitted = to_table(everything), np.isin(_points(everything), _points(quotes))
+        rows = to_table(everything)
+        fitted = np.bincount(_points(everything).searchsorted(_points(quotes)), None, len(rows)) > 0
         expiries, intervals = (to_table(surface.columns_of(n)) for n in ("expiries", "intervals"))
         carry = surface.carry
         paid = carry.ex_dates, carry.dividends, carry.dividend_sources
@@ -109,5 +110,5 @@ def among(surface_ids: Sequence[int]) -> str:
 
 
 def _points(quotes: Columns) -> np.ndarray:
-    """A number for each quote that no other shares: a series has one quote at a strike."""
+    """A number for each quote, ascending, since a series has one quote at a strike."""
     return quotes["maturity"] + 1j * quotes["strike"]
