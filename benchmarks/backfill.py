@@ -88,20 +88,13 @@ class Bench:
 
     def dask(self, count: int) -> dict[str, pd.Series]:
         """The writer's own processor time bounds the rate that any number of workers can reach."""
-        from distributed import LocalCluster
-
-        source, options = self.work / "on_dask", {"host": "127.0.0.1", "dashboard_address": None}
+        source = self.work / "on_dask"
         jobs.write_days(self.originals, source, count)
-        with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-            backfill, idle = (
-                run_job(source, self.work / "dask", count, VOL_SCHEDULER=cluster.scheduler_address)
-                for _ in range(2)
-            )
-        each = (backfill.cpu_seconds - idle.cpu_seconds) / count
+        costs = {name: jobs.on_dask(source, path) for name, path in self.checkouts.items()}
+        each = pd.Series({name: cost.cpu_seconds for name, cost in costs.items()}) / count
         return {
-            f"{count} days on a local Dask cluster, s": pd.Series({"now": backfill.seconds}),
-            "the writer's CPU for each, ms": pd.Series({"now": 1e3 * each}),
-            "the writer's limit, chains a second": pd.Series({"now": 1 / each}),
+            "the writer's CPU for each day, ms": 1e3 * each,
+            "the writer's limit, days a second": 1 / each,
         }
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,6 +32,14 @@ _DAILY = [
     "--select",
     "group:daily",
 ]
+# Prints its address, and ends when its input does.
+_CLUSTER = """
+import sys, distributed
+options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+with distributed.LocalCluster(n_workers=2, **options) as cluster:
+    print(cluster.scheduler_address, flush=True)
+    sys.stdin.read()
+"""
 
 
 @dataclass(frozen=True)
@@ -149,3 +158,19 @@ def run_job(
     if marks not in (None, found):
         sys.exit(f"{found} marks, not {marks}:\n{data_dir.with_suffix('.log').read_text()[-3000:]}")
     return cost
+
+
+def on_dask(source: Path, checkout: Path, **more: str) -> Cost:
+    """The job's own cost, less an idle run's, while two Dask workers of its checkout compute."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        subprocess.Popen(
+            [sys.executable, "-c", _CLUSTER], cwd=checkout, text=True, **pipes
+        ) as dask,
+    ):
+        more["VOL_SCHEDULER"] = dask.stdout.readline().strip()
+        full, idle = (
+            run_job(source, Path(scratch) / "data", None, checkout, **more) for _ in range(2)
+        )
+    return Cost(full.seconds - idle.seconds, full.cpu_seconds - idle.cpu_seconds, full.peak_mb)

@@ -22,7 +22,7 @@ from vol_assets.store import schema
 DATABASE_NAME = "vol.duckdb"
 BUSY_WAIT_SECONDS = 20.0
 # DuckDB would otherwise keep every block that a backfill writes in memory.
-WRITER_CONFIG: dict[str, Any] = {"memory_limit": "400MB", "threads": 2}
+WRITER_CONFIG: dict[str, Any] = {"memory_limit": "300MB", "threads": 2}
 
 Record: TypeAlias = dict[str, Any]  # a row, by column
 Rows: TypeAlias = pd.DataFrame | pa.Table | list[Record]
