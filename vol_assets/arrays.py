@@ -26,3 +26,15 @@ def rises(values: Floats) -> Floats:
 def column_arrays(frame: Any) -> dict[str, Any]:
     """A data frame's columns, to be read only. The public ways make a Series of each, slowly."""
     return dict(zip(frame.columns.tolist(), frame._iter_column_arrays(), strict=True))
+
+
+def run_bounds(labels: Ints | Floats) -> Ints:
+    """Where each run of equal labels starts, and where the last one ends."""
+    edges = np.empty(len(labels) + 1, dtype=bool)
+    edges[0], edges[1:-1], edges[-1] = True, labels[1:] != labels[:-1], True
+    return edges.nonzero()[0]
+
+
+def run_labels(bounds: Ints) -> Ints:
+    """For each value, the position of its run."""
+    return np.arange(len(bounds) - 1).repeat(bounds[1:] - bounds[:-1])

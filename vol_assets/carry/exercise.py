@@ -8,8 +8,7 @@ import math
 
 import numpy as np
 
-from vol_assets.arrays import Bools, Floats, Ints
-from vol_assets.carry.pairs import run_bounds
+from vol_assets.arrays import Bools, Floats, Ints, run_bounds
 from vol_assets.compiled import kernel
 from vol_assets.pricing.american import sorted_premiums
 from vol_assets.pricing.black import invert, otm_prices
@@ -23,6 +22,7 @@ _ROUGH_ENOUGH = 2e-4  # as a share of the price: the first estimate of a smaller
 _SMALL = 0.002  # keeps the logarithm of a vanishing premium finite
 _NODE_SPACING = 0.5  # in asinh(standard deviations from the forward)
 _MANY_QUOTES = 5000  # a smaller chain can afford closer nodes
+RUNS_APART = 100.0  # in ln(strike / forward): runs laid out on one axis interpolate in one call
 _SMOOTH_SHARE = 0.85  # below this, immediate exercise is near, and the share has a kink
 
 
@@ -68,7 +68,7 @@ def _may_be_exercised(
 
 
 def european_shares(
-    carry: Carry, side: Ints, maturity: Floats, k: Floats, quoted_total_vol: Floats
+    carry: Carry, maturity: Floats, side: Ints, k: Floats, quoted_total_vol: Floats
 ) -> Floats:
     """The share of each out-of-the-money American price that is not early-exercise premium.
 
@@ -84,7 +84,7 @@ def european_shares(
     )
     is_node = np.zeros(len(k), dtype=bool)
     is_node[run_bounds(cell)[:-1]] = is_node[run_bounds(side)[1:] - 1] = True
-    axis = k + 100 * side  # runs laid far apart on one axis interpolate in one call
+    axis = k + RUNS_APART * side
     solved = _solve_shares(carry, maturity[is_node], k[is_node], quoted_total_vol[is_node])
     shares = 1 + _SMALL - np.exp(np.interp(axis, axis[is_node], np.log(1 + _SMALL - solved)))
     if (kinked := (shares < _SMOOTH_SHARE) & ~is_node).any():

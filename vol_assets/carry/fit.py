@@ -10,7 +10,7 @@ outliers of sound pairs (graduated non-convexity: Blake and Zisserman, "Visual r
 import copy
 import math
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from vol_assets.carry.model import (
     UNKNOWN,
     CarryModel,
 )
+from vol_assets.carry.pairs import Pairs
 from vol_assets.carry.posterior import (
     PAIR_FREEDOM,
     Design,
@@ -57,6 +58,18 @@ _USUAL_PREMIUM = 0.1  # of a put at the money, as a share of the interest on its
 _HIGH_FEE = 0.12  # a year
 _HELD = 1e-10  # the scale of a prior that holds its parameter still
 _BUMP = 0.005
+
+
+class Evidence(NamedTuple):
+    """What a fit rests on, so that its forwards can follow later quotes of the same pairs."""
+
+    pairs: Pairs
+    weights: Floats  # the precision of each pair's price
+    slopes: Floats  # of that price in ln(forward)
+    forwards: Floats  # per expiry
+    basis_scales: Floats
+    daily_move: float
+    cost: float  # for each independent pair
 
 
 class CarryFit:
@@ -171,6 +184,12 @@ class CarryFit:
         of_priors = student_cost(self.theta / self.scales, self.model.freedom(self.dividends))
         of_priors[self.model.fees.start] *= self.theta[self.model.fees.start] < 0
         return float(self.share @ np.minimum(of_pairs, _WORST_COST) + of_priors.sum())
+
+    def evidence(self, carry: Carry) -> Evidence:
+        model, of_pairs = self.model, (self._weights(), self.design.slopes[FORWARD])
+        of_expiries = carry.forward(model.maturities), self.scales[model.bases]
+        cost = self.cost / self.share.sum()
+        return Evidence(self.pairs, *of_pairs, *of_expiries, model.consensus.daily_move, cost)
 
     @property
     def scales(self) -> Floats:

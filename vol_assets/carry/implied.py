@@ -7,7 +7,7 @@ import numpy as np
 
 from vol_assets.arrays import Bools, Floats
 from vol_assets.carry.dividends import LARGE_YIELD
-from vol_assets.carry.fit import CarryFit
+from vol_assets.carry.fit import CarryFit, Evidence
 from vol_assets.carry.model import HORIZON, CarryModel, Known
 from vol_assets.carry.pairs import Consensus, Pairs, find_consensus
 from vol_assets.carry.search import with_dividends
@@ -25,13 +25,13 @@ _LEAST_FAILURES, _LEAST_PASSES = 4.0, 1.5
 
 @dataclass(frozen=True)
 class ImpliedCarry:
-    carry: Carry
+    carry: Carry  # from the implied spot
     dividend_sources: tuple[str, ...]
     maturities: Floats  # of the expiries whose pairs agree with the carry
     contradicted: Floats  # the maturities of those whose pairs deny it
-    implied_spot: float  # the carry has the stated spot instead, if the spreads allow it
     rate_is_given: bool
     rate_error: Callable[[], float]  # of the rate that the quotes show by themselves
+    evidence: Evidence
 
 
 def imply_carry(pairs: Pairs, consensus: Consensus, known: Known) -> ImpliedCarry:
@@ -51,13 +51,13 @@ def imply_carry(pairs: Pairs, consensus: Consensus, known: Known) -> ImpliedCarr
     rate_is_given = not known.rate_is_a_guess and fit.keep_given_rate()
     carry, sources = _listed(fit)
     return ImpliedCarry(
-        carry=_at_stated_spot(carry, fit),
+        carry=carry,
         dividend_sources=sources,
         maturities=maturities[agrees],
         contradicted=contradicted,
-        implied_spot=carry.spot,
         rate_is_given=rate_is_given,
         rate_error=fit.rate_error,
+        evidence=fit.evidence(carry),
     )
 
 
@@ -118,9 +118,9 @@ def _listed(fit: CarryFit) -> tuple[Carry, tuple[str, ...]]:
     return carry, tuple(dividends.source[listed].tolist())
 
 
-def _at_stated_spot(carry: Carry, fit: CarryFit) -> Carry:
+def at_stated_spot(implied: ImpliedCarry, stated: float | None) -> Carry:
     """The same forwards from the stated spot, if the first expiries' spreads have room for it."""
-    stated, pairs = fit.model.known.stated_spot, fit.pairs
+    carry, pairs = implied.carry, implied.evidence.pairs
     room = pairs.median(pairs.half_spread, pairs.trust / pairs.half_spread)[:2].min()
     if not stated or abs(stated - carry.spot) > min(room, _FURTHEST_SPOT * carry.spot):
         return carry

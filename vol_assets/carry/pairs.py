@@ -12,8 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
-from vol_assets.arrays import Bools, Floats, Ints
-from vol_assets.compiled import kernel
+from vol_assets.arrays import Bools, Floats, Ints, run_bounds, run_labels
+from vol_assets.compiled import vector_kernel
 from vol_assets.pricing.black import invert
 
 TRADING_DAY = 1 / 252
@@ -117,36 +117,27 @@ class Consensus:
         )
 
 
-def run_bounds(labels: Ints | Floats) -> Ints:
-    """Where each run of equal labels starts, and where the last one ends."""
-    edges = np.empty(len(labels) + 1, dtype=bool)
-    edges[0], edges[1:-1], edges[-1] = True, labels[1:] != labels[:-1], True
-    return edges.nonzero()[0]
-
-
-def run_labels(bounds: Ints) -> Ints:
-    """For each value, the position of its run."""
-    return np.arange(len(bounds) - 1).repeat(bounds[1:] - bounds[:-1])
-
-
-@kernel
+@vector_kernel
 def weighted_medians(bounds: Ints, values: Floats, weights: Floats) -> Floats:
     """For each run, the least value that has half of the weight at or below it (quickselect)."""
     medians, value, weight = np.empty(len(bounds) - 1), values.copy(), weights.copy()
     for run in range(len(medians)):
-        start, end = bounds[run], bounds[run + 1]
-        half, found = 0.5 * weight[start:end].sum(), False
+        start, end = np.uint64(bounds[run]), np.uint64(bounds[run + 1])
+        half, found = 0.0, False
+        for i in range(start, end):
+            half += 0.5 * weight[i]
         while start < end:  # the candidates that are left stand at the front of the run
-            guess, below, kept = value[(start + end) // 2], 0.0, start
+            guess, below, kept = value[(start + end) // np.uint64(2)], 0.0, start
             for i in range(start, end):
-                below += weight[i] if value[i] <= guess else 0.0
+                below += weight[i] * (value[i] <= guess)
             enough = below >= half
             if enough or not found:
                 medians[run], found = guess, enough
-            half -= 0.0 if enough else below
+            half, sign = (half, -1.0) if enough else (half - below, 1.0)
             for i in range(start, end):
-                value[kept], weight[kept] = value[i], weight[i]
-                kept += value[kept] < guess if enough else value[kept] > guess
+                candidate = value[i]
+                value[kept], weight[kept] = candidate, weight[i]
+                kept += np.uint64(sign * candidate > sign * guess)
             end = kept
     return medians
 

@@ -33,14 +33,17 @@ _MOST_PULL = 50.0  # the largest factor by which a quote is weighed up
 _OUTLIER = 3.0  # the scale of Cauchy's loss: a quote with this error counts half
 _SETTLED = 0.03  # the fit stops when the prices move less than this, as a root mean square
 
+_JUMP = 0.25  # a start is no use if an expiry's vol has changed by this share
 _LONGEST_MOVE = 0.4  # the furthest that a quote's z moves in one step
-_LAST_MOVE = 0.02  # Newton's method then leaves about its square
+_MOVES, _LAST_MOVE = 3, 0.02  # of Newton's method, which then leaves about the square of that
+_EXACT_MOVE = 0.003  # after a shorter move, a price is right to eight digits
 _BASIS = spline.padded(spline.S_PIECES)
 
 # What the fit keeps of each quote. At a fixed z a price is linear in the coefficients:
 # φ(z)·s(z) − offset. It is stationary in z where g(z) is the strike, so that is the price to first
 # order once z has followed g there. Where z is held short by its reach, the price is understated.
 _MONEYNESS, _REACH, _Z, _DENSITY, _OFFSET, _PRICE, _TARGET, _WEIGHT, _PULL, _S = range(10)
+_MOVE = 10  # the last that Newton's method asked for
 
 
 class PriceTargets(NamedTuple):
@@ -61,6 +64,12 @@ class SmoothFit(NamedTuple):
     bounds: Ints
     state: Floats  # of the quotes, after the last step
 
+    def prices(self, coefficients: Floats) -> Floats:
+        """The quotes' prices under splines near the fit's, or NaN where z is held short."""
+        _follow(spline.pieces(coefficients), _MOVES, self.bounds, self.state)
+        rows = self.state[:, : self.bounds[-1]]
+        return np.where(np.abs(rows[_MOVE]) < _EXACT_MOVE, rows[_PRICE], np.nan)
+
     def cost_in_quotes(self, expiry: int) -> Floats:
         """The quadratic form from a change in one expiry's spline to its quotes' squared error."""
         equations = Equations.of(1)
@@ -76,15 +85,18 @@ def normal_score(k: Floats, total_vol: Floats) -> Floats:
 def smooth(quotes: PriceTargets, maturities: Floats, start: Floats | None = None) -> SmoothFit:
     """Gauss-Newton steps, with the quotes weighed anew after each.
 
-    From the coefficients `start`, the steps that only bring Black's model near are left out.
+    From the coefficients `start` it takes two steps, and more only until the splines are sound.
     """
     bounds, count = quotes.bounds, len(quotes.k)
     z, say = normal_score(quotes.k, quotes.total_vol), quotes.trust * (quotes.centring + 1e-9)
     nearness = say * np.exp(-z * z)
     sums = np.add.reduceat([nearness * quotes.total_vol, nearness], bounds[:-1], axis=1)
-    shape, equations = Shape.of(maturities, sums[0] / sums[1], start), Equations.of(len(maturities))
+    at_the_money = sums[0] / sums[1]
+    if start is not None and _has_jumped(start, at_the_money):
+        start = None
+    shape, equations = Shape.of(maturities, at_the_money, start), Equations.of(len(maturities))
 
-    state = np.zeros((_S + 1, count + DOUBLES))
+    state = np.zeros((_MOVE + 1, count + DOUBLES))
     rows = state[:, :count]
     rows[_MONEYNESS], rows[_Z], rows[_TARGET], rows[_PULL] = np.expm1(quotes.k), z, quotes.price, 1
     # Far past a bid's own z its price has no slope left, and the bid could not pull the fit back.
@@ -96,20 +108,28 @@ def smooth(quotes: PriceTargets, maturities: Floats, start: Floats | None = None
         doubt = 0.02 * (quotes.price + rows[_OFFSET])
         rows[_WEIGHT] = say / (quotes.half_spread**2 + doubt**2)
     else:
-        pass
-    for step in range(1, _MOST_STEPS + 1):
+        _follow(spline.pieces(start), _MOVES, bounds, state)
+        _reweigh(quotes, state, _OUTLIER * _FIRST_TOLERANCE / _EASING, False)
+    for step in range(1 if start is None else _FEWEST_STEPS - 1, _MOST_STEPS + 1):
         _add_quotes(*equations, bounds, state)
         shape.penalise(*equations, max(1.0, _FIRST_SMOOTHING / _EASING**step))
         coefficients, before = equations.solve(), rows[_PRICE].copy()
         is_positive = shape.follow(coefficients)
-        _follow(spline.pieces(coefficients), 3, bounds, state)
+        _follow(spline.pieces(coefficients), _MOVES, bounds, state)
         if step >= _FEWEST_STEPS and is_positive:
             moved = (rows[_PRICE] - before) / quotes.half_spread
-            if moved @ moved < count * _SETTLED**2:
+            if start is not None or moved @ moved < count * _SETTLED**2:
                 break
         tolerance = _OUTLIER * max(1.0, _FIRST_TOLERANCE / _EASING**step)
         _reweigh(quotes, state, tolerance, step >= _FIRST_PULL)
     return SmoothFit(coefficients, shape, bounds, state)
+
+
+def _has_jumped(start: Floats, total_vols: Floats) -> bool:
+    """A spline's middle coefficient is about its total vol at the money."""
+    return (
+        len(start) != len(total_vols) or np.abs(start[:, SIZE // 2] / total_vols - 1).max() > _JUMP
+    )
 
 
 @vector_kernel
@@ -119,15 +139,15 @@ def _follow(splines: Floats, moves: int, bounds: Ints, state: Floats) -> None:
         for q in range(np.uint64(bounds[j]), np.uint64(bounds[j + 1])):
             z, reach = state[_Z, q], state[_REACH, q]
             low, high = max(z - _LONGEST_MOVE, -reach), min(z + _LONGEST_MOVE, reach)
-            for _ in range(moves):  # Newton's method, which must survive a g that is not monotone
-                _, gain, rise = evaluate(splines, j, 1.0, z)
-                move = (state[_MONEYNESS, q] - gain) / max(rise, 1e-12)
-                z = min(max(z + move, low), high)
+            for left in range(moves, -1, -1):  # Newton's method. g may not yet be monotone
+                s, gain, rise = evaluate(splines, j, 1.0, z)
+                wanted = (state[_MONEYNESS, q] - gain) / max(rise, 1e-12)
+                move = min(max(wanted, low - z), high - z) if left else 0.0
+                slope, z = z * s - gain, z + move
                 if abs(move) < _LAST_MOVE:
+                    s += move * (slope + 0.5 * move * (s + (z - move) * slope - rise))
                     break
-            state[_Z, q] = z
-        for q in range(np.uint64(bounds[j]), np.uint64(bounds[j + 1])):
-            state[_S, q] = evaluate(splines, j, 1.0, state[_Z, q])[0]
+            state[_Z, q], state[_S, q], state[_MOVE, q] = z, s, wanted
     for q in range(0, bounds[-1], DOUBLES):
         moneyness, z = load(state, (_MONEYNESS, q)), load(state, (_Z, q))
         density, beyond = normal_lanes(where(moneyness < 0.0, z, -z))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from vol_assets.arrays import Bools, Floats, Ints, column_arrays
+from vol_assets.arrays import Bools, Floats, Ints, column_arrays, run_bounds
 from vol_assets.errors import Refusal
 from vol_assets.market.calendar import as_date
 
@@ -56,19 +56,20 @@ class Rows(NamedTuple):
         columns = column_arrays(chain.quotes)
         root, roots = pd.array(columns["root"], copy=False).factorize(use_na_sentinel=False)
         seconds = np.asarray(columns["expiry"]).astype("datetime64[s]", copy=False)
-        # Any date's seconds fit in 42 bits, so one number holds the root too.
-        listing, keys = pd.factorize(seconds.view(np.int64) + (root << 42), size_hint=256)
-        some_row = np.empty(len(keys), np.int64)
-        some_row[listing] = np.arange(len(listing))
-        strike, bid, ask, interest = (
-            np.asarray(columns[name], float) for name in ("strike", "bid", "ask", "open_interest")
-        )
-        is_call, traded = np.asarray(columns["is_call"], bool), columns["last_trade"]
-        traded = np.asarray(traded, f"datetime64[{traded.unit}]")
+        # Any date's seconds fit in 42 bits, so one number holds the root too. Rows come in runs.
+        key = seconds.view(np.int64) + (root << 42)
+        runs = run_bounds(key)
+        _, first_run, listing = np.unique(key[runs[:-1]], return_index=True, return_inverse=True)
+        some_row, listing = runs[first_run], listing.repeat(runs[1:] - runs[:-1])
         root, expiry = root[some_row], seconds[some_row]
         names = [name if isinstance(name, str) else chain.ticker for name in roots.tolist()]
         days = expiry.astype("datetime64[D]").tolist()
         listings = [(names[n], day) for n, day in zip(root.tolist(), days, strict=True)]
+        strike, bid, ask, interest = (
+            np.asarray(columns[name], float) for name in ("strike", "bid", "ask", "open_interest")
+        )
+        is_call = np.asarray(columns["is_call"], bool)
+        traded = np.asarray(columns["last_trade"], "datetime64[s]")
         listed = roots, listings, root, expiry, listing
         return cls(*listed, strike, is_call, bid, ask, traded, interest)
 

@@ -1,6 +1,7 @@
 """A chain's forwards and spot: what is known of them, and what its quotes make of that."""
 
 from dataclasses import fields, replace
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,11 @@ from vol_assets.carry.dividends import (
     NO_DIVIDENDS,
     YEAR,
     Clock,
-    Dates,
     Dividends,
     expected_dividends,
     on_quarterly_expiries,
 )
-from vol_assets.carry.implied import ImpliedCarry, imply_carry
+from vol_assets.carry.implied import ImpliedCarry, at_stated_spot, imply_carry
 from vol_assets.carry.model import HORIZON, Known
 from vol_assets.carry.pairs import Consensus, Pairs, find_consensus
 from vol_assets.market import terms
@@ -41,14 +41,16 @@ _SPOT_DAYS_ALONE = 40
 _SPOT_DAYS = 100
 _SPOT_EXPIRIES = 6  # the spot alone is read from this many
 
+History = dict[date, float]  # a ticker's ex-dates in order, and what is paid on each
+
 
 def read_carry(
     chain: Chain,
     live: LiveQuotes,
     given: Curve | None,
     american: bool,
-    dividends: pd.DataFrame | None,
-) -> tuple[ImpliedCarry, DatedCarry]:
+    paid: History | None,
+) -> ImpliedCarry:
     """Raises `ChainError` where no forward can be read, or no rate where none is given."""
     known, longest = _known(chain, given, american), float(live.maturity.max())
     consensus = find_consensus(pairs := _pairs(live), known.rate, known.stated_spot, american)
@@ -59,7 +61,7 @@ def read_carry(
         )
     spot = consensus.spot
     if american:
-        known = replace(known, dividends=_expected(chain, known.clock, dividends, spot, longest))
+        known = replace(known, dividends=_expected(chain, known.clock, paid, spot, longest))
     if (largest := known.dividends.amount.max(initial=0.0)) >= spot:
         raise ChainError(
             f"{describe(chain)}: a dividend of {largest:g} is due, and the share costs {spot:g}: "
@@ -73,8 +75,13 @@ def read_carry(
         )
     if not len(implied.maturities) and (len(implied.contradicted) or not known.stated_spot):
         raise ChainError(f"{describe(chain)}: {_contradiction(implied)}")
-    numbers = {field.name: getattr(implied.carry, field.name) for field in fields(implied.carry)}
-    return implied, DatedCarry(
+    return implied
+
+
+def dated_carry(chain: Chain, implied: ImpliedCarry) -> DatedCarry:
+    carry = at_stated_spot(implied, _stated_spot(chain))
+    numbers = {field.name: getattr(carry, field.name) for field in fields(carry)}
+    return DatedCarry(
         **numbers,
         ticker=chain.ticker,
         trade_date=chain.trade_date,
@@ -104,12 +111,16 @@ def gives_a_spot(maturities: Floats) -> bool:
     return bool(maturities.min(initial=np.inf) * YEAR <= limit)
 
 
+def _stated_spot(chain: Chain) -> float | None:
+    return chain.spot if chain.spot and 0 < chain.spot < np.inf else None
+
+
 def _known(chain: Chain, given: Curve | None, american: bool) -> Known:
     to_close = terms.days_to_close(chain.trade_date, terms.time_of_quotes(chain))
     return Known(
         clock=Clock(chain.trade_date, to_close, business_days()),
         american=american,
-        stated_spot=chain.spot if chain.spot and 0 < chain.spot < np.inf else None,
+        stated_spot=_stated_spot(chain),
         rate=(given or _GUESSED_RATE).rate,
         rate_tenors=(given or _GUESSED_RATE).tenors,
         rate_is_a_guess=given is None,
@@ -129,20 +140,20 @@ def _pairs(live: LiveQuotes) -> Pairs:
 
 
 def _expected(
-    chain: Chain, clock: Clock, paid: pd.DataFrame | None, spot: float, longest: float
+    chain: Chain, clock: Clock, paid: History | None, spot: float, longest: float
 ) -> Dividends:
     """The dividends that are stated or projected, or else those of a fund with known days."""
     horizon, expected = int((longest + HORIZON) * YEAR), NO_DIVIDENDS
     if paid is not None:
-        expected = expected_dividends(clock, *_history(chain, paid), spot, horizon)
+        dates, amounts = np.array(list(paid), "datetime64[D]"), np.array(list(paid.values()))
+        expected = expected_dividends(clock, dates, amounts, spot, horizon)
     if len(expected) or chain.ticker not in terms.EX_ON_EXPIRY:
         return expected
     usual = on_quarterly_expiries(clock, spot, horizon)
     return usual if clock.ex_times(usual.days[:1]) < longest else NO_DIVIDENDS
 
 
-def _history(chain: Chain, dividends: pd.DataFrame) -> tuple[Dates, Floats]:
-    """The ticker's ex-dates in order, and what is paid on each."""
+def dividend_history(chain: Chain, dividends: pd.DataFrame) -> History:
     if not isinstance(dividends, pd.DataFrame) or not {"ex_date", "amount"} <= {*dividends}:
         raise ChainError("dividends must be a data frame with the columns ex_date and amount")
     if "ticker" in dividends:
@@ -161,9 +172,10 @@ def _history(chain: Chain, dividends: pd.DataFrame) -> tuple[Dates, Floats]:
             "give a date such as 2026-09-18, and dollars for one share"
         )
     # A repeated row is one dividend. Two amounts on one day are a regular and a special one.
-    rows = np.unique((dates.astype(np.int64) + 1j * paid)[paid > 0])
-    days, day = np.unique(rows.real.astype(np.int64), return_inverse=True)
-    return days.astype("datetime64[D]"), np.bincount(day, rows.imag).astype(float)
+    history: History = {}
+    for day, each in sorted({*zip(dates[paid > 0].tolist(), paid[paid > 0].tolist(), strict=True)}):
+        history[day] = history.get(day, 0.0) + each
+    return history
 
 
 def doubts(

@@ -19,7 +19,8 @@ from vol_assets.market.cleaning import CleaningConfig
 # least and 1 at this open interest, and this many days after the last trade.
 _HALF_TRUSTED_INTEREST, _HALF_TRUSTED_DAYS = 50.0, 10.0
 _LEAST_TRUST = 0.4
-_PER_QUOTE = "row", "series", "strike", "is_call", "bid", "ask", "age", "trust", "counted"
+_SECONDS_PER_DAY = 86_400
+_PER_QUOTE = "row", "series", "strike", "k", "is_call", "bid", "ask", "age", "trust", "counted"
 
 
 @dataclass
@@ -35,6 +36,7 @@ class LiveQuotes:
     row: Ints  # position in the chain
     series: Ints
     strike: Floats
+    k: Floats  # ln(strike / forward), once the forwards are known
     is_call: Bools
     bid: Floats  # zero where there is none
     ask: Floats
@@ -56,12 +58,16 @@ class LiveQuotes:
         """A label for each run of one series and one kind."""
         return 2 * self.series + self.is_call
 
+    @cached_property
+    def keys(self) -> Ints:
+        return contract_keys(self.side, self.strike)
+
     def keep(self, chosen: Ints | Bools) -> None:
         index = chosen.nonzero()[0] if chosen.dtype == bool else chosen
-        for name in "legs", "maturity", "side":
+        for name in "keys", "legs", "maturity", "side":
             self.__dict__.pop(name, None)
         for name in _PER_QUOTE:
-            setattr(self, name, getattr(self, name)[index])
+            setattr(self, name, getattr(self, name).take(index))
 
     def subset(self, chosen: Ints | Bools) -> "LiveQuotes":
         some = copy(self)
@@ -88,10 +94,16 @@ class LiveQuotes:
         """The positions of each put and call that share a series and a strike."""
         contract = self.series + self.strike / (2 * self.strike.max(initial=0.0))
         order = np.argsort(contract, kind="stable")
-        paired = np.flatnonzero(np.diff(contract[order]) == 0)
+        contract = contract.take(order)
+        paired = (contract[1:] == contract[:-1]).nonzero()[0]
         put, call = order[paired], order[paired + 1]
         same = (self.strike[put] == self.strike[call]) & (self.is_call[put] < self.is_call[call])
         return put[same], call[same]
+
+
+def contract_keys(side: Ints, strike: Floats) -> Ints:
+    """Numbers that ascend by side, then strike. The bits of positive floats ascend as those do."""
+    return (side << 50) + (strike.view(np.int64) >> 13)
 
 
 def live_quotes(chain: Chain, rows: Rows, config: CleaningConfig) -> LiveQuotes:
@@ -109,10 +121,9 @@ def live_quotes(chain: Chain, rows: Rows, config: CleaningConfig) -> LiveQuotes:
     faults |= {"crossed": bid > ask, "dead_contract": live.age > config.max_trade_age_days}
     live.set_aside(**faults)
     alive = (~reduce(or_, faults.values())).nonzero()[0]
-    # Complex numbers sort by their two parts in turn, and quickly where they come in runs.
-    live.keep(alive[(live.side[alive] + 1j * strike[alive]).argsort(kind="stable")])
+    live.keep(alive.take(live.keys.take(alive).argsort(kind="stable")))
     repeated = np.zeros(len(live.row), dtype=bool)
-    repeated[1:] = (live.strike[1:] == live.strike[:-1]) & (live.side[1:] == live.side[:-1])
+    repeated[1:] = live.keys[1:] == live.keys[:-1]
     if repeated.any():
         live.keep(np.lexsort((live.bid, live.ask - live.bid, live.bid == 0, np.cumsum(~repeated))))
         live.drop(duplicate=repeated)
@@ -140,8 +151,8 @@ def _every_row(chain: Chain, rows: Rows) -> tuple[LiveQuotes, Bools]:
     ]
     days = np.unique(settlement)
     to_close = terms.days_to_close(chain.trade_date, terms.time_of_quotes(chain))
-    traded = rows.last_trade.astype("datetime64[D]")
-    age = (np.datetime64(chain.trade_date) - traded) / np.timedelta64(1, "D")
+    today, traded = np.datetime64(chain.trade_date).astype(int), rows.last_trade.view(np.int64)
+    age = np.where(np.isnat(rows.last_trade), np.nan, today - traded // _SECONDS_PER_DAY)
     live = LiveQuotes(
         days=days,
         maturities=(days + to_close) / terms.DAYS_PER_YEAR,
@@ -149,6 +160,7 @@ def _every_row(chain: Chain, rows: Rows) -> tuple[LiveQuotes, Bools]:
         row=np.arange(len(age)),
         series=days.searchsorted(settlement)[rows.listing],
         strike=rows.strike,
+        k=np.zeros(len(age)),
         is_call=rows.is_call,
         bid=np.where(np.isnan(rows.bid), 0.0, rows.bid),
         ask=rows.ask,

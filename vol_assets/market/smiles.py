@@ -8,15 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vol_assets.arrays import Bools, Floats, Ints
+from vol_assets.arrays import Bools, Floats, Ints, run_bounds
 from vol_assets.carry.exercise import european_shares, premiums
-from vol_assets.carry.pairs import run_bounds, weighted_median, weighted_medians
+from vol_assets.carry.pairs import weighted_median, weighted_medians
 from vol_assets.market import stale
 from vol_assets.market.cleaning import CleaningConfig
 from vol_assets.market.quotes import LiveQuotes
 from vol_assets.market.tables import Columns
+from vol_assets.market.tick import Anchor
 from vol_assets.pricing.black import invert
 from vol_assets.pricing.carry import Carry
+from vol_assets.pricing.inputs import flat
 
 _IDLE_DAYS = 7
 _LEAST_EUROPEAN_SHARE = 0.5  # a price that is mostly early-exercise premium says little of vol
@@ -46,8 +48,11 @@ class SoundQuotes(NamedTuple):
 class SmileCleaner:
     """The steps of cleaning, on one carry. Each drops its faults from the quotes it is given."""
 
-    def __init__(self, live: LiveQuotes, carry: Carry, american: bool) -> None:
-        self._carry, self._american = carry, american
+    def __init__(
+        self, live: LiveQuotes, carry: Carry, american: bool, anchor: Anchor | None
+    ) -> None:
+        self._carry, self._american, self._anchor = carry, american, anchor
+        self.solved: tuple | None = None  # the premiums, as an anchor keeps them
         maturities = np.fmax(live.maturities, 0.0)
         self.forwards, self._discounts = carry.forward(maturities), carry.discount(maturities)
 
@@ -58,7 +63,8 @@ class SmileCleaner:
         lost = live.maturities[contradicted]
         live.set_aside(no_forward=~confirmed[live.series])
         conflict, needless = self._against_partners(live)
-        gain = self.forwards[live.series] - live.strike
+        forward = self.forwards[live.series]
+        gain, live.k = forward - live.strike, np.log(live.strike / forward)
         in_the_money = live.is_call == (gain > 0)
         below_intrinsic = in_the_money & (live.ask <= self._discounts[live.series] * np.abs(gain))
         live.set_aside(below_intrinsic=below_intrinsic, in_the_money=in_the_money)
@@ -72,7 +78,7 @@ class SmileCleaner:
         live.keep(live.bid > 0)
         vols = self._drop_off_smile(live, config)
 
-        smile = _Smile(self._axis(live), vols, live.trust, usual)
+        smile = _Smile(_axis(live), vols, live.trust, usual)
         inner.trust *= _IN_THE_MONEY_TRUST
         unbid.trust *= _NO_BID_TRUST
         if self._american:
@@ -86,25 +92,16 @@ class SmileCleaner:
             live.subset(narrow), vols.compress(narrow, axis=1), intervals, int(n_two_sided)
         )
 
-    def _k(self, live: LiveQuotes) -> Floats:
-        return np.log(live.strike / self.forwards[live.series])
-
-    def _axis(self, live: LiveQuotes) -> Floats:
-        return self._k(live) + _SERIES_APART * live.series
-
-    def _time_values(self, live: LiveQuotes, prices: Floats) -> Floats:
-        """By parity, the prices out of the money: undiscounted, and over the forward."""
-        forward = self.forwards[live.series]
-        gain = np.where(live.is_call, forward - live.strike, live.strike - forward)
-        return (prices / self._discounts[live.series] - np.maximum(gain, 0.0)) / forward
-
     def _total_vols(self, live: LiveQuotes, prices: Floats) -> Floats:
         """Zero for a price with no time value, and NaN for one above what any vol gives."""
-        value = self._time_values(live, prices)
-        k = self._k(live) + (found := np.zeros(value.shape))
-        has_value = value > 0
-        found[has_value] = invert(k[has_value], np.log(value[has_value]))[0]
-        return found
+        forward = self.forwards[live.series]
+        gain = np.where(live.is_call, forward - live.strike, live.strike - forward)
+        # By parity, these are the prices out of the money: undiscounted, and over the forward.
+        value = prices * (1 / (self.forwards * self._discounts))[live.series]
+        value -= np.maximum(gain, 0.0) / forward
+        k, log_value = flat(live.k, value.shape), np.log(np.maximum(value, 1e-300))
+        log_value[~(value > 0)] = np.nan
+        return np.where(value > 0, invert(k, log_value.ravel())[0].reshape(value.shape), 0.0)
 
     def _vols(self, live: LiveQuotes) -> Floats:
         found = self._total_vols(live, np.array([live.mid, live.bid, live.ask]))
@@ -157,8 +154,8 @@ class SmileCleaner:
             sound = np.flatnonzero(~suspect & ~dead & (live.bid > 0))
             beside = sound.searchsorted(doubted) + np.array([[-1], [0]])
             others = live.subset(sound[np.unique(beside[(beside >= 0) & (beside < len(sound))])])
-            smile = _Smile(self._axis(others), self._vols(others), others.trust, usual)
-            _, lowest, highest, known = smile.at(self._axis(some)) * root_time[doubted]
+            smile = _Smile(_axis(others), self._vols(others), others.trust, usual)
+            _, lowest, highest, known = smile.at(_axis(some)) * root_time[doubted]
             misses = (bid > highest * _SMILE_DOUBT) | (ask < lowest / _SMILE_DOUBT)
             far = (conflict[doubted] > _ANOTHER_SHARE) & ~(some.age <= _IDLE_DAYS)
             dead[doubted] |= suspect[doubted] & misses & ((known > 0) | far)
@@ -179,7 +176,7 @@ class SmileCleaner:
 
         A series with few quotes near the money leans on the whole chain's vol.
         """
-        distance, trust = self._k(live) / np.sqrt(live.maturity), trust * (live.bid > 0) + 1e-9
+        distance, trust = live.k / np.sqrt(live.maturity), trust * (live.bid > 0) + 1e-9
         overall = weighted_median(vol, trust / (1 + (distance / 0.3) ** 2)) if len(vol) else np.nan
         weight = trust / (1 + (distance / overall) ** 2)
         bounds, usual = run_bounds(live.series), np.full(len(live.days), overall)
@@ -192,22 +189,26 @@ class SmileCleaner:
     def _is_implausible(self, live: LiveQuotes, usual: Floats, bid: Floats, ask: Floats) -> Bools:
         """Whether a range of total vols lies wholly outside what any smile could give."""
         at_the_money = usual[live.series] * np.sqrt(live.maturity)
-        highest = _HIGHEST_SMILE * at_the_money + _STEEPEST_WING * np.abs(self._k(live))
+        highest = _HIGHEST_SMILE * at_the_money + _STEEPEST_WING * np.abs(live.k)
         return ~(bid <= highest) | (ask < _LOWEST_SMILE * at_the_money)
 
     def _remove_premiums(self, live: LiveQuotes, total_vol: Floats) -> None:
         """Make quotes out of the money European, and drop those that are priced for exercise."""
         payoff = np.where(live.is_call, 1, -1) * (self._carry.spot - live.strike)
         kept = live.drop(exercise_value=(payoff > 0) & (live.bid <= payoff))
-        terms = live.maturity, self._k(live), total_vol[kept]
-        share = european_shares(self._carry, live.side, *terms)
+        terms = live.side, live.k, total_vol[kept]
+        if self._anchor:
+            share = self._anchor.shares_at(*terms)
+        else:
+            share = european_shares(self._carry, live.maturity, *terms)
+            self.solved = self._carry, live.maturity, *terms, share
         live.bid, live.ask = share * live.bid, share * live.ask
         live.drop(exercise_value=~(share >= _LEAST_EUROPEAN_SHARE))
 
     def _remove_inner_premiums(self, inner: LiveQuotes, smile: "_Smile") -> None:
         """Make quotes in the money European, at the nearest vol to the smile's that they allow."""
         forward, bid, ask = self.forwards[inner.series], inner.bid.copy(), inner.ask.copy()
-        vol = smile.at(self._axis(inner))[MID]
+        vol = smile.at(_axis(inner))[MID]
         options, at = np.array([forward, inner.strike, inner.maturity, vol]), np.arange(len(vol))
         for _ in range(2):
             premium = premiums(
@@ -231,20 +232,20 @@ class SmileCleaner:
         live.set_aside(too_wide=wide)
 
         tolerance = config.smile_tolerance * np.where(live.age > _IDLE_DAYS, 0.5, 1.0)
-        x, at, faulty = np.log(live.strike), np.flatnonzero(~wide), np.zeros(len(wide), dtype=bool)
+        x, at, faulty = live.k, (~wide).nonzero()[0], np.zeros(len(wide), dtype=bool)
         smiles = run_bounds(live.series[at])
         faulty[at] = stale.off_smile(smiles, x[at], *vols.take(at, axis=1), tolerance[at])
         vols = vols.take(live.drop(off_smile=faulty), axis=1)
 
         prices = live.strike, live.bid, live.ask
-        faulty = stale.not_convex(run_bounds(live.side), *prices, np.log(live.strike), vols[MID])
+        faulty = stale.not_convex(run_bounds(live.side), *prices, live.k, vols[MID])
         return vols.take(live.drop(not_convex=faulty), axis=1)
 
     def _beside(
         self, smile: "_Smile", usual: Floats, quotes: LiveQuotes
     ) -> tuple[LiveQuotes, Floats]:
         """The quotes that miss no smile drawn by more trusted ones, and their vols."""
-        vols, axis = self._vols(quotes), self._axis(quotes)
+        vols, axis = self._vols(quotes), _axis(quotes)
         _, bid, ask, trust = smile.at(axis)
         misses = ((vols[BID] > ask) | (vols[ASK] < bid)) & (quotes.trust <= trust)
         total = vols * np.sqrt(quotes.maturity)
@@ -254,11 +255,15 @@ class SmileCleaner:
 
     def _intervals(self, parts: list[tuple[LiveQuotes, Floats]], lost: Floats) -> Columns:
         """A series whose pairs deny the carry has one row, with no vols and no weight."""
-        rows = [[q.maturity, self._k(q), v[BID], v[MID], v[ASK], q.trust] for q, v in parts]
+        rows = [[q.maturity, q.k, v[BID], v[MID], v[ASK], q.trust] for q, v in parts]
         rows.append([lost, 0 * lost, *[np.nan * lost] * 3, 0 * lost])
         columns = [np.concatenate(column) for column in zip(*rows, strict=True)]
         order = (columns[0] + 1j * columns[1]).argsort(kind="stable")
         return {name: each[order] for name, each in zip(_INTERVAL_COLUMNS, columns, strict=True)}
+
+
+def _axis(live: LiveQuotes) -> Floats:
+    return live.k + _SERIES_APART * live.series
 
 
 class _Smile(NamedTuple):

@@ -3,7 +3,7 @@
 # ruff: noqa: RUF009 (a `LazyFrame` is a descriptor, and not a default)
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,16 +12,22 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from vol_assets.arrays import Bools, Floats, Ints, column_arrays
-from vol_assets.carry.pairs import run_bounds
+from vol_assets.arrays import Bools, Floats, Ints, column_arrays, run_bounds
 from vol_assets.market.carry import DatedCarry
 from vol_assets.market.chain import Chain, ChainError, Rows
 from vol_assets.market.cleaning import CleaningConfig, check_usable, describe
-from vol_assets.market.forwards import doubts, gives_a_spot, read_carry
+from vol_assets.market.forwards import (
+    dated_carry,
+    dividend_history,
+    doubts,
+    gives_a_spot,
+    read_carry,
+)
 from vol_assets.market.quotes import LiveQuotes, live_quotes
 from vol_assets.market.rates import RATE_RANGE, THREE_MONTHS, Curve, Rates
 from vol_assets.market.smiles import SmileCleaner
 from vol_assets.market.tables import Columns, LazyFrame, index_of
+from vol_assets.market.tick import Anchor, can_anchor
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -58,6 +64,7 @@ class Surface:
     american: bool = False
     warnings: tuple[str, ...] = ()
     intervals: LazyFrame = LazyFrame(None)  # None on a surface that release 0.2.0 stored
+    anchor: Anchor | None = None  # what the next tick starts from
 
     def columns_of(self, table: str) -> Columns:
         """One of the four tables, as arrays to be read only. Its data frame need not be made."""
@@ -128,30 +135,46 @@ def build_surface(
     config: CleaningConfig = CleaningConfig(),  # noqa: B008 (frozen)
     *,
     dividends: pd.DataFrame | None = None,
+    start: Surface | None = None,
 ) -> Surface:
     """Clean a chain. `rate` is one number or a curve, continuously compounded: 0.044, not 4.4.
 
     With no rate, the quotes must pin one down. `dividends` has the share's past and declared
-    dividends, as ex_date, amount and optionally ticker.
+    dividends, as ex_date, amount and optionally ticker. `start` is the surface of the tick
+    before. It only saves time, and is ignored after a jump, on a new day or for another ticker.
 
     Raises `ChainError`, naming the cause, where the chain cannot give a day's mark. Doubts that
     fall short of that are logged, and kept in the surface's `warnings`.
     """
+    if not isinstance(chain, Chain):
+        raise TypeError(
+            f"build_surface takes a Chain, not a {type(chain).__name__}. For a data frame or a "
+            'file, call read_chain first: build_surface(read_chain(frame, ticker="SPY"), rate)'
+        )
+    if not isinstance(start, Surface | None):
+        raise TypeError(
+            f"start must be the Surface of the tick before, not a {type(start).__name__}"
+        )
     given = None if rate is None else _checked(Curve.of(rate))
     rows = check_usable(chain)
     american = config.is_american(chain.ticker)
     live = live_quotes(chain, rows, config)
     _require_quotes(chain, np.count_nonzero(~live.counted), live, config)
-    implied, carry = read_carry(chain, live, given, american, dividends)
+    paid = dividend_history(chain, dividends) if american and dividends is not None else None
+    settings, anchor = (chain.ticker, chain.trade_date, given, config, paid), start and start.anchor
+    implied = anchor.carry_at(live) if anchor and anchor.settings == settings else None
+    if implied is None:
+        implied, anchor = read_carry(chain, live, given, american, paid), None
+    carry = dated_carry(chain, implied)
 
-    cleaner = SmileCleaner(live, carry, american)
+    cleaner = SmileCleaner(live, carry, american, anchor)
     confirmed = _is_among(live.maturities, implied.maturities) | (not len(implied.maturities))
     contradicted = _is_among(live.maturities, implied.contradicted)
     narrow, vols, intervals, n_sound = cleaner.clean(live, confirmed, contradicted, config)
     _require_quotes(chain, n_sound, live, config)
     forward = cleaner.forwards[narrow.series]
-    k, total_vol = np.log(narrow.strike / forward), vols[0] * np.sqrt(narrow.maturity)
-    columns = partial(_quote_columns, rows, narrow, forward, k, vols)
+    k, total_vol = narrow.k, vols[0] * np.sqrt(narrow.maturity)
+    columns = partial(_quote_columns, rows, narrow, forward, vols)
     expiries = _expiry_columns(
         columns(run_bounds(narrow.series)[:-1]), carry, implied.rate_is_given
     )
@@ -160,6 +183,9 @@ def build_surface(
     is_far = np.abs(0.5 * total_vol - k / total_vol) > -ndtri(config.min_delta)
     narrow.set_aside(delta_range=is_far)
     warnings = doubts(chain, implied, carry, given, american)
+    if not anchor and not warnings and can_anchor(implied):
+        undoubted = replace(implied, rate_error=float)  # which also lets a surface be pickled
+        anchor = Anchor(settings, live.days, live.maturities, undoubted, cleaner.solved)
     for warning in warnings:
         _log.warning("%s: %s", describe(chain), warning)
     bill_rate = (
@@ -171,7 +197,7 @@ def build_surface(
         rate=float(bill_rate),
         quotes=columns((~narrow.counted).nonzero()[0]),
         dropped=dict(live.dropped.most_common()),
-        implied_spot=implied.implied_spot if gives_a_spot(implied.maturities) else None,
+        implied_spot=implied.carry.spot if gives_a_spot(implied.maturities) else None,
         all_quotes=columns(np.s_[:]),
         expiries=expiries,
         carry=carry,
@@ -179,6 +205,7 @@ def build_surface(
         american=american,
         warnings=warnings,
         intervals=intervals,
+        anchor=anchor,
     )
 
 
@@ -187,7 +214,7 @@ def _is_among(maturities: Floats, some: Floats) -> Bools:
 
 
 def _quote_columns(
-    rows: Rows, live: LiveQuotes, forward: Floats, k: Floats, vols: Floats, chosen: Ints | slice
+    rows: Rows, live: LiveQuotes, forward: Floats, vols: Floats, chosen: Ints | slice
 ) -> Columns:
     listing = rows.listing[live.row[chosen]]
     return {
@@ -197,7 +224,7 @@ def _quote_columns(
         "is_call": live.is_call[chosen],
         "maturity": live.maturity[chosen],
         "forward": forward[chosen],
-        "log_moneyness": k[chosen],
+        "log_moneyness": live.k[chosen],
         "implied_vol": vols[0][chosen],
         "bid_vol": vols[1][chosen],
         "ask_vol": vols[2][chosen],

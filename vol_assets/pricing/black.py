@@ -31,7 +31,7 @@ def _guess_series() -> tuple[float, ...]:
 
 
 _GUESS = _guess_series()
-_X, _TARGET, _FLOOR, _S, _SLOPE = range(5)  # what `invert` keeps of each option
+_X, _TARGET, _FLOOR, _S, _SLOPE, _STEP = range(6)  # what `invert` keeps of each option
 
 
 @inlined
@@ -72,10 +72,11 @@ def invert(k: Floats, log_price: Floats) -> tuple[Floats, Floats]:
     is not inside its bounds. The vectors take their steps in turn, so that those overlap in time.
     """
     n = len(k)
-    work, moving = np.full((5, n + DOUBLES), -1.0), np.empty(n // DOUBLES + 1, np.int64)
+    work, moving = np.full((6, n + DOUBLES), -1.0), np.empty(n // DOUBLES + 1, np.int64)
     for i in range(n):
         target = log_price[i] - min(k[i], 0.0)
-        work[_X, i], work[_TARGET, i] = abs(k[i]), target if -math.inf < target < 0 else -1.0
+        if -math.inf < target < 0:
+            work[_X, i], work[_TARGET, i], work[_STEP, i] = k[i], target, 1.0
     left = 0
     for i in range(0, n, DOUBLES):
         moving[left], left = i, left + 1
@@ -83,7 +84,8 @@ def invert(k: Floats, log_price: Floats) -> tuple[Floats, Floats]:
         store(work, (_X, i), x)
         floor = _least_vol(x, target)
         store(work, (_FLOOR, i), floor)
-        store(work, (_S, i), at_least(_first_guess(x, target), floor))
+        s = at_least(_first_guess(x, target), floor)
+        store(work, (_S, i), where(load(work, (_STEP, i)) > 0.0, s, math.nan))
     for _ in range(100):
         vectors, left = left, 0
         for vector in range(vectors):
@@ -94,12 +96,14 @@ def invert(k: Floats, log_price: Floats) -> tuple[Floats, Floats]:
             curvature = x * x / (s * s * s) - 0.25 * s - slope
             step = newton / at_least(1.0 + 0.5 * newton * curvature, 0.4)
             s = at_least(s + step, load(work, (_FLOOR, i)))
-            store(work, (_S, i), s)
-            store(work, (_SLOPE, i), slope * (1.0 + step * curvature))
-            left += count(absolute(step) > _LAST_STEP * s) > 0
-    for i in range(n):
-        if not -math.inf < log_price[i] - min(k[i], 0.0) < 0:
-            work[_S, i] = math.nan
+            slope *= 1.0 + step * curvature
+            # A lane that has arrived stays, so that no result hangs on its neighbours.
+            was_moving = load(work, (_STEP, i)) > _LAST_STEP
+            step = where(was_moving, absolute(step) / s, 0.0)
+            store(work, (_S, i), where(was_moving, s, load(work, (_S, i))))
+            store(work, (_SLOPE, i), where(was_moving, slope, load(work, (_SLOPE, i))))
+            store(work, (_STEP, i), step)
+            left += count(step > _LAST_STEP) > 0
     return work[_S, :n], work[_SLOPE, :n]
 
 
