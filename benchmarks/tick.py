@@ -17,13 +17,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks import tick_times
-from vol_assets import Chain, build_surface, fit_fair_surface, read_chain
+from vol_assets import Chain, Surface, build_surface, fit_fair_surface, read_chain
 from vol_assets.fair.value import fair_vol
 from vol_assets.pricing.vanilla import Vanillas
 
@@ -76,7 +77,7 @@ def gaps_bp(warm: tuple, cold: tuple) -> list[float]:
     """
     strike, maturity = cold[0].quotes["strike"], cold[0].maturity
 
-    def vols(surface, model) -> np.ndarray:
+    def vols(surface: Surface, model: Any) -> np.ndarray:
         return model.implied_vol(np.log(strike / surface.carry.forward(maturity)), maturity)
 
     gaps = (vols(warm[0], warm[n]) - vols(cold[0], cold[n]) for n in (1, 2))
@@ -86,7 +87,7 @@ def gaps_bp(warm: tuple, cold: tuple) -> list[float]:
 def measure(chains: list[Chain], release: Path | None = None) -> dict[str, float]:
     """The median tick, in ms, from the least time that each step took. The sides take turns."""
     times: dict[str, list[np.ndarray]] = {"tick": [], "cold": [], "release": []}
-    other = release and subprocess.Popen(
+    other: Any = release and subprocess.Popen(
         [sys.executable, tick_times.__file__],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -78,7 +78,7 @@ class _Cache(caching.FunctionCache):
 class _Kernel(CPUDispatcher):
     """numba's function object, less some of the time that it takes to compile."""
 
-    for_kernels: "_Kernel | None" = None  # the same function, with no entry point for Python
+    for_kernels: Any = None  # the same function, with no entry point for Python
 
     @property
     def _numba_type_(self) -> Dispatcher:
@@ -101,7 +101,7 @@ class _Kernel(CPUDispatcher):
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     options |= {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    compiled = _Kernel(function, targetoptions=options)
+    compiled: Any = _Kernel(function, targetoptions=options)
     compiled._cache = _Cache(function)
     if options.get("forceinline") or function.__name__.startswith("_"):  # seldom called from Python
         bare = options | {"no_cpython_wrapper": True}

@@ -30,6 +30,7 @@ class Market:
     vol_rise: float = 0.0  # of the at-the-money vol from no days to many, as a share of it
     follows_term: bool = True  # False where each option is priced at one vol for its whole life
     spread: float = 0.004  # half of it, as a share of the price
+    listed_at: tuple | None = None  # the spot and vol that set the strikes, if not today's
 
     def zero_rate(self, day):
         return self.rate + self.rate_slope * day / 365
@@ -81,10 +82,9 @@ class Market:
         return values[0, :, 0] - values[1, :, 0]
 
     def _expiry(self, days):
-        forward, deviation = self.forward(days), self.atm_vol * np.sqrt(days / 365)
-        strike = np.repeat(
-            self.spot * np.exp(deviation * np.arange(-3.5, 2.6, self.strike_step)), 2
-        )
+        spot, listed_vol = self.listed_at or (self.spot, self.atm_vol)
+        forward, deviation = self.forward(days), listed_vol * np.sqrt(days / 365)
+        strike = np.repeat(spot * np.exp(deviation * np.arange(-3.5, 2.6, self.strike_step)), 2)
         strike, sign = strike.round(2), np.tile([1.0, -1.0], len(strike) // 2)
         vol = self.vol(strike, days)
         s = vol * np.sqrt(days / 365)

@@ -103,8 +103,8 @@ def _correlated(k: Floats, weight: Floats, residual: Floats, edges: Ints) -> boo
     """An F test: does a parabola in each run of residuals explain more than it would of noise?"""
     firsts, sizes = edges[:-1], edges[1:] - edges[:-1]
     offset = k - k[firsts].repeat(sizes)
-    rest, terms, lower = residual, 0, []
-    term = np.sqrt(weight)
+    rest, terms, term = residual, 0, np.sqrt(weight)
+    lower: list[Floats] = []
     for least in 1, 4, 6:  # two quotes for each term, which is made orthogonal to the others
         whole = np.add.reduceat(term**2, firsts)
         for other in lower:
@@ -113,8 +113,8 @@ def _correlated(k: Floats, weight: Floats, residual: Floats, edges: Ints) -> boo
         used = (sizes >= least) & (norm > 1e-14 * whole)
         lower.append(term := term * (used / np.sqrt(norm + 1e-300)).repeat(sizes))
         rest = rest - term * np.add.reduceat(term * rest, firsts).repeat(sizes)
-        terms, term = terms + np.count_nonzero(used), term * offset
-    left, spare = rest @ rest, len(k) - terms
+        terms, term = terms + int(used.sum()), term * offset
+    left, spare = float(rest @ rest), len(k) - terms
     explained = residual @ residual - left
     # The fit has already taken a term out of the parabolas for each of its parameters.
     extra = max(terms - N_PARAMS, 1)

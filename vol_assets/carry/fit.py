@@ -162,10 +162,8 @@ class CarryFit:
         if self.theta[rates] @ np.linalg.solve(errors, self.theta[rates]) < _SURPRISE**2:
             self._rate_is_given, self._model_error = True, _MODEL_ERROR
             held = self.theta * (self.scales == _HELD)
-            self.theta, self.misses = (
-                self.theta - held,
-                less_change(self.design, self.misses, -held),
-            )
+            self.misses = less_change(self.design, self.misses, -held)
+            self.theta = self.theta - held
             self._solve()
         return self._rate_is_given
 
@@ -208,9 +206,8 @@ class CarryFit:
         steps = int(math.log(self._model_error / _MODEL_ERROR) / math.log(_COOLING))
         guess_errors = [[_MODEL_ERROR * (_COOLING**n - 1)] for n in (*range(steps, 0, -1), 0, 0)]
         variances = self.variance + np.square(guess_errors) * self._guess_variance
-        doubts = Doubts(
-            self.share, variances, scales, model.freedom(self.dividends), self._term_weight_range
-        )
+        priors = scales, model.freedom(self.dividends), self._term_weight_range
+        doubts = Doubts(self.share, variances, *priors)
         self.theta, self.misses = towards_mode(self.design, doubts, self.theta, self.misses)
 
     def _linearise(self) -> None:

@@ -20,7 +20,7 @@ def enforce(fit: SmoothFit) -> Floats:
     expiry, shrunk towards the forward, meets every condition. Most expiries need no change.
     """
     out, margins = fit.coefficients.copy(), _MARGIN * _expected_slack(fit.shape)
-    is_sound = (spline.slack(out[:-1], out[1:]) >= margins[:-1]).all(axis=1).tolist()
+    is_sound = (spline.slack(out[:-1], out[1:]) - margins[:-1]).min(axis=1) >= 0
     for j in reversed(range(len(out))):
         later = out[j + 1] if j < len(is_sound) else None
         if later is not None and is_sound[j]:

@@ -63,7 +63,7 @@ class Distribution:
     def splines(self, maturity: Floats) -> Floats:
         """The coefficients at each maturity, which must not be past the last expiry."""
         when, rows = self._time_blend(maturity), self._nodes[1]
-        return _blend(rows[when.row - 1], rows[when.row], when.share[:, None])
+        return _blend(rows[[when.row - 1, when.row]], when.share[:, None])
 
     def _total_vol_of(self, expiry: Ints, k: Floats) -> Floats:
         zeros = np.zeros(len(k))
@@ -121,7 +121,7 @@ class _Splines:
         price[in_tail] = 1.0
         found = Readings(np.log(price), density / slope, variance)
         if len(in_tail):
-            some = _TimeBlend(*(values[in_tail] for values in when))  # type: ignore[arg-type]
+            some = _TimeBlend(*(values[in_tail] for values in when))
             tails = self._tail(k[in_tail], some, (y[in_tail] > 0).astype(np.int64))
             for values, of_tails in zip(found, tails, strict=True):
                 values[in_tail] = of_tails
@@ -132,7 +132,7 @@ class _Splines:
         side, shift, rows = spline.SIDES[tail], when.shift, [when.row - 1, when.row]
         means = (self.rows @ spline.TAIL_GAIN.T)[rows, tail]
         excesses = (self.rows @ spline.TAIL_EXCESS.T)[rows, tail]
-        mean, excess = 1 + _blend(*means, when.share), _blend(*excesses, when.share)
+        mean, excess = 1 + _blend(means, when.share), _blend(excesses, when.share)
         power = excess / mean  # |γ − 1|
         gamma = 1 - side * power
         distance = side * (k - 0.5 * shift**2 - np.log(mean * gamma))
@@ -162,8 +162,8 @@ class _Splines:
         return Readings(log_price, _normal_density(inner) / slope, variance)
 
 
-def _blend(before: Floats, after: Floats, share: Floats) -> Floats:
-    return (1 - share) * before + share * after
+def _blend(ends: Floats, share: Floats) -> Floats:
+    return np.asarray((1 - share) * ends[0] + share * ends[1])
 
 
 def _normal_density(z: Floats) -> Floats:

@@ -35,9 +35,7 @@ def fit_fair_surface(surface: Surface, *, start: FairSurface | None = None) -> F
     if not isinstance(surface, Surface):
         raise TypeError(f"give the result of build_surface, not a {type(surface).__name__}")
     if not isinstance(start, FairSurface | None):
-        raise TypeError(
-            f"start must be the tick before's FairSurface, not a {type(start).__name__}"
-        )
+        raise TypeError(f"start must be an earlier FairSurface, not a {type(start).__name__}")
     day = surface.ticker, surface.trade_date
     if start and (start.ticker, start.trade_date) == day and _is_close(start):
         fair = _fair_surface(surface, start.distribution)
@@ -120,7 +118,7 @@ def _fit(columns: Floats, start: Distribution | None) -> tuple[Distribution, Flo
     quoted = (low + high) / 2, (high - low) / 2
     targets = smoothing.PriceTargets(bounds, k, *quoted, total_vol[in_reach], weight, centring)
     maturities = t[bounds[:-1]]
-    fit = smoothing.smooth(targets, maturities, start and start.coefficients)
+    fit = smoothing.smooth(targets, maturities, start.coefficients if start else None)
     coefficients, prices = arbitrage.enforce(fit), np.full(len(in_reach), np.nan)
     prices[in_reach] = fit.prices(coefficients)
     return Distribution(maturities, coefficients), prices
@@ -137,9 +135,7 @@ def _fit_what_agrees(
     k, t, bid, mid, ask, weight = intervals
     bounds = run_bounds(t)
     maturities, expiry = t[bounds[:-1]], run_labels(bounds)
-    left_out = np.logical_or.reduceat(
-        np.isnan(bid), bounds[:-1]
-    )  # their quotes deny the chain's carry
+    left_out = np.logical_or.reduceat(np.isnan(bid), bounds[:-1])  # their quotes deny the carry
     for _ in range(_MOST_FITS):
         kept, price = ~left_out[expiry], np.full(len(k), np.nan)
         some = intervals.compress(kept, axis=1) if left_out.any() else intervals

@@ -92,8 +92,10 @@ def smooth(quotes: PriceTargets, maturities: Floats, start: Floats | None = None
     nearness = say * np.exp(-z * z)
     sums = np.add.reduceat([nearness * quotes.total_vol, nearness], bounds[:-1], axis=1)
     at_the_money = sums[0] / sums[1]
-    if start is not None and _has_jumped(start, at_the_money):
-        start = None
+    if start is not None:
+        before = start[:, SIZE // 2]  # the middle coefficient is about the total vol at the money
+        if len(before) != len(maturities) or np.abs(before / at_the_money - 1).max() > _JUMP:
+            start = None
     shape, equations = Shape.of(maturities, at_the_money, start), Equations.of(len(maturities))
 
     state = np.zeros((_MOVE + 1, count + DOUBLES))
@@ -123,13 +125,6 @@ def smooth(quotes: PriceTargets, maturities: Floats, start: Floats | None = None
         tolerance = _OUTLIER * max(1.0, _FIRST_TOLERANCE / _EASING**step)
         _reweigh(quotes, state, tolerance, step >= _FIRST_PULL)
     return SmoothFit(coefficients, shape, bounds, state)
-
-
-def _has_jumped(start: Floats, total_vols: Floats) -> bool:
-    """A spline's middle coefficient is about its total vol at the money."""
-    return (
-        len(start) != len(total_vols) or np.abs(start[:, SIZE // 2] / total_vols - 1).max() > _JUMP
-    )
 
 
 @vector_kernel

@@ -118,7 +118,7 @@ def pieces(coefficients: Floats) -> Floats:
 @inlined
 def piece_of(z: float) -> int:
     piece = _PIECE_AT[int((z + EDGE) * _CELLS_PER_UNIT)]
-    return int(piece + (z > KNOTS[piece + 1]))
+    return int(min(piece + (z > KNOTS[piece + 1]), PIECES - 1))  # z may round to past the edge
 
 
 @inlined

@@ -37,7 +37,7 @@ __all__ = ["CleaningConfig", "Surface", "build_surface", "check_usable"]
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Surface:
     """One snapshot's out-of-the-money European implied vols, and the carry behind them.
 
@@ -152,16 +152,15 @@ def build_surface(
             'file, call read_chain first: build_surface(read_chain(frame, ticker="SPY"), rate)'
         )
     if not isinstance(start, Surface | None):
-        raise TypeError(
-            f"start must be the Surface of the tick before, not a {type(start).__name__}"
-        )
+        raise TypeError(f"start must be an earlier Surface, not a {type(start).__name__}")
     given = None if rate is None else _checked(Curve.of(rate))
     rows = check_usable(chain)
     american = config.is_american(chain.ticker)
     live = live_quotes(chain, rows, config)
-    _require_quotes(chain, np.count_nonzero(~live.counted), live, config)
+    _require_quotes(chain, int((~live.counted).sum()), live, config)
     paid = dividend_history(chain, dividends) if american and dividends is not None else None
-    settings, anchor = (chain.ticker, chain.trade_date, given, config, paid), start and start.anchor
+    settings = chain.ticker, chain.trade_date, given, config, paid
+    anchor = start.anchor if start else None
     implied = anchor.carry_at(live) if anchor and anchor.settings == settings else None
     if implied is None:
         implied, anchor = read_carry(chain, live, given, american, paid), None
@@ -175,31 +174,28 @@ def build_surface(
     forward = cleaner.forwards[narrow.series]
     k, total_vol = narrow.k, vols[0] * np.sqrt(narrow.maturity)
     columns = partial(_quote_columns, rows, narrow, forward, vols)
-    expiries = _expiry_columns(
-        columns(run_bounds(narrow.series)[:-1]), carry, implied.rate_is_given
-    )
+    first_quotes = columns(run_bounds(narrow.series)[:-1])
 
     # The smaller of a call's delta and a put's is N(−|d₁|).
     is_far = np.abs(0.5 * total_vol - k / total_vol) > -ndtri(config.min_delta)
     narrow.set_aside(delta_range=is_far)
     warnings = doubts(chain, implied, carry, given, american)
     if not anchor and not warnings and can_anchor(implied):
-        undoubted = replace(implied, rate_error=float)  # which also lets a surface be pickled
+        # The rate is in no doubt, and the fit that would give its error can't be pickled.
+        undoubted = replace(implied, rate_error=float)
         anchor = Anchor(settings, live.days, live.maturities, undoubted, cleaner.solved)
     for warning in warnings:
         _log.warning("%s: %s", describe(chain), warning)
-    bill_rate = (
-        given.rate(THREE_MONTHS) if given else -np.log(carry.discount(THREE_MONTHS)) / THREE_MONTHS
-    )
+    bill_rate = -np.log(carry.discount(THREE_MONTHS)) / THREE_MONTHS
     return Surface(
         ticker=chain.ticker,
         trade_date=chain.trade_date,
-        rate=float(bill_rate),
+        rate=float(given.rate(THREE_MONTHS) if given else bill_rate),
         quotes=columns((~narrow.counted).nonzero()[0]),
         dropped=dict(live.dropped.most_common()),
         implied_spot=implied.carry.spot if gives_a_spot(implied.maturities) else None,
         all_quotes=columns(np.s_[:]),
-        expiries=expiries,
+        expiries=_expiry_columns(first_quotes, carry, implied.rate_is_given),
         carry=carry,
         stated_spot=chain.spot,
         american=american,

@@ -124,10 +124,10 @@ class Anchor:
     def _smiles(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Along one axis: the premium's share times the total vol, its slope, and ln(total vol)."""
         assert self.solved
-        *terms, side, k, total_vol, shares = self.solved
+        carry, maturity, side, k, total_vol, shares = self.solved
         higher = total_vol * np.exp(_BUMP)
         premium = (1 - shares) * total_vol
-        bumped = (1 - european_shares(*terms, side, k, higher)) * higher
+        bumped = (1 - european_shares(carry, maturity, side, k, higher)) * higher
         return k + RUNS_APART * side, premium, (bumped - premium) / _BUMP, np.log(total_vol)
 
 

@@ -71,14 +71,14 @@ class Carry:
     def forward(self, maturity: ArrayLike) -> Floats:
         """The forward price. At a quoted expiry it is the one that the quotes gave."""
         maturity = np.asarray(maturity, dtype=np.float64)
-        kept = self.spot
+        kept: Floats | float = self.spot
         if len(self.ex_times):
             kept = kept - self._paid[self.ex_times.searchsorted(maturity)]
         return kept * self.forward_per_spot(maturity)
 
     def forward_per_spot(self, maturity: ArrayLike) -> Floats:
         """∂forward/∂spot, with the cash dividends held."""
-        basis = np.interp(maturity, self.times, self.basis)
+        basis = np.interp(np.asarray(maturity, dtype=np.float64), self.times, self.basis)
         return np.exp(extend(maturity, self.times, self.log_growth) + basis)
 
     @cached_property
