@@ -83,7 +83,7 @@ def publish_marks(runner: Runner) -> list[Record]:
     """Refresh the marks, archive their settings, and export them. Returns `changed_marks`."""
     changes = refresh_marks(runner)
     archive_settings(runner)
-    for table in "param_timeseries", "heston_pp_timeseries", DAY_FITS:
+    for table in "param_timeseries", "heston_pp_timeseries", DAY_FITS, "thin_days":
         export(runner.db, runner.folder, table)
     return changes
 

@@ -19,10 +19,10 @@ from vol_assets.store.surfaces import read_details
 
 
 def marked_tickers(db: DuckDBPyConnection) -> list[str]:
-    """The tickers that have marks: real before synthetic, then the most recently marked first."""
+    """The tickers that have marks: the book's, then the most liquid, and the synthetic last."""
     sql = """
-        SELECT ticker FROM param_timeseries GROUP BY ticker
-        ORDER BY bool_and(source = 'demo'), max(trade_date) DESC, count(*) DESC, ticker
+        SELECT ticker FROM (SELECT DISTINCT ticker FROM param_timeseries)
+        LEFT JOIN ticker_ranks USING (ticker) ORDER BY ticker_rank, ticker
     """
     return column(db, sql)
 

@@ -143,6 +143,34 @@ SELECT ticker, trade_date, e.* FROM errors e JOIN snapshots USING (snapshot_id)
 WHERE snapshot_id IN (SELECT snapshot_id FROM working UNION ALL FROM refused)
   AND NOT (is_settled AND is_lost AND surface_id IS NULL AND snapshot_id IN (FROM departed_snapshots));
 
+CREATE VIEW book_tickers AS
+SELECT DISTINCT ticker FROM book_values
+WHERE ticker IS NOT NULL AND trade_date = (SELECT max(trade_date) FROM book_values);
+
+-- The order in which tickers are shown: the book's, then the most liquid of the last 30 days.
+CREATE VIEW ticker_ranks AS
+SELECT ticker, row_number() OVER (
+    ORDER BY bool_and(source = 'demo'), ticker NOT IN (FROM book_tickers),
+             max(n_live) FILTER (trade_date >= (SELECT max(trade_date) - 30 FROM snapshots)) DESC,
+             max(trade_date) DESC, ticker
+) AS ticker_rank
+FROM snapshots GROUP BY ticker;
+
+-- The days on which a ticker is a thin name, whose troubles are counted and are no failure. Its
+-- chain is small, and was not liquid in the 30 days before, while another's that day is whole.
+CREATE VIEW thin_days AS
+WITH days AS (
+    SELECT ticker, trade_date,
+           bool_and(coverage >= 1 AND (thin_because IS NOT NULL OR n_clean < 20) IS true) AS is_small,
+           bool_or(n_quotes >= 200 OR n_clean >= 40) IS true AS is_liquid
+    FROM snapshots LEFT JOIN (SELECT snapshot_id, max(n_quotes) AS n_clean FROM surfaces GROUP BY ALL)
+    USING (snapshot_id) WHERE source <> 'demo' GROUP BY ALL
+)
+SELECT ticker, trade_date FROM days ANTI JOIN book_tickers USING (ticker)
+ANTI JOIN (SELECT ticker AS name, trade_date AS day FROM days WHERE is_liquid)
+ON name = ticker AND day BETWEEN trade_date - 30 AND trade_date
+WHERE is_small AND trade_date IN (SELECT trade_date FROM days WHERE NOT is_small);
+
 CREATE VIEW book_totals AS
 WITH held AS (
     SELECT trade_date, count(*) AS positions,
