@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from duckdb import DuckDBPyConnection
 
+from vol_assets.causes import digest
 from vol_assets.errors import Refusal, StoreError
 from vol_assets.sources.files import printable
 from vol_assets.store.archive import Archive
@@ -124,8 +125,8 @@ class Runner:
             self._compute(stage, stage.compute, tasks, outcome)
             if not (outcome.errors or any(outcome.old_errors)):
                 break
-        for reason in outcome.errors:
-            self.log.warning(reason)
+        for line in digest(outcome.errors):  # the checks warn of those that matter
+            self.log.info(line)
         return outcome
 
     def _compute(

@@ -1,6 +1,7 @@
 """The stage that cleans each day's best snapshot into a surface."""
 
 import json
+import logging
 from collections.abc import Iterator
 from functools import partial
 
@@ -19,6 +20,9 @@ from vol_assets.store.database import query
 from vol_assets.store.rates import IS_SYNTHETIC, RateHistory
 from vol_assets.store.snapshots import read_snapshots
 from vol_assets.store.surfaces import SurfaceRows, add_surfaces
+
+# A check counts the warnings of build_surface by cause, so the job doesn't print each as well.
+logging.getLogger(build_surface.__module__).addHandler(logging.NullHandler())
 
 _NO_RATE = "no rate"
 _Rates = dict[tuple, DayRate | None]  # by day, and whether its quotes are synthetic
