@@ -1,4 +1,4 @@
-"""What the dashboard reads. Every query is bounded by a number of rows or a list of surfaces."""
+"""What the dashboard reads. Every result is bounded, or has one row for each ticker."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -12,6 +12,8 @@ from vol_assets.store.surfaces import among
 
 _FIT = [*PARAM_NAMES, *(f"{name}_se" for name in PARAM_NAMES), "rmse_bp", "unidentified", "engine"]
 _FIT += ["active_bounds", "audit_gap_bp", "fallback_reason"]
+# Some views rank all of history whatever is asked of them, so these queries go to the tables.
+_HESTON_PP = "(FROM surface_fits WHERE stage = 'heston++')"
 _MARKS = f"""
 WITH marks AS (
     SELECT *, list_position($1, ticker) AS place,
@@ -20,7 +22,7 @@ WITH marks AS (
 ), shares AS (  -- what one share has become by each split
     SELECT ticker, trade_date,
            product(split_ratio) OVER (PARTITION BY ticker ORDER BY trade_date) AS shares
-    FROM spot_prices WHERE split_ratio <> 1
+    FROM spot_prices WHERE split_ratio <> 1 AND ticker IN (SELECT ticker FROM marks)
 )
 SELECT m.ticker, m.age, m.surface_id, m.snapshot_id, m.source, m.model_fingerprint, m.trade_date,
        {", ".join(f"m.{name}, pp.{name} AS pp_{name}" for name in _FIT)},
@@ -35,21 +37,53 @@ ASOF LEFT JOIN shares s ON s.ticker = m.ticker AND s.trade_date <= m.trade_date
 LEFT JOIN fair_fits f USING (surface_id)
 LEFT JOIN (FROM fair_metrics WHERE tenor_days = 30) near USING (surface_id)
 LEFT JOIN (FROM fair_metrics WHERE tenor_days = 365) far USING (surface_id)
-LEFT JOIN heston_pp_timeseries pp USING (surface_id)
+LEFT JOIN {_HESTON_PP} pp USING (surface_id)
 ORDER BY place, m.trade_date
 """
-_SURFACES = """
-WITH events AS (
-    SELECT ticker, trade_date, list(
-        {'after': after_date::VARCHAR, 'expiry': by_expiry::VARCHAR, 'move': implied_move,
-         'vol': vol, 'without': vol_without, 'earnings': is_earnings}
+_SURFACES = f"""
+SELECT surface_id, dropped, rate_date, warnings, maturities, displacement, (
+    SELECT list(
+        {{'after': after_date::VARCHAR, 'expiry': by_expiry::VARCHAR, 'move': implied_move,
+          'vol': vol, 'without': vol_without, 'earnings': is_earnings}}
         ORDER BY rank
-    ) AS events
-    FROM implied_events WHERE trade_date >= ? GROUP BY ALL
+    ) FROM fit_events e WHERE e.calibration_id = pp.calibration_id
+) AS events
+FROM surfaces LEFT JOIN {_HESTON_PP} pp USING (surface_id)
+"""
+# Each ticker's latest stored day, and the last one of the 30 before it that has a 30-day vol.
+_NAMES = """
+WITH latest AS (
+    SELECT ticker, max(trade_date) AS latest FROM ranking
+    WHERE NOT is_withdrawn AND aside_because IS NULL GROUP BY ticker
+), points AS (
+    SELECT ticker, trade_date, latest, is_partial, n_live, forward, atm_vol AS vol,
+           risk_reversal_25 AS skew
+    FROM ranked_snapshots JOIN latest USING (ticker) JOIN cleaned USING (snapshot_id)
+    JOIN (SELECT snapshot_id, n_live FROM snapshots) USING (snapshot_id)
+    LEFT JOIN (
+        SELECT * EXCLUDE (ticker, trade_date) FROM fair_metrics WHERE tenor_days = 30
+    ) USING (surface_id)
+    WHERE trade_date >= latest - 30 QUALIFY rank = min(rank) OVER (PARTITION BY ticker, trade_date)
+), old AS (
+    SELECT DISTINCT ON (ticker) * FROM points WHERE trade_date < latest AND vol IS NOT NULL
+    ORDER BY trade_date DESC
 )
-SELECT surface_id, dropped, rate_date, warnings, maturities, displacement, events
-FROM surfaces LEFT JOIN events USING (ticker, trade_date)
-LEFT JOIN heston_pp_timeseries USING (surface_id, ticker, trade_date)
+SELECT l.ticker, l.latest AS trade_date, now.n_live, now.forward, now.vol, now.skew,
+       now.vol - old.vol AS vol_change, now.skew - old.skew AS skew_change,
+       if(vol_change IS NULL, NULL, old.trade_date) AS previous_date,
+       CASE WHEN thin.ticker IS NOT NULL THEN 'thin' WHEN now.ticker IS NULL THEN 'failed'
+            WHEN now.is_partial THEN 'partial' END AS note
+FROM latest l JOIN ticker_ranks USING (ticker) LEFT JOIN old USING (ticker)
+LEFT JOIN points now ON now.ticker = l.ticker AND now.trade_date = l.latest
+LEFT JOIN thin_days thin ON thin.ticker = l.ticker AND thin.trade_date = l.latest
+ORDER BY ticker_rank
+"""
+_FAILURES = """
+SELECT count(*) OVER () AS total, ticker, trade_date, reason
+FROM day_errors JOIN ticker_ranks USING (ticker)
+LEFT JOIN (SELECT *, true AS is_thin FROM thin_days) USING (ticker, trade_date)
+WHERE stage IN ('capture', 'surface', 'heston') AND NOT (is_settled AND is_thin IS true)
+ORDER BY trade_date DESC, ticker_rank, reason LIMIT 20000
 """
 _BOOK_DAYS, _DETAILED_BOOK_DAYS, _POSITIONS_A_DAY = 2500, 120, 500
 _BOOK_TOTALS = f"""
@@ -99,14 +133,17 @@ def mark_counts(db: DuckDBPyConnection) -> dict[str, int]:
     return dict(db.execute("SELECT ticker, count(*) FROM param_timeseries GROUP BY ALL").fetchall())
 
 
-def read_failures(db: DuckDBPyConnection) -> list[tuple[str, date, str]]:
-    """Ticker, day and reason of each snapshot that should have given a mark, the newest first."""
-    sql = """
-        SELECT ticker, trade_date, reason FROM day_errors
-        WHERE stage IN ('capture', 'surface', 'heston')
-        ORDER BY trade_date DESC, ticker DESC, reason
+def read_names(db: DuckDBPyConnection) -> pa.Table:
+    """A row for each ticker, in the order of `ticker_ranks`."""
+    return arrow(db, _NAMES)
+
+
+def read_failures(db: DuckDBPyConnection) -> list[tuple[int, str, date, str]]:
+    """The snapshots that should have given a mark, the newest and most liquid first.
+
+    Each row has the number of them in all history, and a ticker, day and reason.
     """
-    return db.execute(sql).fetchall()
+    return db.execute(_FAILURES).fetchall()
 
 
 def read_newest_marks(db: DuckDBPyConnection, tickers: Sequence[str], most: int) -> pa.Table:
@@ -122,8 +159,7 @@ def with_notes(db: DuckDBPyConnection, marks: list[Record]) -> list[Record]:
     if not marks:
         return []
     sql = f"{_SURFACES} WHERE {among([mark['surface_id'] for mark in marks])}"
-    found = records(db, sql, min(mark["trade_date"] for mark in marks))
-    notes = {row["surface_id"]: row for row in found}
+    notes = {row["surface_id"]: row for row in records(db, sql)}
     return [mark | notes[mark["surface_id"]] for mark in marks]
 
 

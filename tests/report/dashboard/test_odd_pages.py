@@ -38,6 +38,8 @@ def database(tmp_path_factory):
             "kappa_se = NULL, v0_se = NULL, audit_gap_bp = NULL WHERE ticker = 'RUT'",
             [MARKUP],
         )
+        for table in "snapshots", "ranking":
+            db.execute(f"UPDATE {table} SET ticker = ? WHERE ticker = 'RUT'", [MARKUP])
         for table in "fits", "fair_fits", "fair_metrics":
             db.execute(f"DELETE FROM {table} WHERE ticker = 'RUT'")
         db.execute("INSERT INTO unread_sources VALUES (?)", [MARKUP])
@@ -69,6 +71,12 @@ def test_stored_text_stays_text(choose):
     assert page.text_content("#failures li").endswith(MARKUP)
     assert page.text_content("#unread li") == MARKUP
     assert page.text_content("#surface-reset") == f"Reset to {MARKUP} on {DAY}"
+    visit.tab("Names")
+    page.fill("#names-search", MARKUP[:12])
+    assert page.locator("#names-table td:first-child").all_text_contents() == [MARKUP]
+    page.click("#names-table td button")
+    assert page.text_content("#ticker option:checked") == MARKUP
+    assert page.locator("#markup").count() == 0
 
 
 def test_flags_and_failures_are_shown(choose):

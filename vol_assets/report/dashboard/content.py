@@ -1,13 +1,13 @@
 """The page's data, as plain values for JSON. js/ui/marks.js reads it back."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
 
+from vol_assets.causes import digest
 from vol_assets.market.calendar import session_close, trading_days
 from vol_assets.market.demo import simulate_market
 from vol_assets.report.dashboard.packing import pack_table, shorten
@@ -25,13 +25,18 @@ _LISTED_PROBLEMS = 20
 def stored_content(selection: Selection) -> dict[str, Any]:
     """The part that is only copied from the tables."""
     failures, book = selection.failures, selection.book
-    latest = [shorten(str(part)) for part in failures[0][:2]] if failures else []
+    total, *latest = failures[0][:3] if failures else [0]
     return {
         "tickers": _tickers(selection),
         "marks": pack_table(selection.marks.drop_columns(_NOT_SHOWN)),
         "stored_tickers": len(selection.stored_marks),
-        "failures": _problems([reason for _, _, reason in failures]) | {"latest": latest},
-        "unread": _problems(selection.unread),
+        "names": pack_table(selection.names),
+        "failures": {
+            "total": total,
+            "listed": _listed([reason for *_, reason in failures]),
+            "latest": [shorten(str(part)) for part in latest],
+        },
+        "unread": {"total": len(selection.unread), "listed": _listed(selection.unread)},
         "book": book and {name: pack_table(table, "f8") for name, table in book.items()},
     }
 
@@ -64,8 +69,8 @@ def _tickers(selection: Selection) -> list[dict[str, Any]]:
     ]
 
 
-def _problems(reasons: Sequence[str]) -> dict[str, Any]:
-    return {"total": len(reasons), "listed": [shorten(why) for why in reasons[:_LISTED_PROBLEMS]]}
+def _listed(reasons: list[str]) -> list[str]:
+    return [shorten(line) for line in digest(reasons, _LISTED_PROBLEMS)]
 
 
 def day_content(day: QuotedDay) -> dict[str, Any]:

@@ -27,7 +27,9 @@ class Limits(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     max_tickers: int = Field(
-        default=100, ge=1, description="Most tickers shown, the most recently marked first."
+        default=100,
+        ge=1,
+        description="Most tickers with a history: the book's, then the most liquid.",
     )
     max_marks: int = Field(
         default=12_000,
@@ -53,7 +55,8 @@ class Selection:
     stored_marks: dict[str, int]  # by ticker, for all of them, in the order of the page's list
     marks: pa.Table  # by ticker, in that order, and then by date
     quoted: list[Record]  # the marks that bring their quotes, each with its surface's notes
-    failures: list[tuple[str, date, str]]  # ticker, day and reason, the newest first
+    names: pa.Table  # every ticker's latest day
+    failures: list[tuple[int, str, date, str]]  # as `read_failures` gives them
     unread: list[str]
     book: dict[str, pa.Table] | None
 
@@ -76,6 +79,7 @@ def select(db: DuckDBPyConnection, limits: Limits) -> Selection:
         stored_marks={ticker: counts[ticker] for ticker in tickers},
         marks=marks,
         quoted=dashboard.with_notes(db, quoted.drop_columns("age").to_pylist()),
+        names=dashboard.read_names(db),
         failures=dashboard.read_failures(db),
         unread=column(db, "FROM unread_sources ORDER BY ALL"),
         book=dashboard.read_book_tables(db, limits.max_positions),

@@ -19,11 +19,9 @@ let shown; // the mark on the page
 
 /** Fill a folding notice from { total, listed }. It stands open where nothing is marked. */
 function showProblems(id, { total, listed }, summary) {
-  const more =
-    total > listed.length ? [`${whole(total - listed.length)} more are not listed.`] : [];
   const panel = byId(id);
   panel.querySelector("summary").textContent = summary;
-  panel.querySelector("ul").append(...[...listed, ...more].map((text) => element("li", {}, text)));
+  panel.querySelector("ul").append(...listed.map((text) => element("li", {}, text)));
   panel.open = !tickers.length;
   panel.hidden = !total;
 }

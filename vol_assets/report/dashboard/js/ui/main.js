@@ -2,6 +2,7 @@
 
 import { bookDays, showBook } from "tabs/book";
 import { showMarket } from "tabs/market";
+import { showNames } from "tabs/names";
 import { showRegimes } from "tabs/regimes";
 import { showResiduals } from "tabs/residuals";
 import { showSpeed } from "tabs/speed";
@@ -15,13 +16,14 @@ import { startTabs } from "ui/tablist";
 
 const VIEWS = {
   market: showMarket,
+  ...(content.names.length > 1 && { names: showNames }),
   ...(content.book && { book: showBook }),
   surface: showSurface,
   residuals: showResiduals,
   speed: showSpeed,
   regimes: showRegimes,
 };
-const WITHOUT_MARK = ["speed", "regimes"];
+const WITHOUT_MARK = ["names", "speed", "regimes"];
 
 const written = new Date(content.built_at).toLocaleString("en-GB", {
   dateStyle: "medium",

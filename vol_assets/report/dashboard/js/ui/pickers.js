@@ -1,7 +1,9 @@
 // The bar that chooses a ticker and day. On the Book tab it has the book's days, and no ticker.
 
 import { go, readAddress } from "ui/address";
+import { content } from "ui/content";
 import { byId } from "ui/dom";
+import { whole } from "ui/format";
 import { chosenMark, tickerLabel, tickers } from "ui/marks";
 
 let listed; // the marks, or the book's totals, whose days are in the list
@@ -15,6 +17,7 @@ export function showPickers(rows, chosen, address) {
   }
   const { ticker, trade_date: day } = chosen;
   byId("ticker").parentElement.hidden = !ticker;
+  byId("other-names").hidden = !ticker || tickers.length === content.stored_tickers;
   byId("ticker").value = tickers.indexOf(ticker);
   byId("day").value = rows.indexOf(chosen);
   // A disabled button would drop the keyboard's focus.
@@ -44,3 +47,6 @@ byId("ticker").addEventListener("change", ({ target }) => chooseTicker(tickers[t
 byId("day").addEventListener("change", () => stepDay(0));
 byId("earlier").addEventListener("click", () => stepDay(-1));
 byId("later").addEventListener("click", () => stepDay(1));
+byId("other-names").textContent =
+  `This page holds ${whole(tickers.length)} of ${whole(content.stored_tickers)} marked tickers`;
+byId("other-names").addEventListener("click", () => go({ tab: "names" }));
