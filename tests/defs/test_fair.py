@@ -142,7 +142,7 @@ def test_the_check_warns_when_the_share_inside_falls(marked):
             update = "UPDATE fair_fits SET listed_inside = if(trade_date = ?, ?, ?)"
             db.execute(update, [DAYS[2], last, usual])
             window = checks.Window.before(db, "fair")
-            return checks.fair_surface_inside_spread(db, window)
+            return checks.fair_surface_inside_spread(db, window).problems
 
     assert problems(1.0, 0.96) == problems(0.93, 0.91) == []
     (fall,) = problems(1.0, 0.93)

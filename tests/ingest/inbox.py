@@ -41,7 +41,7 @@ class Inbox:
         capture = capture_folder(Folder.at(self.source, None), self.archive, LOG, **options)
         with runner_in(self.data, options.get("scheduler")) as runner:
             self.intake = Intake.review(runner.db, capture, load_archive(runner))
-        self.warnings = " | ".join(self.intake.unread + chain_quality(self.intake))
+        self.warnings = " | ".join(self.intake.unread + chain_quality(self.intake).problems)
         self.notes = " | ".join(self.intake.notes)
         return self
 

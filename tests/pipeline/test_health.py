@@ -26,6 +26,8 @@ TABLES = """
         ticker TEXT, trade_date DATE, snapshot_id TEXT, finished_at TIMESTAMP,
         stage TEXT DEFAULT 'surface', reason TEXT DEFAULT 'bad', is_settled BOOL, is_lost BOOL
     );
+    CREATE TABLE thin_days (ticker TEXT, trade_date DATE);
+    CREATE TABLE ticker_ranks (ticker TEXT, ticker_rank INT);
     CREATE VIEW errors AS FROM day_errors;
     CREATE TABLE ranking (
         ticker TEXT, trade_date DATE, snapshot_id TEXT, is_withdrawn BOOL, aside_because TEXT,
@@ -55,8 +57,9 @@ def marks(days, *, now=EVENING, new=False, live=(), failed=(), rmse=None, **chan
 
 
 def test_a_fit_on_a_bound_or_far_from_the_exact_one_names_its_snapshot():
-    assert not checks.parameters_off_bounds(*marks([DAY]))
+    assert not checks.parameters_off_bounds(*marks([DAY])).problems
     assert checks.surrogate_matches_exact(*marks([DAY], rmse_bp=81.0, prior=True)) == (
+        [],
         [],
         {"largest_audit_gap_bp": 0.1, "largest_excess_bp": 1.0},
     )
@@ -69,7 +72,7 @@ def test_a_fit_on_a_bound_or_far_from_the_exact_one_names_its_snapshot():
         (problem,) = checks.surrogate_matches_exact(*marks([DAY], **change)).problems
         assert cause in problem and "snapshot abc" in problem
     for model, column in ("Heston", "active_bounds"), ("Heston++", "pp_active_bounds"):
-        (problem,) = checks.parameters_off_bounds(*marks([DAY], **{column: "rho"}))
+        (problem,) = checks.parameters_off_bounds(*marks([DAY], **{column: "rho"})).problems
         assert problem.startswith(f"SPY on {DAY} (snapshot abc): {model} has rho on a bound. With")
 
 
@@ -85,7 +88,7 @@ def test_a_fit_on_a_bound_or_far_from_the_exact_one_names_its_snapshot():
 )
 def test_a_problem_is_shown_while_it_is_news_or_recent(days, run, shown):
     rmse = [200.0 if day == DAYS[10] else 80.0 for day in days]
-    problems = checks.fit_error_is_usual(*marks(days, rmse=rmse, **run))
+    problems = checks.fit_error_is_usual(*marks(days, rmse=rmse, **run)).problems
     jump = f"SPY on {DAYS[10]} (snapshot abc): RMSE 200 bp, against a recent 80"
     assert [problem.partition(". ")[0] for problem in problems] == [jump] * shown
     assert len(checks.no_failed_days(*marks(days, failed=[DAYS[10]], **run)).problems) == shown
@@ -102,5 +105,22 @@ def test_missing_days_are_trading_days_that_were_due():
     old_gap = DAYS[:3] + DAYS[4:]
     assert missing(old_gap, new=True) == [f"SPY on {DAYS[3]}"]
     assert checks.no_missing_days(*marks(old_gap)) == checks.Finding(
-        [], {"missing_in_all_history": 1}
+        [], [], {"missing_in_all_history": 1}
     )
+
+
+def test_the_worst_comes_first_and_a_thin_name_is_only_counted():
+    db, window = marks(DAYS, new=True, rmse=[80.0] * (len(DAYS) - 3) + [300.0, 500.0, 200.0])
+    found = checks.fit_error_is_usual(db, window)
+    assert [problem.split("RMSE ")[1][:3] for problem in found.problems] == ["500", "300", "200"]
+    db.execute("INSERT INTO thin_days VALUES ('SPY', ?), ('SPY', ?)", DAYS[-2:])
+    thinned = checks.fit_error_is_usual(db, window)
+    assert (thinned.problems, thinned.thin) == (found.problems[1:2], found.problems[2:])
+
+
+@pytest.mark.parametrize("is_settled", [True, False])
+def test_a_fault_of_the_product_is_a_failure_on_a_thin_name_too(is_settled):
+    db, window = marks(DAYS[:-1], failed=[DAY])
+    db.execute("UPDATE day_errors SET is_settled = ?", [is_settled])
+    db.execute("INSERT INTO thin_days VALUES ('SPY', ?)", [DAY])
+    assert bool(checks.no_failed_days(db, window).problems) != is_settled

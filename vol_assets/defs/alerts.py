@@ -12,6 +12,7 @@ from typing import cast
 
 import dagster as dg
 
+from vol_assets.causes import Cause
 from vol_assets.defs.preflight import is_resumed
 from vol_assets.defs.schedule import LAST_TRY_TAG, TICK_TAG, unfinished
 from vol_assets.defs.settings import SettingsResource
@@ -24,6 +25,7 @@ _OUTBOX_KEY = "vol_assets/outbox"
 _ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
 _OVERLAP_SECONDS = 3600  # allows for a run whose end is recorded late, or by another clock
 _POSTING_SECONDS = 30  # the daemon gives a tick 60
+_FEW = 3  # of more problems with one cause, an alert gives the worst and a count
 # These checks name each file or snapshot that should have given a mark and did not.
 _LOSS_CHECKS = ("source_read", "no_failed_days")
 
@@ -84,8 +86,9 @@ def _alert(
     if settings.values.source == DEMO:
         return " ".join(failure)
     lost = outbox.new_lost_days(settings.values.data_dir, last_closed_day(tick), live or None)
-    problems = outbox.new_problems(_problems(instance, run)) if lost or not live else []
-    problems = [problem for problem in problems if problem not in " ".join(failure)]
+    causes = outbox.new_problems(list(_problems(instance, run))) if lost or not live else []
+    untold = [cause for cause in causes if cause.worst[0] not in " ".join(failure)]
+    problems = [text for c in untold for text in (c.worst if c.total <= _FEW else [str(c)])]
     found = [f"Run {run.run_id[:8]} found: {' | '.join(problems)}"] if problems else []
     return " ".join(lost + failure + found)
 
@@ -112,8 +115,8 @@ def _cause(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
     return " ".join(causes)
 
 
-def _problems(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[str]:
+def _problems(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[Cause]:
     for event in _events(instance, run, dg.DagsterEventType.ASSET_CHECK_EVALUATION):
         check = event.asset_check_evaluation_data
         if check.check_name in _LOSS_CHECKS and not check.passed:
-            yield from cast(list[str], check.metadata["problems"].value)
+            yield from (Cause(**cause) for cause in cast(list, check.metadata["problems"].value))

@@ -32,11 +32,13 @@ _NO_BOOK = (
 _LAST_DAY = f"WHERE trade_date = ({LAST_VALUED})"
 _POSITIONS = f"""
     SELECT symbol, round(COLUMNS('^(quantity|price|value|delta|gamma|vega|theta)$'), 2), problem
-    FROM book_values {_LAST_DAY} ORDER BY line LIMIT 50
+    FROM book_values {_LAST_DAY}
+    QUALIFY row_number() OVER (ORDER BY abs(value) DESC NULLS FIRST, line) <= 50 ORDER BY line
 """
-_PROBLEMS = (
-    f"SELECT symbol, trade_date, problem FROM {{}} {_LAST_DAY} AND problem <> '' ORDER BY line"
-)
+_PROBLEMS = f"""
+    SELECT symbol, trade_date, problem FROM {{}} {_LAST_DAY} AND problem <> ''
+    ORDER BY abs(quantity) DESC, line
+"""
 
 
 def every_position_is_valued(problems: list[str]) -> list[str]:

@@ -2,7 +2,14 @@
 
 import dagster as dg
 
-from vol_assets.defs.metadata import Checks, daily_asset, figures, rows_table, table_metadata
+from vol_assets.defs.metadata import (
+    LEADING,
+    Checks,
+    daily_asset,
+    figures,
+    rows_table,
+    table_metadata,
+)
 from vol_assets.defs.resources import DatabaseResource
 from vol_assets.pipeline import checks
 from vol_assets.pipeline.fair import FAIR
@@ -14,12 +21,10 @@ from vol_assets.store.exports import FAIR_SURFACES, export
 _CHECKS = Checks(
     "fair_surface", checks.fair_surface_inside_spread, checks.every_mark_has_a_fair_surface
 )
-# The newest surface of each of the tickers that were fitted most recently.
-_LATEST = """
+_LATEST = f"""
     SELECT surface_id, ticker, trade_date, round(COLUMNS('rmse_bp|inside'), 4)
-    FROM fair_surfaces
-    QUALIFY trade_date = max(trade_date) OVER (PARTITION BY ticker)
-    ORDER BY trade_date DESC, ticker LIMIT 10
+    FROM fair_surfaces WHERE ticker IN {LEADING}
+    QUALIFY trade_date = max(trade_date) OVER (PARTITION BY ticker) ORDER BY ticker
 """
 _FIGURES = ("trade_date", "rmse_bp", "inside_spread", "listed_inside")
 _LATEST_METRICS = f"""

@@ -27,9 +27,9 @@ _LATEST = """
 _EVENTS = """
     SELECT ticker, trade_date, after_date, by_expiry, format('{:.1f}%', 100 * implied_move) AS move,
            format('{:.1f}%', 100 * vol_without) AS vol_without, is_earnings
-    FROM implied_events
+    FROM implied_events JOIN ticker_ranks USING (ticker)
     WHERE (ticker, trade_date) IN (SELECT (ticker, max(trade_date)) FROM day_fits GROUP BY ticker)
-    ORDER BY rank, implied_move DESC, ticker LIMIT 20
+    ORDER BY rank, ticker_rank LIMIT 20
 """
 _HANDED_OVER = """
     SELECT count(*) FROM fits WHERE fitted_at > ?::TIMESTAMP AND engine <> requested_engine

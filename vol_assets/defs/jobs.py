@@ -55,8 +55,9 @@ def rebuild_from_archive(
         raise failure([str(error)]) from None
     changes = rebuilt.changes
     log.info("Rebuilt %s: %d marks, %d changed", database.file.path, rebuilt.marks, len(changes))
-    if changes:
-        listed = pd.DataFrame(changes).drop(columns=["file", "snapshot_id", "parameters"])
+    if shown := changes_metadata(changes):
+        listed = pd.DataFrame(row.data for row in shown["changed_marks"].records)
+        listed = listed.drop(columns=["file", "snapshot_id", "parameters"])
         log.info("The marks that changed:\n%s", listed.to_string(index=False))
     if rebuilt.backup:
         log.info("The old database is kept as %s", rebuilt.backup)
@@ -77,7 +78,7 @@ def rebuild_from_archive(
         "marks_changed": len(changes),
         "problems": rebuilt.problems,
     }
-    yield dg.Output(None, metadata=counts | changes_metadata(changes))
+    yield dg.Output(None, metadata=counts | shown)
 
 
 def _events(asset: str, result: dg.MaterializeResult) -> Iterator[Any]:

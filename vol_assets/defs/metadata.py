@@ -1,19 +1,23 @@
 """How the daily assets show their tables, checks and failures in the Dagster UI."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date
+from heapq import nlargest
 from inspect import getdoc
 from typing import Any
 
 import dagster as dg
 from duckdb import DuckDBPyConnection
 
-from vol_assets.pipeline.checks import Finding
+from vol_assets.causes import Finding, by_cause, digest
 from vol_assets.store.database import Record, scalar
 from vol_assets.store.schema import meanings
 
-_LISTED = 50
+_CAUSES, _LISTED = 20, 50  # the most causes of a check, and problems of a cause
 _ROWS = 100
+# SQL for the tickers that get figures of their own.
+LEADING = "(SELECT ticker FROM ticker_ranks WHERE ticker_rank <= 10)"
 
 
 def table_metadata(db: DuckDBPyConnection, table: str) -> dict[str, Any]:
@@ -41,20 +45,15 @@ def figures(prefix: str, row: Record, names: Iterable[str]) -> dict[str, Any]:
 
 
 def changes_metadata(changes: Sequence[Record]) -> dict[str, Any]:
-    """The newest of `changed_marks`, with those to stored marks ahead of new ones."""
-    rows = sorted(reversed(changes), key=lambda change: change["change"] == "new")
-    return {"changed_marks": rows_table(rows[:_ROWS])} if rows else {}
-
-
-def summary(problems: Sequence[str]) -> str:
-    """The last few problems, on one line."""
-    more = f" | and {len(problems) - 3} more" if len(problems) > 3 else ""
-    return " | ".join(problems[-3:]) + more
+    """Counts of `changed_marks`, and a table: stored marks first, then the newest and worst fit."""
+    rows = nlargest(_ROWS, changes, lambda c: (c["change"] != "new", c["day"], c["rmse_bp"] or 0))
+    counts = Counter(f"marks/{change['change']}" for change in changes)
+    return {**counts, "changed_marks": rows_table(rows)} if rows else {}
 
 
 class Checks:
     """An asset's checks. Each is one function: its name is the check's, its docstring says what
-    must hold, and it returns the problems that it finds. A problem warns, and stops nothing."""
+    must hold, and it returns its problems, the worst first. A problem warns, and stops nothing."""
 
     def __init__(self, asset: str, *checks: Callable[..., Finding | list[str]]) -> None:
         self._checks = checks
@@ -69,18 +68,34 @@ class Checks:
 
 
 def _result(name: str, found: Finding | list[str]) -> dg.AssetCheckResult:
-    problems, more = found if isinstance(found, Finding) else (found, {})
+    problems, thin, numbers = found if isinstance(found, Finding) else Finding(found)
+    metadata: dict[str, Any] = {"problem_count": len(problems), **numbers}
+    log = dg.get_dagster_logger()
+    for line in digest(problems):
+        log.warning("%s: %s", name, line)
+    if thin:
+        metadata |= {"thin_count": len(thin), "thin_causes": _listed(thin)["causes"]}
+        log.info("%s: %d more on thin names, which are no failure", name, len(thin))
     return dg.AssetCheckResult(
         check_name=name,
         passed=not problems,
         severity=dg.AssetCheckSeverity.WARN,
-        description=summary(problems) or None,
-        metadata={"problem_count": len(problems), **more, **_listed(problems)},
+        description=_summary(problems) or None,
+        metadata=metadata | _listed(problems),
     )
 
 
+def _summary(problems: Sequence[str]) -> str:
+    return " | ".join(digest(problems, 3))
+
+
 def _listed(problems: Sequence[str]) -> dict[str, Any]:
-    return {"problems": dg.MetadataValue.json(list(problems[-_LISTED:]))} if problems else {}
+    """A table of the causes, and the worst problems of each, from which the alerts are made."""
+    if not (causes := by_cause(problems)[:_CAUSES]):
+        return {}
+    table = rows_table([{"count": total, "worst": worst[0]} for total, worst in causes])
+    listed = [{"total": total, "worst": worst[:_LISTED]} for total, worst in causes]
+    return {"causes": table, "problems": dg.MetadataValue.json(listed)}
 
 
 def daily_asset(*deps: str, kinds: set[str], checks: Checks | None = None, **more: Any) -> Any:
@@ -98,4 +113,4 @@ def note_failure(context: dg.HookContext) -> None:
 
 
 def failure(problems: Sequence[str]) -> dg.Failure:
-    return dg.Failure(summary(problems), _listed(problems), allow_retries=False)
+    return dg.Failure(_summary(problems), _listed(problems), allow_retries=False)

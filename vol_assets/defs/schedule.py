@@ -8,6 +8,7 @@ from croniter import croniter
 from vol_assets.defs.jobs import daily_job
 from vol_assets.defs.settings import SettingsResource
 from vol_assets.market.calendar import NEW_YORK, is_trading_day, trading_day_at
+from vol_assets.pipeline.alerts import thin_on
 from vol_assets.settings import Settings
 from vol_assets.store.exports import closing_marks
 
@@ -18,9 +19,10 @@ _CRON = Settings().cron
 
 
 def unfinished(settings: SettingsResource, day: date) -> list[str]:
-    """The live tickers that have no closing mark from a whole chain on `day`."""
-    whole = closing_marks(settings.values.data_dir, day)
-    return [name for bare, name in settings.live_tickers.items() if not whole.get(bare)]
+    """The live tickers that have no closing mark from a whole chain on `day`, and aren't thin."""
+    folder, live = settings.values.data_dir, settings.live_tickers
+    whole, thin = closing_marks(folder, day), thin_on(folder, day)
+    return [name for bare, name in live.items() if not (whole.get(bare) or bare in thin)]
 
 
 @dg.schedule(

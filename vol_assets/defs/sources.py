@@ -7,7 +7,15 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from vol_assets.defs.metadata import Checks, daily_asset, failure, rows_table, table_metadata
+from vol_assets.causes import digest
+from vol_assets.defs.metadata import (
+    LEADING,
+    Checks,
+    daily_asset,
+    failure,
+    rows_table,
+    table_metadata,
+)
 from vol_assets.defs.resources import DatabaseResource, FredResource, YahooResource
 from vol_assets.defs.retention import prune_old_runs
 from vol_assets.defs.settings import SettingsResource
@@ -27,24 +35,23 @@ from vol_assets.sources.files import printable
 from vol_assets.sources.folder import Folder
 from vol_assets.sources.protocol import Source
 from vol_assets.sources.rates import RatesError
-from vol_assets.store.database import records, scalar
+from vol_assets.store.database import column, records, scalar
 from vol_assets.store.snapshots import replace_texts
 
 _CHAIN_CHECKS = Checks("spy_chain", checks.source_read, checks.chain_quality)
 _SPOT_CHECKS = Checks("spot_history", checks.closes_fetched)
 _RATE_CHECKS = Checks("tbill_rate", checks.rate_is_current)
-_SHOWN = 50  # the most lines of one kind that a run logs or lists
-_RECENT_SNAPSHOTS = f"""
+_RECENT_SNAPSHOTS = """
     SELECT s.trade_date AS day, s.ticker, snapshot_id, s.source AS file, n_quotes AS quotes, CASE
         WHEN is_withdrawn THEN 'withdrawn' WHEN refusal IS NOT NULL THEN 'refused'
         ELSE coalesce(aside_because, if(place = 1, 'best', 'rank ' || place))
     END AS standing
-    FROM snapshots s JOIN ranking USING (snapshot_id)
-    ORDER BY day DESC, s.ticker, place NULLS LAST, snapshot_id LIMIT {_SHOWN}
+    FROM snapshots s JOIN ranking USING (snapshot_id) JOIN ticker_ranks t ON t.ticker = s.ticker
+    ORDER BY day DESC, ticker_rank, place NULLS LAST, snapshot_id LIMIT 50
 """
 _LATEST_SPOTS = f"""
-    SELECT ticker || '/spot', arg_max(spot, trade_date) FROM spot_prices GROUP BY ALL
-    ORDER BY ALL LIMIT {_SHOWN}
+    SELECT ticker || '/spot', arg_max(spot, trade_date) FROM spot_prices
+    WHERE ticker IN {LEADING} GROUP BY ALL ORDER BY ALL
 """
 
 
@@ -95,18 +102,18 @@ def spy_chain(
             "new_quotes": scalar(db, count) - quotes_before,
             "recent_snapshots": rows_table(recent),
         }
+        leading = column(db, LEADING)
     for row in reversed(recent):  # so that a ticker's first row stands
-        metadata[f"{row['ticker']}/trade_date"] = str(row["day"])
-        metadata[f"{row['ticker']}/quotes"] = row["quotes"]
-    for line in (capture.unread + intake.flaws)[-_SHOWN:]:
-        log.warning(line)
-    for line in intake.notes[-_SHOWN:]:
+        if row["ticker"] in leading:
+            metadata[f"{row['ticker']}/trade_date"] = str(row["day"])
+            metadata[f"{row['ticker']}/quotes"] = row["quotes"]
+    for line in (notes := digest(intake.notes)):
         log.info(line)
     if intake.causes:
         yield from _CHAIN_CHECKS.results(intake)
         raise failure(intake.causes)
-    if intake.notes:
-        metadata["notes"] = dg.MetadataValue.json(intake.notes[-_SHOWN:])
+    if notes:
+        metadata["notes"] = dg.MetadataValue.json(notes)
     yield dg.MaterializeResult(
         metadata={
             "source": printable(values.source),

@@ -19,7 +19,8 @@ from vol_assets.pipeline.corrections import Correction
 from vol_assets.pipeline.fits import fit_stage, load_networks
 from vol_assets.pipeline.surfaces import clean_days, surface_stage
 from vol_assets.runner import Outcome, Runner
-from vol_assets.store.database import column, scalar
+from vol_assets.store.dashboard import read_failures
+from vol_assets.store.database import scalar
 
 _CHECKS = Checks("market_surface", carry_agrees_with_quotes)
 _LATEST = """
@@ -74,13 +75,15 @@ def describe(db: DuckDBPyConnection, window: Window, **metadata: Any) -> dg.Mate
 
 
 def lost_days(runner: Runner, outcome: Outcome) -> list[str]:
-    """For a step that made nothing: the days newly lost in it, or all if there is no surface."""
+    """For a step that made nothing: the days newly lost in it, or all if there is no surface.
+
+    A thin name's day is no loss.
+    """
     is_empty = not scalar(runner.db, "SELECT count(*) FROM surfaces")
     new = set(outcome.errors) - outcome.old_errors
     if outcome.done or not (new or is_empty):
         return []
-    reasons = column(runner.db, "SELECT reason FROM day_errors ORDER BY trade_date, ticker, reason")
-    return [reason for reason in reasons if is_empty or reason in new]
+    return [reason for *_, reason in read_failures(runner.db) if is_empty or reason in new]
 
 
 def nothing_to_do(kind: str) -> str:

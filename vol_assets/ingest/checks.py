@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
+from vol_assets.causes import Finding
 from vol_assets.ingest.capture import RECENT, Capture
 from vol_assets.ingest.rates import RateUpdate
 from vol_assets.market.rates import MAX_AGE_DAYS
@@ -13,8 +14,9 @@ from vol_assets.store.archive import CHAINS, snapshot_id_in
 from vol_assets.store.database import column, records, utc_now
 from vol_assets.store.rates import STAND_IN
 
-# Refused snapshots, days whose best is partial, and days that only a repeat claims. A recent one
-# is near its ticker's latest day, and was not captured long ago.
+# Refused snapshots, days whose best is partial, and days that only a repeat claims. One is in
+# view if it is near its ticker's latest day and was not captured long ago, or is among the ids $3.
+# A thin name's is in view only on the latest day of all, unless $4 says that nothing is usable.
 _FLAWS = """
     WITH best AS MATERIALIZED (FROM ranked_snapshots WHERE rank = 1), found AS (
         SELECT 'refused' AS kind, snapshot_id, refusal AS detail FROM snapshots
@@ -30,9 +32,14 @@ _FLAWS = """
         WHERE aside_because = 'repeat' AND r.snapshot_id NOT IN (FROM departed_snapshots)
     ), latest AS (SELECT ticker, max(trade_date) AS latest FROM snapshots GROUP BY ticker)
     SELECT trade_date, ticker, snapshot_id, kind, source, detail,
-           trade_date >= latest - $1 AND captured_at >= $2 - $1 AS is_recent
+           kind <> 'repeat' AND thin.ticker IS NOT NULL AS is_thin
     FROM found JOIN snapshots USING (snapshot_id) JOIN latest USING (ticker)
-    WHERE snapshot_id NOT IN (SELECT snapshot_id FROM withdrawals WHERE withdrawn) ORDER BY ALL
+    JOIN ticker_ranks USING (ticker) LEFT JOIN thin_days thin USING (ticker, trade_date)
+    WHERE snapshot_id NOT IN (SELECT snapshot_id FROM withdrawals WHERE withdrawn) AND if(
+        is_thin AND NOT $4, trade_date = (SELECT max(latest) FROM latest),
+        trade_date >= latest - $1 AND captured_at >= $2 - $1
+            OR snapshot_id IN (SELECT unnest($3::VARCHAR[]))
+    ) ORDER BY trade_date DESC, ticker_rank, snapshot_id, kind
 """
 _SUBJECT = "{ticker} on {trade_date} ({source}, snapshot {snapshot_id})"
 _SENTENCES = {
@@ -47,7 +54,8 @@ _CONTRADICTED = """
     SELECT format('{} on {} ({}) states a spot of {:g}, but its quotes imply {:.6g}, which serves '
                   'instead', ticker, trade_date, source, stated_spot, implied_spot)
     FROM snapshots WHERE spot_is_contradicted AND implied_spot IS NOT NULL
-     AND snapshot_id IN (SELECT unnest(?::VARCHAR[])) ORDER BY trade_date, ticker, snapshot_id
+     AND snapshot_id IN (SELECT unnest(?::VARCHAR[]))
+    ORDER BY abs(ln(stated_spot / implied_spot)) DESC, snapshot_id
 """
 
 
@@ -56,7 +64,7 @@ class Intake:
     """What came of a run's capture and load."""
 
     unread: list[str]
-    flaws: list[str]
+    flaws: Finding
     notes: list[str]
     causes: list[str]  # why nothing in the source is usable; empty if something is
 
@@ -64,20 +72,21 @@ class Intake:
     def review(cls, db: DuckDBPyConnection, capture: Capture, load: Outcome) -> "Intake":
         names = (task["subject"] for task in load.done)
         new = {snapshot_id_in(name) for name in names if name.startswith(CHAINS)}
-        flaws, refused = [], []
-        for flaw in records(db, _FLAWS, RECENT, utc_now()):
+        unusable = column(db, "SELECT snapshot_id FROM snapshots WHERE refusal IS NOT NULL")
+        is_useless = capture.snapshot_ids <= {*unusable}
+        ids = list(new | capture.snapshot_ids if is_useless else new)
+        flaws, thin, refused = list[str](), list[str](), []
+        for flaw in records(db, _FLAWS, RECENT, utc_now(), ids, is_useless):
             sentence = printable(_SENTENCES[flaw["kind"]].format_map(flaw))
             if flaw["kind"] == "refused":
                 if flaw["snapshot_id"] not in capture.snapshot_ids:
                     continue  # the source has moved on from it
                 refused.append(sentence)
-            if flaw["is_recent"] or flaw["snapshot_id"] in new:
-                flaws.append(sentence)
+            (thin if flaw["is_thin"] else flaws).append(sentence)
         unread = load.errors + capture.unread
         notes = [*capture.notes, *map(printable, column(db, _CONTRADICTED, list(new)))]
-        unusable = column(db, "SELECT snapshot_id FROM snapshots WHERE refusal IS NOT NULL")
-        causes = capture.long_unread + unread + refused or ["The source holds no option chain"]
-        return cls(unread, flaws, notes, [] if capture.snapshot_ids - {*unusable} else causes)
+        causes = refused + unread + capture.long_unread or ["The source holds no option chain"]
+        return cls(unread, Finding(flaws, thin), notes, causes if is_useless else [])
 
 
 def source_read(intake: Intake) -> list[str]:
@@ -85,7 +94,7 @@ def source_read(intake: Intake) -> list[str]:
     return intake.unread
 
 
-def chain_quality(intake: Intake) -> list[str]:
+def chain_quality(intake: Intake) -> Finding:
     """No chain is refused, no day's best is partial, and none repeats an earlier day's prices."""
     return intake.flaws
 
@@ -99,10 +108,10 @@ def rate_is_current(update: RateUpdate) -> list[str]:
     """Every day has the rate that was published by its evening. Failing that, Yahoo's ^IRX or a
     rate up to ten days old serves, and past that the rate that the quotes imply, if they do."""
     problems = []
-    for day in update.short():
+    for day in reversed(update.short()):
         rate, tickers = update.rates.on(day.trade_date), day.tickers
-        more = f" and {len(tickers) - 3} more" if len(tickers) > 3 else ""
-        subject = f"{', '.join(tickers[:3])}{more} on {day.trade_date}"
+        names = ", ".join(tickers) if len(tickers) <= 3 else f"Each of {len(tickers):,} tickers"
+        subject = f"{names} on {day.trade_date}"
         is_recent = day.trade_date >= update.days[-1].trade_date - RECENT
         if day.is_done and not is_recent:
             continue
@@ -121,4 +130,4 @@ def rate_is_current(update: RateUpdate) -> list[str]:
                 f"{subject} takes the stale rate of {rate.rate_date}, and is fitted again when "
                 "VOL_RATES gives the one that was due"
             )
-    return problems + update.errors
+    return update.errors + problems

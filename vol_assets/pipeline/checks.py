@@ -1,25 +1,27 @@
 """The checks on surfaces, fits and marks. A function's name and docstring are its check's.
 
 A problem is reported by the run that makes it, however old its day, so that a backfill is checked
-whole. It then stays until its cause is gone or is 30 days old.
+whole. It then stays until its cause is gone or is 30 days old. What is found on a day of the view
+`thin_days` is only counted, unless it is the product's fault.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from duckdb import DuckDBPyConnection
 
 from vol_assets.calibration.audit import AUDIT_TOLERANCE_BP
+from vol_assets.causes import Finding
 from vol_assets.ingest.capture import RECENT
 from vol_assets.market.calendar import (
-    is_trading_day,
     previous_trading_day,
     session_close,
     trading_day_at,
+    trading_days,
 )
-from vol_assets.store.database import Record, records, scalar, utc_now
+from vol_assets.store.database import records, scalar, utc_now
 
 ENGINE_GAP_BP = 0.5
 PRIOR_GAP = 0.01  # of the RMSE, which is not what a fit with the prior minimises
@@ -37,7 +39,8 @@ _EARLIER = f"""(
 _DAY = "{ticker} on {trade_date} (snapshot {snapshot_id})"
 # The fits of both models that belong to the marks.
 _FITS = """(
-    SELECT *, fitted_at AS finished_at, replace(model, 'h', 'H') AS model_name
+    SELECT ticker, trade_date, snapshot_id, surface_id, stage, rmse_bp, audit_gap_bp, active_bounds,
+           prior, fitted_at AS finished_at, replace(model, 'h', 'H') AS model_name
     FROM surface_fits SEMI JOIN param_timeseries USING (surface_id) WHERE stage <> 'exact'
 )"""
 _AUDITS = f"""(
@@ -45,8 +48,9 @@ _AUDITS = f"""(
     LEFT JOIN (SELECT surface_id, rmse_bp AS exact_bp FROM surface_fits WHERE stage = 'exact')
         USING (surface_id)
 )"""
-# The weekdays with no mark. They lie before a mark or, for the live tickers $1, after the last one
-# and up to the day $2. Those count as stored at the time $3.
+# The sessions of $4 with no mark. They lie before a mark or, for the live tickers $1, after the
+# last one and up to the day $2. Those count as stored at the time $3. What to do about a stored
+# day goes by its most promising snapshot.
 _GAPS = f"""
     WITH marks AS (
         SELECT ticker, trade_date, finished_at FROM {_FITS} WHERE stage = 'heston'
@@ -57,34 +61,37 @@ _GAPS = f"""
         UNION ALL
         SELECT ticker, coalesce(max(trade_date), $2 - 1), $2 + 1, $3
         FROM unnest($1::VARCHAR[]) live(ticker) LEFT JOIN marks USING (ticker) GROUP BY ticker
+    ), gaps AS (
+        SELECT ticker, unnest(range(after + 1, before, INTERVAL 1 DAY))::DATE AS trade_date,
+               finished_at
+        FROM spans WHERE before > after + 1
     )
-    SELECT ticker, day::DATE AS trade_date, finished_at
-    FROM spans, unnest(range(after + 1, before, INTERVAL 1 DAY)) days(day) WHERE isodow(day) <= 5
-"""
-# What to do about each stored day that has no mark, by its most promising snapshot.
-_ADVICE = """
-    SELECT ticker, trade_date, arg_min(CASE
-        WHEN is_withdrawn THEN format('It was withdrawn: to undo that, restore {}', snapshot_id)
+    SELECT ticker, trade_date, finished_at, arg_min(CASE
+        WHEN is_withdrawn THEN format('It was withdrawn: to undo that, restore {{}}', snapshot_id)
         WHEN aside_because = 'repeat' THEN 'Its chain repeats an earlier day: supply its own quotes'
-        WHEN aside_because IS NOT NULL THEN NULL
+        WHEN aside_because IS NOT NULL OR snapshot_id IS NULL
+            THEN 'If you have its chain in a file, run the job on it'
         WHEN snapshot_id IN (SELECT snapshot_id FROM errors)
-            THEN format('Snapshot {} gave none: see no_failed_days and failures', snapshot_id)
+            THEN format('Snapshot {{}} gave none: see no_failed_days and failures', snapshot_id)
         ELSE 'Its chain is stored, and the next run fits it'
-    END, (place IS NULL, NOT is_withdrawn, snapshot_id))
-    FROM ranking ANTI JOIN param_timeseries USING (ticker, trade_date) GROUP BY ALL
+    END, (place IS NULL, NOT is_withdrawn, aside_because <> 'repeat' IS true, snapshot_id)) advice
+    FROM gaps LEFT JOIN ranking USING (ticker, trade_date)
+    WHERE trade_date IN (SELECT unnest($4::DATE[])) GROUP BY ALL
 """
-_REMEDIES = {  # for a refusal by each stage
-    "capture": "Correct its source, or withdraw it",
-    "surface": "Correct its source, recalibrate the day with other settings, or withdraw it",
-}
-_OPENINGS = {"exact": "No exact refit of ", "fair": "No fair surface for "}
-
-
-class Finding(NamedTuple):
-    """What a check found, where it has figures to show too."""
-
-    problems: list[str]  # oldest first
-    figures: dict[str, float]
+# An error that is not settled is the product's fault, and already says what comes next.
+_ERRORS = """
+    SELECT ticker, trade_date, snapshot_id, finished_at, rtrim(reason, '.') AS reason, is_settled,
+    CASE stage
+        WHEN 'exact' THEN 'No exact refit of ' WHEN 'fair' THEN 'No fair surface for ' ELSE ''
+    END AS opening,
+    if(is_settled, if(is_lost, '. ', '. The recalibration changed nothing. ') || CASE stage
+        WHEN 'capture' THEN 'Correct its source, or withdraw it'
+        WHEN 'surface'
+            THEN 'Correct its source, recalibrate the day with other settings, or withdraw it'
+        ELSE 'To try again, recalibrate the day'
+    END, '') AS remedy
+    FROM day_errors WHERE stage IN ?
+"""
 
 
 @dataclass(frozen=True)
@@ -111,57 +118,76 @@ class Window:
             AND (trade_date >= '{self.newest_day - RECENT}' OR finished_at > '{self.news_since}')
         """
 
-    def rows(self, db: DuckDBPyConnection, sql: str, *parameters: Any) -> list[Record]:
-        """A query's rows, oldest first, each with `is_shown`."""
-        order = "trade_date, ticker, found"
-        sql = f"SELECT *, {self.is_shown} AS is_shown FROM ({sql}) found ORDER BY {order}"
-        return records(db, sql, *parameters)
+    def tell(
+        self,
+        db: DuckDBPyConnection,
+        sql: str,
+        sentence: str,
+        *parameters: Any,
+        badness: str = "trade_date",
+        is_fault: str = "false",
+        total: str = "",
+    ) -> Finding:
+        """The sentence, filled in from each row of a query that is in view.
 
-    def tell(self, db: DuckDBPyConnection, sql: str, sentence: str) -> list[str]:
-        """The sentence, filled in from each row of a query that is in view."""
-        return [sentence.format_map(row) for row in self.rows(db, sql) if row["is_shown"]]
+        `badness` and `is_fault` are SQL. Of rows that are as bad, the worse has the later day, and
+        then the more liquid ticker. `total` names a figure that counts the rows of all history.
+        """
+        worst_first = f"list(found ORDER BY {badness} DESC, trade_date DESC, ticker_rank, found)"
+        sql = f"""
+            SELECT {worst_first} FILTER (NOT is_thin AND {self.is_shown}),
+                   {worst_first} FILTER (is_thin AND trade_date = '{self.newest_day}'),
+                   count(*) FILTER (NOT is_thin)
+            FROM (
+                SELECT q.*, thin.ticker IS NOT NULL AND NOT ({is_fault}) AS is_thin
+                FROM ({sql}) q LEFT JOIN thin_days thin USING (ticker, trade_date)
+            ) found LEFT JOIN ticker_ranks USING (ticker)
+        """
+        *found, count = db.execute(sql, parameters).fetchall()[0]
+        problems, thin = ([sentence.format_map(row) for row in rows or ()] for rows in found)
+        return Finding(problems, thin, {total: count} if total else {})
 
 
-def _errors(db: DuckDBPyConnection, window: Window, *stages: str) -> Finding:
-    """A sentence for each error in view. A fault of the product's already says what comes next."""
-    errors = window.rows(db, "FROM day_errors WHERE stage IN ?", list(stages))
-    sentences = []
-    for error in (error for error in errors if error["is_shown"]):
-        stage, reason = error["stage"], error["reason"].rstrip(".")
-        remedy = _REMEDIES.get(stage, "To try again, recalibrate the day")
-        kept = "" if error["is_lost"] else "The recalibration changed nothing. "
-        sentences.append(
-            f"{_OPENINGS.get(stage, '')}{reason} (snapshot {error['snapshot_id']})"
-            + (f". {kept}{remedy}" if error["is_settled"] else "")
-        )
-    return Finding(sentences, {"failed_in_all_history": len(errors)})
+def _errors(db: DuckDBPyConnection, window: Window, *stages: str, total: str = "") -> Finding:
+    if not scalar(db, "SELECT count(*) FROM errors WHERE stage IN ?", list(stages)):
+        return Finding([], [], {total: 0} if total else {})  # day_errors ranks all of history
+    sentence, fault = "{opening}{reason} (snapshot {snapshot_id}){remedy}", "is_settled IS false"
+    return window.tell(
+        db, _ERRORS, sentence, list(stages), badness=fault, is_fault=fault, total=total
+    )
 
 
 def surrogate_matches_exact(db: DuckDBPyConnection, window: Window) -> Finding:
     """Each model's network passed its audit, and Heston's RMSE is within 0.5 bp of the exact
     engine's, plus 1% for a fit with the prior."""
-    problems = window.tell(
+    worse = window.tell(
         db,
         f"FROM {_AUDITS} WHERE excess_bp > {ENGINE_GAP_BP} + if(prior, {PRIOR_GAP}, 0) * exact_bp",
         _DAY + ": RMSE {excess_bp:.2f} bp above the exact engine's. The exact fit is in the table "
         "calibrations; recalibrate the day, and retrain the network if it stays so",
+        badness="excess_bp",
+        is_fault="true",
     )
-    problems += window.tell(
+    handed_over = window.tell(
         db,
         f"FROM {_FITS} WHERE audit_gap_bp > {AUDIT_TOLERANCE_BP}",
         _DAY + ": {model_name}'s network was {audit_gap_bp:.1f} bp off, so the exact engine "
         "finished the fit. The fit is sound; retrain the network if this is frequent",
+        badness="audit_gap_bp",
     )
     sql = f"""
         SELECT max(audit_gap_bp) AS largest_audit_gap_bp, max(excess_bp) AS largest_excess_bp
         FROM {_AUDITS} WHERE stage = 'heston' AND {window.is_shown}
     """
-    (largest,) = records(db, sql)
-    figures = {name: value for name, value in largest.items() if value is not None}
-    return Finding(problems + _errors(db, window, "exact").problems, figures)
+    (largest,), unrefitted = records(db, sql), _errors(db, window, "exact")
+    return Finding(
+        [*unrefitted.problems, *worse.problems, *handed_over.problems],
+        [*unrefitted.thin, *handed_over.thin],
+        {name: value for name, value in largest.items() if value is not None},
+    )
 
 
-def fit_error_is_usual(db: DuckDBPyConnection, window: Window) -> list[str]:
+def fit_error_is_usual(db: DuckDBPyConnection, window: Window) -> Finding:
     """The RMSE is under twice the median of the ticker's last 20 marks, or within 25 bp of it."""
     sql = f"""
         SELECT *, median(rmse_bp) OVER earlier AS usual FROM {_FITS} WHERE stage = 'heston'
@@ -173,10 +199,10 @@ def fit_error_is_usual(db: DuckDBPyConnection, window: Window) -> list[str]:
         ": RMSE {rmse_bp:.0f} bp, against a recent {usual:.0f}. Look at its smiles in the "
         "dashboard, and correct or withdraw the snapshot if its quotes are wrong"
     )
-    return window.tell(db, sql, _DAY + sentence)
+    return window.tell(db, sql, _DAY + sentence, badness="rmse_bp / usual")
 
 
-def parameters_off_bounds(db: DuckDBPyConnection, window: Window) -> list[str]:
+def parameters_off_bounds(db: DuckDBPyConnection, window: Window) -> Finding:
     """No parameter of either model ended on a bound of the search."""
     sentence = (
         ": {model_name} has {active_bounds} on a bound. Withdraw the snapshot if its quotes are "
@@ -196,24 +222,20 @@ def no_missing_days(db: DuckDBPyConnection, window: Window) -> Finding:
     if live := list(window.live):
         window = replace(window, newest_day=max(window.newest_day, closed))
     no_news = max(window.news_since, window.now - RECENT)
-    weekdays = window.rows(db, _GAPS, live, closed, no_news)
-    gaps = [gap for gap in weekdays if is_trading_day(gap["trade_date"])]
-    shown = [(gap["ticker"], gap["trade_date"]) for gap in gaps if gap["is_shown"]]
-    advice = {row[:2]: row[2] for row in db.execute(_ADVICE).fetchall()} if shown else {}
-    problems = [
-        f"{ticker} on {day} has no mark. "
-        + (advice.get((ticker, day)) or "If you have its chain in a file, run the job on it")
-        for ticker, day in shown
-    ]
-    return Finding(problems, {"missing_in_all_history": len(gaps)})
+    first = scalar(db, "SELECT least(min(trade_date), ?) FROM param_timeseries", closed)
+    sessions = trading_days(first, window.newest_day)
+    sentence = "{ticker} on {trade_date} has no mark. {advice}"
+    return window.tell(
+        db, _GAPS, sentence, live, closed, no_news, sessions, total="missing_in_all_history"
+    )
 
 
 def no_failed_days(db: DuckDBPyConnection, window: Window) -> Finding:
     """No day's best snapshot was refused, or failed in cleaning or fitting."""
-    return _errors(db, window, "capture", "surface", "heston")
+    return _errors(db, window, "capture", "surface", "heston", total="failed_in_all_history")
 
 
-def carry_agrees_with_quotes(db: DuckDBPyConnection, window: Window) -> list[str]:
+def carry_agrees_with_quotes(db: DuckDBPyConnection, window: Window) -> Finding:
     """The quotes don't contradict the given rates, and leave no dividend in doubt."""
     sql = """
         SELECT ticker, trade_date, snapshot_id, finished_at, rtrim(unnest(warnings), '.') AS warning
@@ -223,17 +245,19 @@ def carry_agrees_with_quotes(db: DuckDBPyConnection, window: Window) -> list[str
     return window.tell(db, sql, _DAY + ": {warning}. Corrected rates or quotes refit the day")
 
 
-def heston_pp_fitted(db: DuckDBPyConnection, window: Window, unloaded: list[str]) -> list[str]:
+def heston_pp_fitted(db: DuckDBPyConnection, window: Window, unloaded: list[str]) -> Finding:
     """Every mark has its Heston++ fit, with its events. A failure here never costs the mark."""
-    return _errors(db, window, "heston++", "events").problems + unloaded
+    found = _errors(db, window, "heston++", "events")
+    return Finding([*unloaded, *found.problems], found.thin)
 
 
-def fair_surface_inside_spread(db: DuckDBPyConnection, window: Window) -> list[str]:
+def fair_surface_inside_spread(db: DuckDBPyConnection, window: Window) -> Finding:
     """The fair surface values 90% of the raw chain's liquid contracts inside their bid and ask, and
     no more than five points fewer than the median of the ticker's last 20 days."""
     sql = f"""
         SELECT ticker, trade_date, snapshot_id, fitted_at AS finished_at,
                coalesce(listed_inside, inside_spread) AS inside,
+               (1 - inside) * coalesce(nullif(listed_contracts, 0), n_quotes) AS contracts_outside,
                median(listed_inside) OVER {_EARLIER} AS usual,
                coalesce(format(', where {{:.1f}}% is usual', 100 * usual), '') AS against
         FROM fair_fits JOIN day_surfaces USING (surface_id, ticker, trade_date)
@@ -244,9 +268,9 @@ def fair_surface_inside_spread(db: DuckDBPyConnection, window: Window) -> list[s
         "the listed contracts{against}. Its quotes contradict each other, as they do when some are "
         "stale. Capture the chain after the close, or withdraw snapshot {snapshot_id}."
     )
-    return window.tell(db, sql, sentence)
+    return window.tell(db, sql, sentence, badness="contracts_outside")
 
 
-def every_mark_has_a_fair_surface(db: DuckDBPyConnection, window: Window) -> list[str]:
+def every_mark_has_a_fair_surface(db: DuckDBPyConnection, window: Window) -> Finding:
     """No fit of a fair surface has failed, nor the reading of its metrics."""
-    return _errors(db, window, "fair", "metrics").problems
+    return _errors(db, window, "fair", "metrics")
