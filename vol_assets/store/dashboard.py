@@ -71,7 +71,7 @@ WITH latest AS (
 SELECT l.ticker, l.latest AS trade_date, now.n_live, now.forward, now.vol, now.skew,
        now.vol - old.vol AS vol_change, now.skew - old.skew AS skew_change,
        if(vol_change IS NULL, NULL, old.trade_date) AS previous_date,
-       CASE WHEN thin.ticker IS NOT NULL THEN 'thin' WHEN now.ticker IS NULL THEN 'failed'
+       CASE WHEN thin.ticker IS NOT NULL THEN 'thin' WHEN now.ticker IS NULL THEN 'no surface'
             WHEN now.is_partial THEN 'partial' END AS note
 FROM latest l JOIN ticker_ranks USING (ticker) LEFT JOIN old USING (ticker)
 LEFT JOIN points now ON now.ticker = l.ticker AND now.trade_date = l.latest

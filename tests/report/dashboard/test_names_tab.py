@@ -45,7 +45,7 @@ def test_the_table_sorts_and_searches_every_name(browser, database):
         visit.tab("Names")
         assert "2 of the 4 that have a mark" in visit.text("#names-summary")
         rows = {row[0]: row for row in visit.rows("names-table")}
-        assert (rows["DJX"][-1], rows["SPX"][-1], rows["NDX"][-1]) == ("thin", "failed", "")
+        assert (rows["DJX"][-1], rows["SPX"][-1], rows["NDX"][-1]) == ("thin", "no surface", "")
         before, now = (100 * heston_implied_vol(params(vol), 0, 30 / 365) for vol in VOLS["NDX"])
         assert [*map(number, rows["NDX"][1:3])] == pytest.approx([now, now - before], abs=0.2)
 

@@ -47,6 +47,7 @@ function link(ticker) {
 function change(changes) {
   Object.assign(view, { length: ROWS_AT_A_TIME }, changes);
   showNames();
+  if (!changes.length) byId("names-table").parentElement.scrollTop = 0;
 }
 
 /** Blanks come last in either direction, and just before them the figures of earlier days. */
@@ -74,11 +75,11 @@ function addSorter(cell, key) {
 function summary() {
   const notes = Object.entries(Object.groupBy(rows, (row) => row.note))
     .filter(([note]) => note)
-    .map(([note, own]) => `${whole(own.length)} ${note}`);
+    .map(([note, own]) => `${note}: ${whole(own.length)}`);
   const share = `${whole(held.size)} of the ${whole(content.stored_tickers)} that have a mark`;
   const holds =
     held.size < content.stored_tickers
-      ? `${share}: the book's, then the most liquid`
+      ? `${share}: ${content.book ? "the book's, then " : ""}the most liquid`
       : "each that has a mark";
   const of = notes.length ? ` (${notes.join(", ")})` : "";
   return `${counted(rows.length, "name")}${of}. This page holds the history of ${holds}. Their names are links.`;
