@@ -1,12 +1,14 @@
 """The model card, written beside the weights at export."""
 
-from vol_assets.pricing.params import PHI
+from pathlib import Path
+
 from vol_assets.surrogate.domain import Z_HIGH, Z_LOW, DisplacedDomain
 from vol_assets.surrogate.features import FEATURES, N_COEFFICIENTS
 from vol_assets.training.checkpoint import Checkpoint
 from vol_assets.training.measure import ROUNDING, Errors, Report, Worst
 
 CARD_FILE = "MODEL_CARD.md"
+_TEMPLATE = Path(__file__).with_suffix(".md")
 _SYMBOLS = ("κ", "θ", "ξ", "ρ", "v0", "T", "φ")
 
 
@@ -15,9 +17,9 @@ def _place(worst: Worst) -> str:
     return f"{draw}, k {worst.log_moneyness:.3g}"
 
 
-def _error_row(name: str, errors: Errors) -> str:
+def _error_cells(errors: Errors) -> str:
     mean, p99, worst = errors
-    return f"| {name} | {mean:.3f} | {p99:.2f} | {worst.value:.1f} | {_place(worst)} |"
+    return f"{mean:.3f} | {p99:.2f} | {worst.value:.1f} | {_place(worst)}"
 
 
 def _arbitrage_row(kind: str, worst: Worst) -> str:
@@ -40,58 +42,24 @@ is made of those two moves.
 
 
 def model_card(checkpoint: Checkpoint, report: Report) -> str:
-    spec, sample = checkpoint.spec, checkpoint.sample
-    size = sum(p.numel() for p in checkpoint.network.parameters())
-    ranges = " | ".join(f"{low:.3g} to {high:.3g}" for low, high in sample.domain.bounds.T)
-    arbitrage = "\n".join(_arbitrage_row(*found) for found in report.arbitrage.items())
-    domain = sample.domain
+    sample, domain = checkpoint.sample, checkpoint.sample.domain
     on_domain, on_arbitrage = _on_phi(domain) if isinstance(domain, DisplacedDomain) else ("", "")
-    return f"""# Model card: {checkpoint.fingerprint}
-
-The asset `weights_json` writes this page when it promotes a checkpoint.
-
-A SiLU network of {spec.depth} × {spec.width} units and {size:,} weights. It maps \
-{FEATURES[sample.model]} features of one
-expiry to {N_COEFFICIENTS} Chebyshev coefficients of its {sample.model.title()} smile. \
-It was trained on {sample.draws:,} smiles
-from the exact pricer (seed {sample.seed}) for {len(checkpoint.history)} epochs \
-(seed {spec.seed}, penalty weight {spec.penalty_weight:g}).
-It has seen no market data.
-
-## Domain
-
-| {" | ".join(_SYMBOLS[:PHI])}, years |
-|---|---|---|---|---|---|
-| {ranges} |
-
-There is no Feller filter. The log-moneyness k runs from {Z_LOW:g}·√w to {Z_HIGH:g}·√w, where w is \
-the expected total
-variance. Outside these ranges the exact pricer answers instead.
-{on_domain}
-## Error
-
-Against the exact pricer, in bp of implied vol, on {report.draws:,} fresh draws for each row. \
-Draws are
-log-uniform, and uniform in ρ. The first two rows take 25 strikes at Black deltas from 1% to 99%,
-each moved to the end of the strike range if past it. The last takes 65 strikes across that range,
-where many prices are far too small to trade.
-
-| draws | mean | p99 | max | where the max lies |
-|---|---|---|---|---|
-{_error_row("over the domain", report.domain)}
-{_error_row("crowded to its faces and corners", report.edges)}
-{_error_row("over the domain, whole strike range", report.wings)}
-
-## Arbitrage
-
-The worst violation, as a price over the forward, along every edge of the domain and on
-{report.surfaces:,} surfaces crowded towards them. Each has 46 maturities, and 201 strikes from
-end to end of every smile's range. A random search then climbs from the worst of them, and its peaks
-are measured on a grid eight times finer each way. Call spreads and calendars are measured against
-running extrema, and butterflies as the height above the convex hull, so a finer grid can't shrink
-them. "None" is under {ROUNDING:g}.
-{on_arbitrage}
-| kind | worst | where it lies |
-|---|---|---|
-{arbitrage}
-"""
+    return _TEMPLATE.read_text("utf-8").format(
+        checkpoint=checkpoint,
+        spec=checkpoint.spec,
+        sample=sample,
+        report=report,
+        size=sum(p.numel() for p in checkpoint.network.parameters()),
+        features=FEATURES[sample.model],
+        coefficients=N_COEFFICIENTS,
+        model=sample.model.title(),
+        epochs=len(checkpoint.history),
+        ranges=" | ".join(f"{low:.3g} to {high:.3g}" for low, high in domain.bounds.T),
+        z_low=Z_LOW,
+        z_high=Z_HIGH,
+        rounding=ROUNDING,
+        errors=[*map(_error_cells, (report.domain, report.edges, report.wings))],
+        arbitrage="\n".join(_arbitrage_row(*found) for found in report.arbitrage.items()),
+        on_domain=on_domain,
+        on_arbitrage=on_arbitrage,
+    )
