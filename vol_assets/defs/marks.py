@@ -16,12 +16,7 @@ from vol_assets.pricing.params import PARAM_NAMES, as_params
 from vol_assets.report.pictures import fit_picture, history_picture
 from vol_assets.runner import Runner
 from vol_assets.store.database import Record, records
-from vol_assets.store.marks import (
-    mark_name,
-    marked_tickers,
-    read_implied_vols,
-    read_marks,
-)
+from vol_assets.store.marks import mark_name, marked_tickers, read_implied_vols, read_marks
 
 # From one evening's first try to the last try after a three-day weekend, with a clock change.
 # Dagster's policies know no holidays, so it is the check no_missing_days that counts single days.

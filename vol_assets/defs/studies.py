@@ -142,9 +142,8 @@ def calibration_benchmark(
     All fit a surface of known parameters, and the latest stored surface if there is one.
     """
     with database.read() as db:
-        subject = (
-            configs.SubjectConfig().stored_subject(db, settings) if marked_tickers(db) else None
-        )
+        has_marks = bool(marked_tickers(db))
+    subject = configs.SubjectConfig().subject(database) if has_marks else None
     label, quotes = (subject.label, subject.quotes) if subject else ("none", None)
     result = time_fits(config, quotes=quotes, surrogate=_surrogate(settings))
     report = benchmark.write_benchmark_report(

@@ -15,12 +15,7 @@ from vol_assets.market.symbols import bare_ticker
 from vol_assets.market.terms import DEMO_TICKER
 from vol_assets.pricing.params import HestonParams, as_params
 from vol_assets.store.fair import read_fair_surface
-from vol_assets.store.marks import (
-    mark_name,
-    marked_tickers,
-    read_implied_vols,
-    read_marks,
-)
+from vol_assets.store.marks import mark_name, marked_tickers, read_implied_vols, read_marks
 from vol_assets.studies.architectures.spec import ArchitectureSpec
 from vol_assets.studies.benchmark.study import BenchmarkSpec
 from vol_assets.studies.hedge_backtest.stored import LAST_MARKS
@@ -54,8 +49,8 @@ class SubjectConfig(dg.Config):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     ticker: str | None = None
-    """Whose mark to study. If unset, the first of VOL_TICKERS that has one, or else any that has,
-    a real one before DEMO."""
+    """Whose mark to study. If unset, the first of VOL_TICKERS that has one, or else the book's or
+    the most liquid, a real one before DEMO."""
     trade_date: str | None = None
     """The mark's day, as YYYY-MM-DD. If unset, the ticker's latest."""
     params: ParamsConfig | None = None
@@ -71,16 +66,10 @@ class SubjectConfig(dg.Config):
         if self.params:
             return Subject("given parameters", HestonParams(**self.params.model_dump()))
         with database.read() as db:
-            return self.stored_subject(db, database.settings)
-
-    def stored_subject(self, db: DuckDBPyConnection, settings: SettingsResource) -> Subject:
-        mark = self._mark(db, settings)
-        return Subject(
-            f"{mark_name(mark)} on {mark.trade_date}",
-            as_params(mark),
-            read_implied_vols(db, mark.ticker, mark.trade_date),
-            read_fair_surface(db, mark.ticker, mark.trade_date),
-        )
+            mark = self._mark(db, database.settings)
+            quotes = read_implied_vols(db, mark.ticker, mark.trade_date)
+            fair = read_fair_surface(db, mark.ticker, mark.trade_date)
+        return Subject(f"{mark_name(mark)} on {mark.trade_date}", as_params(mark), quotes, fair)
 
     def _mark(self, db: DuckDBPyConnection, settings: SettingsResource) -> pd.Series:
         ticker = marked_ticker(db, self.ticker, settings)
@@ -104,7 +93,8 @@ def marked_ticker(db: DuckDBPyConnection, ticker: str | None, settings: Settings
     default = min(configured + stored, key=lambda name: name == DEMO_TICKER)
     ticker = bare_ticker(ticker) if ticker else default
     if ticker not in stored:
-        raise _failure(f"{ticker} has no mark. These tickers have: {', '.join(stored)}.")
+        listed = ", ".join(stored[:20]) + f" and {len(stored) - 20:,} more" * (len(stored) > 20)
+        raise _failure(f"{ticker} has no mark. These tickers have: {listed}.")
     return ticker
 
 

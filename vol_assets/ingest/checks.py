@@ -111,23 +111,15 @@ def rate_is_current(update: RateUpdate) -> list[str]:
     for day in reversed(update.short()):
         rate, tickers = update.rates.on(day.trade_date), day.tickers
         names = ", ".join(tickers) if len(tickers) <= 3 else f"Each of {len(tickers):,} tickers"
-        subject = f"{names} on {day.trade_date}"
         is_recent = day.trade_date >= update.days[-1].trade_date - RECENT
         if day.is_done and not is_recent:
             continue
         if rate is None:
-            problems.append(
-                f"{subject} has no rate from the {MAX_AGE_DAYS} days before, and is fitted again "
-                "when VOL_RATES gives one"
-            )
+            lack, cure = f"has no rate from the {MAX_AGE_DAYS} days before", "VOL_RATES gives one"
         elif update.rates.published[rate.rate_date].source == STAND_IN:
-            problems.append(
-                f"{subject} takes Yahoo's {STAND_IN} of {rate.rate_date}, and is fitted again when "
-                "FRED's rates arrive"
-            )
+            lack, cure = f"takes Yahoo's {STAND_IN} of {rate.rate_date}", "FRED's rates arrive"
         else:
-            problems.append(
-                f"{subject} takes the stale rate of {rate.rate_date}, and is fitted again when "
-                "VOL_RATES gives the one that was due"
-            )
+            lack = f"takes the stale rate of {rate.rate_date}"
+            cure = "VOL_RATES gives the one that was due"
+        problems.append(f"{names} on {day.trade_date} {lack}, and is fitted again when {cure}")
     return update.errors + problems

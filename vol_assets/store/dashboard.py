@@ -114,13 +114,9 @@ WITH held AS (
 SELECT * EXCLUDE (line, place) FROM kept ORDER BY trade_date, line NULLS LAST, symbol
 """
 # To the cent, since the order of a sum's terms must not make the page seem changed.
-_SCENARIOS = """
-SELECT trade_date, sticky, spot_shock, vol_shock, round(sum(pnl), 2) AS pnl
-FROM book_scenarios WHERE trade_date >= ? GROUP BY ALL ORDER BY ALL
-"""
-_SHOCKS = """
-SELECT trade_date, shock, size, round(sum(pnl), 2) AS pnl
-FROM book_shocks WHERE trade_date >= ? GROUP BY ALL ORDER BY ALL
+_SUMS = """
+SELECT trade_date, {}, round(sum(pnl), 2) AS pnl
+FROM {} WHERE trade_date >= ? GROUP BY ALL ORDER BY ALL
 """
 _VEGA = """
 SELECT trade_date, ticker, tenor, round(sum(vega), 2) AS vega
@@ -172,8 +168,10 @@ def read_book_tables(db: DuckDBPyConnection, most_positions: int) -> dict[str, p
     return {
         "totals": totals,
         "positions": arrow(db, _POSITIONS, first, most_positions),
-        "scenarios": arrow(db, _SCENARIOS, first),
-        "shocks": arrow(db, _SHOCKS, first),
+        "scenarios": arrow(
+            db, _SUMS.format("sticky, spot_shock, vol_shock", "book_scenarios"), first
+        ),
+        "shocks": arrow(db, _SUMS.format("shock, size", "book_shocks"), first),
         "vega": arrow(db, _VEGA, first, most_positions),
         "risk": arrow(db, "FROM book_risk WHERE trade_date >= ? ORDER BY ALL", first),
         "breaches": arrow(db, "FROM book_breaches ORDER BY level"),

@@ -6,15 +6,18 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
+from duckdb import DuckDBPyConnection
 
 from vol_assets.causes import digest
 from vol_assets.market.calendar import session_close, trading_days
 from vol_assets.market.demo import simulate_market
 from vol_assets.report.dashboard.packing import pack_table, shorten
-from vol_assets.report.dashboard.selection import QuotedDay, Selection
+from vol_assets.report.dashboard.selection import Limits, QuotedDay, Selection
 from vol_assets.report.dashboard.smiles import packed_smiles
 from vol_assets.report.page import THEME
 from vol_assets.settings import DEMO
+from vol_assets.store.dashboard import read_book_tables, read_failures, read_names
+from vol_assets.store.database import column
 from vol_assets.surrogate.domain import Z_HIGH, Z_LOW
 from vol_assets.surrogate.weights import Weights
 
@@ -22,21 +25,22 @@ _NOT_SHOWN = ["ticker", "age", "surface_id", "snapshot_id", "source", "model_fin
 _LISTED_PROBLEMS = 20
 
 
-def stored_content(selection: Selection) -> dict[str, Any]:
+def stored_content(db: DuckDBPyConnection, selection: Selection, limits: Limits) -> dict[str, Any]:
     """The part that is only copied from the tables."""
-    failures, book = selection.failures, selection.book
+    failures, unread = read_failures(db), column(db, "FROM unread_sources ORDER BY ALL")
+    book = read_book_tables(db, limits.max_positions)
     total, *latest = failures[0][:3] if failures else [0]
     return {
         "tickers": _tickers(selection),
         "marks": pack_table(selection.marks.drop_columns(_NOT_SHOWN)),
         "stored_tickers": len(selection.stored_marks),
-        "names": pack_table(selection.names),
+        "names": pack_table(read_names(db)),
         "failures": {
             "total": total,
             "listed": _listed([reason for *_, reason in failures]),
             "latest": [shorten(str(part)) for part in latest],
         },
-        "unread": {"total": len(selection.unread), "listed": _listed(selection.unread)},
+        "unread": {"total": len(unread), "listed": _listed(unread)},
         "book": book and {name: pack_table(table, "f8") for name, table in book.items()},
     }
 

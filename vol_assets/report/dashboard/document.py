@@ -53,17 +53,17 @@ def write_dashboard(
     with FileLock(path.with_name(f".{path.name}.lock")):
         for leftover in path.parent.glob(f".{path.name}.*.tmp"):  # of a killed run
             leftover.unlink()
-        code = _code_digest()
+        code, old = _code_digest(), path.read_bytes() if path.is_file() else b""
         with database.read() as db:
             selection = select(db, limits)
             marks = selection.quoted
             # A stored surface's quotes never change, and a new fit or event changes its mark.
             digests = {mark["surface_id"]: _digest(code, mark) for mark in marks}
-            content = stored_content(selection)
+            content = stored_content(db, selection, limits)
             stamp = _digest(code, content, digests, weights.fingerprint)
-            if _is_whole_with(path, stamp):
+            if stamp.encode() in old[:_HEAD_BYTES] and old.endswith(_END):
                 return _summary(path, selection, rewritten=False)
-            days = _days_in(path)
+            days = _days_in(old)
             fresh = read_days(db, [m for m in marks if digests[m["surface_id"]] not in days])
         for day in fresh:
             digest = digests[day.mark["surface_id"]]
@@ -91,24 +91,13 @@ def _code_digest() -> str:
     return _digest([(status.st_size, status.st_mtime_ns) for status in files])
 
 
-def _days_in(path: Path) -> dict[str, dict[str, Any]]:
+def _days_in(page: bytes) -> dict[str, dict[str, Any]]:
     """An old page's days by digest. Empty if the page is absent, damaged or of another layout."""
     try:
-        text = path.read_bytes().partition(_CONTENT)[2].partition(b"</script>")[0]
+        text = page.partition(_CONTENT)[2].partition(b"</script>")[0]
         return {day["digest"]: day for day in json.loads(text)["days"].values()}
-    except (OSError, ValueError, KeyError):
+    except (ValueError, KeyError):
         return {}
-
-
-def _is_whole_with(path: Path, stamp: str) -> bool:
-    try:
-        with path.open("rb") as page:
-            if stamp.encode() not in page.read(_HEAD_BYTES):
-                return False
-            page.seek(-len(_END), 2)
-            return page.read() == _END
-    except OSError:
-        return False
 
 
 def _summary(path: Path, selection: Selection, *, rewritten: bool) -> Written:

@@ -1,7 +1,6 @@
 """What goes into the page. Its size and the time to read it are bounded, whatever the history."""
 
 from dataclasses import dataclass
-from datetime import date
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from pydantic import BaseModel, ConfigDict, Field
 
 from vol_assets.store import dashboard
-from vol_assets.store.database import Record, column
+from vol_assets.store.database import Record
 from vol_assets.store.fair import read_fair_surfaces
 from vol_assets.store.marks import marked_tickers
 from vol_assets.store.surfaces import read_details
@@ -50,15 +49,11 @@ class Limits(BaseModel):
 
 @dataclass(frozen=True)
 class Selection:
-    """All that decides what the page shows. It is quick to read, as it holds no quotes."""
+    """The marks that the page holds. They are quick to read, as they come without quotes."""
 
     stored_marks: dict[str, int]  # by ticker, for all of them, in the order of the page's list
     marks: pa.Table  # by ticker, in that order, and then by date
     quoted: list[Record]  # the marks that bring their quotes, each with its surface's notes
-    names: pa.Table  # every ticker's latest day
-    failures: list[tuple[int, str, date, str]]  # as `read_failures` gives them
-    unread: list[str]
-    book: dict[str, pa.Table] | None
 
 
 @dataclass(frozen=True)
@@ -79,10 +74,6 @@ def select(db: DuckDBPyConnection, limits: Limits) -> Selection:
         stored_marks={ticker: counts[ticker] for ticker in tickers},
         marks=marks,
         quoted=dashboard.with_notes(db, quoted.drop_columns("age").to_pylist()),
-        names=dashboard.read_names(db),
-        failures=dashboard.read_failures(db),
-        unread=column(db, "FROM unread_sources ORDER BY ALL"),
-        book=dashboard.read_book_tables(db, limits.max_positions),
     )
 
 
