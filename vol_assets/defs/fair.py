@@ -23,7 +23,7 @@ _CHECKS = Checks(
 )
 _LATEST = f"""
     SELECT surface_id, ticker, trade_date, round(COLUMNS('rmse_bp|inside'), 4)
-    FROM fair_surfaces WHERE ticker IN {LEADING}
+    FROM fair_fits SEMI JOIN (FROM day_surfaces WHERE ticker IN {LEADING}) USING (surface_id)
     QUALIFY trade_date = max(trade_date) OVER (PARTITION BY ticker) ORDER BY ticker
 """
 _FIGURES = ("trade_date", "rmse_bp", "inside_spread", "listed_inside")

@@ -27,8 +27,10 @@ _LATEST = """
 _EVENTS = """
     SELECT ticker, trade_date, after_date, by_expiry, format('{:.1f}%', 100 * implied_move) AS move,
            format('{:.1f}%', 100 * vol_without) AS vol_without, is_earnings
-    FROM implied_events JOIN ticker_ranks USING (ticker)
-    WHERE (ticker, trade_date) IN (SELECT (ticker, max(trade_date)) FROM day_fits GROUP BY ticker)
+    FROM (
+        SELECT ticker, max(trade_date) AS trade_date, arg_max(calibration_id, trade_date) AS id
+        FROM heston_pp_timeseries GROUP BY ticker
+    ) JOIN fit_events ON calibration_id = id JOIN ticker_ranks USING (ticker)
     ORDER BY rank, ticker_rank LIMIT 20
 """
 _HANDED_OVER = """

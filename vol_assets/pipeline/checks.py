@@ -21,7 +21,7 @@ from vol_assets.market.calendar import (
     trading_day_at,
     trading_days,
 )
-from vol_assets.store.database import records, scalar, utc_now
+from vol_assets.store.database import arrow, records, registered, scalar, utc_now
 
 ENGINE_GAP_BP = 0.5
 PRIOR_GAP = 0.01  # of the RMSE, which is not what a fit with the prior minimises
@@ -133,18 +133,20 @@ class Window:
         `badness` and `is_fault` are SQL. Of rows that are as bad, the worse has the later day, and
         then the more liquid ticker. `total` names a figure that counts the rows of all history.
         """
-        worst_first = f"list(found ORDER BY {badness} DESC, trade_date DESC, ticker_rank, found)"
-        sql = f"""
-            SELECT {worst_first} FILTER (NOT is_thin AND {self.is_shown}),
-                   {worst_first} FILTER (is_thin AND trade_date = '{self.newest_day}'),
-                   count(*) FILTER (NOT is_thin)
-            FROM (
-                SELECT q.*, thin.ticker IS NOT NULL AND NOT ({is_fault}) AS is_thin
-                FROM ({sql}) q LEFT JOIN thin_days thin USING (ticker, trade_date)
-            ) found LEFT JOIN ticker_ranks USING (ticker)
-        """
-        *found, count = db.execute(sql, parameters).fetchall()[0]
-        problems, thin = ([sentence.format_map(row) for row in rows or ()] for rows in found)
+        problems, thin, count = list[str](), list[str](), 0
+        if len(rows := arrow(db, sql, *parameters)):  # thin_days reads all of history
+            sql = f"""
+                SELECT told.*, thin.ticker IS NOT NULL AND NOT ({is_fault}) AS is_thin,
+                       if(is_thin, trade_date = '{self.newest_day}', {self.is_shown}) AS is_shown
+                FROM told LEFT JOIN thin_days thin USING (ticker, trade_date)
+                LEFT JOIN ticker_ranks USING (ticker)
+                ORDER BY {badness} DESC, trade_date DESC, ticker_rank, told
+            """
+            with registered(db, told=rows):
+                rows = arrow(db, sql)
+            count = rows["is_thin"].to_pylist().count(False)
+            for row in rows.filter(rows["is_shown"]).to_pylist():
+                (thin if row["is_thin"] else problems).append(sentence.format_map(row))
         return Finding(problems, thin, {total: count} if total else {})
 
 

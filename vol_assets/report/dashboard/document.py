@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,7 +22,7 @@ from vol_assets.surrogate.weights import Weights
 DASHBOARD_FILE = "dashboard.html"
 
 _SOURCES = Path(__file__).parent
-_SOURCE_SUFFIXES = ".py", ".sql", ".js", ".css", ".html"
+_SUFFIXES = ".py", ".sql", ".js", ".css", ".html"
 _HEAD_BYTES, _END = 1000, b"</html>\n"
 _CONTENT = b'<script type="application/json" id="content">'
 
@@ -85,9 +86,9 @@ def _digest(*parts: object) -> str:
 
 def _code_digest() -> str:
     """Changes with any source file of the package, since the pricers too shape the page."""
-    package = _SOURCES.parents[1]
-    sources = [path for path in package.rglob("*.*") if path.suffix in _SOURCE_SUFFIXES]
-    files = (path.stat() for path in [*sorted(sources), plotly_script()])
+    walk = os.walk(_SOURCES.parents[1])  # much quicker than Path.rglob
+    sources = [f"{top}/{n}" for top, _, names in walk for n in names if n.endswith(_SUFFIXES)]
+    files = map(os.stat, [*sorted(sources), str(plotly_script())])
     return _digest([(status.st_size, status.st_mtime_ns) for status in files])
 
 
