@@ -23,7 +23,7 @@ from vol_assets.surrogate.domain import DOMAIN
 from vol_assets.surrogate.model import Surrogate
 
 DAYS = trading_days(date(2025, 2, 3), date(2025, 3, 12))
-TABS = ["Market", "Book", "Surface", "Residuals", "Speed", "Regimes"]
+TABS = ["Market", "Names", "Book", "Surface", "Residuals", "Speed", "Regimes"]
 BOOK = "symbol,quantity\nXSP,100\nXSP251219P00480000,-3\nXSP251219C00520000,2\n<b>junk,1\n"
 DIGITS = {"kappa": 2, "theta": 4, "xi": 3, "rho": 3, "v0": 4}
 
@@ -90,7 +90,7 @@ def grid_vols(pricer, params, trace):
 def test_tabs_follow_the_keyboard(visit):
     page = visit.page
     assert page.get_by_role("tab").all_inner_texts() == TABS
-    steps = [("ArrowLeft", 5), ("ArrowRight", 0), ("ArrowRight", 1), ("End", 5), ("Home", 0)]
+    steps = [("ArrowLeft", 6), ("ArrowRight", 0), ("ArrowRight", 1), ("End", 6), ("Home", 0)]
     page.focus("#tab-market")
     for key, index in steps:
         page.keyboard.press(key)
