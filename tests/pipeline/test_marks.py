@@ -136,7 +136,7 @@ def test_a_failed_fit_falls_back_to_the_next_best_in_the_same_run(db, mark, monk
     monkeypatch.setattr(fits, "calibrate", fail_once)
     marks = mark(snapshot("close"), snapshot("morning"))
     assert marks["snapshot_id"].tolist() == [snapshot("morning").snapshot_id]
-    assert read_failures(db) == [("XSP", DAY, "XSP on 2025-03-12: no fit")]
+    assert read_failures(db) == [(1, "XSP", DAY, "XSP on 2025-03-12: no fit")]
     fitted = db.execute("SELECT snapshot_id FROM heston_pp_timeseries").fetchall()
     assert fitted == [(snapshot("morning").snapshot_id,)]
     assert scalar(db, "SELECT snapshot_id FROM day_surfaces") == snapshot("close").snapshot_id
