@@ -11,6 +11,8 @@ from .calibration.events import implied_events as implied_events
 from .calibration.fit import calibrate as calibrate
 from .calibration.result import Fit as Fit
 from .calibration.settings import FitSettings as FitSettings
+from .exotics.model import Slv as Slv
+from .exotics.model import fit_slv as fit_slv
 from .fair.fit import fit_fair_surface as fit_fair_surface
 from .fair.surface import FairSurface as FairSurface
 from .market.chain import Chain as Chain

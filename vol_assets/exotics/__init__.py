@@ -1,0 +1,1 @@
+"""Heston with a leverage function, and the exotic options that it prices."""

@@ -1,0 +1,167 @@
+"""Term sheets valued: a price, its Greeks and its range over the mixing.
+
+Greeks follow the book's. Each moves the market, fits the leverage again and prices again, so every
+vanilla keeps its implied vol, and Heston's parameters and the cash dividends stay as they are.
+"""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vol_assets.exotics.fit import checked_fit
+from vol_assets.exotics.leverage import Dynamics, fit_leverage
+from vol_assets.exotics.life import Life, life_of
+from vol_assets.exotics.market import INSTANT, Market
+from vol_assets.exotics.on_grid import Estimate, price_on_grid
+from vol_assets.exotics.on_paths import price_on_paths
+from vol_assets.exotics.terms import Autocall, Barrier, Vanilla, read_closes, read_sheet
+from vol_assets.fair.surface import FairSurface
+from vol_assets.fair.value import fair_vol
+from vol_assets.market.symbols import underlying
+from vol_assets.pricing.params import HestonParams
+from vol_assets.pricing.vanilla import DAY, VOL_POINT, Vanillas
+
+_PRICES = ("price", "price_low", "price_high")
+FIGURES = (*_PRICES, "std_error", "bias", "delta", "gamma", "vega", "theta", "paid")
+_MIXINGS = (0.0, 0.5, 1.0)
+_SPOT_MOVE = 0.02  # in standard deviations over the product's life
+_VOL_MOVE = 0.1 * VOL_POINT
+_AGE = 1 / 400  # of the product's life, and at most a quarter of the time to the next close
+
+
+class Models:
+    """The fits that a day's prices need, each made once and only as far out as it is needed."""
+
+    def __init__(
+        self, fair: FairSurface, params: HestonParams, mixing: float, horizon: float
+    ) -> None:
+        self.market, self._params, self.mixing, self.horizon = Market(fair), params, mixing, horizon
+        self._fits: dict[tuple[float, float], tuple[Dynamics, float]] = {}
+        self._moved: dict[tuple[Dynamics, Market], Dynamics] = {}
+
+    @property
+    def own(self) -> Dynamics:
+        return self.fit(self.mixing, self.horizon)[0]
+
+    def fit(self, mixing: float, maturity: float) -> tuple[Dynamics, float]:
+        """A model that reaches `maturity`, and its error. Products of like lives share one."""
+        key = mixing, min(2 ** np.ceil(np.log2(maturity)), self.horizon)
+        if key not in self._fits:
+            self._fits[key] = checked_fit(self.market, self._params, *key)
+        return self._fits[key]
+
+    def moved(self, model: Dynamics, **moves: float) -> Dynamics:
+        key = model, Market(self.market.fair, **moves)
+        if key not in self._moved:
+            self._moved[key] = fit_leverage(key[1], model.variance, model.mesh)
+        return self._moved[key]
+
+    def too_far(self, maturity: float) -> str:
+        return (
+            f"{maturity:.3f} years away, and the model reaches {self.horizon:.3f}: "
+            "give fit_slv a longer horizon"
+        )
+
+
+def value_sheets(
+    models: Models, sheets: Sequence[Any], closes: Mapping[Any, float], seed: int
+) -> pd.DataFrame:
+    known, rows = read_closes(closes), []
+    for sheet in sheets:
+        row = {
+            term: sheet.get(term) if isinstance(sheet, Mapping) else None
+            for term in ("name", "kind")
+        }
+        try:
+            rows.append(row | value_sheet(models, sheet, known, seed))
+        except ValueError as error:
+            rows.append(row | {"problem": str(error)})
+    texts = dict.fromkeys(["name", "kind", "note", "problem"], "str")
+    table = pd.DataFrame(rows, columns=["name", "kind", *FIGURES, "note", "problem"])
+    table = table.astype(dict.fromkeys(FIGURES, float) | texts)
+    if len(bad := table["problem"].dropna()):  # a sum would skip their NaN in silence
+        warnings.warn(
+            f"Not valued: {len(bad)} of {len(table)} term sheets. Row {bad.index[0]} {bad.iloc[0]}",
+            stacklevel=3,
+        )
+    return table
+
+
+def value_sheet(
+    models: Models, sheet: Any, closes: Mapping[date, float], seed: int
+) -> dict[str, Any]:
+    """The `FIGURES` and a note. A `ValueError` says why the product can't be valued."""
+    product, fair = read_sheet(sheet), models.market.fair
+    if product.ticker and underlying(product.ticker.strip().upper()) != fair.ticker:
+        raise ValueError(f"is on {product.ticker}, and this model is of {fair.ticker}")
+    life = life_of(product, models.market, closes)
+    row, notes = dict.fromkeys(FIGURES, 0.0), [life.note]
+    if len(life.times):
+        if life.times[-1] > models.horizon + INSTANT:
+            raise ValueError(f"ends {models.too_far(life.times[-1])}")
+        if life.times[-1] > fair.maturities[-1] + INSTANT:
+            notes.append("ends after the last quoted expiry, so its vols are extrapolated")
+        row |= _running(models, life, seed)
+    for day, cash in life.cash.items():
+        if day < fair.trade_date:
+            row["paid"] += cash
+        else:  # as in the book, what falls due at the day's own close is still in the price
+            worth = cash * fair.carry.discount(max(models.market.maturities([day])[0], 0))
+            row |= {name: row[name] + worth for name in _PRICES}
+    return row | {"note": "; ".join(filter(None, notes)) or None}
+
+
+def _running(models: Models, life: Life, seed: int) -> dict[str, float]:
+    product, fair, end = life.product, models.market.fair, life.times[-1]
+    if isinstance(product, Vanilla) and (fair.american or not product.american):
+        return _as_listed(fair, product, end)
+    pricer: Callable[[Life, list[Dynamics]], Estimate] = partial(price_on_paths, seed=seed)
+    if isinstance(product, Vanilla | Barrier | Autocall):
+        pricer = price_on_grid
+
+    model = models.fit(models.mixing, end)[0]
+    moves = _spot_moves(life, model)
+    moved = [models.moved(model, spot_move=move) for move in moves]
+    to_close = models.market.maturities([fair.trade_date])[0]
+    age = min(_AGE * model.mesh.times[-1], (to_close if to_close > INSTANT else DAY) / 4)
+    moved += [models.moved(model, vol_move=_VOL_MOVE), models.moved(model, age=age)]
+    (price, *others), std_error, bias = pricer(life, [model, *moved])
+    changes, dollars = np.array(others) - price, fair.spot * np.array(moves)
+    delta, gamma = np.linalg.solve(np.transpose([dollars, dollars**2 / 2]), changes[:2])
+    mixings = (mixing for mixing in _MIXINGS if mixing != models.mixing)
+    prices = [price, *(pricer(life, [models.fit(m, end)[0]]).prices[0] for m in mixings)]
+    if not np.isfinite([*prices, *changes]).all():
+        raise ValueError("has terms that are too far from the market to give a finite price")
+    return {
+        "price": price,
+        "std_error": std_error,
+        "delta": delta,
+        "gamma": gamma,
+        "vega": changes[2] * VOL_POINT / _VOL_MOVE,
+        "theta": changes[3] * DAY / age,
+        "price_low": min(prices),
+        "price_high": max(prices),
+        "bias": bias,
+    }
+
+
+def _as_listed(fair: FairSurface, option: Vanilla, maturity: float) -> dict[str, float]:
+    """The market itself prices these, whatever the mixing."""
+    terms = (np.array([term]) for term in (option.strike, maturity, option.is_call))
+    options = Vanillas(*terms, option.american, fair.carry)
+    greeks = options.greeks(fair_vol(fair, options, fair.spot))
+    row = {name: float(values[0]) for name, values in greeks._asdict().items()}
+    return row | {"price_low": row["price"], "price_high": row["price"]}
+
+
+def _spot_moves(life: Life, model: Dynamics) -> tuple[float, float]:
+    """One each way, or both away from a barrier that one would cross."""
+    move, watch = _SPOT_MOVE * model.mesh.total_vols[-1], life.watch
+    if watch and watch.closes is None and abs(watch.level / model.market.spot - 1) < move:
+        return (-move, -2 * move) if watch.is_up else (move, 2 * move)
+    return -move, move
