@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from vol_assets.arrays import Floats
+from vol_assets.compiled import kernel
 from vol_assets.exotics import adi
 from vol_assets.exotics.leverage import Dynamics
 from vol_assets.exotics.market import INSTANT
@@ -21,6 +21,8 @@ _CORES = np.array([0.15, 0.08])  # prices are even within so many deviations of 
 _STEPS = 16  # of the coarsest grid, and as many again times the root of the years
 _DAMPED_SHARE = 0.1  # of the first step, which is taken apart and damped
 _NEGLIGIBLE = 1e-6  # an option's price, over the lesser of strike and forward and the total vol
+_SAMPLES = 8  # of the leverage, in a cell of the coarsest grid
+_TINY = 1e-30
 _LEAST_DIVIDEND = 1e-6  # as a share of the forward
 
 # Changes layers of values, shaped (layer, price, variance), at the time that has this index.
@@ -36,32 +38,21 @@ class Watch(NamedTuple):
 
 
 class Grid:
-    """Values on it are discounted to today.
+    """Prices and times that stay as they are when the market moves, so that differences are smooth.
 
-    Its prices and times are the same however the market is moved, so differences are smooth.
+    `dates` are the times at which the product may pay. The last is its expiry.
     """
 
     def __init__(self, model: Dynamics, fineness: int, dates: Floats, watch: Watch | None) -> None:
-        """`dates` are the times at which the product may pay. The last is its expiry."""
-        self._model, self._watch, market = model, watch, model.market
         closes = [] if watch is None or watch.closes is None else watch.closes
-        self.times = times = _times(model, fineness, np.union1d(dates, closes))
-        self.discounts = market.discount(times)
-        self._x, self._barrier = _log_spots(model, fineness, dates[-1], watch)
-        self.spots = np.exp(self._x)[:, None]
-        self._u, self._one = model.variance.nodes(times, fineness)
-        self._in_variance = model.variance.stencils(market.clock(times), self._u)
-
-        before, after = np.log(market.forward([times, times + 4 * INSTANT]))
-        self._drops = np.where(before - after > _LEAST_DIVIDEND, after - before, 0.0)[:-1]
-        drift = np.diff(before) - self._drops
-        rows = zip(before[1:] - drift / 2, model.accrued_between(times), strict=True)
-        accrued = np.array([np.interp(self._x - log_f, model.mesh.k, row) for log_f, row in rows])
-        spots = self.spots[:, 0]
+        self.watch, self.times = watch, _times(model, fineness, np.union1d(dates, closes))
+        self.x, self.barrier = _log_spots(model, fineness, dates[-1], watch)
+        spots = np.exp(self.x)
+        self.spots, self._cells = spots[:, None], np.gradient(spots)[:, None]
+        self.u, self.one = model.variance.nodes(self.times, fineness)
+        self.samples = max(_SAMPLES // fineness, 1)
         first, second = adi.derivatives(spots)
-        sizes = np.stack([accrued, drift[:, None] + 0 * accrued, np.sqrt(accrued)], axis=1)
-        units = np.array([second * spots**2 / 2, first * spots, first * spots])
-        self._in_price = sizes[:, :, None] * units
+        self.units = np.array([second * spots**2 / 2, first * spots, first * spots])
 
     def steps_at(self, dates: Floats) -> list[int]:
         return list(np.searchsorted(self.times, dates - 3 * INSTANT))
@@ -69,12 +60,28 @@ class Grid:
     # These two average a jump and a kink over the cells on either side of each node. A price then
     # depends smoothly on where a level falls between the nodes.
     def above(self, level: float) -> Floats:
-        d = np.clip((self.spots - level) / np.gradient(self.spots, axis=0), -1, 1)
+        d = np.clip((self.spots - level) / self._cells, -1, 1)
         return np.asarray(0.5 + d - d * np.abs(d) / 2)
 
     def payoff(self, strike: float, is_call: bool) -> Floats:
-        gain, cell = (self.spots - strike) * (1 if is_call else -1), np.gradient(self.spots, axis=0)
+        gain, cell = (self.spots - strike) * (1 if is_call else -1), self._cells
         return np.asarray(gain.clip(0) + cell * (1 - np.abs(gain) / cell).clip(0) ** 3 / 6)
+
+
+class Equation:
+    """One model's pricing equation on a grid. Values are discounted to today."""
+
+    def __init__(self, grid: Grid, model: Dynamics) -> None:
+        self.grid, self.market, times = grid, model.market, grid.times
+        self.discounts = self.market.discount(times)
+        self._in_variance = model.variance.stencils(self.market.clock(times), grid.u)
+        before, after = np.log(self.market.forward([times, times + 4 * INSTANT]))
+        self._drops = np.where(before - after > _LEAST_DIVIDEND, after - before, 0.0)[:-1]
+        drift = np.diff(before) - self._drops
+        leverage = model.mesh.k, model.accrued_between(times)
+        accrued = _cell_means(grid.x, before[1:] - drift / 2, *leverage, grid.samples)
+        sizes = np.stack([accrued, drift[:, None] + 0 * accrued, np.sqrt(accrued)], axis=1)
+        self._in_price = sizes[:, :, None] * grid.units
 
     def roll_back(
         self, last: Sequence[Floats], rule: Rule | None = None, knock_out: bool = False
@@ -83,40 +90,63 @@ class Grid:
 
         With `knock_out`, the layers are worth nothing once the barrier is hit.
         """
-        x, count = self._x, len(self._x)
-        low, high, dead, watched, in_price = 0, count, np.s_[:0], set(), self._in_price
-        if knock_out and (watch := self._watch):
-            dead = np.s_[self._barrier :] if watch.is_up else np.s_[: self._barrier + 1]
-            watched = set(
-                range(len(self.times)) if watch.closes is None else self.steps_at(watch.closes)
-            )
+        grid, in_price, count = self.grid, self._in_price, len(self.grid.x)
+        low, high, dead, watched = 0, count, np.s_[:0], set()
+        if knock_out and (watch := grid.watch):
+            dead = np.s_[grid.barrier :] if watch.is_up else np.s_[: grid.barrier + 1]
+            watched = set(grid.steps_at(grid.times if watch.closes is None else watch.closes))
             if watch.closes is None:  # the grid ends at the barrier
-                low, high = (0, self._barrier + 1) if watch.is_up else (self._barrier, count)
+                low, high = (0, grid.barrier + 1) if watch.is_up else (grid.barrier, count)
                 in_price = in_price[..., low:high].copy()
                 in_price[..., [0, -1]] = 0
 
-        fields = np.array([adi.field(count, len(self._u))] * len(last))
+        fields = np.array([adi.field(count, len(grid.u))] * len(last))
         layers, live = fields[:, 1:-1], [field[low : high + 2] for field in fields]
-        layers[:], work = last, adi.workspace(live[0])
-        for step in reversed(range(len(self.times))):
+        layers[:], work, x = last, adi.workspace(live[0]), grid.x[low:high]
+        for step in reversed(range(len(grid.times))):
             if step < len(in_price):
                 for values in live:
                     stencils = in_price[step], self._in_variance[step]
-                    adi.step_back(values, *stencils, self._u, step == 0, work)
+                    adi.step_back(values, *stencils, grid.u, step == 0, work)
                 if self._drops[step]:
-                    layers[:, low:high] = _read(
-                        x[low:high], layers[:, low:high], x[low:high] + self._drops[step]
-                    )
+                    layers[:, low:high] = _read(x, layers[:, low:high], x + self._drops[step])
             if rule:
                 rule(step, layers)
             if step in watched:
                 layers[:, dead] = 0
-        spot = np.log(self._model.market.spot)
-        return _read(x[low:high], layers[:, low:high, self._one], spot)
+        return _read(x, layers[:, low:high], np.log([self.market.spot]))[:, 0, grid.one]
+
+
+@kernel
+def _cell_means(x: Floats, log_forwards: Floats, k: Floats, accrued: Floats, parts: int) -> Floats:
+    """Each step's λ²·Δt around each node, from `parts` samples in each cell.
+
+    The mean is harmonic, since the time that a path takes to cross a cell adds up as 1 / variance.
+    """
+    means = np.empty((len(accrued), len(x)))
+    for step in range(len(accrued)):
+        j, before = 0, 0.0
+        for i in range(len(x) - 1):
+            left = right = 0.0
+            for part in range(parts):
+                share = (part + 0.5) / parts
+                at = x[i] + share * (x[i + 1] - x[i]) - log_forwards[step]
+                while j < len(k) - 2 and k[j + 1] < at:
+                    j += 1
+                along = min(max((at - k[j]) / (k[j + 1] - k[j]), 0.0), 1.0)
+                slow = 1 / ((1 - along) * accrued[step, j] + along * accrued[step, j + 1] + _TINY)
+                left, right = left + (1 - share) * slow, right + share * slow
+            means[step, i], before = parts / (before + left), right
+        means[step, -1] = 0  # the ends don't diffuse
+    return means
 
 
 def _read(x: Floats, layers: Floats, at: Floats) -> Floats:
-    return np.asarray(CubicSpline(x, layers, axis=1)(np.clip(at, x[0], x[-1])))
+    """The cubic through the four nearest nodes."""
+    at = at.clip(x[0], x[-1])
+    near = np.clip(np.searchsorted(x, at) - 2, 0, len(x) - 4)[:, None] + np.arange(4)
+    powers = (x[near] - at[:, None])[:, :, None] ** np.arange(4)
+    return np.asarray(np.einsum("pn,lpnv->lpv", np.linalg.inv(powers)[:, 0], layers[:, near]))
 
 
 def _times(model: Dynamics, fineness: int, dates: Floats) -> Floats:

@@ -21,6 +21,9 @@ class Market:
 
     fair: FairSurface
     spot_move: float = 0.0  # as a share of the spot
+    # Vols stick to their strikes from this maturity on. Earlier ones follow the spot in part,
+    # since the move is too large for their narrow smiles.
+    sticky_from: float = INSTANT
     vol_move: float = 0.0
     age: float = 0.0  # years that pass with no move of the spot
 
@@ -54,7 +57,8 @@ class Market:
         unmoved, each = Market(self.fair), np.repeat(t, len(k))
         if self == unmoved:
             return np.exp(distribution.at(np.tile(k, len(t)), each).log_price).reshape(shape)
-        listed = k + np.log(self.forward(t) / unmoved.forward(t))[:, None]
+        sticks = np.sin(np.pi / 2 * np.minimum(t / self.sticky_from, 1)) ** 2
+        listed = k + (sticks * np.log(self.forward(t) / unmoved.forward(t)))[:, None]
         vol = distribution.total_vol(listed.ravel(), each) / np.sqrt(each) + self.vol_move
         return black_price(1.0, np.exp(k), self.clock(t)[:, None], vol.reshape(shape), k >= 0)
 

@@ -84,7 +84,7 @@ class Slv:
         t = self._maturities(dates)
         if not 1 <= n_paths <= _MOST_SPOTS / max(len(t), 1):
             raise ValueError(
-                f"{n_paths:,} paths of {len(t):,} dates: ask for 1 to {_MOST_SPOTS:,} closes at once"
+                f"{n_paths:,} paths of {len(t):,} dates: ask for 1 to {_MOST_SPOTS:,} closes"
             )
         model, spots = self._models.own, np.full((len(t), int(n_paths)), self.fair.spot)
         ahead = t > INSTANT

@@ -19,7 +19,7 @@ from vol_assets.exotics.life import Life, life_of
 from vol_assets.exotics.market import INSTANT, Market
 from vol_assets.exotics.on_grid import Estimate, price_on_grid
 from vol_assets.exotics.on_paths import price_on_paths
-from vol_assets.exotics.terms import Autocall, Barrier, Vanilla, read_closes, read_sheet
+from vol_assets.exotics.terms import Autocall, Barrier, Cliquet, Vanilla, read_closes, read_sheet
 from vol_assets.fair.surface import FairSurface
 from vol_assets.fair.value import fair_vol
 from vol_assets.market.symbols import underlying
@@ -29,9 +29,9 @@ from vol_assets.pricing.vanilla import DAY, VOL_POINT, Vanillas
 _PRICES = ("price", "price_low", "price_high")
 FIGURES = (*_PRICES, "std_error", "bias", "delta", "gamma", "vega", "theta", "paid")
 _MIXINGS = (0.0, 0.5, 1.0)
-_SPOT_MOVE = 0.02  # in standard deviations over the product's life
+_SPOT_MOVE = 0.16  # in standard deviations
 _VOL_MOVE = 0.1 * VOL_POINT
-_AGE = 1 / 400  # of the product's life, and at most a quarter of the time to the next close
+_AGE = 0.04  # of the maturity that sets the spot's move
 
 
 class Models:
@@ -125,10 +125,10 @@ def _running(models: Models, life: Life, seed: int) -> dict[str, float]:
         pricer = price_on_grid
 
     model = models.fit(models.mixing, end)[0]
-    moves = _spot_moves(life, model)
-    moved = [models.moved(model, spot_move=move) for move in moves]
-    to_close = models.market.maturities([fair.trade_date])[0]
-    age = min(_AGE * model.mesh.times[-1], (to_close if to_close > INSTANT else DAY) / 4)
+    moves, sticky_from = _spot_moves(life, model)
+    moved = [models.moved(model, spot_move=move, sticky_from=sticky_from) for move in moves]
+    closes = life.times if life.watch is None or life.watch.closes is None else life.watch.closes
+    age = min(_AGE * sticky_from, min(closes[0], life.times[0]) / 2)
     moved += [models.moved(model, vol_move=_VOL_MOVE), models.moved(model, age=age)]
     (price, *others), std_error, bias = pricer(life, [model, *moved])
     changes, dollars = np.array(others) - price, fair.spot * np.array(moves)
@@ -159,9 +159,20 @@ def _as_listed(fair: FairSurface, option: Vanilla, maturity: float) -> dict[str,
     return row | {"price_low": row["price"], "price_high": row["price"]}
 
 
-def _spot_moves(life: Life, model: Dynamics) -> tuple[float, float]:
-    """One each way, or both away from a barrier that one would cross."""
-    move, watch = _SPOT_MOVE * model.mesh.total_vols[-1], life.watch
-    if watch and watch.closes is None and abs(watch.level / model.market.spot - 1) < move:
-        return (-move, -2 * move) if watch.is_up else (move, 2 * move)
-    return -move, move
+def _spot_moves(life: Life, model: Dynamics) -> tuple[tuple[float, float], float]:
+    """Two moves of the spot, and the maturity whose standard deviation sets their size.
+
+    They are large enough to step over the ripples of a real smile, and small beside the spread of
+    the first close that can change the payoff. Neither crosses a continuous barrier.
+    """
+    horizon, watch, first = model.mesh.times[-1], life.watch, life.times[-1]
+    if isinstance(life.product, Autocall | Cliquet):
+        first = life.times[0]
+    distance = abs(watch.level / model.market.spot - 1) if watch else np.inf
+    if watch and watch.closes is not None and distance < _SPOT_MOVE * model.mesh.total_vols[-1]:
+        first = watch.closes[0]
+    maturity = horizon / 2 ** np.clip(np.ceil(np.log2(horizon / first)), 2, 5)
+    move = _SPOT_MOVE * model.market.total_vol(maturity)[0]
+    if watch and watch.closes is None and distance < move:
+        return ((-move, -2 * move) if watch.is_up else (move, 2 * move)), maturity
+    return (-move, move), maturity
