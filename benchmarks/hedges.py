@@ -19,7 +19,7 @@ def _day(surface: Surface, prior: bool) -> HedgeDay:
     heston = calibrate(surface, prior=prior)
     plus = calibrate(surface, model="heston++", prior=prior, heston=heston)
     quotes = surface.trade_date, surface.quotes, surface.all_quotes
-    return HedgeDay(*quotes, heston.params, plus.params, (plus.knots, plus.phi))
+    return HedgeDay(*quotes, {"heston": heston, "heston++": plus})
 
 
 def summary(days: Iterable[Surface]) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """The backtest, on markets whose best hedge is known."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -19,13 +19,17 @@ DATES = trading_days(date(2026, 1, 5), date(2026, 6, 30))
 EXPIRIES = [DATES[-1] + timedelta(days) for days in (10, 400)]
 
 
-def day_of(today, forward, vols, params=P, **more):
+def day_of(today, forward, vols, params=P, others=None):
     """`vols` takes strikes and maturities."""
     contracts = pd.MultiIndex.from_product([["X"], EXPIRIES, np.arange(70.0, 135, 5)])
     quotes = contracts.to_frame(index=False, name=["root", "expiry", "strike"])
     quotes["maturity"] = [(expiry - today).days / 365 for expiry in quotes["expiry"]]
     quotes = quotes.assign(forward=forward, implied_vol=vols(quotes["strike"], quotes["maturity"]))
-    return HedgeDay(today, quotes, quotes, params, **more)
+    return HedgeDay(today, quotes, quotes, {"heston": params, **(others or {})})
+
+
+def heston_pp(params, maturity, phi):
+    return {"heston++": asdict(params) | {"maturities": [maturity], "displacement": [phi]}}
 
 
 def forwards(n):
@@ -50,7 +54,7 @@ def heston_pp_days():
             return heston_implied_vol(now, np.log(strike / f), t, displacement=0.001 * t)
 
         wrong = replace(now, rho=0.5)
-        days.append(day_of(today, f, vols, wrong, heston_pp=now, knots=([2], [0.002])))
+        days.append(day_of(today, f, vols, wrong, heston_pp(now, 2, 0.002)))
     return days
 
 
@@ -89,7 +93,7 @@ def test_a_nights_hedges_use_nothing_from_its_end_or_later(heston_pp_days, monke
             hedge_backtest(days)
         return [pd.DataFrame(each) for each in seen]
 
-    other = [day._replace(heston_pp=P, knots=([1], [0])) for day in sticky_strike_days(8)]
+    other = [day._replace(fits=day.fits | heston_pp(P, 1, 0)) for day in sticky_strike_days(8)]
     true, changed = deltas(heston_pp_days[:8]), deltas(heston_pp_days[:6] + other[6:])
     assert "estimated" in true[5]
     assert all(true[night].equals(changed[night]) for night in range(6))

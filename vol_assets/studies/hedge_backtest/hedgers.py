@@ -4,7 +4,7 @@ Every contract is taken as a European call on its own expiry's forward. By parit
 same hedging error, so a contract may change from one side to the other overnight.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -13,8 +13,7 @@ import pandas as pd
 
 from vol_assets.arrays import Floats
 from vol_assets.pricing.black import black_delta, black_price, black_vega
-from vol_assets.pricing.displacement import Displacement
-from vol_assets.pricing.params import HestonParams
+from vol_assets.pricing.params import ParamsLike
 from vol_assets.surrogate.greeks import heston_greeks
 
 _CONTRACT = ["root", "expiry", "strike"]
@@ -26,9 +25,7 @@ class HedgeDay(NamedTuple):
     trade_date: date
     quotes: pd.DataFrame  # those that the models were fitted to, which are the ones hedged
     all_quotes: pd.DataFrame  # with the far wings, so that a large move loses few contracts
-    heston: HestonParams
-    heston_pp: HestonParams | None = None
-    knots: tuple[Sequence[float], Sequence[float]] = ((), ())  # maturities, and φ at each
+    fits: Mapping[str, ParamsLike]  # by model: "heston", and "heston++" where there is one
     split: bool = False  # since the day before
 
 
@@ -84,14 +81,9 @@ def fit_slope(moments: Sequence[Floats]) -> Floats:
 def hedge_ratios(day: HedgeDay, night: Overnight, slope: Floats | None) -> dict[str, Floats]:
     """Each hedger's delta. One that lacks its fit, or its earlier days, is left out."""
     calls = 1.0, night.strike, night.maturity, True
-    deltas = {
-        "black": night.delta,
-        "heston": heston_greeks(day.heston, *calls, engine="exact").min_variance_delta,
-    }
-    if day.heston_pp is not None:
-        phi = Displacement(*day.knots)
-        greeks = heston_greeks(day.heston_pp, *calls, displacement=phi, engine="exact")
-        deltas["heston++"] = greeks.min_variance_delta
+    deltas = {"black": night.delta}
+    for model, fit in day.fits.items():
+        deltas[model] = heston_greeks(fit, *calls, engine="exact").min_variance_delta
     if slope is not None:
         deltas["estimated"] = night.delta + night.slope_terms @ slope
     return deltas

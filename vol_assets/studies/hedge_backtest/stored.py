@@ -2,7 +2,6 @@
 
 from duckdb import DuckDBPyConnection
 
-from vol_assets.pricing.params import HestonParams, as_params
 from vol_assets.store.database import query
 from vol_assets.store.marks import read_splits
 from vol_assets.studies.hedge_backtest.hedgers import HedgeDay
@@ -27,19 +26,11 @@ def stored_days(db: DuckDBPyConnection, ticker: str, last: int = LAST_MARKS) -> 
     heston = query(db, _MARKS, ticker, last)
     heston_pp = query(db, "FROM heston_pp_timeseries WHERE ticker = ?", ticker)
     quotes = query(db, _QUOTES, heston["surface_id"].tolist()).groupby("surface_id")
-    displaced = {fit.surface_id: fit for fit in heston_pp.itertuples()}
+    displaced = {fit.surface_id: {"heston++": fit._asdict()} for fit in heston_pp.itertuples()}
     days, splits = [], read_splits(db, ticker)
     for mark in heston.itertuples():
         own = quotes.get_group(mark.surface_id)
-        day = HedgeDay(
-            mark.trade_date,
-            own[own["is_fitted"]],
-            own,
-            as_params(mark),
-            split=mark.trade_date in splits,
-        )
-        if fit := displaced.get(mark.surface_id):
-            knots = fit.maturities, fit.displacement
-            day = day._replace(heston_pp=HestonParams.from_array(fit), knots=knots)
-        days.append(day)
+        fits = {"heston": mark._asdict(), **displaced.get(mark.surface_id, {})}
+        split = mark.trade_date in splits
+        days.append(HedgeDay(mark.trade_date, own[own["is_fitted"]], own, fits, split))
     return days
