@@ -118,12 +118,9 @@ def test_soap_solves_a_badly_conditioned_regression():
     torch.manual_seed(0)
     x = torch.randn(256, 6) * torch.logspace(0, -2.5, 6) @ torch.linalg.qr(torch.randn(6, 6))[0]
     truth, weight = torch.randn(4, 6), torch.zeros(4, 6, requires_grad=True)
-    optimiser = Soap([weight], 0.1)
+    optimiser = Soap([weight])
     for step in range(600):
-        optimiser.param_groups[0]["lr"] = 0.1 * (1 - step / 600)
-        optimiser.zero_grad()
-        (x @ (weight - truth).T).square().mean().backward()
-        optimiser.step()
+        optimiser.step((x @ (weight - truth).T).square().mean(), 0.1 * (1 - step / 600))
     assert (weight - truth).abs().max() < 1e-2
 
 

@@ -87,7 +87,7 @@ class _Trainer:
             network = SmileNetwork(spec.width, spec.depth, self.data.features.shape[1])
             network.standardise(self.data.features)
         self.network = network.to(device)
-        self.optimiser = Soap(network.parameters(), spec.learning_rate)
+        self.optimiser = Soap(network.parameters())
         self.suspects, self.steps = Suspects(self.network, domain, self.rng), 0
 
     def batches(self) -> tuple[Tensor, ...]:
@@ -97,15 +97,12 @@ class _Trainer:
     def step(self, rows: Tensor, steps: int, places: Floats | None) -> Tensor:
         """The learning rate rises to the configured one, and falls to 0 at the last of `steps`."""
         rate = min((self.steps + 1) / _WARM_UP_STEPS, 1 - self.steps / steps)
-        self.optimiser.param_groups[0]["lr"] = self.spec.learning_rate * rate
         error = self.network(self.data.features[rows]) @ self.readout - self.data.target[rows]
         loss = fit = _fit_loss(error * self.data.weight[rows])
         if places is not None:
             penalty = self.suspects.arbitrage(places).mean()
             loss = fit + self.spec.penalty_weight * penalty
-        self.optimiser.zero_grad()
-        loss.backward()
-        self.optimiser.step()
+        self.optimiser.step(loss, self.spec.learning_rate * rate)
         self.steps += 1
         return fit.detach()
 

@@ -13,25 +13,26 @@ _MOMENTUM, _MEMORY = 0.97, 0.995
 _REFRESH_EVERY = 25  # steps between updates of the eigenbases
 
 
-class Soap(torch.optim.Optimizer):
+class Soap:
     """Each parameter is taken as a matrix: its first axis by the rest.
 
     Parameters of one shape are stacked, since a small network's cost is mostly torch's calls.
     """
 
-    def __init__(self, params: Iterable[torch.Tensor], lr: float) -> None:
-        super().__init__(params, {"lr": lr})
+    def __init__(self, params: Iterable[torch.Tensor]) -> None:
+        self._params = list(params)
+        self._by_shape: dict[torch.Size, list[torch.Tensor]] = defaultdict(list)
+        self._states: dict[torch.Size, dict[str, Any]] = defaultdict(dict)
+        for p in self._params:
+            self._by_shape[p.shape].append(p)
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        for group in self.param_groups:
-            by_shape = defaultdict(list)
-            for p in group["params"]:
-                by_shape[p.shape].append(p)
-            for alike in by_shape.values():
-                grads = torch.stack([p.grad.reshape(len(p), -1) for p in alike])
-                for p, update in zip(alike, _direction(self.state[alike[0]], grads), strict=True):
-                    p.sub_(update.view_as(p), alpha=group["lr"])
+    def step(self, loss: torch.Tensor, learning_rate: float) -> None:
+        grad_of = dict(zip(self._params, torch.autograd.grad(loss, self._params), strict=True))
+        for shape, alike in self._by_shape.items():
+            grads = torch.stack([grad_of[p].reshape(len(p), -1) for p in alike])
+            for p, update in zip(alike, _direction(self._states[shape], grads), strict=True):
+                p.sub_(update.view_as(p), alpha=learning_rate)
 
 
 def _direction(state: dict[str, Any], grad: torch.Tensor) -> torch.Tensor:

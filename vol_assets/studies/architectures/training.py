@@ -57,20 +57,17 @@ def train(
     params, vols = map(as_float32, data.training)
     rng = np.random.default_rng([spec.seed, 1])
     pool = as_float32(box_draws(_PROBE_POOL, rng))
-    optimiser, curve = Soap(model.parameters(), spec.learning_rate), {}
+    optimiser, curve = Soap(model.parameters()), {}
     shown = Surfaces(*(values[:_CURVE_SURFACES] for values in data.held_out))
     for step in range(1, spec.steps + 1):
         rate = min(step / (_WARM_UP_SHARE * spec.steps), (1 - (step - 1) / spec.steps) ** 2)
-        optimiser.param_groups[0]["lr"] = spec.learning_rate * rate
         rows = rng.integers(len(params), size=spec.batch_size)
         probes = pool[rng.integers(_PROBE_POOL, size=_PROBES)]
         predicted = model(torch.cat([params[rows], probes]) if penalty_weight else params[rows])
         loss = smooth_absolute(predicted[: len(rows)] - vols[rows], _CORNER).mean()
         if penalty_weight:
             loss = loss + penalty_weight * _penalty(predicted)
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
+        optimiser.step(loss, spec.learning_rate * rate)
         if (spec.steps - step) % max(spec.steps // _CURVE_POINTS, 1) == 0:
             curve[step] = float(errors_bp(model, shown).mean())
     return model.eval(), curve
