@@ -17,6 +17,7 @@ from vol_assets.training.config import TrainingSpec
 from vol_assets.training.labels import label_shard
 from vol_assets.training.loop import train_network
 from vol_assets.training.losses import arbitrage_penalties, black_call
+from vol_assets.training.measure import ARBITRAGE_KINDS
 from vol_assets.training.network import SmileNetwork
 from vol_assets.training.sampling import even_draws
 from vol_assets.training.soap import Soap
@@ -77,7 +78,7 @@ def clean_surface():
 
 def penalties(total_vol):
     found = arbitrage_penalties(torch.tensor(K), torch.tensor(total_vol[None]))
-    return {name for name, value in found._asdict().items() if value > 1e-15}
+    return {name for name, value in zip(ARBITRAGE_KINDS, found, strict=True) if value > 1e-15}
 
 
 def test_the_black_layer_is_blacks_formula():
@@ -110,7 +111,7 @@ def test_falling_variance_fires_the_calendar_penalty_alone():
 
 def test_a_penalty_pushes_against_its_violation():
     surface = torch.tensor(clean_surface()[None, [1, 0, 2]], requires_grad=True)
-    arbitrage_penalties(torch.tensor(K), surface).calendar.backward()
+    arbitrage_penalties(torch.tensor(K), surface)[ARBITRAGE_KINDS.index("calendar")].backward()
     assert surface.grad[0, 0].sum() > 0 > surface.grad[0, 1].sum()
 
 

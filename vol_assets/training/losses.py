@@ -1,7 +1,5 @@
 """The loss: relative error in vol, and soft penalties on static arbitrage."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
@@ -18,16 +16,11 @@ def black_call(k: Tensor, total_vol: Tensor) -> Tensor:
     return (torch.erfc(-d1 / 2**0.5) - k.exp() * torch.erfc((total_vol - d1) / 2**0.5)) / 2
 
 
-class Penalties(NamedTuple):
-    """Each surface's worst violation, as a price over the forward."""
+def arbitrage_penalties(k: Tensor, total_vol: Tensor) -> Tensor:
+    """Each surface's worst call spread, butterfly and calendar, as prices over the forward.
 
-    call_spread: Tensor
-    butterfly: Tensor
-    calendar: Tensor
-
-
-def arbitrage_penalties(k: Tensor, total_vol: Tensor) -> Penalties:
-    """For total vols shaped (surface, maturity, strike), both ascending, with strikes in common."""
+    The total vols are shaped (surface, maturity, strike), both ascending, with strikes in common.
+    """
     strike, calls = k.exp(), black_call(k, total_vol)
     puts = calls + strike - 1
     spread = torch.maximum(calls - calls.cummin(-1).values, puts.cummax(-1).values - puts)
@@ -35,4 +28,4 @@ def arbitrage_penalties(k: Tensor, total_vol: Tensor) -> Penalties:
     chord = (right * calls[..., :-2] + left * calls[..., 2:]) / (left + right)
     butterfly = (calls[..., 1:-1] - chord).relu()
     calendar = calls.cummax(-2).values - calls
-    return Penalties(*(violation.amax((-2, -1)) for violation in (spread, butterfly, calendar)))
+    return torch.stack([violation.amax((-2, -1)) for violation in (spread, butterfly, calendar)])

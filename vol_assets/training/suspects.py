@@ -45,7 +45,7 @@ class Suspects:
         surfaces = torch.as_tensor(self._surfaces(places), device=self.network.mean.device)
         positions = surfaces.new_tensor(self.strikes)
         k = smile_frame(surfaces[:, :1], torch).log_moneyness(positions, torch)
-        return torch.stack(arbitrage_penalties(k, self.network.total_vol(surfaces, k))).sum(0)
+        return arbitrage_penalties(k, self.network.total_vol(surfaces, k)).sum(0)
 
     def search(self, near: Floats | None = None) -> float:
         """Choose the next suspects from these and from fresh places, and give the worst arbitrage.

@@ -76,7 +76,7 @@ def train(
 def _penalty(vols: Tensor) -> Tensor:
     maturities, strikes = map(torch.as_tensor, LATTICE)
     total_vol = vols.double().clamp(min=1e-3) * maturities.sqrt()[:, None]
-    return torch.stack(arbitrage_penalties(strikes.log(), total_vol)).sum(0).mean()
+    return arbitrage_penalties(strikes.log(), total_vol).sum(0).mean()
 
 
 @torch.no_grad()
