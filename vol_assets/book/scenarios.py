@@ -1,17 +1,18 @@
 """A book's gain or loss if spots and vols moved at once, with every option priced again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from vol_assets.arrays import Floats, Ints
 from vol_assets.book.positions import BookLike, Columns
 from vol_assets.book.values import Holding, Surfaces, valued
 from vol_assets.fair.value import fair_vol, live_options
-from vol_assets.pricing.inputs import finite
+from vol_assets.pricing.inputs import finite, one_of
 from vol_assets.pricing.vanilla import Vanillas
 
 Sticky = Literal["strike", "delta"]
@@ -19,6 +20,7 @@ Sticky = Literal["strike", "delta"]
 SPOT_SHOCKS = (-0.2, -0.1, -0.05, -0.02, 0.0, 0.02, 0.05, 0.1, 0.2)
 VOL_SHOCKS = (-0.1, -0.05, 0.0, 0.05, 0.1)
 SMILE_SHOCKS = (-0.05, -0.02, 0.02, 0.05)
+_SMILE_KINDS = ("skew", "term")
 _LOWEST_VOL = 0.01
 _DELTA_25 = 0.6745  # the strike of 25 delta, in standard deviations from the forward
 _WEEK, _MONTH = 7 / 365, 30 / 365
@@ -38,22 +40,14 @@ def shock_book(
     moves, and with `"delta"` the smile moves with the forward. A warning names any position that is
     left out, and `attrs["missing_symbols"]` lists them.
     """
-    spots, vols = (
-        finite("spot_shocks", spot_shocks).ravel(),
-        finite("vol_shocks", vol_shocks).ravel(),
-    )
+    spots = pd.Index(finite("spot_shocks", spot_shocks).ravel(), name="spot_shock")
+    vols = pd.Index(finite("vol_shocks", vol_shocks).ravel(), name="vol_shock")
     if (np.abs([*spots, *vols]) >= 1).any():
         raise ValueError("shocks are fractions between -1 and 1: give 0.05 for 5%, or for 5 points")
-    if sticky not in get_args(Sticky):
-        raise ValueError(f"sticky must be 'strike' or 'delta', got {sticky!r}")
+    one_of("sticky", sticky, get_args(Sticky))
     values, held = valued(book, surfaces)
-    nothing_valued = len(values) and values["problem"].notna().all()
-    total = np.full((len(spots), len(vols)), np.nan if nothing_valued else 0.0)
-    for holding in held:
-        total += shocked_pnl(holding, spots, vols, sticky)
-    grid = pd.DataFrame(total, pd.Index(spots, name="spot_shock"), pd.Index(vols, name="vol_shock"))
-    grid.attrs["missing_symbols"] = values["symbol"][values["problem"].notna()].tolist()
-    return grid
+    grids = (shocked_pnl(holding, spots.to_numpy(), vols.to_numpy(), sticky) for holding in held)
+    return _book_grid(values, grids, spots, vols)
 
 
 def shock_smiles(book: BookLike, surfaces: Surfaces) -> pd.DataFrame:
@@ -63,21 +57,27 @@ def shock_smiles(book: BookLike, surfaces: Surfaces) -> pd.DataFrame:
     adds its size to the 30-day vol, and nothing to that of one year.
     """
     values, held = valued(book, surfaces)
-    nothing_valued = len(values) and values["problem"].notna().all()
-    total = np.full((2, len(SMILE_SHOCKS)), np.nan if nothing_valued else 0.0)
-    total += sum(map(_smile_pnl, held))
-    return pd.DataFrame(
-        total, pd.Index(["skew", "term"], name="shock"), pd.Index(SMILE_SHOCKS, name="size")
-    )
+    axes = pd.Index(_SMILE_KINDS, name="shock"), pd.Index(SMILE_SHOCKS, name="size")
+    return _book_grid(values, map(_smile_pnl, held), *axes)
+
+
+def _book_grid(values: pd.DataFrame, grids: Iterable[Floats], *axes: pd.Index) -> pd.DataFrame:
+    """The sum of the tickers' grids, or NaN if none of the positions has a value."""
+    missing = values["symbol"][values["problem"].notna()].tolist()
+    grid = pd.DataFrame(sum(grids, np.nan if 0 < len(missing) == len(values) else 0.0), *axes)
+    grid.attrs["missing_symbols"] = missing
+    return grid
+
+
+def _rows(holding: Holding, pnl: ArrayLike, **axes: Sequence) -> Columns:
+    """A row for each cell of one ticker's grid."""
+    cells = (each.ravel() for each in np.meshgrid(*axes.values(), indexing="ij"))
+    ticker = np.full(np.size(pnl), holding.fair.ticker, object)
+    return {"ticker": ticker, **dict(zip(axes, cells, strict=True)), "pnl": np.ravel(pnl)}
 
 
 def smile_rows(holding: Holding) -> Columns:
-    pnl = _smile_pnl(holding).ravel()
-    cells = {
-        "shock": np.repeat(["skew", "term"], len(SMILE_SHOCKS)),
-        "size": np.tile(SMILE_SHOCKS, 2),
-    }
-    return {"ticker": np.full(len(pnl), holding.fair.ticker, object), **cells, "pnl": pnl}
+    return _rows(holding, _smile_pnl(holding), shock=_SMILE_KINDS, size=SMILE_SHOCKS)
 
 
 def _smile_pnl(holding: Holding) -> Floats:
@@ -94,10 +94,8 @@ def _smile_pnl(holding: Holding) -> Floats:
 def scenario_rows(holding: Holding) -> Columns:
     """One ticker's standard grids, sticky-strike and sticky-delta, with a row for each cell."""
     spots, vols, kinds = np.array(SPOT_SHOCKS), np.array(VOL_SHOCKS), get_args(Sticky)
-    sticky, spot, vol = (each.ravel() for each in np.meshgrid(kinds, spots, vols, indexing="ij"))
-    pnl = np.ravel([shocked_pnl(holding, spots, vols, kind) for kind in kinds])
-    cells = {"sticky": sticky, "spot_shock": spot, "vol_shock": vol, "pnl": pnl}
-    return {"ticker": np.full(len(pnl), holding.fair.ticker, object), **cells}
+    pnl = [shocked_pnl(holding, spots, vols, kind) for kind in kinds]
+    return _rows(holding, pnl, sticky=kinds, spot_shock=SPOT_SHOCKS, vol_shock=VOL_SHOCKS)
 
 
 def shocked_pnl(holding: Holding, spots: Floats, vols: Floats, sticky: Sticky) -> Floats:
