@@ -42,10 +42,11 @@ def test_every_method_recovers_the_known_parameters(tmp_path, monkeypatch):
         dict(zip(("log_moneyness", "maturity", "implied_vol"), quotes(), strict=True))
     )
     result = calibration_benchmark(BenchmarkSpec(kappa=1.7, sizes=[50]), quotes=stored)
-    assert len(result.known) == len(result.stored) == 5
-    assert result.known["kappa"].tolist() == pytest.approx([1.7] * 5, rel=2e-3)
-    assert result.known["recovery_error"].max() < 2e-3
-    rmse = result.stored.set_index("method")["rmse_bp"]
+    known, fitted = result.cases["known"], result.cases["stored"]
+    assert len(known) == len(fitted) == 5
+    assert known["kappa"].tolist() == pytest.approx([1.7] * 5, rel=2e-3)
+    assert known["recovery_error"].max() < 2e-3
+    rmse = fitted.set_index("method")["rmse_bp"]
     assert rmse.drop("FFT").max() < 0.1 < rmse["FFT"]
     assert result.headline["stored/exact/rmse_bp"] == rmse["exact"]
     page = write_benchmark_report(result, tmp_path / "report.html", "<b>SPY").read_text("utf-8")

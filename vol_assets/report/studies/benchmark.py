@@ -34,7 +34,8 @@ def findings(result: BenchmarkResult) -> list[str]:
 
 def write_benchmark_report(result: BenchmarkResult, path: Path | str, subject: str = "") -> Path:
     """`subject` names the stored surface."""
-    absent = "" if QUANTLIB in set(result.known["method"]) else " QuantLib is not installed."
+    known, stored = result.cases["known"], result.cases.get("stored")
+    absent = "" if QUANTLIB in set(known["method"]) else " QuantLib is not installed."
     blocks: list[Block] = [
         *findings(result),
         f"Every method starts from {describe(START)} and runs on one thread; this package's "
@@ -42,8 +43,8 @@ def write_benchmark_report(result: BenchmarkResult, path: Path | str, subject: s
         "pricer's, over all the quotes. The FFT route is the Carr-Madan FFT under SciPy's "
         f"least squares with finite differences, and sees only the 8 × 6 lattice.{absent}",
     ]
-    if result.stored is not None:
-        blocks += [Heading(f"The stored surface: {subject}"), *_case(result.stored)]
+    if stored is not None:
+        blocks += [Heading(f"The stored surface: {subject}"), *_case(stored)]
     cold = ", and ".join(f"{s:.1f} s {_COLD[name]}" for name, s in result.cold_start.items())
     by_method = result.scaling.groupby("method", sort=False)
     times = [line(rows.quotes, rows.ms, name, mode="lines+markers") for name, rows in by_method]
@@ -52,7 +53,7 @@ def write_benchmark_report(result: BenchmarkResult, path: Path | str, subject: s
         Heading("Known parameters"),
         f"The lattice, priced exactly with {describe(result.spec.truth)}. A parameter's error is "
         "relative, and absolute for ρ.",
-        *_case(result.known),
+        *_case(known),
         Heading("Time against quotes"),
         "Chains of up to 25 expiries from the same parameters, with 20 bp of noise. Where few "
         "noisy quotes hold a parameter only loosely, the search tries more starting points.",

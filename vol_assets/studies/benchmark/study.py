@@ -75,14 +75,10 @@ class BenchmarkResult:
     """Each frame has a row per fit: method, quotes, ms, rmse_bp and the parameters."""
 
     spec: BenchmarkSpec
-    known: pd.DataFrame  # with recovery_error, the largest relative error of a parameter
-    stored: pd.DataFrame | None
+    # "known", with recovery_error, the largest relative error of a parameter; and any "stored"
+    cases: dict[str, pd.DataFrame]
     scaling: pd.DataFrame
     cold_start: dict[str, float]  # seconds, by what the process had to do
-
-    @property
-    def cases(self) -> dict[str, pd.DataFrame]:
-        return {"known": self.known} | ({} if self.stored is None else {"stored": self.stored})
 
     @property
     def headline(self) -> dict[str, float]:
@@ -173,11 +169,11 @@ def calibration_benchmark(
         error = (known[list(PARAM_NAMES)] - truth.to_array()).abs()
         scale = [truth.kappa, truth.theta, truth.xi, 1, truth.v0]
         known["recovery_error"] = (error / scale).max(axis=1)
-        stored = None
+        cases = {"known": known}
         if quotes is not None:
             ordered = quotes.sort_values(["maturity", "log_moneyness"])
             columns = ordered[["log_moneyness", "maturity", "implied_vol"]].to_numpy().T
-            stored = compare(Points(*columns), fft=True, quantlib=True)
+            cases["stored"] = compare(Points(*columns), fft=True, quantlib=True)
         scaling = pd.concat(
             compare(_chain(truth, size, rng), fft=False, quantlib=size <= spec.quantlib_limit)
             for size in spec.sizes
@@ -185,4 +181,4 @@ def calibration_benchmark(
     cold_start = {"compiled": cold_start_seconds(compiling=False)}
     if spec.time_compiling:
         cold_start["compiling"] = cold_start_seconds(compiling=True)
-    return BenchmarkResult(spec, known, stored, scaling, cold_start)
+    return BenchmarkResult(spec, cases, scaling, cold_start)
