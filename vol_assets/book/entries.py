@@ -71,10 +71,8 @@ class Statement:
 
         `group` is the ticker above the row, in a layout that lists contracts under it.
         """
-        named, words = (
-            row["symbol"],
-            row.every("contract") + row.every("symbol") + row.every("description"),
-        )
+        named = row["symbol"]
+        words = row.every("contract") + row.every("symbol") + row.every("description")
         kinds = [*row.every("kind"), row.title * bool(layouts.TITLES.fullmatch(row.title))]
         other = next(filter(layouts.OTHER_KINDS.search, kinds), "")
         if other := other or next((c for c in row.every("currency") if c.upper() != "USD"), ""):
@@ -137,9 +135,8 @@ def quantity(row: Row, symbol: str) -> float | None:
         texts = row.every(own)
     if not (texts or row["short"]):
         return None
-    written = (
-        re.sub(r"(?<=\d) ?S$", "-", texts[0]) if texts else "0"
-    )  # 2S is short or sold, as 2- is
+    # 2S is short or sold, as 2- is.
+    written = re.sub(r"(?<=\d) ?S$", "-", texts[0]) if texts else "0"
     if not isfinite(count := row.number(written) - abs(row.number(row["short"] or "0"))):
         raise row.fault("quantity", "a number, negative if short")
     return count

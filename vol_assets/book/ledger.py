@@ -300,10 +300,9 @@ class Ledger:
 
 
 def _last_day(contract: Contract) -> date | None:
-    is_covered = (
-        FIRST_DAY.year < contract.expiry.year < LAST_DAY.year and contract.expiry.weekday() < 6
-    )
-    return trading_day_on_or_before(contract.expiry) if is_covered else None
+    expiry = contract.expiry
+    is_covered = FIRST_DAY.year < expiry.year < LAST_DAY.year and expiry.weekday() < 6
+    return trading_day_on_or_before(expiry) if is_covered else None
 
 
 def _plain(symbol: str) -> str:

@@ -87,10 +87,8 @@ def risk_rows(held: list[Holding], moves: Sequence[Mapping[date, Move]], today: 
     days = sorted(day for day in shared if today - WINDOW < day <= today)
     # Of n days, the k-th worst is passed on the next day with a chance of k / (n + 1).
     worst = [int((len(days) + 1) * (1 - level) + 1e-9) for level in LEVELS]
-    until, losses = (
-        trading_days(today + timedelta(1), today + timedelta(14))[0],
-        np.zeros(len(days)),
-    )
+    until = trading_days(today + timedelta(1), today + timedelta(14))[0]
+    losses = np.zeros(len(days))
     for holding, own in zip(held, moves, strict=True) if any(worst) else ():
         losses -= _replay(holding, [own[day] for day in days], (until - today).days / 365)
     losses = np.sort(losses)[::-1]

@@ -31,12 +31,8 @@ from vol_assets.surrogate.model import Surrogate
 from vol_assets.surrogate.options import network_rows
 from vol_assets.surrogate.tables import exact_rows, tabled_rows
 
-_PRICE, _DELTA, _GAMMA, _ROWS = (
-    0,
-    -2,
-    -1,
-    len(PARAM_NAMES) + 4,
-)  # between: by the parameters, and by φ
+_PRICE, _DELTA, _GAMMA = 0, -2, -1  # the rows between are by the parameters, and by φ
+_ROWS = len(PARAM_NAMES) + 4
 
 
 @dataclass(frozen=True, eq=False)
