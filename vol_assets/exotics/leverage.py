@@ -66,7 +66,9 @@ class _Stage:
         np.add.at(self.mass, left + 2, share * old_mass)
         self.prices = self._prices(self.mass[1:-1].sum(axis=1))
 
-        first, second = adi.derivatives(self.x)
+        # The plain central difference keeps the flow of probability even where the spacing jumps.
+        first, second = np.outer([-1, 0, 1], 0.5 / np.gradient(self.x)), adi.derivatives(self.x)[1]
+        first[:, [0, -1]] = 0
         self._unit = adi.transposed(np.array([second * self.x**2 / 2, 0 * first, first * self.x]))
         self._gain = self.x**2 / (2 * np.gradient(self.x))
         self._gain[[0, -1]] = 0
