@@ -16,9 +16,10 @@ from vol_assets.exotics.leverage import Dynamics
 from vol_assets.exotics.market import INSTANT
 from vol_assets.exotics.mesh import subdivided
 
-_SPACING = 0.2  # on the coarsest grid, as a share of the distance from the spot
-_CORES = np.array([0.15, 0.08])  # prices are even within so many deviations of spot and barrier
+_SPACING = 0.25  # on the coarsest grid, as a share of the distance from the spot
+_CORES = np.array([0.3, 0.08])  # prices are even within so many deviations of spot and barrier
 _STEPS = 16  # of the coarsest grid, and as many again times the root of the years
+_CLOCK_WEIGHTS = (2, 2, 3)  # of the root of the time, the total vol and the root of the time left
 _DAMPED_SHARE = 0.1  # of the first step, which is taken apart and damped
 _NEGLIGIBLE = 1e-6  # an option's price, over the lesser of strike and forward and the total vol
 _SAMPLES = 8  # of the leverage, in a cell of the coarsest grid
@@ -150,16 +151,19 @@ def _read(x: Floats, layers: Floats, at: Floats) -> Floats:
 
 
 def _times(model: Dynamics, fineness: int, dates: Floats) -> Floats:
-    """Steps fall on the dates and the dividends, and are about even in the total vol."""
+    """Steps fall on the dates and the dividends. They shorten towards today and towards expiry."""
     mesh, end, ex_times = model.mesh, dates[-1], model.market.fair.carry.ex_times
     dates = np.unique(np.concatenate([[0], dates, ex_times[ex_times < end].clip(0)]))
     dates = dates[np.diff(dates, prepend=-1) > 2 * INSTANT]
-    clock = np.sqrt(mesh.times / end) + mesh.total_vols / np.interp(
-        end, mesh.times, mesh.total_vols
-    )
-    coarsest = subdivided(dates, mesh.times, _STEPS * (1 + np.sqrt(end)) * clock / 2)
+    angle = np.linspace(0, np.pi / 2, 129)
+    t = end * np.sin(angle) ** 2
+    vol = np.interp(t, mesh.times, mesh.total_vols)
+    clock = np.average([np.sin(angle), vol / vol[-1], 1 - np.cos(angle)], 0, _CLOCK_WEIGHTS)
+    coarsest = subdivided(dates, t, _STEPS * (1 + np.sqrt(end)) * clock)
     steps = np.arange((len(coarsest) - 1) * fineness + 1) / fineness
-    times = np.interp(steps, np.arange(len(coarsest)), coarsest)
+    ticks = np.interp(steps, np.arange(len(coarsest)), np.interp(coarsest, t, clock))
+    times = np.interp(ticks, clock, t)
+    times[::fineness] = coarsest
     return np.insert(times, 1, _DAMPED_SHARE * times[1])
 
 

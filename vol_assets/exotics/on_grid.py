@@ -13,7 +13,7 @@ from vol_assets.exotics.market import Market
 from vol_assets.exotics.terms import Autocall, Barrier, Vanilla
 
 _FINENESS = (2, 4)  # each is extrapolated from a grid that is half as fine
-_TOLERANCE = 1e-3  # of the error before extrapolation, over the size times the total vol
+_TOLERANCE = 3e-3  # of the error before extrapolation, over the size times the total vol
 
 
 class Estimate(NamedTuple):
