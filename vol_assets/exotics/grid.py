@@ -159,7 +159,8 @@ def _times(model: Dynamics, fineness: int, dates: Floats) -> Floats:
     t = end * np.sin(angle) ** 2
     vol = np.interp(t, mesh.times, mesh.total_vols)
     clock = np.average([np.sin(angle), vol / vol[-1], 1 - np.cos(angle)], 0, _CLOCK_WEIGHTS)
-    coarsest = subdivided(dates, t, _STEPS * (1 + np.sqrt(end)) * clock)
+    # A date may leave a jump in the values, which a single step would turn into ripples.
+    coarsest = subdivided(dates, t, _STEPS * (1 + np.sqrt(end)) * clock, least=2)
     steps = np.arange((len(coarsest) - 1) * fineness + 1) / fineness
     ticks = np.interp(steps, np.arange(len(coarsest)), np.interp(coarsest, t, clock))
     times = np.interp(ticks, clock, t)
