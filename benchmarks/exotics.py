@@ -44,7 +44,7 @@ def products(fair: FairSurface) -> list[dict[str, Any]]:
     call, put = {"strike": spot, "is_call": True}, {"strike": spot, "is_call": False}
     up_out = call | {"kind": "barrier", "style": "up_out", "barrier": 1.15 * spot}
     note = {"call_level": spot, "coupon": 0.02, "strike": spot, "barrier": 0.7 * spot}
-    sheets = {
+    sheets: dict[str, dict] = {
         "call": call | {"kind": "vanilla"},
         "American put": put | {"kind": "vanilla", "american": True},
         "up-and-out call": up_out,

@@ -45,7 +45,7 @@ class Grid:
     """
 
     def __init__(self, model: Dynamics, fineness: int, dates: Floats, watch: Watch | None) -> None:
-        closes = [] if watch is None or watch.closes is None else watch.closes
+        closes = dates if watch is None or watch.closes is None else watch.closes
         self.watch, self.times = watch, _times(model, fineness, np.union1d(dates, closes))
         self.x, self.barrier = _log_spots(model, fineness, dates[-1], watch)
         spots = np.exp(self.x)
@@ -92,9 +92,9 @@ class Equation:
         With `knock_out`, the layers are worth nothing once the barrier is hit.
         """
         grid, in_price, count = self.grid, self._in_price, len(self.grid.x)
-        low, high, dead, watched = 0, count, np.s_[:0], set()
+        low, high, dead, watched = 0, count, slice(0), set()
         if knock_out and (watch := grid.watch):
-            dead = np.s_[grid.barrier :] if watch.is_up else np.s_[: grid.barrier + 1]
+            dead = slice(grid.barrier, count) if watch.is_up else slice(grid.barrier + 1)
             watched = set(grid.steps_at(grid.times if watch.closes is None else watch.closes))
             if watch.closes is None:  # the grid ends at the barrier
                 low, high = (0, grid.barrier + 1) if watch.is_up else (grid.barrier, count)

@@ -1,7 +1,7 @@
 """A day's forwards and vanilla prices, as they are or as a Greek moves them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
@@ -47,8 +47,7 @@ class Market:
     def forward(self, t: ArrayLike) -> Floats:
         """The forward at a close, before any dividend that goes ex the next morning."""
         carry, before = self.fair.carry, np.asarray(t) - INSTANT
-        forward = carry.forward(before)
-        growth = (replace(carry, spot=2 * carry.spot).forward(before) - forward) / carry.spot
+        forward, growth = carry.forward(before), carry.forward_per_spot(before)
         return forward + growth * (self.spot * growth ** (self._left(t) - 1) - carry.spot)
 
     def prices(self, k: Floats, t: Floats) -> Floats:

@@ -40,7 +40,7 @@ class Mesh:
     fineness: int  # the nodes in each direction, as a multiple of the coarsest mesh's
 
     def __iter__(self) -> Iterator[tuple[range, Ints]]:
-        ends = [*self.stages, (len(self.times) - 1, self.k)]
+        ends = [*self.stages, (len(self.times) - 1, self.stages[-1][1])]
         return ((range(first, end), nodes) for (first, nodes), (end, _) in pairwise(ends))
 
     def halved(self) -> "Mesh":

@@ -103,7 +103,7 @@ class Slv:
 
     def value(
         self,
-        sheets: Iterable[Mapping[str, Any]] | Mapping[str, Any],
+        sheets: Iterable[Mapping[str, Any]] | Mapping[str, Any] | pd.DataFrame,
         closes: Mapping[Any, float] | pd.Series | None = None,
         seed: int = 0,
     ) -> pd.DataFrame:
@@ -111,6 +111,8 @@ class Slv:
 
         `closes` are the share's past closes by date, for the products that have begun.
         """
+        if isinstance(sheets, pd.DataFrame):
+            sheets = [terms.dropna().to_dict() for _, terms in sheets.iterrows()]
         listed = [sheets] if isinstance(sheets, Mapping) else list(sheets)
         return value_sheets(self._models, listed, {} if closes is None else dict(closes), seed)
 

@@ -61,7 +61,7 @@ def _price(life: Life, equation: Equation) -> float:
 
     held, exercised = equation.roll_back(last * 2, exercise)
     now = product.intrinsic(np.array(market.spot - product.strike))
-    return float(max(european + max(exercised - held, 0), now))
+    return float(np.maximum(european + max(exercised - held, 0), now))
 
 
 def _european(market: Market, option: Barrier | Vanilla, t: float) -> float:

@@ -8,6 +8,7 @@ from scipy.integrate import simpson
 from vol_assets.arrays import Floats
 from vol_assets.exotics.leverage import Dynamics
 from vol_assets.exotics.life import Life
+from vol_assets.exotics.market import Market
 from vol_assets.exotics.on_grid import Estimate
 from vol_assets.exotics.paths import Singles, Walk, joined, shocks, step_times
 
@@ -40,26 +41,35 @@ def price_on_paths(life: Life, models: Sequence[Dynamics], seed: int) -> Estimat
     return Estimate(price + np.array(others) - others[0], max(std_error, bias), bias)
 
 
+class _Controls:
+    """Claims on the price over its forward, less the worth that the market gives them."""
+
+    def __init__(self, market: Market, dates: Floats) -> None:
+        self._chosen = np.unique(np.linspace(0, len(dates) - 1, _CONTROL_DATES).round().astype(int))
+        t = dates[self._chosen]
+        k = market.total_vol(t)[:, None] * _CONTROL_STRIKES
+        options = np.array([market.prices(row, t[i : i + 1])[0] for i, row in enumerate(k)])
+        self._strikes, self._calls = np.exp(k), options + np.maximum(1 - np.exp(k), 0)
+        wings = [market.prices(k, t[[0, -1]]) * np.exp(-k) for k in (-_LOG_STRIKES, _LOG_STRIKES)]
+        self._logs = -simpson(np.add(*wings), x=_LOG_STRIKES)
+
+    def __call__(self, x: Floats) -> list[Floats]:
+        """Rows whose means are 0, for paths shaped (date, path)."""
+        chosen = x[self._chosen]
+        calls = np.maximum(chosen[:, None] - self._strikes[..., None], 0) - self._calls[..., None]
+        logs = np.log(x[[0, -1]]) - self._logs[:, None]
+        hedge = (x[1:] / x[:-1]).sum(axis=0) - (len(x) - 1)  # of the log contract
+        return [*calls, chosen - 1, logs, hedge]
+
+
 class _Run:
-    """One model's payoffs on one set of steps, with controls whose means are 0."""
+    """One model's payoffs on one set of steps."""
 
     def __init__(self, life: Life, model: Dynamics, times: Floats) -> None:
         market, dates = model.market, life.times
         self._life, self._walk = life, Walk(model, times, dates)
-        self._forwards, self._discount = (
-            market.forward(dates),
-            market.discount(market.maturities([life.product.expiry])),
-        )
-        self._chosen = np.unique(np.linspace(0, len(dates) - 1, _CONTROL_DATES).round().astype(int))
-        t = dates[self._chosen]
-        k = market.total_vol(t)[:, None] * _CONTROL_STRIKES
-        self._strikes = np.exp(k)[:, :, None]
-        options = np.array([market.prices(row, t[i : i + 1])[0] for i, row in enumerate(k)])
-        self._calls = (options + np.maximum(1 - np.exp(k), 0))[:, :, None]
-        wings = (-_LOG_STRIKES, _LOG_STRIKES)
-        self._logs = -sum(
-            simpson(market.prices(k, t[[0, -1]]) * np.exp(-k), x=_LOG_STRIKES) for k in wings
-        )[:, None]
+        self._forwards, self._controls = market.forward(dates), _Controls(market, dates)
+        self._discount = market.discount(market.maturities([life.product.expiry]))
         self._means: list[Floats] = []
         self._products: Floats | float = 0.0
 
@@ -68,17 +78,7 @@ class _Run:
         closes = np.empty((len(fixed) + len(x), x.shape[1]))
         closes[: len(fixed)] = fixed[:, None]
         np.multiply(x, self._forwards[:, None], out=closes[len(fixed) :])
-        chosen = x[self._chosen]
-        calls = np.maximum(chosen[:, None] - self._strikes, 0) - self._calls
-        rows = np.vstack(
-            [
-                self._discount * self._life.product.payoff(closes.T),
-                calls.reshape(-1, x.shape[1]),
-                chosen - 1,
-                np.log(x[[0, -1]]) - self._logs,
-                (x[1:] / x[:-1]).sum(axis=0) - (len(x) - 1),  # the log contract's hedge
-            ]
-        )
+        rows = np.vstack([self._discount * self._life.product.payoff(closes.T), *self._controls(x)])
         self._means.append(rows.mean(axis=1))
         rows -= self._means[-1][:, None]
         self._products += rows @ rows.T

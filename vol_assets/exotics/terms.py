@@ -41,6 +41,7 @@ _any_case = BeforeValidator(lambda text: text.strip().lower() if isinstance(text
 Day = Annotated[date, BeforeValidator(as_date)]
 Close = Annotated[Day, AfterValidator(trading_day_on_or_before)]
 Level = Annotated[float, Field(gt=0)]
+Return = Annotated[float, Field(ge=-1, lt=1)]  # of one period, so that 2 cannot stand for 2%
 Frequency = Annotated[
     Literal["daily", "weekly", "monthly", "quarterly", "semiannual", "annual"], _any_case
 ]
@@ -128,6 +129,7 @@ class _OnReturns(_Periodic):
 class Knocked(Product):
     """Has a barrier, which is hit when the price is at or beyond it."""
 
+    barrier: Level
     # The day of a hit that the closes don't show. True: before any day that is valued. False:
     # there was none on the days whose closes are unknown.
     hit: StrictBool | Day | None = None
@@ -145,7 +147,6 @@ class Vanilla(_Option):
 
 class Barrier(_Option, Knocked):
     kind: Literal["barrier"]
-    barrier: Level
     style: Annotated[Literal["up_out", "up_in", "down_out", "down_in"], _any_case]
     monitoring: Annotated[Literal["continuous", "daily"], _any_case] = "continuous"
 
@@ -187,8 +188,8 @@ class Cliquet(_OnReturns):
     """Pays the sum of the periods' returns. Each, and then the sum, is held within its limits."""
 
     kind: Literal["cliquet"]
-    local_floor: float | None = None
-    local_cap: float | None = None
+    local_floor: Return | None = None
+    local_cap: Return | None = None
     global_floor: float | None = 0.0
     global_cap: float | None = None
 
@@ -236,7 +237,6 @@ class Autocall(_Periodic, Knocked):
     coupon_level: Level | None = None  # the call level, if it is not given
     memory: bool = True
     strike: Level
-    barrier: Level
     monitoring: Annotated[Literal["expiry", "daily", "continuous"], _any_case] = "expiry"
 
     @property

@@ -19,7 +19,15 @@ from vol_assets.exotics.life import Life, life_of
 from vol_assets.exotics.market import INSTANT, Market
 from vol_assets.exotics.on_grid import Estimate, price_on_grid
 from vol_assets.exotics.on_paths import price_on_paths
-from vol_assets.exotics.terms import Autocall, Barrier, Cliquet, Vanilla, read_closes, read_sheet
+from vol_assets.exotics.terms import (
+    Autocall,
+    Barrier,
+    Cliquet,
+    Knocked,
+    Vanilla,
+    read_closes,
+    read_sheet,
+)
 from vol_assets.fair.surface import FairSurface
 from vol_assets.fair.value import fair_vol
 from vol_assets.market.symbols import underlying
@@ -28,6 +36,7 @@ from vol_assets.pricing.vanilla import DAY, VOL_POINT, Vanillas
 
 _PRICES = ("price", "price_low", "price_high")
 FIGURES = (*_PRICES, "std_error", "bias", "delta", "gamma", "vega", "theta", "paid")
+_DEAR = 30.0  # above this spot, a barrier such as 0.7 or 1.15 is in the wrong unit
 _MIXINGS = (0.0, 0.5, 1.0)
 _SPOT_MOVE = 0.16  # in standard deviations
 _VOL_MOVE = 0.1 * VOL_POINT
@@ -99,6 +108,11 @@ def value_sheet(
     product, fair = read_sheet(sheet), models.market.fair
     if product.ticker and underlying(product.ticker.strip().upper()) != fair.ticker:
         raise ValueError(f"is on {product.ticker}, and this model is of {fair.ticker}")
+    if isinstance(product, Knocked) and 0 < abs(product.barrier - 1) < 0.5 and fair.spot > _DEAR:
+        raise ValueError(
+            f"has a barrier of {product.barrier:g} on a spot of {fair.spot:g}: "
+            "levels are in dollars, and not multiples of the spot"
+        )
     life = life_of(product, models.market, closes)
     row, notes = dict.fromkeys(FIGURES, 0.0), [life.note]
     if len(life.times):
@@ -111,7 +125,7 @@ def value_sheet(
         if day < fair.trade_date:
             row["paid"] += cash
         else:  # as in the book, what falls due at the day's own close is still in the price
-            worth = cash * fair.carry.discount(max(models.market.maturities([day])[0], 0))
+            worth = cash * float(fair.carry.discount(models.market.maturities([day])[0].clip(0)))
             row |= {name: row[name] + worth for name in _PRICES}
     return row | {"note": "; ".join(filter(None, notes)) or None}
 
@@ -152,7 +166,7 @@ def _running(models: Models, life: Life, seed: int) -> dict[str, float]:
 
 def _as_listed(fair: FairSurface, option: Vanilla, maturity: float) -> dict[str, float]:
     """The market itself prices these, whatever the mixing."""
-    terms = (np.array([term]) for term in (option.strike, maturity, option.is_call))
+    terms = np.array([option.strike]), np.array([maturity]), np.array([option.is_call])
     options = Vanillas(*terms, option.american, fair.carry)
     greeks = options.greeks(fair_vol(fair, options, fair.spot))
     row = {name: float(values[0]) for name, values in greeks._asdict().items()}
@@ -163,14 +177,13 @@ def _spot_moves(life: Life, model: Dynamics) -> tuple[tuple[float, float], float
     """Two moves of the spot, and the maturity whose standard deviation sets their size.
 
     They are large enough to step over the ripples of a real smile, and small beside the spread of
-    the first close that can change the payoff. Neither crosses a continuous barrier.
+    the price when it first meets a barrier, a reset or a call. Neither crosses a continuous
+    barrier.
     """
-    horizon, watch, first = model.mesh.times[-1], life.watch, life.times[-1]
-    if isinstance(life.product, Autocall | Cliquet):
-        first = life.times[0]
+    horizon, watch = model.mesh.times[-1], life.watch
     distance = abs(watch.level / model.market.spot - 1) if watch else np.inf
-    if watch and watch.closes is not None and distance < _SPOT_MOVE * model.mesh.total_vols[-1]:
-        first = watch.closes[0]
+    first = life.times[0 if isinstance(life.product, Autocall | Cliquet) else -1]
+    first = min(first, horizon * (distance / model.mesh.total_vols[-1]) ** 2 + INSTANT)
     maturity = horizon / 2 ** np.clip(np.ceil(np.log2(horizon / first)), 2, 5)
     move = _SPOT_MOVE * model.market.total_vol(maturity)[0]
     if watch and watch.closes is None and distance < move:
