@@ -187,7 +187,7 @@ def test_greeks_are_steady_as_the_barrier_nears_the_spot():
     # At the barrier the price falls to 0, so delta there is the price over the distance.
     assert found.delta[0] == pytest.approx(found.price[0] / gaps[0], rel=0.02)
     assert (np.diff(found.delta) < 0).all() and (np.diff(found.delta, 2) > 0).all()
-    assert (found.gamma < 0).all()
+    assert (np.diff(found.gamma) > 0).all()
 
 
 @pytest.mark.parametrize("level", [99.9, 97, 90])

@@ -18,6 +18,7 @@ from vol_assets.pricing.params import HestonParams
 _FINENESS = (2, 4, 8)
 # RMS errors of the vols, as shares of themselves: 0.3% is 6 bp at a vol of 20%.
 _GOOD, _USABLE = 0.003, 0.01
+_MOST_BP = 5.0  # of the mesh's own vols, which miss only where the fit has broken down
 _SCORES = np.linspace(-3, 3, 25)  # the strikes that are checked, as a normal's quantiles
 _CHECKED_EXPIRIES = 12
 _SMALLEST_PRICE = 1e-13  # over the forward. The mesh can't tell a smaller one from rounding
@@ -41,12 +42,14 @@ def checked_fit(
             own = implied_vols(model, k, t)
             hidden = (implied_vols(on_half_the_nodes(model), k, t) - own) / 3
             error = _rms(np.hypot(own - wanted, hidden) / wanted)
-        if error <= (_USABLE if fineness == _FINENESS[-1] else _GOOD):
-            return model, 1e4 * _rms(own - wanted)
+        rmse_bp = 1e4 * _rms(own - wanted)
+        if rmse_bp <= _MOST_BP and error <= (_USABLE if fineness == _FINENESS[-1] else _GOOD):
+            return model, rmse_bp
     raise Refusal(
         f"No leverage function reprices {market.fair.ticker} on {market.fair.trade_date} with "
-        f"mixing {mixing:g}: on the finest grid its vols are off by {error:.1%} of themselves. "
-        "A lower mixing or a shorter horizon may work."
+        f"mixing {mixing:g}: on the finest grid its vols are off by {rmse_bp:.0f} bp, and a "
+        f"simulation's by about {error:.1%} of themselves. Try a fit with prior=True, a lower "
+        "mixing or a shorter horizon."
     )
 
 

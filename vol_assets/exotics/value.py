@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from vol_assets.errors import Refusal
 from vol_assets.exotics.fit import checked_fit
 from vol_assets.exotics.leverage import Dynamics, fit_leverage
 from vol_assets.exotics.life import Life, life_of
@@ -50,7 +51,7 @@ class Models:
         self, fair: FairSurface, params: HestonParams, mixing: float, horizon: float
     ) -> None:
         self.market, self._params, self.mixing, self.horizon = Market(fair), params, mixing, horizon
-        self._fits: dict[tuple[float, float], tuple[Dynamics, float]] = {}
+        self._fits: dict[tuple[float, float], tuple[Dynamics, float] | str] = {}
         self._moved: dict[tuple[Dynamics, Market], Dynamics] = {}
 
     @property
@@ -61,8 +62,13 @@ class Models:
         """A model that reaches `maturity`, and its error. Products of like lives share one."""
         key = mixing, min(2 ** np.ceil(np.log2(maturity)), self.horizon)
         if key not in self._fits:
-            self._fits[key] = checked_fit(self.market, self._params, *key)
-        return self._fits[key]
+            try:
+                self._fits[key] = checked_fit(self.market, self._params, *key)
+            except Refusal as refusal:  # which takes seconds to find
+                self._fits[key] = str(refusal)
+        if isinstance(found := self._fits[key], str):
+            raise Refusal(found)
+        return found
 
     def moved(self, model: Dynamics, **moves: float) -> Dynamics:
         key = model, Market(self.market.fair, **moves)
@@ -120,7 +126,7 @@ def value_sheet(
             raise ValueError(f"ends {models.too_far(life.times[-1])}")
         if life.times[-1] > fair.maturities[-1] + INSTANT:
             notes.append("ends after the last quoted expiry, so its vols are extrapolated")
-        row |= _running(models, life, seed)
+        row |= _running(models, life, seed, notes)
     for day, cash in life.cash.items():
         if day < fair.trade_date:
             row["paid"] += cash
@@ -130,7 +136,7 @@ def value_sheet(
     return row | {"note": "; ".join(filter(None, notes)) or None}
 
 
-def _running(models: Models, life: Life, seed: int) -> dict[str, float]:
+def _running(models: Models, life: Life, seed: int, notes: list[str | None]) -> dict[str, float]:
     product, fair, end = life.product, models.market.fair, life.times[-1]
     if isinstance(product, Vanilla) and (fair.american or not product.american):
         return _as_listed(fair, product, end)
@@ -145,19 +151,24 @@ def _running(models: Models, life: Life, seed: int) -> dict[str, float]:
     age = min(_AGE * sticky_from, min(closes[0], life.times[0]) / 2)
     moved += [models.moved(model, vol_move=_VOL_MOVE), models.moved(model, age=age)]
     (price, *others), std_error, bias = pricer(life, [model, *moved])
-    changes, dollars = np.array(others) - price, fair.spot * np.array(moves)
-    delta, gamma = np.linalg.solve(np.transpose([dollars, dollars**2 / 2]), changes[:2])
-    mixings = (mixing for mixing in _MIXINGS if mixing != models.mixing)
-    prices = [price, *(pricer(life, [models.fit(m, end)[0]]).prices[0] for m in mixings)]
-    if not np.isfinite([*prices, *changes]).all():
+    *by_spot, by_vol, by_age = np.array(others) - price
+    powers = np.vander(fair.spot * np.array(moves), len(moves) + 1, increasing=True)[:, 1:]
+    delta, half_gamma = np.linalg.solve(powers, by_spot)[:2]
+    prices = [price]
+    for mixing in sorted({*_MIXINGS} - {models.mixing}):
+        try:
+            prices.append(pricer(life, [models.fit(mixing, end)[0]]).prices[0])
+        except Refusal:
+            notes.append(f"its range lacks mixing {mixing:g}, at which no model fits")
+    if not np.isfinite([*prices, *others]).all():
         raise ValueError("has terms that are too far from the market to give a finite price")
     return {
         "price": price,
         "std_error": std_error,
         "delta": delta,
-        "gamma": gamma,
-        "vega": changes[2] * VOL_POINT / _VOL_MOVE,
-        "theta": changes[3] * DAY / age,
+        "gamma": 2 * half_gamma,
+        "vega": by_vol * VOL_POINT / _VOL_MOVE,
+        "theta": by_age * DAY / age,
         "price_low": min(prices),
         "price_high": max(prices),
         "bias": bias,
@@ -173,8 +184,8 @@ def _as_listed(fair: FairSurface, option: Vanilla, maturity: float) -> dict[str,
     return row | {"price_low": row["price"], "price_high": row["price"]}
 
 
-def _spot_moves(life: Life, model: Dynamics) -> tuple[tuple[float, float], float]:
-    """Two moves of the spot, and the maturity whose standard deviation sets their size.
+def _spot_moves(life: Life, model: Dynamics) -> tuple[list[float], float]:
+    """Moves of the spot, and the maturity whose standard deviation sets their size.
 
     They are large enough to step over the ripples of a real smile, and small beside the spread of
     the price when it first meets a barrier, a reset or a call. Neither crosses a continuous
@@ -187,5 +198,5 @@ def _spot_moves(life: Life, model: Dynamics) -> tuple[tuple[float, float], float
     maturity = horizon / 2 ** np.clip(np.ceil(np.log2(horizon / first)), 2, 5)
     move = _SPOT_MOVE * model.market.total_vol(maturity)[0]
     if watch and watch.closes is None and distance < move:
-        return ((-move, -2 * move) if watch.is_up else (move, 2 * move)), maturity
-    return (-move, move), maturity
+        return [n * (-move if watch.is_up else move) for n in (1, 2, 3)], maturity
+    return [-move, move], maturity
