@@ -30,7 +30,7 @@ from vol_assets import (
 )
 from vol_assets.exotics.life import life_of
 from vol_assets.exotics.on_grid import price_on_grid
-from vol_assets.exotics.paths import step_times
+from vol_assets.exotics.paths import refinements
 from vol_assets.exotics.terms import read_sheet
 from vol_assets.pricing.carry import Carry
 
@@ -85,7 +85,7 @@ def fit_and_paths(fair: FairSurface, params: HestonParams) -> None:
     _report(f"fit_slv(horizon=1), to {slv.rmse_bp:.2f} bp", ours, theirs)
 
     expiry, paths = fair.trade_date + timedelta(YEAR), 32_768
-    steps = len(step_times(slv._models.own, np.array([YEAR / 365]), 2)) - 1
+    steps = len(next(refinements(slv._models.own, np.array([YEAR / 365])))) - 1
     ours = timed(lambda: slv.simulate(expiry, paths), 3)[1] / paths / steps
     uniforms = ql.UniformRandomSequenceGenerator(2 * steps, ql.UniformRandomGenerator(1))
     walk = ql.GaussianMultiPathGenerator(

@@ -171,3 +171,24 @@ def test_recorded_surfaces_are_repriced(shared, file, ticker, rate, most_bp):
         slv = fit_slv(fair, fit, mixing, horizon=1)
         error = slv.implied_vol(k, t) - fair.implied_vol(k, t)
         assert max(1e4 * np.sqrt(np.mean(error**2)), slv.rmse_bp) < most_bp
+
+
+def thin_name(shared, ticker):
+    (path,) = shared.glob(f"market/names/2026-07-14/{ticker}.*")
+    surface = build_surface(read_chain(path, ticker=ticker), 0.0375)
+    return fit_fair_surface(surface), surface
+
+
+def test_paths_take_shorter_steps_on_a_thin_names_rough_leverage(shared):
+    fair, surface = thin_name(shared, "LOAR")
+    slv, t = fit_slv(fair, calibrate(surface, prior=True), horizon=0.45), 157 / 365
+    closes = slv.simulate("2026-12-18", 32_768)[:, 0]
+    put = slv.discount("2026-12-18") * np.maximum(fair.forward(t) - closes, 0).mean()
+    assert put == pytest.approx(fair.european_price(fair.forward(t), t, False), rel=0.012)
+
+
+def test_a_mesh_that_only_seems_to_reprice_is_refused(shared):
+    """The mesh's own vols are within 5 bp, and a simulation's are 10% of themselves too high."""
+    fair = thin_name(shared, "ALKS")[0]
+    with pytest.raises(ValueError, match="No leverage function reprices ALKS"):
+        fit_slv(fair, HestonParams(20.85, 0.42, 20, -0.74, 2.22), horizon=0.4)

@@ -7,6 +7,7 @@ from scipy.interpolate import CubicSpline
 
 from vol_assets.arrays import Floats
 from vol_assets.errors import Refusal
+from vol_assets.exotics.grid import Equation, Grid
 from vol_assets.exotics.leverage import Dynamics, fit_leverage, on_half_the_nodes
 from vol_assets.exotics.market import INSTANT, Market
 from vol_assets.exotics.mesh import build_mesh
@@ -19,6 +20,7 @@ _FINENESS = (2, 4, 8)
 # RMS errors of the vols, as shares of themselves: 0.3% is 6 bp at a vol of 20%.
 _GOOD, _USABLE = 0.003, 0.01
 _MOST_BP = 5.0  # of the mesh's own vols, which miss only where the fit has broken down
+_EASY_DISPERSION = 12.0  # the variance of v over its mean squared. An index has 4 to 8
 _SCORES = np.linspace(-3, 3, 25)  # the strikes that are checked, as a normal's quantiles
 _CHECKED_EXPIRIES = 12
 _SMALLEST_PRICE = 1e-13  # over the forward. The mesh can't tell a smaller one from rounding
@@ -42,6 +44,8 @@ def checked_fit(
             own = implied_vols(model, k, t)
             hidden = (implied_vols(on_half_the_nodes(model), k, t) - own) / 3
             error = _rms(np.hypot(own - wanted, hidden) / wanted)
+            if model.variance.dispersion(model.mesh.times) > _EASY_DISPERSION:
+                error = max(error, _error_on_a_grid(model))
         rmse_bp = 1e4 * _rms(own - wanted)
         if rmse_bp <= _MOST_BP and error <= (_USABLE if fineness == _FINENESS[-1] else _GOOD):
             return model, rmse_bp
@@ -51,6 +55,22 @@ def checked_fit(
         f"simulation's by about {error:.1%} of themselves. Try a fit with prior=True, a lower "
         "mixing or a shorter horizon."
     )
+
+
+def _error_on_a_grid(model: Dynamics) -> float:
+    """Of puts that are priced back in time on finer steps, as a share of the one at the money.
+
+    Far outside Feller's condition, most of the mesh's error is that of its steps in time.
+    """
+    market, errors = model.market, []
+    for t in model.mesh.times[-1] * np.array([[0.2], [1.0]]):
+        grid, forward = Grid(model, 8, t, None), market.forward(t)
+        k = market.total_vol(t) * np.array([-1.0, 0.0, 0.8])
+        payoffs = [grid.payoff(strike, is_call=False) for strike in forward * np.exp(k)]
+        found = Equation(grid, model).roll_back(payoffs) / forward - np.maximum(np.expm1(k), 0)
+        wanted = market.prices(k, t)[0]
+        errors.append((found - wanted) / wanted[1])
+    return float(np.sqrt(np.mean(np.square(errors))))
 
 
 def _checked_points(market: Market, horizon: float) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from vol_assets.arrays import Floats
 from vol_assets.calibration.result import Fit
 from vol_assets.exotics.fit import implied_vols
 from vol_assets.exotics.market import INSTANT, Market
-from vol_assets.exotics.paths import BATCH, Walk, shocks, step_times
+from vol_assets.exotics.paths import simulate
 from vol_assets.exotics.value import Models, value_sheets
 from vol_assets.fair.surface import FairSurface
 from vol_assets.market.calendar import DateLike, trading_day_on_or_before
@@ -87,14 +87,13 @@ class Slv:
                 f"{n_paths:,} paths of {len(t):,} dates: ask for 1 to {_MOST_SPOTS:,} closes"
             )
         model, spots = self._models.own, np.full((len(t), int(n_paths)), self.fair.spot)
-        ahead = t > INSTANT
-        if ahead.any():
+        if len(ahead := np.flatnonzero(t > INSTANT)):
             stops, order = np.unique(t[ahead], return_inverse=True)
-            times, forwards = step_times(model, stops, 2), model.market.forward(t[ahead])[:, None]
-            walk, firsts = Walk(model, times, stops), range(0, spots.shape[1], BATCH)
-            for first, normals in zip(firsts, shocks(times, len(firsts), seed), strict=True):
-                x = walk(normals)[order, : spots.shape[1] - first]
-                spots[ahead, first : first + BATCH] = forwards * x
+            x = simulate(model, stops, spots.shape[1], seed)
+            for row, stop, forward in zip(
+                ahead, order, model.market.forward(t[ahead]), strict=True
+            ):
+                np.multiply(x[stop], forward, out=spots[row])
         return spots.T
 
     def discount(self, date: DateLike) -> float:

@@ -10,10 +10,9 @@ from vol_assets.exotics.leverage import Dynamics
 from vol_assets.exotics.life import Life
 from vol_assets.exotics.market import Market
 from vol_assets.exotics.on_grid import Estimate
-from vol_assets.exotics.paths import Singles, Walk, joined, shocks, step_times
+from vol_assets.exotics.paths import Singles, Walk, joined, refinements, shocks
 
 _BATCHES = 16  # whose independent estimates give the standard error
-_FINENESS = (2, 4, 8)  # each is checked against steps that are twice as long
 _CONTROL_DATES = 6
 _CONTROL_STRIKES = np.array([-2.0, -1.0, 0.0, 0.8])  # in standard deviations
 _LOG_STRIKES = 30 * np.sinh(np.linspace(0, 10, 401)) / np.sinh(10)  # of a log contract's options
@@ -22,10 +21,11 @@ _LOG_STRIKES = 30 * np.sinh(np.linspace(0, 10, 401)) / np.sinh(10)  # of a log c
 def price_on_paths(life: Life, models: Sequence[Dynamics], seed: int) -> Estimate:
     """Steps are halved until their bias is below the standard error.
 
-    The bias and the Greeks are differences between runs on the same Brownian motions.
+    The bias is the change that steps twice as long make. It and the Greeks are differences between
+    runs on the same Brownian motions.
     """
-    for fineness in _FINENESS:
-        fine, coarse = (step_times(models[0], life.times, f) for f in (fineness, fineness // 2))
+    for fine in refinements(models[0], life.times):
+        coarse = fine[::2]
         runs = [_Run(life, models[0], fine), _Run(life, models[0], coarse)]
         runs += [_Run(life, model, coarse) for model in models[1:]]
         for normals in shocks(fine, _BATCHES, seed):
@@ -35,7 +35,7 @@ def price_on_paths(life: Life, models: Sequence[Dynamics], seed: int) -> Estimat
                 run.add(longer)
         estimates = np.array([run.estimates() for run in runs])
         price, *others = estimates.mean(axis=1)
-        std_error, bias = estimates[0].std(ddof=1) / np.sqrt(_BATCHES), abs(price - others[0]) / 3
+        std_error, bias = estimates[0].std(ddof=1) / np.sqrt(_BATCHES), abs(price - others[0])
         if bias <= std_error:
             break
     return Estimate(price + np.array(others) - others[0], max(std_error, bias), bias)

@@ -28,14 +28,18 @@ _QUASI_RANDOM = 16  # the slowest waves of each Brownian motion, which Sobol's p
 _STEPS_PER_MESH_STEP = 0.5  # of the coarsest paths, on the coarsest mesh
 _DIFFUSION_PER_STEP = 0.3  # the most variance of du / √u in a step of the coarsest paths
 _MOST_STEPS_PER_YEAR = 1000
+_PARTS = (2, 4, 8, 16)  # into which the coarsest steps are cut
+_MOST_STEPS = 20_000  # which bounds the memory of a batch
+_CHECKED_STRIKES = np.array([-1.0, 0.0, 0.8])  # in standard deviations
+_MESH_ERROR = 0.005  # of the price at the money. Shorter steps would not remove it
 _CELLS = 256  # of each step's table of the leverage
 _SHAPES = 4096  # of the table of the variance's steps
 _LEAST_SHARE = 0.05  # of the price, left after a step
 _TINY, _ALMOST = 1e-12, 1 - 1e-9
 
 
-def step_times(model: Dynamics, dates: Floats, fineness: int) -> Floats:
-    """The coarsest steps to the `dates`, each cut into `fineness` equal parts."""
+def refinements(model: Dynamics, dates: Floats) -> Iterator[Floats]:
+    """Times that reach the `dates`. Each set halves the steps of the one before."""
     mesh = model.mesh
     spans = np.diff(mesh.times)
     fast = np.minimum(
@@ -43,8 +47,30 @@ def step_times(model: Dynamics, dates: Floats, fineness: int) -> Floats:
     )
     clock = np.append(0, np.cumsum(np.maximum(fast, 2 * _STEPS_PER_MESH_STEP / mesh.fineness)))
     coarsest = subdivided(np.append(0, dates), mesh.times, clock)
-    steps = np.arange((len(coarsest) - 1) * fineness + 1) / fineness
-    return np.interp(steps, np.arange(len(coarsest)), coarsest)
+    for parts in _PARTS:
+        if parts == _PARTS[0] or len(coarsest) * parts < _MOST_STEPS:
+            steps = np.arange((len(coarsest) - 1) * parts + 1) / parts
+            yield np.interp(steps, np.arange(len(coarsest)), coarsest)
+
+
+def simulate(model: Dynamics, dates: Floats, n_paths: int, seed: int) -> Floats:
+    """The price over its forward, shaped (date, path).
+
+    A thin name's rough leverage needs short steps. They are halved until the paths give back the
+    market's options at the last date, to within their noise.
+    """
+    x, firsts = np.empty((len(dates), n_paths)), range(0, n_paths, BATCH)
+    k = model.market.total_vol(dates[-1]) * _CHECKED_STRIKES
+    puts = model.market.prices(k, dates[-1:])[0] + np.maximum(np.expm1(k), 0)
+    for times in refinements(model, dates):
+        walk = Walk(model, times, dates)
+        for first, normals in zip(firsts, shocks(times, len(firsts), seed), strict=True):
+            x[:, first : first + BATCH] = walk(normals)[:, : n_paths - first]
+        payoffs = np.maximum(np.exp(k)[:, None] - x[-1], 0)
+        allowed = np.maximum(1.5 * payoffs.std(axis=1) / np.sqrt(n_paths), _MESH_ERROR * puts[1])
+        if n_paths < BATCH or (np.abs(payoffs.mean(axis=1) - puts) <= allowed).all():
+            break
+    return x
 
 
 def shocks(times: Floats, n_batches: int, seed: int) -> Iterator[Singles]:

@@ -43,13 +43,17 @@ class Variance:
         """The variance of du / √u over each step."""
         return self.params.xi**2 * np.diff(times) / self.mean((times[1:] + times[:-1]) / 2)
 
+    def dispersion(self, times: Floats) -> float:
+        """The largest variance that u has at any of these times."""
+        return max(self.moments(0 * times, times)[1:].sum(axis=0).max(), _LEAST_DISPERSION)
+
     def nodes(self, times: Floats, fineness: int) -> tuple[Floats, int]:
         """A grid of u that serves until the last of `times`, and the place of 1 in it.
 
         The range is a gamma distribution's with u's largest variance. Nodes are even in √u near
         0, where the probability gathers if Feller's condition fails, and in ln u far above 1.
         """
-        widest = max(self.moments(0 * times, times)[1:].sum(axis=0).max(), _LEAST_DISPERSION)
+        widest = self.dispersion(times)
         shape = 1 / widest
         ends = gammaincinv(shape, _PROBABILITY_BELOW), gammainccinv(shape + 1, _SHARE_ABOVE)
         low, high, one = np.arcsinh(np.sqrt([ends[0] * widest, ends[1] * widest, 1.0]))
