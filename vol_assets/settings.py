@@ -29,6 +29,7 @@ class Settings(BaseSettings):
     models_dir: Path = Path("models")
     book: Path | None = None
     trades: Path | None = None
+    products: Path | None = None
     dividends: Path | None = None
     # These two are JSON, and are parsed only after the capture, so that a typo costs no chain.
     cleaning: str = "{}"
@@ -60,7 +61,9 @@ class Settings(BaseSettings):
             return tuple(dict.fromkeys(filter(None, re.split(r"\s*[,;]\s*", names.upper()))))
         return names
 
-    @field_validator("data_dir", "models_dir", "book", "trades", "dividends", mode="plain")
+    @field_validator(
+        "data_dir", "models_dir", "book", "trades", "products", "dividends", mode="plain"
+    )
     @classmethod
     def _absolute(cls, path: Path | str | None) -> Path | None:
         return None if path is None else _path(path)

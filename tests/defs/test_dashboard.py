@@ -16,7 +16,7 @@ def days_on_the_page(job):
 
 def test_it_ends_the_daily_job():
     node = defs.resolve_asset_graph().get(dg.AssetKey("dashboard"))
-    parents = "param_timeseries", "vol_metrics", "book_value"
+    parents = "param_timeseries", "vol_metrics", "book_value", "exotic_values"
     assert (node.group_name, node.parent_keys) == ("daily", set(map(dg.AssetKey, parents)))
 
 

@@ -68,6 +68,7 @@ def test_loading_is_light_and_takes_the_cron_override(monkeypatch, tmp_path):
         "import sys; from vol_assets.definitions import defs;"
         "print(defs.schedules[0].cron_schedule);"
         "slow = {'torch', 'yfinance', 'matplotlib', 'scipy.interpolate', 'scipy.optimize'};"
+        "slow |= {'vol_assets.exotics'};"
         "print(slow & set(sys.modules))"
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)

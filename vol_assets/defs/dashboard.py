@@ -22,7 +22,7 @@ class DashboardConfig(dg.Config, Limits):
 @dg.asset(
     group_name="daily",
     kinds={"plotly", "javascript"},
-    deps=["param_timeseries", "vol_metrics", "book_value"],
+    deps=["param_timeseries", "vol_metrics", "book_value", "exotic_values"],
 )
 def dashboard(config: DashboardConfig, database: DatabaseResource) -> dg.MaterializeResult:
     """dashboard.html in the data folder: one file that opens from disk, with no server or network.

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 import pandas as pd
 
-from vol_assets.defs import book, fair, fits, marks, surfaces
+from vol_assets.defs import book, exotics, fair, fits, marks, surfaces
 from vol_assets.defs.config import RebuildConfig
 from vol_assets.defs.dashboard import refresh_dashboard
 from vol_assets.defs.metadata import changes_metadata, failure
@@ -72,6 +72,8 @@ def rebuild_from_archive(
         yield from _events("vol_metrics", fair.refresh_metrics(runner))
         if scalar(db, "SELECT count(*) FROM books"):
             yield from _events("book_value", book.refresh_book(runner))
+        if scalar(db, "SELECT count(*) FROM products"):
+            yield from _events("exotic_values", exotics.refresh_exotics(runner, []))
     yield from _events("dashboard", refresh_dashboard(database, Limits()))
     counts: dict[str, Any] = {
         "marks": rebuilt.marks,

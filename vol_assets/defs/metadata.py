@@ -20,9 +20,12 @@ _ROWS = 100
 LEADING = "(SELECT ticker FROM ticker_ranks WHERE ticker_rank <= 10)"
 
 
-def table_metadata(db: DuckDBPyConnection, table: str) -> dict[str, Any]:
-    """A table's name, columns and row count, under the keys that Dagster displays."""
-    known, columns = meanings(table), db.execute(f"DESCRIBE {table}").fetchall()
+def table_metadata(db: DuckDBPyConnection, table: str, like: str = "") -> dict[str, Any]:
+    """A table's name, columns and row count, under the keys that Dagster displays.
+
+    A view's columns can have the meanings of those of the table `like`.
+    """
+    known, columns = meanings(like or table), db.execute(f"DESCRIBE {table}").fetchall()
     described = [dg.TableColumn(name, kind, known.get(name)) for name, kind, *_ in columns]
     return {
         "dagster/table_name": table,

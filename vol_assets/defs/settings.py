@@ -28,6 +28,7 @@ class SettingsResource(dg.ConfigurableResource):
     rates: str | None = _variable("RATES")
     book: str | None = _variable("BOOK")
     trades: str | None = _variable("TRADES")
+    products: str | None = _variable("PRODUCTS")
     dividends: str | None = _variable("DIVIDENDS")
     data_dir: str | None = _variable("DATA_DIR")
     models_dir: str | None = _variable("MODELS_DIR")

@@ -95,7 +95,7 @@ def local_vol(
 ) -> dg.MaterializeResult:
     """The market's local vol and density beside Heston's, and SABR fitted to the same quotes.
 
-    Heston's local vol is checked by Monte Carlo.
+    Heston's local vol is checked by Monte Carlo, and the exotics' leverage function is drawn.
     """
     label, params, quotes, fair = config.subject(database)
     result = local_vol_study(params, config, quotes=quotes, fair=fair)

@@ -23,6 +23,7 @@ _JOURNALS = {
     "closes": ("closes", "ticker, trade_date"),
     "day_settings": ("day_settings", "ticker, trade_date"),
     "dividends": ("stated_dividends", "ticker, ex_date"),
+    "products": ("products", "name"),
     "rates": ("treasury_curve", "rate_date"),
     "replacements": ("replacements", "snapshot_id"),
     "withdrawals": ("withdrawals", "snapshot_id"),

@@ -35,7 +35,7 @@ def rebuild(
 ) -> Rebuilt:
     """Build the marks in a new database, and swap it in only if it loses nothing.
 
-    The fair surfaces and the book then follow, as they do in any run.
+    The fair surfaces, the book and the exotics then follow, as they do in any run.
     """
     archive = Archive.in_folder(database.folder)
     fresh = Database(database.folder / ".rebuild" / database.path.name)

@@ -123,6 +123,13 @@ SELECT trade_date, ticker, tenor, round(sum(vega), 2) AS vega
 FROM book_values WHERE trade_date >= ? AND vega IS NOT NULL AND tenor IS NOT NULL GROUP BY ALL
 ORDER BY trade_date DESC, ticker, tenor LIMIT ?
 """
+# Whole days, so that the page can add them up. The latest is there whatever its size.
+_EXOTICS = f"""
+SELECT * EXCLUDE (spot, previous_date) FROM exotic_values
+WINDOW newest AS (ORDER BY trade_date DESC)
+QUALIFY dense_rank() OVER newest <= if(count(*) OVER newest <= ?, {_DETAILED_BOOK_DAYS}, 1)
+ORDER BY trade_date, name
+"""
 
 
 def mark_counts(db: DuckDBPyConnection) -> dict[str, int]:
@@ -157,6 +164,10 @@ def with_notes(db: DuckDBPyConnection, marks: list[Record]) -> list[Record]:
     sql = f"{_SURFACES} WHERE {among([mark['surface_id'] for mark in marks])}"
     notes = {row["surface_id"]: row for row in records(db, sql)}
     return [mark | notes[mark["surface_id"]] for mark in marks]
+
+
+def read_exotics(db: DuckDBPyConnection, most_positions: int) -> pa.Table:
+    return arrow(db, _EXOTICS, most_positions)
 
 
 def read_book_tables(db: DuckDBPyConnection, most_positions: int) -> dict[str, pa.Table] | None:

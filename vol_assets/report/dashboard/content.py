@@ -16,7 +16,7 @@ from vol_assets.report.dashboard.selection import Limits, QuotedDay, Selection
 from vol_assets.report.dashboard.smiles import packed_smiles
 from vol_assets.report.page import THEME
 from vol_assets.settings import DEMO
-from vol_assets.store.dashboard import read_book_tables, read_failures, read_names
+from vol_assets.store.dashboard import read_book_tables, read_exotics, read_failures, read_names
 from vol_assets.store.database import column
 from vol_assets.surrogate.domain import Z_HIGH, Z_LOW
 from vol_assets.surrogate.weights import Weights
@@ -42,6 +42,7 @@ def stored_content(db: DuckDBPyConnection, selection: Selection, limits: Limits)
         },
         "unread": {"total": len(unread), "listed": _listed(unread)},
         "book": book and {name: pack_table(table, "f8") for name, table in book.items()},
+        "exotics": pack_table(read_exotics(db, limits.max_positions), "f8"),
     }
 
 

@@ -2,16 +2,31 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from vol_assets.report.page import MUTED, Block, Heading, Options, Plot, Table, line, write_page
+from vol_assets.report.page import (
+    COLOURS,
+    MUTED,
+    PANEL,
+    Block,
+    Heading,
+    Options,
+    Plot,
+    Table,
+    line,
+    write_page,
+)
 from vol_assets.report.pictures import nearest_smiles
 from vol_assets.report.studies.parts import describe, feller_verdict
+from vol_assets.studies.local_vol.leverage import Leverage
 from vol_assets.studies.local_vol.sabr_fit import MIN_QUOTES
 from vol_assets.studies.local_vol.study import LocalVolResult
 
 _STRIKES = {"title": "ln(strike / forward)"}
+_DEVIATIONS = {"title": "ln(strike / forward), in at-the-money standard deviations"}
+_AROUND_ONE = [(0, COLOURS[0]), (0.5, PANEL), (1, COLOURS[1])]
 _VOLS = {"tickformat": ".3~%"}
 _FROM_ZERO = {"rangemode": "tozero"}
 _DAYS = {"title": "days to expiry", "type": "log", "tickvals": (1, 3, 10, 30, 100, 365, 1000, 3650)}
@@ -69,11 +84,22 @@ def write_local_vol_report(result: LocalVolResult, path: Path | str, subject: st
         *findings(result),
         Heading("The market beside Heston"),
         *_market(result.market),
+        Heading("The leverage function"),
+        *_leverage(result.leverage),
         Heading("Heston's local vol"),
         "Dupire's local vol, by Gatheral's formula, from the exact implied vols of Heston with "
         f"{describe(result.params)}. {feller_verdict(result.params)} The local vol is undefined on "
         f"{result.headline['undefined_share']:.1%} of the grid below.",
-        [_surface(result.surface)],
+        [
+            _surface(
+                result.surface,
+                "local_vol",
+                "Local vol",
+                ".2%",
+                colorscale="Viridis",
+                colorbar=_VOLS,
+            )
+        ],
         [Plot(title, _by_strike(smile, _BOTH_VOLS), _STRIKES, _VOLS) for title, smile in smiles],
         [
             Plot("At the money", _lines(days, money, _BOTH_VOLS), _DAYS, _VOLS),
@@ -118,13 +144,27 @@ def _market(market: pd.DataFrame) -> list[Block]:
     ]
 
 
-def _surface(surface: pd.DataFrame) -> Plot:
-    grid = surface.pivot(index="maturity", columns="deviations", values="local_vol")
+def _leverage(leverage: Leverage | str) -> list[Block]:
+    if isinstance(leverage, str):
+        return [leverage]
+    smiles = nearest_smiles(leverage.surface, (30, 91, 365)).items()
+    traces = [line(smile["deviations"], smile["leverage"], days) for days, smile in smiles]
+    colours = {"colorscale": _AROUND_ONE, "zmin": 0, "zmax": 2}
+    return [
+        "Exotics are priced by Heston with its vol multiplied by a leverage function, L. L is above "
+        "1 where Heston has too little variance for the market's prices, and below 1 where it has "
+        f"too much. With it, the model is {leverage.rmse_bp:.2f} bp from the fair surface.",
+        [_surface(leverage.surface, "leverage", "Leverage", ".2f", **colours)],
+        [Plot("Leverage by strike", traces, _DEVIATIONS, _FROM_ZERO)],
+    ]
+
+
+def _surface(surface: pd.DataFrame, column: str, title: str, digits: str, **colours: Any) -> Plot:
+    grid = surface.pivot(index="maturity", columns="deviations", values=column)
     contours = {"type": "contour", "x": grid.columns, "y": 365 * grid.index, "z": grid.to_numpy()}
-    contours |= {"colorscale": "Viridis", "colorbar": _VOLS, "ncontours": 24, "line_width": 0.4}
-    contours["hovertemplate"] = "%{y:.0f} days, %{x:.1f} deviations: %{z:.2%}<extra></extra>"
-    across = {"title": "ln(strike / forward), in at-the-money standard deviations"}
-    return Plot("Local vol", [contours], across, _DAYS, {"height": 440})
+    contours |= {"ncontours": 24, "line_width": 0.4, **colours}
+    hover = f"%{{y:.0f}} days, %{{x:.1f}} deviations: %{{z:{digits}}}<extra></extra>"
+    return Plot(title, [contours | {"hovertemplate": hover}], _DEVIATIONS, _DAYS, {"height": 440})
 
 
 def _repricing(repriced: pd.DataFrame) -> list[Plot]:

@@ -62,6 +62,13 @@ CREATE TABLE IF NOT EXISTS books (
                   closes BOOLEAN, problem VARCHAR)[]
 );
 
+-- The products of VOL_PRODUCTS, each with its last sound sheet, as JSON. It was first read on
+-- first_day, has had the problem since wrong_from, and left the file after last_day.
+CREATE TABLE IF NOT EXISTS products (
+    name VARCHAR PRIMARY KEY, ticker VARCHAR, quantity DOUBLE, sheet JSON, mixing DOUBLE,
+    first_day DATE, last_day DATE, wrong_from DATE, problem VARCHAR
+);
+
 -- The source as the latest capture found it: what could not be read, and what it no longer holds.
 CREATE TABLE IF NOT EXISTS unread_sources (reason VARCHAR NOT NULL);
 CREATE TABLE IF NOT EXISTS departed_snapshots (snapshot_id VARCHAR NOT NULL);
@@ -237,4 +244,20 @@ CREATE TABLE IF NOT EXISTS book_shocks (
 CREATE TABLE IF NOT EXISTS book_risk (
     trade_date DATE NOT NULL, level DOUBLE NOT NULL, value_at_risk DOUBLE,
     expected_shortfall DOUBLE, days INTEGER NOT NULL, until DATE NOT NULL, problem VARCHAR
+);
+-- One unit of each product. exotic_values makes positions of them.
+CREATE TABLE IF NOT EXISTS exotic_prices (
+    trade_date DATE NOT NULL,
+    name VARCHAR NOT NULL,  -- The product's name in VOL_PRODUCTS
+    price DOUBLE,  -- Of one unit, with any cash that is due at the day's close
+    price_low DOUBLE, price_high DOUBLE,  -- The range of price over the mixing
+    std_error DOUBLE,  -- Of price
+    delta DOUBLE,  -- Dollars of the share that move as the product does
+    gamma DOUBLE,  -- The change of delta, in dollars, for a move of 1%
+    vega DOUBLE,  -- Dollars for one vol point
+    theta DOUBLE,  -- Dollars for one calendar day
+    spot DOUBLE,  -- The fair surface's spot
+    note VARCHAR,  -- A hit, a call, an expiry or a caution that bears on the row
+    problem VARCHAR,  -- Why the product has no value
+    bias DOUBLE, paid DOUBLE, has_ended BOOLEAN
 );

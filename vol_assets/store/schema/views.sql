@@ -197,3 +197,15 @@ SELECT level, count(*) AS days, count(*) FILTER (trade_pnl - pnl > value_at_risk
        count(*) * (1 - level) AS expected
 FROM book_risk JOIN book_totals t ON t.trade_date = until
 WHERE value_at_risk IS NOT NULL AND pnl IS NOT NULL GROUP BY level;
+
+-- Each position in a product, up to the first day that finds it ended.
+CREATE VIEW exotic_values AS
+SELECT trade_date, name, ticker, sheet ->> 'kind' AS kind, quantity,
+       price, price_low, price_high, std_error, quantity * price AS value,
+       quantity * COLUMNS(['delta', 'gamma', 'vega', 'theta']), spot,
+       lag(trade_date) OVER life AS previous_date,
+       quantity * (paid - coalesce(lag(paid IGNORE NULLS) OVER life, paid)) AS cash_flow,
+       quantity * (price + paid - lag(price + paid) OVER life) AS pnl, note, e.problem
+FROM exotic_prices e JOIN products USING (name)
+WINDOW life AS (PARTITION BY name ORDER BY trade_date)
+QUALIFY trade_date <= coalesce(min(trade_date) FILTER (has_ended) OVER life, trade_date);

@@ -11,6 +11,7 @@ from pydantic import Field
 from vol_assets.pricing.heston import heston_implied_vol
 from vol_assets.pricing.params import HestonParams
 from vol_assets.studies.local_vol.dupire import local_vol, reprice
+from vol_assets.studies.local_vol.leverage import Leverage, fitted_leverage
 from vol_assets.studies.local_vol.market import compare_with_market, gaps
 from vol_assets.studies.local_vol.sabr_fit import compare_with_sabr, fit_errors
 from vol_assets.studies.spec import StudySpec
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _DEVIATIONS = np.linspace(-4.0, 2.5, 66)  # strikes, in at-the-money standard deviations
 _REPRICED = np.linspace(-2.5, 1.5, 9)
 _MATURITIES = 40  # from one day on
+_NO_SURFACE = "The leverage function needs a stored mark with a fair surface."
 
 
 class LocalVolSpec(StudySpec):
@@ -46,6 +48,7 @@ class LocalVolResult:
     quotes: pd.DataFrame  # with heston_vol and sabr_vol; empty if none were given
     sabr: pd.DataFrame  # by expiry: SABR's parameters, and both models' errors
     market: pd.DataFrame  # see `compare_with_market`; empty if no fair surface was given
+    leverage: Leverage | str  # or why there is none
 
     @property
     def headline(self) -> dict[str, float]:
@@ -73,7 +76,8 @@ def local_vol_study(
     """Derive the model's local vol, and reprice its vanillas by Monte Carlo under it.
 
     Given the `Surface.quotes` behind the fit, it also fits SABR to each expiry. Given that day's
-    fair surface, it sets the market's density and local vol beside the model's.
+    fair surface, it sets the market's density and local vol beside the model's, and fits the
+    leverage function that closes the gap.
     """
     t = np.geomspace(1 / 365, spec.max_maturity, _MATURITIES)[:, None]
     deviation = heston_implied_vol(params, 0.0, t) * np.sqrt(t)
@@ -103,4 +107,5 @@ def local_vol_study(
     else:
         quotes, sabr = compare_with_sabr(params, quotes, spec.sabr_beta)
     market = pd.DataFrame() if fair is None else compare_with_market(params, fair)
-    return LocalVolResult(params, spec, surface, money, repriced, quotes, sabr, market)
+    leverage = _NO_SURFACE if fair is None else fitted_leverage(params, fair, spec.max_maturity)
+    return LocalVolResult(params, spec, surface, money, repriced, quotes, sabr, market, leverage)

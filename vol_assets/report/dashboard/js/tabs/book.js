@@ -2,6 +2,7 @@
 
 import { sum } from "model/numbers";
 import { readTable } from "model/packed";
+import { exotics, showExotics } from "tabs/exotics";
 import { showRisk } from "tabs/risk";
 import { go } from "ui/address";
 import { content } from "ui/content";
@@ -30,7 +31,15 @@ const DOLLAR_AXIS = { tickformat: "$~s", hoverformat: "$,.0f" };
 const tables = {}; // each is read when it is first needed
 const table = (name) => (tables[name] ??= readTable(content.book[name]));
 
-export const bookDays = () => table("totals");
+let allDays;
+/** The listed book's totals, and a bare date for each day that has only exotics. */
+export function bookDays() {
+  if (allDays) return allDays;
+  const dates = exotics().map(({ trade_date }) => ({ trade_date }));
+  const rows = [...dates, ...(content.book ? table("totals") : [])];
+  const byDate = new Map(rows.map((row) => [row.trade_date, row]));
+  return (allDays = [...byDate.keys()].sort().map((day) => byDate.get(day)));
+}
 
 const panel = (key, title, kind) => ({
   key,
@@ -69,7 +78,7 @@ function showTotals(total, rows) {
     value: format(total[key]),
     note: notes.filter(Boolean).join(", "),
   });
-  const soFar = bookDays().filter((day) => day.trade_date <= total.trade_date);
+  const soFar = table("totals").filter((day) => day.trade_date <= total.trade_date);
   const gaps = soFar.filter((day) => day.pnl_missing > 0).length;
   const sumNote = gaps ? `with positions lacking on ${counted(gaps, "day")}` : "of all days so far";
   const held = lacking(total.missing) || counted(total.positions, "position");
@@ -169,9 +178,13 @@ function showPositions(total, rows) {
 
 /** `total` is the chosen day's row of `bookDays`. */
 export function showBook(total) {
+  const isListed = "positions" in total;
+  byId("book").classList.toggle("only-exotics", !isListed);
+  showExotics(total.trade_date);
+  if (!isListed) return;
   const rowsOf = (name) => table(name).filter((row) => row.trade_date === total.trade_date);
   const positions = rowsOf("positions");
   for (const show of [showTotals, showGaps, drawCauses, showPositions]) show(total, positions);
   showRisk(total, rowsOf, table("breaches"));
-  drawHistory(bookDays(), total.trade_date);
+  drawHistory(table("totals"), total.trade_date);
 }

@@ -17,7 +17,7 @@ import { startTabs } from "ui/tablist";
 const VIEWS = {
   market: showMarket,
   ...(content.names.length > 1 && { names: showNames }),
-  ...(content.book && { book: showBook }),
+  ...((content.book || content.exotics.length > 0) && { book: showBook }),
   surface: showSurface,
   residuals: showResiduals,
   speed: showSpeed,
