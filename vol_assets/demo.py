@@ -1,10 +1,15 @@
 """`python -m vol_assets.demo`: the daily job on the synthetic market, in data/demo."""
 
+import multiprocessing
 import os
 import sys
+import tomllib
 from pathlib import Path
 
-from vol_assets.book.demo import write_demo_book
+import vol_assets as va
+from vol_assets.atomic import atomic_path
+from vol_assets.book.demo import POSITIONS, PRODUCTS
+from vol_assets.market.demo import DEMO_RATE, MarketDay, simulate_market
 from vol_assets.pricing.params import PARAM_NAMES
 from vol_assets.settings import DEMO
 from vol_assets.store.database import Database, query
@@ -24,11 +29,18 @@ _SUMMARY = f"""
 def main() -> None:
     for name in [name for name in os.environ if name.startswith("VOL_")]:
         del os.environ[name]
-    book = DATA_DIR / "book.csv"
-    if not book.exists():  # a user may have edited it
-        write_demo_book(book)
-    os.environ.update(VOL_SOURCE=DEMO, VOL_DATA_DIR=str(DATA_DIR), VOL_BOOK=str(book))
+    book, products = DATA_DIR / "book.csv", DATA_DIR / "products.toml"
+    for path, text in (book, POSITIONS), (products, PRODUCTS):
+        if not path.exists():  # a user may have edited it
+            with atomic_path(path) as scratch:
+                scratch.write_text(text, "utf-8")
+    os.environ.update(VOL_SOURCE=DEMO, VOL_DATA_DIR=str(DATA_DIR))
+    os.environ.update(VOL_BOOK=str(book), VOL_PRODUCTS=str(products))
     print("Fitting the synthetic market. The first run also compiles the pricers.", flush=True)
+    if (os.cpu_count() or 1) > 1 and not Database.in_folder(DATA_DIR).path.exists():
+        (day := simulate_market()[-1]).chain()  # both processes need Heston's pricer first
+        spawned = multiprocessing.get_context("spawn")
+        spawned.Process(target=_compile_ahead, args=[day], daemon=True).start()
     from vol_assets.definitions import defs  # which must see the settings above
 
     quiet = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
@@ -42,6 +54,13 @@ def main() -> None:
     print(f"\n{len(rows)} of {len(days)} days of DEMO, a synthetic ticker:\n")
     print(days.iloc[rows].round(digits).fillna({"regime": "-"}).to_string(index=False))
     print(f"\nDashboard: {(DATA_DIR / 'dashboard.html').absolute()}")
+
+
+def _compile_ahead(day: MarketDay) -> None:
+    """Fill the disk cache for the job's later steps, while the job compiles Heston's solver."""
+    fair = va.fit_fair_surface(va.build_surface(day.chain(), DEMO_RATE))
+    sheet = tomllib.loads(PRODUCTS)["product"][0]
+    va.fit_slv(fair, day.params, horizon=0.25).value(sheet, {})
 
 
 if __name__ == "__main__":

@@ -103,8 +103,9 @@ def test_a_product_runs_from_its_first_day_to_its_end_and_keeps_its_rows_once_re
         **{name: [THURSDAY, MONDAY] for name in ("put", "later", "swap")},
     }
     *_, thursday, monday = rows(job, "weekly", "value, cash_flow, pnl")
-    paid = 10 * (1.1 * 512 - 520)
-    assert monday == pytest.approx((0, paid, paid - thursday[0]), rel=1e-3)
+    (close,) = job.column(f"SELECT spot FROM spot_prices WHERE trade_date = '{WEDNESDAY}'")
+    paid = 10 * (1.1 * close - 520)
+    assert monday == pytest.approx((0, paid, paid - thursday[0]))
     # It has no start, so its one return is from the day on which it was first read.
     assert rows(job, "swap", "cash_flow")[-1] == pytest.approx((252**0.5 * 4 / 518,), rel=0.01)
     stored = table(job)

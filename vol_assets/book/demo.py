@@ -1,11 +1,7 @@
-"""A small book on the synthetic demo market."""
-
-from pathlib import Path
-
-from vol_assets.atomic import atomic_path
+"""A small book and two exotics on the synthetic demo market."""
 
 # Shares with a collar, and a short straddle that a longer one hedges.
-_POSITIONS = """\
+POSITIONS = """\
 symbol,quantity
 DEMO,1000
 DEMO240621P00450000,10
@@ -15,9 +11,32 @@ DEMO240419P00470000,-5
 DEMO241220C00470000,3
 DEMO241220P00470000,3
 """
+# Both are priced on the grid and end together, so they share their fits and their compiled code.
+PRODUCTS = """\
+[[product]]
+name = "Knock-in put"
+ticker = "DEMO"
+quantity = 1000
+kind = "barrier"
+start = 2024-03-26
+expiry = 2024-06-21
+strike = 435
+is_call = false
+barrier = 370
+style = "down_in"
 
-
-def write_demo_book(path: Path) -> Path:
-    with atomic_path(path) as scratch:
-        scratch.write_text(_POSITIONS, "utf-8")
-    return path
+[[product]]
+name = "Autocall note"
+ticker = "DEMO"
+quantity = -100
+kind = "autocall"
+start = 2024-03-26
+expiry = 2024-06-21
+frequency = "monthly"
+notional = 1000
+call_level = 435
+coupon = 0.015
+coupon_level = 390
+strike = 435
+barrier = 350
+"""

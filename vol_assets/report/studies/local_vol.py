@@ -151,9 +151,9 @@ def _leverage(leverage: Leverage | str) -> list[Block]:
     traces = [line(smile["deviations"], smile["leverage"], days) for days, smile in smiles]
     colours = {"colorscale": _AROUND_ONE, "zmin": 0, "zmax": 2}
     return [
-        "Exotics are priced by Heston with its vol multiplied by a leverage function, L. L is above "
-        "1 where Heston has too little variance for the market's prices, and below 1 where it has "
-        f"too much. With it, the model is {leverage.rmse_bp:.2f} bp from the fair surface.",
+        "Exotics are priced by Heston with its vol multiplied by a leverage function, L. It is "
+        "above 1 where Heston has too little variance for the market's prices, and below 1 where "
+        f"it has too much. With it, the model is {leverage.rmse_bp:.2f} bp from the fair surface.",
         [_surface(leverage.surface, "leverage", "Leverage", ".2f", **colours)],
         [Plot("Leverage by strike", traces, _DEVIATIONS, _FROM_ZERO)],
     ]
