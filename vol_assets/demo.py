@@ -39,8 +39,7 @@ def main() -> None:
     print("Fitting the synthetic market. The first run also compiles the pricers.", flush=True)
     if (os.cpu_count() or 1) > 1 and not Database.in_folder(DATA_DIR).path.exists():
         (day := simulate_market()[-1]).chain()  # both processes need Heston's pricer first
-        spawned = multiprocessing.get_context("spawn")
-        spawned.Process(target=_compile_ahead, args=[day], daemon=True).start()
+        multiprocessing.Process(target=_compile_ahead, args=[day], daemon=True).start()
     from vol_assets.definitions import defs  # which must see the settings above
 
     quiet = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
