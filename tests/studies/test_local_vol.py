@@ -11,6 +11,7 @@ from vol_assets import (
     LocalVolSpec,
     SabrParams,
     build_surface,
+    fit_fair_surface,
     fit_sabr,
     heston_implied_vol,
     local_vol,
@@ -18,6 +19,7 @@ from vol_assets import (
     sabr_implied_vol,
 )
 from vol_assets.market.demo import DEMO_RATE, simulate_market
+from vol_assets.report.studies.local_vol import write_local_vol_report
 from vol_assets.surrogate.domain import DOMAIN
 
 SPY = HestonParams(kappa=3.4, theta=0.059, xi=1.5, rho=-0.66, v0=0.016)
@@ -119,3 +121,18 @@ def test_the_yardstick_tells_the_models_error_from_noise():
     result = local_vol_study(day.params, QUICK, quotes=thinned)
     assert len(result.quotes) == len(thinned) - 4 == result.sabr["n_quotes"].sum()
     assert result.headline["sabr_rmse_bp"] < 0.01 < 50 < result.headline["heston_rmse_bp"]
+
+
+def test_the_leverage_undoes_a_wrong_level_of_vol_and_the_report_does_without_one(tmp_path):
+    (day,) = simulate_market(n_days=1, quote_noise_bp=0)
+    fair, p = fit_fair_surface(build_surface(day.chain(), DEMO_RATE)), day.params
+    doubled = HestonParams(p.kappa, 4 * p.theta, 2 * p.xi, p.rho, 4 * p.v0)  # twice the vol
+    spec = QUICK.model_copy(update={"max_maturity": 0.25})
+    result = local_vol_study(doubled, spec, fair=fair)
+    assert result.leverage.surface["leverage"].median() == pytest.approx(0.5, rel=0.03)
+    page = write_local_vol_report(result, tmp_path / "with.html", "DEMO").read_text("utf-8")
+    assert "Leverage by strike" in page
+
+    result = local_vol_study(HestonParams(0.01, 1e-4, 20, -1, 1e-4), spec, fair=fair)
+    page = write_local_vol_report(result, tmp_path / "without.html", "DEMO").read_text("utf-8")
+    assert "No leverage function reprices DEMO" in page and "Leverage by strike" not in page

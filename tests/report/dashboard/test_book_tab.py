@@ -14,6 +14,8 @@ from tests.report.dashboard.visit import number, visiting
 from vol_assets.book.trades import read_trades
 from vol_assets.pipeline.book import value_days
 from vol_assets.pipeline.book_versions import record_trades
+from vol_assets.pipeline.exotics import value_products
+from vol_assets.pipeline.products import record_products
 from vol_assets.report.page import Table, write_page
 from vol_assets.store.database import Database, query
 
@@ -24,6 +26,19 @@ TRADES = f"""date,symbol,quantity,price,fees
 {THU},{SPX_PUT},-3000,20,2
 {FRI},/ESM5,1,5700,2
 {MON},{IBM_CALL},2000,9,2
+"""
+NAME = "<img src=x> & put"
+PRODUCTS = f"""
+["{NAME}"]
+ticker = "IBM"
+quantity = -300
+kind = "vanilla"
+start = {FRI}
+expiry = 2025-06-20
+strike = 500
+is_call = false
+[typo]
+kind = "<b>barier</b>"
 """
 # The text of every cell that shows only in part beside the first column, or overflows its box.
 CUT_CELLS = """(box) => {
@@ -58,6 +73,9 @@ def database(tmp_path_factory):
             db.execute(f"DELETE FROM {table} WHERE ticker = 'SPX' AND trade_date = ?", [FRI])
         record_trades(runner, read_trades(path))
         value_days(runner)
+        (path := folder / "products.toml").write_text(PRODUCTS)
+        record_products(runner, path)
+        value_products(runner)
         # Four days are too few for a VaR, and too plain for events.
         db.execute(
             "UPDATE book_risk SET value_at_risk = 1234, expected_shortfall = 5678, problem = NULL "
@@ -119,6 +137,23 @@ def test_the_causes_add_up_to_the_pnl_and_the_total_to_cash_and_value(desktop, d
     cash = -100_000 * 500 - 1 + 3000 * 100 * 20 - 2 - 2000 * 100 * 9 - 2
     assert desktop.figure("cash") == cash
     assert desktop.figure("total_pnl") == pytest.approx(cash + desktop.figure("value"), abs=1)
+
+
+def test_the_exotics_are_listed_with_or_without_a_book(desktop, database, browser, tmp_path):
+    assert not at(desktop, f"book?day={THU}").page.is_visible("#exotics")
+    row = stored(database, "exotic_values", MON).iloc[0]
+    ((name, value, pnl, *_, delta, _, _, _),) = at(desktop, f"book?day={MON}").rows("exotics")
+    assert name == NAME and desktop.page.is_visible("#positions")
+    assert [*map(number, (value, pnl, delta))] == to_the_dollar([row.value, row.pnl, row.delta])
+
+    shutil.copy(database.path, (alone := Database.in_folder(tmp_path)).path)
+    with alone.write() as db:
+        db.execute("DELETE FROM book_values; DELETE FROM book_pnl")
+    with visiting(browser, write(alone, max_positions=3).path, phone=True) as visit:
+        notes = at(visit, "book").text("#exotics-notes")
+        assert f"{NAME}: has terms from before the split" in notes and "<b>barier</b>" in notes
+        assert visit.text("#day").split() == [str(TUE), str(MON)]
+        assert not visit.page.is_visible("#positions") and visit.sticks_out() == 0
 
 
 def test_vega_by_tenor_and_the_shocks_to_the_surface(desktop, database):

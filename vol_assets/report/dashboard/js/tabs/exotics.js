@@ -4,7 +4,7 @@ import { sum } from "model/numbers";
 import { readTable } from "model/packed";
 import { content } from "ui/content";
 import { byId, element, showTable } from "ui/dom";
-import { dollars, fixed, signedDollars, strikeText } from "ui/format";
+import { counted, dollars, fixed, signedDollars, strikeText } from "ui/format";
 
 let allRows;
 export const exotics = () => (allRows ??= readTable(content.exotics));
@@ -22,8 +22,6 @@ export function showExotics(day) {
     (row) =>
       format(row === total && known(key).length ? sum(known(key)) : row[key]);
   const ofProduct = (cell) => (row) => (row === total ? "" : cell(row));
-  const lacking = rows.length - known("value").length;
-  if (lacking) total.problem = `without ${lacking} of ${rows.length}`;
   const columns = {
     name: (row) => row.name,
     value: summed("value"),
@@ -36,9 +34,15 @@ export function showExotics(day) {
     high: ofProduct((row) => price(row.price_high)),
     ...Object.fromEntries(["delta", "gamma", "vega", "theta"].map((key) => [key, summed(key)])),
     ...(known("cash_flow").some(Boolean) && { cash: summed("cash_flow", signedDollars) }),
-    ...(rows.some(remark) && {
-      "": (row) => element("p", { class: "remark" }, remark(row) ?? ""),
-    }),
   };
   showTable("exotics", columns, rows, [total]);
+  const lines = rows.filter(remark).map((row) => [element("b", {}, row.name), `: ${remark(row)}`]);
+  for (const [key, label] of Object.entries({ value: "value", pnl: "P&L" })) {
+    const lacking = rows.length - known(key).length;
+    if (lacking && lacking < rows.length)
+      lines.push([`The total ${label} lacks ${counted(lacking, "product")}.`]);
+  }
+  byId("exotics-notes").replaceChildren(
+    ...lines.map((line) => element("p", { class: "remark" }, ...line)),
+  );
 }
