@@ -13,13 +13,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from vol_assets.errors import Refusal
 from vol_assets.exotics.fit import checked_fit
 from vol_assets.exotics.leverage import Dynamics, fit_leverage
 from vol_assets.exotics.life import Life, life_of
 from vol_assets.exotics.market import INSTANT, Market
 from vol_assets.exotics.on_grid import Estimate, price_on_grid
 from vol_assets.exotics.on_paths import price_on_paths
-from vol_assets.exotics.terms import Autocall, Barrier, Cliquet, Vanilla, read_closes, read_sheet
+from vol_assets.exotics.terms import (
+    Autocall,
+    Barrier,
+    Cliquet,
+    Knocked,
+    Vanilla,
+    read_closes,
+    read_sheet,
+)
 from vol_assets.fair.surface import FairSurface
 from vol_assets.fair.value import fair_vol
 from vol_assets.market.symbols import underlying
@@ -28,6 +37,7 @@ from vol_assets.pricing.vanilla import DAY, VOL_POINT, Vanillas
 
 _PRICES = ("price", "price_low", "price_high")
 FIGURES = (*_PRICES, "std_error", "bias", "delta", "gamma", "vega", "theta", "paid")
+_DEAR = 30.0  # above this spot, a barrier such as 0.7 or 1.15 is in the wrong unit
 _MIXINGS = (0.0, 0.5, 1.0)
 _SPOT_MOVE = 0.16  # in standard deviations
 _VOL_MOVE = 0.1 * VOL_POINT
@@ -41,7 +51,7 @@ class Models:
         self, fair: FairSurface, params: HestonParams, mixing: float, horizon: float
     ) -> None:
         self.market, self._params, self.mixing, self.horizon = Market(fair), params, mixing, horizon
-        self._fits: dict[tuple[float, float], tuple[Dynamics, float]] = {}
+        self._fits: dict[tuple[float, float], tuple[Dynamics, float] | str] = {}
         self._moved: dict[tuple[Dynamics, Market], Dynamics] = {}
 
     @property
@@ -52,8 +62,13 @@ class Models:
         """A model that reaches `maturity`, and its error. Products of like lives share one."""
         key = mixing, min(2 ** np.ceil(np.log2(maturity)), self.horizon)
         if key not in self._fits:
-            self._fits[key] = checked_fit(self.market, self._params, *key)
-        return self._fits[key]
+            try:
+                self._fits[key] = checked_fit(self.market, self._params, *key)
+            except Refusal as refusal:  # which takes seconds to find
+                self._fits[key] = str(refusal)
+        if isinstance(found := self._fits[key], str):
+            raise Refusal(found)
+        return found
 
     def moved(self, model: Dynamics, **moves: float) -> Dynamics:
         key = model, Market(self.market.fair, **moves)
@@ -99,6 +114,11 @@ def value_sheet(
     product, fair = read_sheet(sheet), models.market.fair
     if product.ticker and underlying(product.ticker.strip().upper()) != fair.ticker:
         raise ValueError(f"is on {product.ticker}, and this model is of {fair.ticker}")
+    if isinstance(product, Knocked) and 0 < abs(product.barrier - 1) < 0.5 and fair.spot > _DEAR:
+        raise ValueError(
+            f"has a barrier of {product.barrier:g} on a spot of {fair.spot:g}: "
+            "levels are in dollars, and not multiples of the spot"
+        )
     life = life_of(product, models.market, closes)
     row, notes = dict.fromkeys(FIGURES, 0.0), [life.note]
     if len(life.times):
@@ -106,17 +126,17 @@ def value_sheet(
             raise ValueError(f"ends {models.too_far(life.times[-1])}")
         if life.times[-1] > fair.maturities[-1] + INSTANT:
             notes.append("ends after the last quoted expiry, so its vols are extrapolated")
-        row |= _running(models, life, seed)
+        row |= _running(models, life, seed, notes)
     for day, cash in life.cash.items():
         if day < fair.trade_date:
             row["paid"] += cash
         else:  # as in the book, what falls due at the day's own close is still in the price
-            worth = cash * fair.carry.discount(max(models.market.maturities([day])[0], 0))
+            worth = cash * float(fair.carry.discount(models.market.maturities([day])[0].clip(0)))
             row |= {name: row[name] + worth for name in _PRICES}
     return row | {"note": "; ".join(filter(None, notes)) or None}
 
 
-def _running(models: Models, life: Life, seed: int) -> dict[str, float]:
+def _running(models: Models, life: Life, seed: int, notes: list[str | None]) -> dict[str, float]:
     product, fair, end = life.product, models.market.fair, life.times[-1]
     if isinstance(product, Vanilla) and (fair.american or not product.american):
         return _as_listed(fair, product, end)
@@ -131,19 +151,24 @@ def _running(models: Models, life: Life, seed: int) -> dict[str, float]:
     age = min(_AGE * sticky_from, min(closes[0], life.times[0]) / 2)
     moved += [models.moved(model, vol_move=_VOL_MOVE), models.moved(model, age=age)]
     (price, *others), std_error, bias = pricer(life, [model, *moved])
-    changes, dollars = np.array(others) - price, fair.spot * np.array(moves)
-    delta, gamma = np.linalg.solve(np.transpose([dollars, dollars**2 / 2]), changes[:2])
-    mixings = (mixing for mixing in _MIXINGS if mixing != models.mixing)
-    prices = [price, *(pricer(life, [models.fit(m, end)[0]]).prices[0] for m in mixings)]
-    if not np.isfinite([*prices, *changes]).all():
+    *by_spot, by_vol, by_age = np.array(others) - price
+    powers = np.vander(fair.spot * np.array(moves), len(moves) + 1, increasing=True)[:, 1:]
+    delta, half_gamma = np.linalg.solve(powers, by_spot)[:2]
+    prices = [price]
+    for mixing in sorted({*_MIXINGS} - {models.mixing}):
+        try:
+            prices.append(pricer(life, [models.fit(mixing, end)[0]]).prices[0])
+        except Refusal:
+            notes.append(f"its range lacks mixing {mixing:g}, at which no model fits")
+    if not np.isfinite([*prices, *others]).all():
         raise ValueError("has terms that are too far from the market to give a finite price")
     return {
         "price": price,
         "std_error": std_error,
         "delta": delta,
-        "gamma": gamma,
-        "vega": changes[2] * VOL_POINT / _VOL_MOVE,
-        "theta": changes[3] * DAY / age,
+        "gamma": 2 * half_gamma,
+        "vega": by_vol * VOL_POINT / _VOL_MOVE,
+        "theta": by_age * DAY / age,
         "price_low": min(prices),
         "price_high": max(prices),
         "bias": bias,
@@ -152,27 +177,26 @@ def _running(models: Models, life: Life, seed: int) -> dict[str, float]:
 
 def _as_listed(fair: FairSurface, option: Vanilla, maturity: float) -> dict[str, float]:
     """The market itself prices these, whatever the mixing."""
-    terms = (np.array([term]) for term in (option.strike, maturity, option.is_call))
+    terms = np.array([option.strike]), np.array([maturity]), np.array([option.is_call])
     options = Vanillas(*terms, option.american, fair.carry)
     greeks = options.greeks(fair_vol(fair, options, fair.spot))
     row = {name: float(values[0]) for name, values in greeks._asdict().items()}
     return row | {"price_low": row["price"], "price_high": row["price"]}
 
 
-def _spot_moves(life: Life, model: Dynamics) -> tuple[tuple[float, float], float]:
-    """Two moves of the spot, and the maturity whose standard deviation sets their size.
+def _spot_moves(life: Life, model: Dynamics) -> tuple[list[float], float]:
+    """Moves of the spot, and the maturity whose standard deviation sets their size.
 
     They are large enough to step over the ripples of a real smile, and small beside the spread of
-    the first close that can change the payoff. Neither crosses a continuous barrier.
+    the price when it first meets a barrier, a reset or a call. Neither crosses a continuous
+    barrier.
     """
-    horizon, watch, first = model.mesh.times[-1], life.watch, life.times[-1]
-    if isinstance(life.product, Autocall | Cliquet):
-        first = life.times[0]
+    horizon, watch = model.mesh.times[-1], life.watch
     distance = abs(watch.level / model.market.spot - 1) if watch else np.inf
-    if watch and watch.closes is not None and distance < _SPOT_MOVE * model.mesh.total_vols[-1]:
-        first = watch.closes[0]
+    first = life.times[0 if isinstance(life.product, Autocall | Cliquet) else -1]
+    first = min(first, horizon * (distance / model.mesh.total_vols[-1]) ** 2 + INSTANT)
     maturity = horizon / 2 ** np.clip(np.ceil(np.log2(horizon / first)), 2, 5)
     move = _SPOT_MOVE * model.market.total_vol(maturity)[0]
     if watch and watch.closes is None and distance < move:
-        return ((-move, -2 * move) if watch.is_up else (move, 2 * move)), maturity
-    return (-move, move), maturity
+        return [n * (-move if watch.is_up else move) for n in (1, 2, 3)], maturity
+    return [-move, move], maturity
