@@ -55,10 +55,10 @@ def test_without_the_file_it_touches_nothing(job):
     assert "set VOL_PRODUCTS" in shown["products"] and not job.data.exists()
 
 
-def test_the_rows_are_what_a_notebook_gets_and_a_rebuild_gives_them_again(job):
+def test_the_rows_are_what_a_notebook_gets_and_a_second_run_does_nothing(job):
     job.start_with(*DAYS, assets=EVERYTHING)
     out = PUT | {"kind": "barrier", "barrier": 450, "style": "down_out", "start": str(FRIDAY)}
-    path = hold(job, "mixing = 0.5", out=out | {"quantity": -200, "ticker": "^xsp"})
+    hold(job, "mixing = 0.5", out=out | {"quantity": -200, "ticker": "^xsp"})
     assert run(job) == (2, {})
     fairs = [load_fair_surface("XSP", day) for day in (FRIDAY, MONDAY)]
     slv = fit_slv(fairs[1], load_fit("XSP", MONDAY), mixing=0.5)
@@ -68,12 +68,7 @@ def test_the_rows_are_what_a_notebook_gets_and_a_rebuild_gives_them_again(job):
     assert after[2:4] == pytest.approx((own.price_low, own.price_high))
     each = own.price, own.delta * spot, own.gamma * spot**2 / 100, own.vega, own.theta
     assert (after[0], *after[4:]) == pytest.approx([-200 * figure for figure in each])
-
-    stored = table(job)
     assert run(job) == (0, {})
-    path.unlink()
-    assert error_text(job.rebuild()) == ""
-    assert table(job) == stored
 
 
 def test_a_product_runs_from_its_first_day_to_its_end_and_keeps_its_rows_once_removed(job):
@@ -88,7 +83,7 @@ def test_a_product_runs_from_its_first_day_to_its_end_and_keeps_its_rows_once_re
     sheets["weekly"] |= {"expiry": str(FRIDAY), "quantity": 10}
     hold(job, gone=BEGUN, **sheets)
     run(job)
-    hold(job, **sheets)
+    path = hold(job, **sheets)
     write_chain(job.source / "monday.csv", make_chain(MONDAY))
     assert "'weekly' lacks the close of 2025-03-14" in str(run(job, EVERYTHING)[1])
     assert rows(job, "weekly", "value, pnl")[-1] == (None, None)
@@ -109,6 +104,7 @@ def test_a_product_runs_from_its_first_day_to_its_end_and_keeps_its_rows_once_re
     # It has no start, so its one return is from the day on which it was first read.
     assert rows(job, "swap", "cash_flow")[-1] == pytest.approx((252**0.5 * 4 / 518,), rel=0.01)
     stored = table(job)
+    path.unlink()
     assert error_text(job.rebuild()) == ""
     assert table(job) == stored
 
@@ -136,12 +132,12 @@ def test_only_the_days_that_a_change_bears_on_are_valued_again(job):
 
 
 def test_a_chain_from_before_the_close_gives_no_fixing(job):
-    job.start_with(WEDNESDAY, assets=EVERYTHING)
-    noon = make_chain(THURSDAY)
-    write_chain(job.source / "noon.csv", noon, quote_time=f"{THURSDAY} 12:00:00-04:00")
-    job.add(FRIDAY)
-    hold(job, fixed=PUT | {"kind": "forward_start", "start": str(THURSDAY), "strike": 1})
-    assert "'fixed' lacks the close of 2025-03-13" in str(run(job, EVERYTHING)[1])
+    job.start_with(WEDNESDAY, THURSDAY, assets=EVERYTHING)
+    write_chain(job.source / "noon.csv", make_chain(FRIDAY), quote_time=f"{FRIDAY} 12:00:00-04:00")
+    job.add(MONDAY)
+    job.succeed(EVERYTHING)
+    hold(job, fixed=PUT | {"kind": "forward_start", "start": str(FRIDAY), "strike": 1})
+    assert "'fixed' lacks the close of 2025-03-14" in str(run(job)[1])
 
 
 def test_every_layout_gives_the_same_product(job):
