@@ -115,7 +115,7 @@ def _life(
     first, closes = min(first, terms.first_close), _watched(terms, stored | terms.fixings)
     # A fixing or a hit is no part of the keys of the days before it.
     hit = terms.hit if isinstance(terms, Knocked) else None
-    lasting = {term: value for term, value in sheet.items() if term not in ("fixings", "hit")}
+    lasting = sorted(term for term in sheet.items() if term[0] not in ("fixings", "hit"))
     digest = hashlib.sha256(repr((lasting, product["mixing"])).encode())
     unread = sorted(closes.items(), reverse=True)
     for market in (market for market in markets if first <= market.day < wrong_from):
