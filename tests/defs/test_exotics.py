@@ -71,6 +71,15 @@ def test_the_rows_are_what_a_notebook_gets_and_a_second_run_does_nothing(job):
     assert run(job) == (0, {})
 
 
+def test_a_hit_that_only_a_chains_spot_shows_is_remembered(job):
+    job.start_with(*DAYS, assets=EVERYTHING)
+    fixings = {str(day): 505 for day in DAYS}
+    hold(job, put=BEGUN, knocked=KNOCKED_IN | {"barrier": 518, "fixings": fixings})
+    run(job)
+    assert rows(job, "knocked", "price")[-1] == rows(job, "put", "price")[-1]
+    assert rows(job, "knocked", "note")[-1] == (f"knocked in on {FRIDAY}",)
+
+
 def test_a_product_runs_from_its_first_day_to_its_end_and_keeps_its_rows_once_removed(job):
     job.start_with(WEDNESDAY, THURSDAY, assets=EVERYTHING)
     sheets = {

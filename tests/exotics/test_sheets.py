@@ -29,7 +29,7 @@ def problem(terms, **options):
     ("terms", "cause"),
     [
         ("SPY261016C00723000", "is not a term sheet"),
-        (sheet("lookback"), "'lookback' found"),
+        (sheet("lookback"), "kind must be one of 'vanilla', 'barrier'"),
         (sheet("vanilla", strike=-1), "strike: Input should be greater than 0"),
         (sheet("vanilla", strike=np.nan), "strike: Input should be a finite number"),
         (sheet("vanilla", barier=90), "barier: Extra inputs"),
@@ -123,6 +123,12 @@ def test_an_asian_that_has_begun_is_a_smaller_one_with_another_strike():
     begun = row(model(), sheet("asian", start=START, dates=dates), closes=CLOSES)
     fresh = row(model(), sheet("asian", strike=(300 - 104) / 2, dates=dates[1:]))
     assert [begun.price, begun.delta] == pytest.approx([2 / 3 * fresh.price, 2 / 3 * fresh.delta])
+
+
+def test_a_cliquet_with_no_start_begins_at_its_first_date():
+    terms = sheet("cliquet", dates=["2026-07-28", "2026-07-29", "2026-07-30"], local_floor=0)
+    found = row(model(), terms, closes=CLOSES)
+    assert found.price == pytest.approx((101 / 96 - 1) * model().discount(EXPIRY))
 
 
 def test_a_forward_start_that_has_begun_is_a_vanilla():

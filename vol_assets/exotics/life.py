@@ -8,6 +8,7 @@ from itertools import takewhile
 import numpy as np
 
 from vol_assets.arrays import Floats
+from vol_assets.errors import Refusal
 from vol_assets.exotics.grid import Watch
 from vol_assets.exotics.market import INSTANT, Market
 from vol_assets.exotics.terms import Autocall, Barrier, ForwardStart, Knocked, Product, Vanilla
@@ -28,12 +29,12 @@ class Life:
 
 
 def life_of(product: Product, market: Market, closes: Mapping[date, float]) -> Life:
-    """A `ValueError` names a past close that counts and is in neither the sheet nor `closes`."""
+    """A `Refusal` names a past close that counts and is in neither the sheet nor `closes`."""
     today = market.fair.trade_date
     to_close = market.maturities([today])[0]
     is_now = abs(to_close) <= INSTANT or (to_close < 0 and not product.start)
     known = ({today: market.spot} if is_now else {}) | {**closes, **product.fixings}
-    product = product if product.start else product.model_copy(update={"start": today})
+    product = product.begun(today)
     schedule = product.schedule()
     times = market.maturities(schedule)
     past, times = schedule[: (times <= INSTANT).sum()], times[times > INSTANT]
@@ -85,12 +86,11 @@ class _Barrier:
         days = trading_days(product.first_close, product.expiry)
         times = market.maturities(days)
         past = days[: (times <= INSTANT).sum()]
-        seen = [(day, known[day]) for day in past if day in known]
         if monitoring == "continuous" and product.first_close > today:
-            raise ValueError(f"starts on {product.start}, and only a daily barrier can start later")
-        if monitoring == "continuous" and times[-1] > INSTANT:
-            seen.append((today, market.spot))
-        hits = [day for day, price in seen if (price >= level if is_up else price <= level)]
+            raise Refusal(f"starts on {product.start}, and only a daily barrier can start later")
+        hits = [day for day in past if day in known and product.is_hit_by(known[day], True)]
+        if times[-1] > INSTANT and product.is_hit_by(market.spot, False):
+            hits.append(today)
         if hits:
             self.hit = f"on {hits[0]}"
             return
@@ -101,7 +101,7 @@ class _Barrier:
 def _need(days: list[date], known: Mapping[date, float], where: str) -> None:
     if missing := [day for day in days if day not in known]:
         more = f" and {len(missing) - 1} more, up to {missing[-1]}" if len(missing) > 1 else ""
-        raise ValueError(f"lacks the close of {missing[0]}{more}: add to its {where}")
+        raise Refusal(f"lacks the close of {missing[0]}{more}: add to its {where}")
 
 
 def _vanilla(option: Barrier | ForwardStart, strike: float) -> Vanilla:

@@ -13,13 +13,12 @@ from vol_assets.calibration.result import Fit
 from vol_assets.exotics.fit import implied_vols
 from vol_assets.exotics.market import INSTANT, Market
 from vol_assets.exotics.paths import simulate
-from vol_assets.exotics.value import Models, value_sheets
+from vol_assets.exotics.value import LONGEST_HORIZON, Models, value_sheets
 from vol_assets.fair.surface import FairSurface
 from vol_assets.market.calendar import DateLike, trading_day_on_or_before
 from vol_assets.pricing.inputs import flat, log_moneyness_array
 from vol_assets.pricing.params import HestonParams
 
-LONGEST_HORIZON = 15.0  # years
 _MOST_SPOTS = 250_000_000  # that one simulation returns, which is 2 GB
 
 

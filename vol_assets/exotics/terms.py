@@ -24,6 +24,7 @@ from pydantic import (
 )
 
 from vol_assets.arrays import Bools, Floats
+from vol_assets.errors import Refusal
 from vol_assets.market.calendar import as_date, trading_day_on_or_before, trading_days
 
 TRADING_DAYS = 252  # by which the market turns daily variance into a year's
@@ -68,6 +69,11 @@ class Product(BaseModel):
     @property
     def first_close(self) -> date:
         return trading_day_on_or_before(self.start or self.expiry)
+
+    def begun(self, today: date) -> Self:
+        """With a start: `today` if it has none, or the first of its dates if that is earlier."""
+        start = self.start or min(today, self.expiry, *(getattr(self, "dates", None) or ()))
+        return self.model_copy(update={"start": start})
 
     def schedule(self) -> list[date]:
         """The closes that decide the payoff, in order, but for those that watch a barrier."""
@@ -138,6 +144,12 @@ class Knocked(Product):
     def watch(self) -> tuple[float, bool, str] | None:
         """The barrier, whether it is above, and its monitoring, if any day's price can hit it."""
         raise NotImplementedError
+
+    def is_hit_by(self, price: float, is_close: bool) -> bool:
+        """Whether this price hits the barrier before expiry."""
+        if not self.watch or not (is_close or self.watch[2] == "continuous"):
+            return False
+        return price >= self.barrier if self.watch[1] else price <= self.barrier
 
 
 class Vanilla(_Option):
@@ -239,6 +251,12 @@ class Autocall(_Periodic, Knocked):
     strike: Level
     monitoring: Annotated[Literal["expiry", "daily", "continuous"], _any_case] = "expiry"
 
+    @model_validator(mode="after")
+    def _a_level_for_each_date(self) -> Self:
+        if self.start or self.dates:
+            self.levels()
+        return self
+
     @property
     def watch(self) -> tuple[float, bool, str] | None:
         return None if self.monitoring == "expiry" else (self.barrier, False, self.monitoring)
@@ -250,7 +268,7 @@ class Autocall(_Periodic, Knocked):
         """The call level and the coupon level of each date. A call always pays the coupon."""
         count, calls = len(self.schedule()), np.atleast_1d(self.call_level)
         if len(calls) not in (1, count):
-            raise ValueError(f"has {len(calls)} call levels for {count} dates")
+            raise Refusal(f"has {len(calls)} call levels for {count} dates")
         calls = np.broadcast_to(calls, count)
         return calls, np.minimum(calls, self.coupon_level or np.inf)
 
@@ -279,18 +297,20 @@ _KINDS: TypeAdapter[Product] = TypeAdapter(
 
 
 def read_sheet(sheet: Mapping[str, Any]) -> Product:
-    """The product in a term sheet. A `ValueError` names each term that is wrong."""
+    """The product in a term sheet. A `Refusal` names each term that is wrong."""
     if not isinstance(sheet, Mapping):
-        raise ValueError(f"is not a term sheet, which is a dict of terms: {sheet!r}")
+        raise Refusal(f"is not a term sheet, which is a dict of terms: {sheet!r}")
     terms = {str(name).strip().lower(): value for name, value in sheet.items()}
     try:
         return _KINDS.validate_python(terms | {"kind": str(terms.get("kind")).strip().lower()})
     except ValidationError as error:
         faults = {}
         for fault in error.errors():
+            if fault["type"] == "union_tag_invalid":
+                fault["msg"] = f"kind must be one of {fault['ctx']['expected_tags']}"
             term = f"{fault['loc'][1]}: " if len(fault["loc"]) > 1 else ""
             faults[term] = term + fault["msg"].removeprefix("Value error, ")
-        raise ValueError(f"has a wrong term sheet ({'; '.join(faults.values())})") from None
+        raise Refusal(f"has a wrong term sheet ({'; '.join(faults.values())})") from None
 
 
 def read_closes(closes: Mapping[Any, float]) -> dict[date, float]:

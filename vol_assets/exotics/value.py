@@ -38,6 +38,7 @@ from vol_assets.pricing.vanilla import DAY, VOL_POINT, Vanillas
 _PRICES = ("price", "price_low", "price_high")
 FIGURES = (*_PRICES, "std_error", "bias", "delta", "gamma", "vega", "theta", "paid")
 _DEAR = 30.0  # above this spot, a barrier such as 0.7 or 1.15 is in the wrong unit
+LONGEST_HORIZON = 15.0  # years
 _MIXINGS = (0.0, 0.5, 1.0)
 _SPOT_MOVE = 0.16  # in standard deviations
 _VOL_MOVE = 0.1 * VOL_POINT
@@ -60,7 +61,9 @@ class Models:
 
     def fit(self, mixing: float, maturity: float) -> tuple[Dynamics, float]:
         """A model that reaches `maturity`, and its error. Products of like lives share one."""
-        key = mixing, min(2 ** np.ceil(np.log2(maturity)), self.horizon)
+        quoted = self.market.fair.maturities[-1]
+        reach = min(2 ** np.ceil(np.log2(maturity)), quoted if maturity <= quoted else np.inf)
+        key = mixing, min(reach, self.horizon)
         if key not in self._fits:
             try:
                 self._fits[key] = checked_fit(self.market, self._params, *key)
@@ -94,7 +97,7 @@ def value_sheets(
         }
         try:
             rows.append(row | value_sheet(models, sheet, known, seed))
-        except ValueError as error:
+        except Refusal as error:
             rows.append(row | {"problem": str(error)})
     texts = dict.fromkeys(["name", "kind", "note", "problem"], "str")
     table = pd.DataFrame(rows, columns=["name", "kind", *FIGURES, "note", "problem"])
@@ -110,12 +113,12 @@ def value_sheets(
 def value_sheet(
     models: Models, sheet: Any, closes: Mapping[date, float], seed: int
 ) -> dict[str, Any]:
-    """The `FIGURES` and a note. A `ValueError` says why the product can't be valued."""
+    """The `FIGURES`, a note and `has_ended`. A `Refusal` says why the product can't be valued."""
     product, fair = read_sheet(sheet), models.market.fair
     if product.ticker and underlying(product.ticker.strip().upper()) != fair.ticker:
-        raise ValueError(f"is on {product.ticker}, and this model is of {fair.ticker}")
+        raise Refusal(f"is on {product.ticker}, and this model is of {fair.ticker}")
     if isinstance(product, Knocked) and 0 < abs(product.barrier - 1) < 0.5 and fair.spot > _DEAR:
-        raise ValueError(
+        raise Refusal(
             f"has a barrier of {product.barrier:g} on a spot of {fair.spot:g}: "
             "levels are in dollars, and not multiples of the spot"
         )
@@ -123,7 +126,7 @@ def value_sheet(
     row, notes = dict.fromkeys(FIGURES, 0.0), [life.note]
     if len(life.times):
         if life.times[-1] > models.horizon + INSTANT:
-            raise ValueError(f"ends {models.too_far(life.times[-1])}")
+            raise Refusal(f"ends {models.too_far(life.times[-1])}")
         if life.times[-1] > fair.maturities[-1] + INSTANT:
             notes.append("ends after the last quoted expiry, so its vols are extrapolated")
         row |= _running(models, life, seed, notes)
@@ -133,7 +136,7 @@ def value_sheet(
         else:  # as in the book, what falls due at the day's own close is still in the price
             worth = cash * float(fair.carry.discount(models.market.maturities([day])[0].clip(0)))
             row |= {name: row[name] + worth for name in _PRICES}
-    return row | {"note": "; ".join(filter(None, notes)) or None}
+    return row | {"note": "; ".join(filter(None, notes)) or None, "has_ended": not len(life.times)}
 
 
 def _running(models: Models, life: Life, seed: int, notes: list[str | None]) -> dict[str, float]:
@@ -161,7 +164,7 @@ def _running(models: Models, life: Life, seed: int, notes: list[str | None]) -> 
         except Refusal:
             notes.append(f"its range lacks mixing {mixing:g}, at which no model fits")
     if not np.isfinite([*prices, *others]).all():
-        raise ValueError("has terms that are too far from the market to give a finite price")
+        raise Refusal("has terms that are too far from the market to give a finite price")
     return {
         "price": price,
         "std_error": std_error,

@@ -9,10 +9,12 @@ from datetime import date
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from vol_assets.book.positions import Action
+from vol_assets.errors import Refusal
 from vol_assets.exotics.terms import Knocked, Product, read_sheet
 from vol_assets.ingest.load import load_archive
 from vol_assets.market.calendar import trading_days
@@ -35,7 +37,8 @@ _INPUTS = """
 # The latest day of any ticker is always there, so that a product with no surface is told so.
 _DAYS = f"""
     WITH stored AS (SELECT DISTINCT ticker, trade_date FROM ranked_snapshots)
-    SELECT ticker, trade_date, f.surface_id, digest, [{", ".join(PARAM_NAMES)}] FROM (
+    SELECT ticker, trade_date, f.surface_id, digest, (carry ->> 'spot')::DOUBLE,
+           [{", ".join(PARAM_NAMES)}] FROM (
         FROM stored SEMI JOIN products USING (ticker)
         UNION SELECT ticker, (SELECT max(trade_date) FROM stored) FROM products
     )
@@ -61,6 +64,7 @@ class _Market:
     day: date
     surface_id: int = field(repr=False)
     digest: str | None  # of the fair surface
+    spot: float | None
     params: tuple[float, ...]
     fair: "FairSurface | None" = field(default=None, repr=False, compare=False)
 
@@ -77,8 +81,8 @@ def value_products(runner: Runner) -> Outcome:
     """Price what is new or changed. The sheets are the archive's, so a rebuild needs no file."""
     load_archive(runner, "products")
     db, markets = runner.db, defaultdict[str, list[_Market]](list)
-    for ticker, day, surface_id, digest, params in db.execute(_DAYS).fetchall():
-        markets[ticker].append(_Market(day, surface_id, digest, tuple(params)))
+    for ticker, day, surface_id, digest, spot, params in db.execute(_DAYS).fetchall():
+        markets[ticker].append(_Market(day, surface_id, digest, spot, tuple(params)))
     closes = defaultdict[str, dict](dict, db.execute(_CLOSES).fetchall())
     actions = {ticker: read_actions(db, ticker) for ticker in markets}
     items, keys = {}, []
@@ -110,8 +114,8 @@ def _life(
     if not product["sheet"]:
         return
     sheet, first = json.loads(product["sheet"]), product["first_day"]
-    sheet.setdefault("start", min(str(first), *sheet.get("dates", ()), sheet["expiry"]))
-    terms = read_sheet(sheet)
+    terms = read_sheet(sheet).begun(first)
+    sheet["start"] = str(terms.start)
     first, closes = min(first, terms.first_close), _watched(terms, stored | terms.fixings)
     # A fixing or a hit is no part of the keys of the days before it.
     hit = terms.hit if isinstance(terms, Knocked) else None
@@ -125,11 +129,20 @@ def _life(
             action for action in actions if first < action.day <= min(market.day, terms.expiry)
         ]
         problem = _problem(product["ticker"], market, since)
+        # A chain that was taken during the day can show a hit that no close does.
+        is_new = not hit or (isinstance(hit, date) and hit > market.day)
+        if is_new and _shows_a_hit(market, terms):
+            sheet = sheet | {"hit": str(hit := market.day)}
         told = False if isinstance(hit, date) and hit > market.day else hit
         key = hashlib.sha256(digest.digest() + repr((market, told, problem)).encode())
         yield _Item(product, market, sheet, closes, problem), key.hexdigest()[:16]
         if market.day > terms.expiry and (since or not problem):
             break
+
+
+def _shows_a_hit(market: _Market, terms: Product) -> bool:
+    is_live = terms.first_close <= market.day <= terms.expiry
+    return is_live and isinstance(terms, Knocked) and terms.is_hit_by(market.spot or np.nan, False)
 
 
 def _watched(terms: Product, closes: dict[date, float]) -> dict[date, float]:
@@ -152,11 +165,11 @@ def _problem(ticker: str, market: _Market, actions: list[Action]) -> str | None:
 
 
 @lru_cache(2)
-def _models(market: _Market, mixing: float, horizon: float) -> "Models":
-    from vol_assets.exotics.value import Models
+def _models(market: _Market, mixing: float) -> "Models":
+    from vol_assets.exotics.value import LONGEST_HORIZON, Models
 
     assert market.fair
-    return Models(market.fair, HestonParams(*market.params), mixing, horizon)
+    return Models(market.fair, HestonParams(*market.params), mixing, LONGEST_HORIZON)
 
 
 def _value(item: _Item | None) -> Record | None:
@@ -165,26 +178,16 @@ def _value(item: _Item | None) -> Record | None:
     row = {"trade_date": item.market.day, "name": item.product["name"], "problem": item.problem}
     try:
         return row | ({} if item.problem else _figures(item))
-    except ValueError as error:
+    except Refusal as error:
         return row | {"problem": str(error)}
 
 
 def _figures(item: _Item) -> Record:
-    from vol_assets.exotics.life import life_of
-    from vol_assets.exotics.market import Market
-    from vol_assets.exotics.model import LONGEST_HORIZON
     from vol_assets.exotics.value import value_sheet
 
-    fair = item.market.fair
-    assert fair
-    times = life_of(read_sheet(item.sheet), Market(fair), item.closes).times
-    # The horizon is fit_slv's own where that is enough, and never depends on another product.
-    quoted = min(fair.maturities[-1], LONGEST_HORIZON)
-    horizon = LONGEST_HORIZON if (times > quoted).any() else quoted
-    models = _models(item.market, item.product["mixing"], horizon)
-    row = value_sheet(models, item.sheet, item.closes, seed=0)
-    delta, gamma = row["delta"] * fair.spot, row["gamma"] * fair.spot**2 / 100
-    return row | {"delta": delta, "gamma": gamma, "spot": fair.spot, "has_ended": not len(times)}
+    models = _models(item.market, item.product["mixing"])
+    row, spot = value_sheet(models, item.sheet, item.closes, seed=0), models.market.spot
+    return row | {"delta": row["delta"] * spot, "gamma": row["gamma"] * spot**2 / 100, "spot": spot}
 
 
 def _clear(db: DuckDBPyConnection, tasks: list[Task]) -> None:
