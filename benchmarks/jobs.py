@@ -162,14 +162,18 @@ def run_job(
 
 def on_dask(source: Path, checkout: Path, **more: str) -> Cost:
     """The job's own cost, less an idle run's, while two Dask workers of its checkout compute."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        subprocess.Popen(
-            [sys.executable, "-c", _CLUSTER], cwd=checkout, text=True, **pipes
-        ) as dask,
-    ):
-        more["VOL_SCHEDULER"] = dask.stdout.readline().strip()
+    cluster = subprocess.Popen(
+        [sys.executable, "-c", _CLUSTER],
+        cwd=checkout,
+        env=os.environ | {"PYTHONPATH": str(checkout.absolute())},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    )
+    assert cluster.stdout
+    with cluster, tempfile.TemporaryDirectory() as scratch:
+        more["VOL_SCHEDULER"] = cluster.stdout.readline().strip()
         full, idle = (
             run_job(source, Path(scratch) / "data", None, checkout, **more) for _ in range(2)
         )

@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import warnings
 
 import pyarrow as pa
 import pytest
@@ -59,6 +61,27 @@ def test_the_tasks_of_a_dead_worker_are_done_again(forks, fatal):
 
     squares, pids = zip(*map_tasks(square, range(300)), strict=True)
     assert (squares, pids[fatal]) == (tuple(n * n for n in range(300)), caller)
+
+
+def test_a_lock_that_is_held_at_the_fork_costs_no_result(forks, monkeypatch):
+    monkeypatch.setattr(workers, "_SECONDS_OF_SILENCE", 0.2)
+    caller, lock = os.getpid(), threading.Lock()
+
+    def square(n):
+        if os.getpid() != caller:
+            lock.acquire()
+        return n * n
+
+    with lock:
+        assert list(map_tasks(square, range(300))) == [n * n for n in range(300)]
+
+
+def test_other_threads_draw_no_warning(forks):
+    (waiting := threading.Timer(60, print)).start()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        pids = set(map_tasks(lambda _: os.getpid(), range(100)))
+    waiting.cancel()
+    assert len(pids) > 1 and not caught
 
 
 def test_no_worker_outlives_a_killed_caller():

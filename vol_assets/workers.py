@@ -10,6 +10,7 @@ import signal
 import socket
 import sys
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -19,7 +20,7 @@ from functools import cache
 from itertools import chain, islice
 from operator import itemgetter
 from queue import SimpleQueue
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController
@@ -29,6 +30,7 @@ _Result = TypeVar("_Result")
 
 _SECONDS_WORTH_FORKS = 0.2  # of work that is left: they cost about half as much to start
 _MOST_FORKS = 8  # each takes memory, and the one writer can't keep more of them busy
+_SECONDS_OF_SILENCE = 120.0  # after which a fork is taken to hang; compiling takes a quarter of it
 _SECONDS_IN_A_BATCH = 0.04  # beside which handing a batch over costs little
 # These two bound the memory: the most items in a batch, and the batches in flight at once.
 _LARGEST_BATCH = 16
@@ -86,7 +88,7 @@ class _Batch:
     members: list[Any]
     seconds: float = 0.0  # that the results took
 
-    def write(self, file: BinaryIO) -> None:
+    def write(self, file: io.BufferedIOBase) -> None:
         """Arrow's own format is far quicker than a table's pickle, and holds a slice alone."""
         pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
         pickler.dispatch_table = {**copyreg.dispatch_table, pa.Table: _pack_table}
@@ -94,7 +96,7 @@ class _Batch:
         file.flush()
 
     @classmethod
-    def read(cls, file: BinaryIO) -> "_Batch":
+    def read(cls, file: io.BufferedIOBase) -> "_Batch":
         return cls(*pickle.load(file))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -142,7 +144,7 @@ def _on_forks(
 ) -> Iterator[_Result]:
     """The first items are done here. That loads what the rest need, and a short job ends so."""
     yield function(next(items))
-    spent, idle = 0.0, SimpleQueue[BinaryIO]()
+    spent, idle = 0.0, SimpleQueue[io.BufferedIOBase | None]()
     for timed, item in enumerate(items, 1):
         done = _compute(function, _Batch([item]))
         yield from done.members
@@ -155,13 +157,15 @@ def _on_forks(
     def ask(batch: _Batch) -> _Batch:
         pipe = idle.get()
         try:
-            batch.write(pipe)
-            return _Batch.read(pipe)
+            if pipe:
+                batch.write(pipe)
+                return _Batch.read(pipe)
         except (EOFError, OSError, pickle.UnpicklingError):
-            _log.warning("A worker has ended, so the main process does its tasks")
-            return _compute(function, batch)
+            _log.warning("A worker has ended or hangs, so the main process does its tasks")
+            pipe = None
         finally:
             idle.put(pipe)
+        return _compute(function, batch)
 
     # A ProcessPoolExecutor would hang if a worker died while it sent, and would outlive a kill.
     with ExitStack() as forks, ThreadPoolExecutor(cores) as pool:
@@ -171,10 +175,18 @@ def _on_forks(
 
 
 @contextmanager
-def _fork(function: Callable[[Any], Any]) -> Iterator[BinaryIO]:
-    """A pipe to a worker that answers batches, and that ends on any error or with the caller."""
+def _fork(function: Callable[[Any], Any]) -> Iterator[io.BufferedIOBase]:
+    """A pipe to a worker that answers batches, and that ends on any error or with the caller.
+
+    Python warns that a fork inherits the locks that other threads hold. DuckDB's and Arrow's are
+    idle between the caller's queries, and a task uses neither the database nor Dagster. A worker
+    that blocks all the same runs into the pipe's time limit, which costs time and no result.
+    """
     ours, theirs = socket.socketpair()
-    if (pid := os.fork()) == 0:
+    ours.settimeout(_SECONDS_OF_SILENCE)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        pid = os.fork()
+    if pid == 0:
         try:
             gc.freeze()  # the collector must not copy the caller's objects, or close its files
             ours.close()
@@ -187,10 +199,10 @@ def _fork(function: Callable[[Any], Any]) -> Iterator[BinaryIO]:
     try:
         yield (pipe := ours.makefile("rwb"))
     finally:
-        with ours, suppress(OSError):  # a dead worker leaves bytes unsent
-            pipe.close()
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
+        with ours, suppress(OSError):  # a dead worker leaves bytes unsent
+            pipe.close()
 
 
 def _cores() -> int:

@@ -44,8 +44,8 @@ class SurfaceRows(NamedTuple):
         fitted = np.bincount(_points(everything).searchsorted(_points(quotes)), None, len(rows)) > 0
         expiries, intervals = (to_table(surface.columns_of(n)) for n in ("expiries", "intervals"))
         carry = surface.carry
-        paid = carry.ex_dates, carry.dividends, carry.dividend_sources
-        dividends = pa.table([*map(list, paid)], ["ex_date", "amount", "source"])
+        paid: tuple = carry.ex_dates, carry.dividends, carry.dividend_sources
+        dividends = pa.table([[*column] for column in paid], ["ex_date", "amount", "source"])
         details = rows.filter(fitted), rows.filter(~fitted), expiries, dividends, intervals
         return cls(row | origin, dict(zip(_DETAILS, details, strict=True)))
 
