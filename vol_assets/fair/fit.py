@@ -55,19 +55,19 @@ def _fair_surface(surface: Surface, start: Distribution | None) -> FairSurface:
         intervals = intervals.take(intervals[1].argsort(kind="stable"), axis=1)
     distribution, vol, unfitted = _fit_what_agrees(intervals, start)
     k, t, bid, mid, _, _ = intervals
-    points, (errors, insides) = _APART * t + k, _compare(vol, intervals)
+    points = _APART * t + k
 
     def score_of(table: str) -> tuple[Floats, Bools]:
-        """The quotes are among the intervals, which are scored already. A thin chain has none."""
+        """The quotes are among the intervals, whose vols are known. A thin chain has none."""
         quotes = surface.columns_of(table)
         wanted = _APART * quotes["maturity"] + quotes["log_moneyness"]
         if not len(wanted):
-            return errors[~np.isnan(mid)], insides[~np.isnan(mid)]
+            return _compare(vol[~np.isnan(mid)], intervals[:, ~np.isnan(mid)])
         at = np.minimum(points.searchsorted(wanted), len(k) - 1)
         if not (points[at] == wanted).all():
             return score(distribution, quotes)
-        # An interval that only sets bounds has no mid, though its quote has.
-        return vol[at] - quotes["implied_vol"], insides[at]
+        # The interval may be that of the other leg at this strike, so only its vol is taken.
+        return _compare(vol[at], _columns(quotes))
 
     error, inside = score_of("quotes")
     return FairSurface(
