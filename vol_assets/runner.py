@@ -20,7 +20,7 @@ from vol_assets.causes import digest
 from vol_assets.errors import Refusal, StoreError
 from vol_assets.sources.files import printable
 from vol_assets.store.archive import Archive
-from vol_assets.store.database import Rows, insert, records, registered, transaction, utc_now
+from vol_assets.store.database import Rows, records, registered, transaction, utc_now
 from vol_assets.workers import batches, map_tasks
 
 Task = dict[str, Any]  # a row of a stage's `inputs`
@@ -29,6 +29,10 @@ _Item = TypeVar("_Item")
 _TASKS_IN_A_READ = 32
 _SECONDS_BETWEEN_WRITES = 0.5  # which bounds both the memory and what a kill loses
 _SECONDS_BETWEEN_LINES = 5.0
+_RECORD = """
+    DELETE FROM work USING attempts a WHERE work.stage = a.stage AND work.subject = a.subject;
+    INSERT INTO work BY NAME FROM attempts
+"""
 _log = logging.getLogger(__name__)
 
 
@@ -165,10 +169,8 @@ class Runner:
             stage.clear(self.db, [task for task, _ in finished])
             ids = iter((stage.write(self.db, tasks, results) if tasks else None) or ())
             attempts = [_record(stage, task, result, ids) for task, result in finished]
-            subjects = [task["subject"] for task, _ in finished]
-            sql = "DELETE FROM work WHERE stage = ? AND subject IN (SELECT unnest(?::VARCHAR[]))"
-            self.db.execute(sql, [stage.name, subjects])
-            insert(self.db, "work", attempts)
+            with registered(self.db, attempts=attempts):
+                self.db.execute(_RECORD)
         outcome.done += tasks
         outcome.old_errors |= {task["last_error"] for task, _ in finished}
         outcome.errors += [row["error"] for row in attempts if row["error"]]

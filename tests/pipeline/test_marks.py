@@ -13,19 +13,22 @@ from tests.ingest.servers import new_york
 from tests.ingest.synthetic import make_chain, rates_text, true_params, unpaired, zeroed
 from vol_assets import heston_price
 from vol_assets.errors import Refusal
+from vol_assets.fair.fit import fit_fair_surface
 from vol_assets.ingest.load import append_journal, load_archive
 from vol_assets.market.calendar import trading_days
 from vol_assets.market.surface import build_surface
+from vol_assets.market.tables import frame_of
 from vol_assets.pipeline import fits
 from vol_assets.pipeline.choices import Choice, DaySettings
 from vol_assets.pipeline.marks import refresh_marks
 from vol_assets.pipeline.surfaces import clean_days
 from vol_assets.pricing.params import HestonParams
 from vol_assets.sources.rates import parse_rates
+from vol_assets.store.columns import to_columns
 from vol_assets.store.dashboard import read_failures
 from vol_assets.store.database import scalar
 from vol_assets.store.marks import read_implied_vols, read_marks
-from vol_assets.store.surfaces import read_surfaces
+from vol_assets.store.surfaces import read_details, read_surfaces
 
 DAY = date(2025, 3, 12)
 DAYS = trading_days(date(2025, 1, 2), DAY)
@@ -207,10 +210,14 @@ def test_a_stored_surface_reads_back_whole(db, mark):
     (row,) = mark(chain).itertuples()
     stored = read_surfaces(db, [row.surface_id])[0].to_surface()
     built = build_surface(chain, row.rate)
-    for name in ("quotes", "all_quotes", "expiries"):
-        pd.testing.assert_frame_equal(
-            getattr(stored, name), getattr(built, name), check_dtype=False
-        )
+    for name, table in ("quotes", "surface_quotes"), ("expiries", "surface_expiries"):
+        found = frame_of(to_columns(read_details(db, table, [row.surface_id])[0]))
+        pd.testing.assert_frame_equal(found, getattr(built, name), check_dtype=False)
+    pd.testing.assert_frame_equal(stored.all_quotes, built.all_quotes[stored.all_quotes.columns])
+    for fair in map(fit_fair_surface, (stored, built)):
+        vol = fair.implied_vol(built.log_moneyness, built.maturity)
+        inside = (built.quotes["bid_vol"] <= vol) & (vol <= built.quotes["ask_vol"])
+        assert fair.inside_spread == inside.mean()
     assert len(stored.all_quotes) > len(stored.quotes)
     assert (stored.carry.to_json(), stored.american) == (built.carry.to_json(), True)
     forwards = db.execute("SELECT forward FROM forwards ORDER BY maturity").fetchnumpy()["forward"]

@@ -116,6 +116,8 @@ def _columns(
     table = None
     if hasattr(first, "columns_of"):  # a surface, whose module is slow to import
         table = first.columns_of("quotes")
+    elif isinstance(first, dict):  # the columns of its quotes
+        table = first
     elif "implied_vol" in getattr(frame := getattr(first, "quotes", first), "columns", ()):
         table = column_arrays(frame)
     if table is not None:

@@ -5,12 +5,12 @@ from datetime import UTC, date, datetime
 
 import numpy as np
 
-from vol_assets.arrays import column_arrays
 from vol_assets.errors import Refusal
 from vol_assets.ingest.repeats import price_sample
 from vol_assets.market.chain import Chain
 from vol_assets.market.cleaning import check_usable, describe
 from vol_assets.market.inspection import Inspection, inspect_chain
+from vol_assets.market.tables import Columns
 from vol_assets.store.archive import ArchivedChain
 from vol_assets.store.snapshots import SnapshotRows
 
@@ -41,7 +41,7 @@ def inspect_archived(archived: ArchivedChain) -> SnapshotRows:
         found = inspect_chain(chain)
     except Refusal as error:
         found = Inspection(refusal=str(error))
-    quotes = column_arrays(chain.quotes)
+    quotes = chain.columns
     live = (quotes["bid"] > 0) & (quotes["ask"] > 0)
     stated = "ticker", "trade_date", "source", "is_close", "coverage"
     row = {name: getattr(chain, name) for name in stated} | {
@@ -62,7 +62,7 @@ def inspect_archived(archived: ArchivedChain) -> SnapshotRows:
     return SnapshotRows.of(row, archived.table)
 
 
-def _reach_days(day: date, quotes: dict, live: np.ndarray) -> int:
+def _reach_days(day: date, quotes: Columns, live: np.ndarray) -> int:
     """The days to the last expiry up to which there are both live calls and live puts."""
     today, is_call = np.datetime64(day), quotes["is_call"]
     expiries = np.asarray(quotes["expiry"], "datetime64[D]")

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vol_assets.arrays import column_arrays
 from vol_assets.market.chain import Chain
 
 _SAMPLE_SIZE = 48
@@ -19,7 +18,7 @@ Hashes = NDArray[np.uint64]
 def quote_hashes(chain: Chain) -> Hashes:
     """A number for each two-sided quote, ascending: the high half hashes the contract, and the
     low half its bid and ask. Roots are left out, since some files lack them."""
-    quotes = column_arrays(chain.quotes)
+    quotes = chain.columns
     bid, ask, strike = (quotes[name] for name in ("bid", "ask", "strike"))
     live = (bid > 0) & (ask > 0)
     series = np.asarray(quotes["expiry"], "datetime64[D]").astype(float) + quotes["is_call"] / 2

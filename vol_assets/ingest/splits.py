@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vol_assets.arrays import Floats
-from vol_assets.market.chain import Chain
+from vol_assets.market.chain import Chain, Rows
 from vol_assets.market.terms import is_adjusted
 
 LEAST_JUMP = 1.12  # of the spot: five for four, on a day when the stock gains a tenth
@@ -85,16 +85,19 @@ def _strikes(chain: Chain, *, adjusted: bool = False, spot: float | None = None)
     Given a spot, those that are asked at well under their payoff are left out: a source may keep
     the last quotes from before a split.
     """
-    quotes = chain.quotes
-    roots = [r for r in quotes["root"].dropna().unique() if is_adjusted(r, chain.ticker)]
-    chosen = quotes[quotes["root"].isin(roots) == adjusted]
+    rows = Rows.of(chain)
+    is_wanted = np.array([is_adjusted(root, chain.ticker) == adjusted for root, _ in rows.listings])
+    chosen = is_wanted[rows.listing] & ~np.isnat(rows.listing_expiry)[rows.listing]
+    expiries = rows.listing_expiry[rows.listing]
+    quoted, dead = chosen & (rows.ask > 0), np.zeros(len(chosen), dtype=bool)
     if spot:
-        payoff = (spot - chosen["strike"]) * np.where(chosen["is_call"], 1, -1)
-        is_dead = (chosen["ask"] > 0) & (chosen["ask"] < payoff - _OWN_MOVE / 4 * spot)
-        series = [chosen["expiry"], chosen["strike"]]
-        is_quoted = (chosen["ask"] > 0).groupby(series).transform("any")
-        chosen = chosen[is_quoted & ~is_dead.groupby(series).transform("any")]
-    return {expiry: np.unique(rows) for expiry, rows in chosen.groupby("expiry")["strike"]}
+        payoff = (spot - rows.strike) * np.where(rows.is_call, 1, -1)
+        chosen, dead = quoted, quoted & (rows.ask < payoff - _OWN_MOVE / 4 * spot)
+    found = {
+        expiry: np.setdiff1d(*(rows.strike[some & (expiries == expiry)] for some in (chosen, dead)))
+        for expiry in np.unique(expiries[chosen])
+    }
+    return {expiry: strikes for expiry, strikes in found.items() if len(strikes)}
 
 
 def _among(strikes: Floats, listed: Floats) -> np.ndarray:

@@ -4,14 +4,15 @@ import hashlib
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from vol_assets.arrays import Bools, Floats, Ints, column_arrays, run_bounds
+from vol_assets.arrays import Bools, Floats, Ints, run_bounds
 from vol_assets.errors import Refusal
 from vol_assets.market.calendar import as_date
+from vol_assets.market.tables import Columns, LazyFrame, held_columns
 
 QUOTE_DTYPES = {
     "root": "str",
@@ -53,7 +54,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, chain: "Chain") -> "Rows":
-        columns = column_arrays(chain.quotes)
+        columns = chain.columns
         root, roots = pd.array(columns["root"], copy=False).factorize(use_na_sentinel=False)
         seconds = np.asarray(columns["expiry"]).astype("datetime64[s]", copy=False)
         # Any date's seconds fit in 42 bits, so one number holds the root too. Rows come in runs.
@@ -80,7 +81,7 @@ class Chain:
 
     ticker: str  # bare: SPX, not ^SPX or SPXW
     trade_date: date
-    quotes: pd.DataFrame
+    quotes: pd.DataFrame  # may be given as `Columns`, and is then made when it is first read
     source: str  # "yahoo", "demo" or a file's name
     quote_time: datetime | None = None  # UTC; None where the source states only a day
     is_close: bool = True  # False where the contents show a time inside the session
@@ -89,17 +90,28 @@ class Chain:
     day_is_sure: bool = True  # False where only a few trades tell it, so that it may be later
     earnings_time: datetime | None = None  # UTC: the next earnings, where the source states them
 
+    if not TYPE_CHECKING:  # which would take the descriptor for a default
+        quotes = LazyFrame()
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "trade_date", as_date(self.trade_date))
+
+    @property
+    def columns(self) -> Columns:
+        """Those of `quotes`, as arrays to be read only."""
+        return held_columns(self, "quotes")
 
     @cached_property
     def snapshot_id(self) -> str:
         """A hash of ticker, day and quotes, whatever the order of the rows or their source."""
-        codes, roots = pd.factorize(self.quotes["root"].array, sort=True)
-        days = self.quotes["expiry"].to_numpy("datetime64[D]").astype("<i8")
-        numbers = np.array([self.quotes[name].to_numpy(float) for name in _HASHED])
+        columns = self.columns
+        codes, found = pd.array(columns["root"], copy=False).factorize(use_na_sentinel=False)
+        roots, ranks = np.unique(np.array(found.tolist(), str), return_inverse=True)
+        codes, days = ranks[codes], np.asarray(columns["expiry"], "datetime64[D]").astype("<i8")
+        numbers = np.array([np.asarray(columns[name], float) for name in _HASHED])
         # The contract as one number, which sorts far quicker than its four parts.
-        strikes = pd.factorize(numbers[0], sort=True, use_na_sentinel=False)[0]
+        strikes, found = pd.factorize(numbers[0], use_na_sentinel=False)
+        strikes = found.argsort().argsort()[strikes]
         contracts = (codes << 48) + (days << 26) + 2 * strikes + numbers[1].astype(int)
         order = np.argsort(contracts)
         if not np.diff(contracts[order]).all():  # prices break the ties

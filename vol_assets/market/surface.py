@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from vol_assets.arrays import Bools, Floats, Ints, column_arrays, run_bounds
+from vol_assets.arrays import Bools, Floats, Ints, run_bounds
 from vol_assets.market.carry import DatedCarry
 from vol_assets.market.chain import Chain, ChainError, Rows
 from vol_assets.market.cleaning import CleaningConfig, check_usable, describe
@@ -26,7 +26,7 @@ from vol_assets.market.forwards import (
 from vol_assets.market.quotes import LiveQuotes, live_quotes
 from vol_assets.market.rates import RATE_RANGE, THREE_MONTHS, Curve, Rates
 from vol_assets.market.smiles import SmileCleaner
-from vol_assets.market.tables import Columns, LazyFrame, index_of
+from vol_assets.market.tables import Columns, LazyFrame, held_columns, index_of
 from vol_assets.market.tick import Anchor, can_anchor
 
 if TYPE_CHECKING:
@@ -68,8 +68,7 @@ class Surface:
 
     def columns_of(self, table: str) -> Columns:
         """One of the four tables, as arrays to be read only. Its data frame need not be made."""
-        held = vars(self)[table]
-        return column_arrays(held) if isinstance(held, pd.DataFrame) else held or {}
+        return held_columns(self, table)
 
     @property
     def quote_time(self) -> datetime:

@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.internals import create_dataframe_from_blocks
 
-# Arrays of one length. A column of text is a function that gives a pandas array.
+from vol_assets.arrays import column_arrays
+
+# Arrays of one length. A column of text, or of times in a zone, is a pandas array or a function
+# that gives one.
 Columns = Mapping[str, Any]
 
 
@@ -34,9 +37,20 @@ class LazyFrame:
         return table
 
 
+def held_columns(owner: object, field: str) -> Columns:
+    """A `LazyFrame` field's table, as arrays to be read only. Its data frame need not be made."""
+    held = vars(owner)[field]
+    return column_arrays(held) if isinstance(held, pd.DataFrame) else held or {}
+
+
+def own_arrays(columns: Columns) -> Columns:
+    """Every column as an array that shares no memory with others."""
+    return {name: each() if callable(each) else each.copy() for name, each in columns.items()}
+
+
 def frame_of(columns: Columns) -> pd.DataFrame:
     """`pd.DataFrame` infers and checks for five times as long."""
-    arrays = [each() if callable(each) else each[None].copy() for each in columns.values()]
+    arrays = [a[None] if isinstance(a, np.ndarray) else a for a in own_arrays(columns).values()]
     blocks = [(array, np.array([n])) for n, array in enumerate(arrays)]
     rows = pd.RangeIndex(arrays[0].shape[-1])
     return create_dataframe_from_blocks(blocks, rows, index_of(*columns).view())

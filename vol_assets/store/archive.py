@@ -20,11 +20,10 @@ import pyarrow.parquet as pq
 from filelock import FileLock
 from pydantic import AwareDatetime, BaseModel
 
-from vol_assets.arrays import column_arrays
 from vol_assets.atomic import write_files
 from vol_assets.errors import StoreError
 from vol_assets.market.chain import Chain
-from vol_assets.store.columns import to_frame, to_table
+from vol_assets.store.columns import to_arrays, to_table
 
 FORMAT_VERSION = 1
 CHAINS = "chains"
@@ -100,7 +99,7 @@ def encode_chain(chain: Chain, captured_at: datetime, snapshot_id: str | None = 
     """A snapshot's file. Encoding and decoding need no disk, so that any worker can do them."""
     stated = {"captured_at": captured_at, "snapshot_id": snapshot_id or chain.snapshot_id}
     header = ChainHeader.model_validate(vars(chain) | stated)
-    return _encode(to_table(column_arrays(chain.quotes), QUOTE_SCHEMA), header.model_dump_json())
+    return _encode(to_table(chain.columns, QUOTE_SCHEMA), header.model_dump_json())
 
 
 def decode_chain(data: bytes, path: Path) -> ArchivedChain:
@@ -108,7 +107,7 @@ def decode_chain(data: bytes, path: Path) -> ArchivedChain:
     table = decode_table(data, path)
     header = _header(table.schema, path)
     stated = header.model_dump(exclude={"captured_at", "snapshot_id"})
-    chain = Chain(quotes=to_frame(table), **stated)
+    chain = Chain(quotes=to_arrays(table), **stated)
     return ArchivedChain(chain, table, header.snapshot_id or chain.snapshot_id, header.captured_at)
 
 

@@ -4,10 +4,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from vol_assets.market.tables import Columns, frame_of
+from vol_assets.market.tables import Columns, own_arrays
 from vol_assets.sources.files.cells import texts, utc_times
 
 
@@ -25,8 +24,9 @@ def to_columns(table: pa.Table) -> Columns:
     return dict(zip(table.column_names, map(_column, table.columns), strict=True))
 
 
-def to_frame(table: pa.Table) -> pd.DataFrame:
-    return frame_of(to_columns(table))
+def to_arrays(table: pa.Table) -> Columns:
+    """Likewise, as copies. A kernel would be compiled again for Arrow's read-only arrays."""
+    return own_arrays(to_columns(table))
 
 
 def _array(values: Any, kind: pa.DataType | None) -> pa.Array:

@@ -117,7 +117,9 @@ def load_fair_surface(
 
 
 def _encode(rows: pa.Table) -> bytes:
-    pq.write_table(rows, sink := pa.BufferOutputStream(), write_page_checksum=True)
+    is_long, sink = len(rows) > 1, pa.BufferOutputStream()  # a single row gains from neither
+    options = {"use_dictionary": is_long, "write_statistics": is_long}
+    pq.write_table(rows, sink, write_page_checksum=True, **options)
     return sink.getvalue().to_pybytes()
 
 

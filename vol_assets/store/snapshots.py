@@ -1,5 +1,6 @@
 """Captured chains in the database."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC
 from typing import Any, NamedTuple
@@ -8,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from vol_assets.arrays import run_bounds
 from vol_assets.market.chain import Chain
+from vol_assets.sources.files.cells import utc_times
 from vol_assets.store.archive import QUOTE_SCHEMA
-from vol_assets.store.columns import to_frame
+from vol_assets.store.columns import to_arrays
 from vol_assets.store.database import column, insert, insert_parts, records, registered
 from vol_assets.workers import batches
 
@@ -49,9 +52,11 @@ class SnapshotRows(NamedTuple):
 
     def to_chain(self) -> Chain:
         row, moment = self.row, self.row["quote_time"]
+        columns = {**to_arrays(self.quotes)}
+        columns["last_trade"] = utc_times(columns["last_trade"])
         return Chain(
             **{n: row[n] for n in ("ticker", "trade_date", "source", "is_close", "coverage")},
-            quotes=to_frame(self.quotes.cast(QUOTE_SCHEMA)),
+            quotes=columns,
             quote_time=moment and moment.replace(tzinfo=UTC),
             spot=row["stated_spot"],
         )
@@ -106,6 +111,8 @@ def _read_quotes(db: DuckDBPyConnection, snapshots: dict[str, dict]) -> dict[str
     table = db.sql(sql, params=[list(snapshots), *days, tickers[0], tickers[-1]]).to_arrow_table()
     owner = table["owner"].to_numpy().astype(np.int64)
     places, table = owner << 44 | table["row"].to_numpy(), table.select(QUOTE_SCHEMA.names)
-    table = table if (np.diff(places) > 0).all() else table.take(np.argsort(places))
-    ends = np.cumsum(np.bincount(owner, minlength=len(snapshots) + 1))
-    return {id_: table[ends[n] : ends[n + 1]] for n, id_ in enumerate(snapshots)}
+    # The rows come in long runs, though these may come in any order.
+    runs, parts = run_bounds(places - np.arange(len(places))), defaultdict(list)
+    for run in places[runs[:-1]].argsort() if len(places) else ():
+        parts[owner[runs[run]]].append(table[runs[run] : runs[run + 1]])
+    return {id_: pa.concat_tables(parts[n] or [table[:0]]) for n, id_ in enumerate(snapshots, 1)}

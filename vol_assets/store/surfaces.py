@@ -22,6 +22,8 @@ _DETAILS = {
     "surface_dividends": "ex_date",
     "surface_intervals": "maturity, log_moneyness, bid_vol, ask_vol",
 }
+_VOLS = "surface_id, log_moneyness, maturity, implied_vol, bid_vol, ask_vol"
+_FAIR = {"surface_quotes": _VOLS, "wing_quotes": _VOLS, "surface_intervals": "*"}
 
 
 class SurfaceRows(NamedTuple):
@@ -50,18 +52,19 @@ class SurfaceRows(NamedTuple):
         return cls(row | origin, dict(zip(_DETAILS, details, strict=True)))
 
     def to_surface(self) -> Surface:
-        row, details = self
-        everything = pa.concat_tables([details["surface_quotes"], details["wing_quotes"]])
-        order = np.lexsort([everything[name].to_numpy() for name in ("strike", "maturity")])
+        """What `read_surfaces` gave, as a surface that serves `fit_fair_surface` alone."""
+        row, (quotes, wings, intervals) = self.row, map(to_columns, self.details.values())
+        both = {name: np.append(quotes[name], wings[name]) for name in quotes}
+        order = (both["maturity"] + 1j * both["log_moneyness"]).argsort(kind="stable")
         return Surface(
             **{n: row[n] for n in ("ticker", "trade_date", "rate", "implied_spot", "american")},
-            quotes=to_columns(details["surface_quotes"]),
-            all_quotes=to_columns(everything.take(order)),
-            expiries=to_columns(details["surface_expiries"]),
+            quotes=quotes,
+            all_quotes={name: each[order] for name, each in both.items()},
+            expiries={},
             carry=DatedCarry.from_json(row["carry"]),
             dropped=json.loads(row["dropped"]),
             warnings=tuple(row["warnings"]),
-            intervals=to_columns(details["surface_intervals"]),
+            intervals=intervals,
         )
 
 
@@ -76,12 +79,12 @@ def add_surfaces(db: DuckDBPyConnection, surfaces: Sequence[SurfaceRows]) -> lis
 
 
 def read_surfaces(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> list[SurfaceRows]:
-    """Stored surfaces, in the order asked for."""
+    """Stored surfaces, in the order asked for, with only the details that a fair surface needs."""
     found = records(db, f"FROM surfaces WHERE {among(surface_ids)}")
     rows = {row["surface_id"]: row for row in found}
-    tables = [read_details(db, table, surface_ids) for table in _DETAILS]
+    tables = [read_details(db, table, surface_ids, columns) for table, columns in _FAIR.items()]
     return [
-        SurfaceRows(rows[surface_id], dict(zip(_DETAILS, details, strict=True)))
+        SurfaceRows(rows[surface_id], dict(zip(_FAIR, details, strict=True)))
         for surface_id, *details in zip(surface_ids, *tables, strict=True)
     ]
 
@@ -99,8 +102,7 @@ def read_details(
 
 def read_fitted_quotes(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> list[pa.Table]:
     """As much of each surface as `calibrate` reads."""
-    columns = "surface_id, expiry, log_moneyness, maturity, implied_vol, bid_vol, ask_vol"
-    return read_details(db, "surface_quotes", surface_ids, columns)
+    return read_details(db, "surface_quotes", surface_ids, f"expiry, {_VOLS}")
 
 
 def among(surface_ids: Sequence[int]) -> str:

@@ -68,7 +68,8 @@ def texts(cells: pa.Array | pa.ChunkedArray) -> Any:
 
 def utc_times(times: np.ndarray) -> Any:
     """A pandas column of times in UTC, from numpy's times or from seconds since 1970."""
-    return pd.array(times.astype("datetime64[s]").view(np.int64), _UTC)
+    # The public constructors infer and check for fifty times as long.
+    return pd.arrays.DatetimeArray._simple_new(times.astype("datetime64[s]"), dtype=_UTC)
 
 
 def as_integers(names: np.ndarray) -> np.ndarray:

@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from vol_assets.arrays import column_arrays
 from vol_assets.market.chain import Chain, ChainError
 
 _SAME_PULL = timedelta(minutes=30)  # the most between the pieces of an intraday snapshot
@@ -38,7 +37,7 @@ class Outline(NamedTuple):
 
 
 def outline(chain: Chain, folder: str) -> Outline:
-    quotes = column_arrays(chain.quotes)
+    quotes = chain.columns
     codes, roots = quotes["root"].factorize()
     days = np.asarray(quotes["expiry"], "datetime64[D]") - np.datetime64(chain.trade_date)
     sides, days = 2 * codes + quotes["is_call"], days.view(int)

@@ -16,7 +16,7 @@ from vol_assets.arrays import median
 from vol_assets.market.calendar import NEW_YORK, DateLike, trading_day_on_or_before
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
-from vol_assets.market.tables import frame_of
+from vol_assets.market.tables import Columns, own_arrays
 from vol_assets.sources.files.cells import texts, utc_times
 from vol_assets.sources.files.dates import DAY
 from vol_assets.sources.files.dating import Dating, date_quotes, trades_in_utc
@@ -194,10 +194,10 @@ def _no_day(ticker: str, records: np.ndarray) -> str:
     )
 
 
-def _quotes(records: np.ndarray, trades: np.ndarray) -> pd.DataFrame:
+def _quotes(records: np.ndarray, trades: np.ndarray) -> Columns:
     typed = {
         "root": lambda: texts(pa.array(records["root"])),
         "expiry": (records["expiry"].astype(np.int64) * DAY).view("datetime64[s]"),
         "last_trade": lambda: utc_times(trades),
     }
-    return frame_of({n: typed[n] if n in typed else records[n] for n in QUOTE_DTYPES})
+    return own_arrays({n: typed[n] if n in typed else records[n] for n in QUOTE_DTYPES})
