@@ -2,8 +2,8 @@
 
     python -m benchmarks SHARED --release CHECKOUT
 
-SHARED is the folder of recorded quotes. `git worktree add CHECKOUT 9afccd9` gives release 0.1.0,
-which also needs matplotlib.
+SHARED is the folder of recorded quotes. `git worktree add CHECKOUT 5a10bc3` gives release 0.2.0,
+which also needs puremagic. Each table is printed under the heading that it has on that page.
 """
 
 import argparse
@@ -19,15 +19,19 @@ def main() -> None:
     args = parser.parse_args()
     market, release = args.shared.absolute() / "market", ["--release", args.release.absolute()]
     spy, rates = market / "history/2026-08-03.csv.gz", market / "fred/DTB3.csv"
+    spx, names = market / "chains/long_spx_2026-08-03.csv.gz", market / "names/2026-07-14"
+    ticks = [spy, spx, market / "names/2026-08-21/AAPL.json.gz", market / "intraday"]
     runs: list[list[object]] = [
         ["speed", args.shared / "reference/surfaces/spy_2026-08-03.csv", *release, "--rounds", 3],
         ["greeks"],
         ["fair", spy, "--rates", rates],
         ["book"],
-        ["backfill", market / "history", *release],
+        ["tick", *ticks, *release],
+        ["market", names, "--rates", rates, *release],
+        ["backfill", market / "history", spx, *release],
     ]
     for name, *arguments in runs:
-        print(f"\n== {name}", flush=True)
+        print(f"\n# benchmarks.{name}", flush=True)
         command = [sys.executable, "-m", f"benchmarks.{name}", *map(str, arguments)]
         subprocess.run(command, check=True)
 

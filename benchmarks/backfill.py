@@ -1,130 +1,131 @@
 """Time and peak memory of the daily job from the command line, beside those of a release.
 
-    python -m benchmarks.backfill FOLDER [--release CHECKOUT] [--parts days tickers small demo dask]
+    python -m benchmarks.backfill CHAINS [CHAINS ...] [--release CHECKOUT] [--days 250 60]
 
-FOLDER holds full closing chains with contract symbols, one day a file, as CSV or gzipped CSV with
-ISO dates. They are moved by whole weeks to fill a year, and keep all their columns.
+Each CHAINS is a file or a folder of one ticker's full closing chains with contract symbols, one day
+a file, as CSV or gzipped CSV with ISO dates. They are moved by whole weeks to fill its number of
+days, and keep all their columns. The first also serves for the book and for Dask.
 """
 
 import argparse
+import json
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from benchmarks import jobs
-from benchmarks.jobs import run_job
-from vol_assets.market.demo import simulate_market
-from vol_assets.sources.files import chain_files
+from benchmarks import book_times, jobs
+from benchmarks.tables import show_ratios
+from vol_assets import read_chain
 
-_IDLE_RUNS = 3
-_DAYS_ON_DASK = 60
+_DAYS_ON_DASK = 40
+_SMALL_BOOK, _LARGE_BOOK = 10, 2000
+
+Rows = dict[str, pd.Series]
 
 
 @dataclass(frozen=True)
 class Bench:
-    """The checkouts take turns at each run, so that a slow spell of the machine falls on both."""
-
-    originals: Path
     work: Path
     checkouts: dict[str, Path]
 
-    def run(self, source: Path, marks: int, rounds: int = 1) -> pd.DataFrame:
-        """The least cost of each checkout, which keeps a data folder of its own for the source."""
-        costs = [
-            {"checkout": name, **vars(run_job(source, Path(f"{source}_{name}"), marks, path))}
-            for _ in range(rounds)
-            for name, path in self.checkouts.items()
-        ]
-        return pd.DataFrame(costs).groupby("checkout").min()
-
-    def days(self, count: int) -> dict[str, pd.Series]:
-        source = self.work / f"days_{count}"
-        last = jobs.write_days(self.originals, source, count + 1)[-1]
-        held = last.rename(self.work / last.name)
-        backfill, idle = self.run(source, count), self.run(source, count, _IDLE_RUNS)
+    def days(self, originals: Path, count: int, with_book: bool) -> tuple[Rows, Rows]:
+        """A backfill and the runs after it, and then those with a book."""
+        source = self.work / f"days_{originals.name}"
+        last = jobs.write_days(originals, source, count + 1)[-1]
+        chain, held = read_chain(last), last.rename(self.work / last.name)
+        backfill = self._run(source, count)
+        idle = self._run(source, count, rounds=2 if with_book else 1)
+        ticker = chain.ticker
+        rows = {
+            f"A backfill of {count} days of {ticker}, s": backfill["seconds"],
+            f"Each day of {ticker}, ms": 1e3 * (backfill - idle)["seconds"] / count,
+            f"Peak memory for {ticker}, MB": backfill["peak_mb"],
+        }
+        if not with_book:
+            return rows, {}
         held.rename(last)
-        return {
-            f"{count} days: backfill, s": backfill["seconds"],
-            f"{count} days: each day, ms": 1e3 * (backfill - idle)["seconds"] / count,
-            f"{count} days: peak memory, MB": backfill["peak_mb"],
-            f"{count} days: nothing new, s": idle["seconds"],
-            f"{count} days: one more, s": self.run(source, count + 1)["seconds"],
-        }
+        rows["A run with nothing new, s"] = idle["seconds"]
+        rows["One more day, s"] = self._run(source, count + 1)["seconds"]
+        book_rows = {}
+        # The first book is valued on every day, and a changed one on the last day alone.
+        for size, span in (_SMALL_BOOK, f"{count + 1} days"), (_LARGE_BOOK, "one day"):
+            book = self.work / f"book_{size}.csv"
+            _draw_book(chain.quotes, size).to_csv(book, index=False)
+            seconds = (self._run(source, count + 1, VOL_BOOK=str(book)) - idle)["seconds"]
+            book_rows[f"{size:,} positions: the job on {span}, ms"] = 1e3 * seconds
+            for call, times in self._calls(ticker, source, book).iterrows():
+                book_rows[f"{size:,} positions: `{call}`, ms"] = times
+        return rows, book_rows
 
-    def tickers(self, count: int) -> dict[str, pd.Series]:
-        source = self.work / "tickers"
-        jobs.write_tickers(chain_files(self.originals)[0], source, count)
-        return {f"{count} tickers: one run, s": self.run(source, count)["seconds"]}
-
-    def small(self, count: int, n_days: int) -> dict[str, pd.Series]:
-        """Small synthetic chains, in a file for each ticker."""
-        source, frames = self.work / "small", []
-        for day in simulate_market(seed=1, n_days=n_days, break_day=n_days // 2):
-            quotes = day.chain().quotes[["expiry", "strike", "is_call", "bid", "ask"]]
-            kept = quotes["expiry"].isin(quotes["expiry"].unique()[2::3])
-            frames.append(quotes[kept].assign(quote_date=day.trade_date))
-        source.mkdir()
-        for name in map(jobs.ticker, range(count)):
-            pd.concat(frames).assign(ticker=name).to_parquet(source / f"{name}.parquet")
-        jobs.write_rates(source)
-        what, marks = f"{n_days} days of {count} small chains", count * n_days
-        return {
-            f"{what}: backfill, s": self.run(source, marks)["seconds"],
-            f"{what}: nothing new, s": self.run(source, marks, _IDLE_RUNS)["seconds"],
-        }
-
-    def demo(self) -> dict[str, pd.Series]:
+    def demo(self) -> Rows:
         seconds = {}
         for name, checkout in self.checkouts.items():
-            module = "demo" if (checkout / "vol_assets/demo.py").exists() else "defs.demo"
             log = self.work / f"demo_{name}" / "log"
             log.parent.mkdir()
             uncompiled = {"NUMBA_CACHE_DIR": str(log.with_name("kernels")), "VOL_SOURCE": "demo"}
-            process = jobs.start(["-m", f"vol_assets.{module}"], log, checkout, **uncompiled)
+            process = jobs.start(["-m", "vol_assets.demo"], log, checkout, **uncompiled)
             seconds[name] = jobs.cost_of(process, log).seconds
-        return {"the first demo, s": pd.Series(seconds)}
+        return {"The first `make demo`, with nothing compiled, s": pd.Series(seconds)}
 
-    def dask(self, count: int) -> dict[str, pd.Series]:
+    def dask(self, originals: Path) -> Rows:
         """The writer's own processor time bounds the rate that any number of workers can reach."""
         source = self.work / "on_dask"
-        jobs.write_days(self.originals, source, count)
+        jobs.write_days(originals, source, _DAYS_ON_DASK)
         costs = {name: jobs.on_dask(source, path) for name, path in self.checkouts.items()}
-        each = pd.Series({name: cost.cpu_seconds for name, cost in costs.items()}) / count
+        each = pd.Series({name: cost.cpu_seconds for name, cost in costs.items()}) / _DAYS_ON_DASK
         return {
-            "the writer's CPU for each day, ms": 1e3 * each,
-            "the writer's limit, days a second": 1 / each,
+            "The writer's processor time for each day, ms": 1e3 * each,
+            "The writer's limit, days a second": 1 / each,
         }
+
+    def compile(self, originals: Path) -> None:
+        """An untimed run, for a checkout whose kernels are not yet cached."""
+        jobs.write_days(originals, self.work / "first", 2)
+        self._run(self.work / "first", 2)
+
+    def _run(self, source: Path, marks: int, rounds: int = 1, **more: str) -> pd.DataFrame:
+        return jobs.least_costs(source, source, self.checkouts, marks, rounds, **more)
+
+    def _calls(self, ticker: str, source: Path, book: Path) -> pd.DataFrame:
+        times, log = {}, self.work / "calls.log"
+        for name, checkout in self.checkouts.items():
+            arguments = [book_times.__file__, ticker, f"{source}_{name}", str(book)]
+            jobs.cost_of(jobs.start(arguments, log, checkout), log)
+            times[name] = json.loads(log.read_text().splitlines()[-1])
+        return pd.DataFrame(times)
+
+
+def _draw_book(quotes: pd.DataFrame, size: int) -> pd.DataFrame:
+    """Contracts with a bid and some open interest, long or short."""
+    rng = np.random.default_rng(0)
+    held = quotes.query("bid > 0 and open_interest > 0 and expiry > expiry.min()")
+    symbols = [
+        f"{c.root}{c.expiry:%y%m%d}{'PC'[c.is_call]}{round(1000 * c.strike):08d}"
+        for c in held.sample(size, random_state=rng).itertuples()
+    ]
+    return pd.DataFrame({"symbol": symbols, "quantity": rng.choice([-10, -1, 1, 10], size)})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("chains", type=Path, nargs="+")
     parser.add_argument("--release", type=Path, help="a checkout of the release to compare with")
-    parser.add_argument("--parts", nargs="+", default=["days", "tickers", "small", "demo", "dask"])
-    parser.add_argument("--days", type=int, nargs="+", default=[25, 250])
-    parser.add_argument("--tickers", type=int, default=100)
-    parser.add_argument("--small-days", type=int, default=5, help="250 takes most of an hour")
+    parser.add_argument("--days", type=int, nargs="+", default=[250, 60], help="of each CHAINS")
     args = parser.parse_args()
-    checkouts = {"now": jobs.HERE} | ({"release": args.release} if args.release else {})
+    if len(args.days) < len(args.chains):
+        parser.error("--days needs a number for each CHAINS")
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(args.folder, Path(scratch), checkouts)
-        parts = {
-            "days": lambda: {k: v for count in args.days for k, v in bench.days(count).items()},
-            "tickers": lambda: bench.tickers(args.tickers),
-            "small": lambda: bench.small(args.tickers, args.small_days),
-            "demo": bench.demo,
-            "dask": lambda: bench.dask(_DAYS_ON_DASK),
-        }
-        jobs.write_days(args.folder, bench.work / "first", 2)
-        bench.run(bench.work / "first", 2)  # compiles the kernels, if need be
-        for part in args.parts:
-            table = pd.DataFrame(parts[part]()).T
-            if "release" in table:
-                table["ratio"] = table["now"] / table["release"]
-            print(table.round(2).to_string(), end="\n\n", flush=True)
-    print("The cost of each day leaves out that of a run with nothing new.")
+        bench, first = Bench(Path(scratch), jobs.checkouts(args.release)), args.chains[0]
+        bench.compile(first)
+        rows, book = bench.days(first, args.days[0], with_book=True)
+        for chains, count in zip(args.chains[1:], args.days[1:], strict=False):
+            rows |= bench.days(chains, count, with_book=False)[0]
+        show_ratios("The daily job", rows | bench.demo())
+        show_ratios("On Dask", bench.dask(first))
+        show_ratios("The book", book)
 
 
 if __name__ == "__main__":

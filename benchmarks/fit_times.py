@@ -1,7 +1,7 @@
 """Time `calibrate` in whichever checkout is first on the path, for `benchmarks.speed`.
 
 It reads pickled tasks from standard input, and writes their results to standard output. It imports
-only what release 0.1.0 has too.
+only what release 0.2.0 has too.
 """
 
 import pickle

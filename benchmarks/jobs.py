@@ -49,49 +49,32 @@ class Cost:
     peak_mb: float  # of all its processes together, with what they share counted once
 
 
-def days_from_start(count: int) -> list[date]:
-    return trading_days(FIRST_DAY, FIRST_DAY + timedelta(2 * count + 10))[:count]
+def checkouts(release: Path | None) -> dict[str, Path]:
+    return {"now": HERE} | ({"release": release.absolute()} if release else {})
 
 
-def write_rates(folder: Path) -> None:
+def _write_rates(folder: Path, last: date) -> None:
     """A rates file beside a folder of chains, where `start_job` looks for it."""
-    weekdays = pd.bdate_range(FIRST_DAY - timedelta(10), periods=600)
+    weekdays = pd.bdate_range(FIRST_DAY - timedelta(10), max(last, FIRST_DAY + timedelta(840)))
     rates = pd.DataFrame({"observation_date": weekdays, "DTB3": 3.75})
     rates.to_csv(folder.with_name("DTB3.csv"), index=False)
 
 
 def write_days(originals: Path, folder: Path, count: int) -> list[Path]:
-    """Write chains for `count` trading days into `folder`, each moved by whole weeks."""
-    dated = {read_chain(path).trade_date: path for path in chain_files(originals)}
+    """Write `count` trading days, each a chain of the same weekday that is moved by whole weeks."""
+    paths = [originals] if originals.is_file() else chain_files(originals)
+    dated = {read_chain(path).trade_date: path for path in paths}
+    weekdays = {day.weekday() for day in dated}
+    days = trading_days(FIRST_DAY, FIRST_DAY + timedelta(weeks=2 * count + 2))
+    days = [day for day in days if day.weekday() in weekdays][:count]
     folder.mkdir()
-    for n, day in enumerate(days_from_start(count)):
-        choices = [known for known in dated if known.weekday() == day.weekday()] or list(dated)
+    for n, day in enumerate(days):
+        choices = [known for known in dated if known.weekday() == day.weekday()]
         original = choices[n // 5 % len(choices)]
         text = _moved(text_of(dated[original]), day - original)
         (folder / f"{day}.csv.gz").write_bytes(gzip.compress(text, 1))
-    write_rates(folder)
+    _write_rates(folder, days[-1])
     return sorted(folder.iterdir())
-
-
-def write_tickers(original: Path, folder: Path, count: int) -> None:
-    """Write one day's chain under `count` other tickers, with every `n`th strike for the nth."""
-    chain = read_chain(original)
-    text = _moved(
-        text_of(original), days_from_start(5)[chain.trade_date.weekday() - 1] - chain.trade_date
-    )
-    header, *rows = text.splitlines(keepends=True)
-    strikes = [int(found[1]) if (found := re.search(rb"[CP](\d{8})", row)) else 0 for row in rows]
-    folder.mkdir()
-    for n in range(count):
-        spacing = 1000 * (1, 5, 10, 20)[n % 4]  # from a full chain down to an ordinary stock's
-        kept = [row for row, strike in zip(rows, strikes, strict=True) if strike % spacing == 0]
-        renamed = b"".join([header, *kept]).replace(chain.ticker.encode(), ticker(n).encode())
-        (folder / f"{ticker(n)}.csv.gz").write_bytes(gzip.compress(renamed, 1))
-    write_rates(folder)
-
-
-def ticker(n: int, letters: int = 2) -> str:
-    return "Z" + "".join(chr(65 + n // 26**place % 26) for place in reversed(range(letters)))
 
 
 def text_of(path: Path) -> bytes:
@@ -158,6 +141,26 @@ def run_job(
     if marks not in (None, found):
         sys.exit(f"{found} marks, not {marks}:\n{data_dir.with_suffix('.log').read_text()[-3000:]}")
     return cost
+
+
+def least_costs(
+    source: Path,
+    data: Path,
+    checkouts: dict[str, Path],
+    marks: int | None = None,
+    rounds: int = 1,
+    **more: str,
+) -> pd.DataFrame:
+    """A row for each checkout, whose data folder is `data` with its name added.
+
+    They take turns, so that a slow spell of the machine falls on both.
+    """
+    costs = [
+        {"checkout": name, **vars(run_job(source, Path(f"{data}_{name}"), marks, path, **more))}
+        for _ in range(rounds)
+        for name, path in checkouts.items()
+    ]
+    return pd.DataFrame(costs).groupby("checkout").min()
 
 
 def on_dask(source: Path, checkout: Path, **more: str) -> Cost:

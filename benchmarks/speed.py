@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import fit_times
 from benchmarks.quantlib_prices import quantlib_prices
 from benchmarks.robustness import random_surface
+from benchmarks.tables import show
 from vol_assets import HestonParams, Surrogate, calibrate, heston_price
 from vol_assets.studies.benchmark.quantlib import quantlib_fit
 from vol_assets.studies.benchmark.study import ROUTES, START, Points, exact_rmse_bp, median_seconds
@@ -60,22 +61,22 @@ def _in_checkout(folder: Path, tasks: list[Any]) -> list[tuple[float, float, str
 
 def _fits(points: Points, release: Path | None) -> list[dict[str, object]]:
     theirs, baseline = quantlib_fit(*points, START)
-    rows = [_row("fit: QuantLib", baseline, baseline, f"{exact_rmse_bp(theirs, points):.4f} bp")]
+    rows = [_row("fit: QuantLib", baseline, baseline, f"{exact_rmse_bp(theirs, points):.3f} bp")]
     tasks = _tasks(points)
+    for name, options in ROUTES.items():
+        tasks[f"Heston++: {name}"] = [tuple(points)], options | {"model": "heston++"}
     before = (
         dict(zip(tasks, _in_checkout(release, [*tasks.values()]), strict=True)) if release else {}
     )
-    for name, options in ROUTES.items():
-        tasks[f"Heston++: {name}"] = [points], options | {"model": "heston++"}
     for name, (surfaces, options) in tasks.items():
         seconds, rmse_bp, engines = fit_times.time_fits(surfaces, options)
         same_quotes = surfaces[0][0] is points.k
         row = _row(
-            name, seconds, baseline if same_quotes else np.nan, f"{rmse_bp:.4f} bp, {engines}"
+            name, seconds, baseline if same_quotes else np.nan, f"{rmse_bp:.3f} bp, {engines}"
         )
         if name in before:
             row["× release"] = before[name][0] / seconds
-            row["note"] = f"{row['note']}; the release {before[name][1]:.4f} bp"
+            row["note"] = f"{row['note']}; the release {before[name][1]:.3f} bp"
         rows.append(row)
     seconds = median_seconds(lambda: calibrate(*points).std_errors)
     return [*rows, _row("audited fit and its standard errors", seconds, baseline, "")]
@@ -128,10 +129,7 @@ def main() -> None:
         for _ in range(args.rounds):
             rows += [*_fits(points, args.release), _pricing(points), *_scenarios(args.device)]
     medians = {"µs": "median", "× QuantLib": "median", "× release": "median", "note": "last"}
-    summary = pd.DataFrame(rows).groupby("task", sort=False).agg(medians)
-    print(
-        f"{len(points.k):,} quotes\n{summary.to_string(float_format='{:,.2f}'.format, na_rep='')}"
-    )
+    show("Fits", pd.DataFrame(rows).groupby("task", sort=False).agg(medians))
 
 
 if __name__ == "__main__":

@@ -24,12 +24,13 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks import tick_times
+from benchmarks.tables import show
 from vol_assets import Chain, Surface, build_surface, fit_fair_surface, read_chain
 from vol_assets.fair.value import fair_vol
 from vol_assets.pricing.vanilla import Vanillas
 
 RATE = 0.0375
-_ROUNDS = 5
+_ROUNDS = 3
 _RELEASED_FIELDS = "ticker", "trade_date", "quotes", "source", "quote_time", "is_close", "spot"
 
 
@@ -109,12 +110,11 @@ def measure(chains: list[Chain], release: Path | None = None) -> dict[str, float
     least = {name: 1e3 * np.min(each, axis=0) for name, each in times.items() if each}
     both = zip(*(tick_times.run(chains, RATE, warm) for warm in (True, False)), strict=True)
     heston, fair = np.transpose([gaps_bp(warm, cold) for (_, warm), (_, cold) in both])
-    row = dict(zip(["surface", "Heston", "fair"], np.median(least["tick"], axis=0), strict=True))
-    row |= {name: np.median(each.sum(axis=1)) for name, each in least.items()}
-    if release:  # the mean also counts the ticks that start cold
-        row["times as fast"] = row["release"] / row["tick"]
-        row["in the mean"] = least["release"].sum() / least["tick"].sum()
-    return row | {"gap, bp": np.median(fair), "worst": fair.max(), "Heston's worst": heston.max()}
+    row = {f"{name}, ms": np.median(each.sum(axis=1)) for name, each in least.items()}
+    if release:
+        row["times as fast"] = row["release, ms"] / row["tick, ms"]
+    gaps = np.maximum(heston, fair)
+    return row | {"gap, bp": np.sqrt(np.mean(gaps**2)), "worst gap, bp": gaps.max()}
 
 
 def compare(paths: list[Path], release: Path | None = None, ticks: int = 20) -> pd.DataFrame:
@@ -126,8 +126,11 @@ def compare(paths: list[Path], release: Path | None = None, ticks: int = 20) -> 
                 chains = [read_chain(file) for file in sorted(path.iterdir())]
             else:
                 chains = list(moved_chains(read_chain(path), ticks))
-            rows[f"{chains[0].ticker} {path.name}"] = measure(chains, release)
-    return pd.DataFrame(rows).T
+            how = "recorded" if path.is_dir() else "moved"
+            rows[f"{chains[0].ticker}, {len(chains[0].quotes):,} quotes, {how}"] = measure(
+                chains, release
+            )
+    return pd.DataFrame(rows).T.rename_axis("chain")
 
 
 def main() -> None:
@@ -137,7 +140,7 @@ def main() -> None:
     parser.add_argument("--ticks", type=int, default=20)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
-    print(compare(arguments.chains, arguments.release, arguments.ticks).round(2).to_string())
+    show("A tick", compare(arguments.chains, arguments.release, arguments.ticks))
 
 
 if __name__ == "__main__":

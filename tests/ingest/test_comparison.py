@@ -112,7 +112,8 @@ def listed(strikes, root="XYZ", spot=100):
     rows = pd.MultiIndex.from_product([[root], expiries, strikes], names=names).to_frame(
         index=False
     )
-    return rows.assign(is_call=False, ask=np.maximum(rows["strike"] - spot, 0) + 1)
+    unknown = {"bid": np.nan, "open_interest": np.nan, "last_trade": pd.NaT}
+    return rows.assign(is_call=False, ask=np.maximum(rows["strike"] - spot, 0) + 1, **unknown)
 
 
 def chain_of(*listings):
