@@ -20,7 +20,7 @@ from benchmarks import book_times, jobs
 from benchmarks.tables import show_ratios
 from vol_assets import read_chain
 
-_DAYS_ON_DASK = 40
+_DAYS_ON_DASK = 4, 64  # their difference leaves out what a run pays only once
 _SMALL_BOOK, _LARGE_BOOK = 10, 2000
 
 Rows = dict[str, pd.Series]
@@ -72,10 +72,12 @@ class Bench:
 
     def dask(self, originals: Path) -> Rows:
         """The writer's own processor time bounds the rate that any number of workers can reach."""
-        source = self.work / "on_dask"
-        jobs.write_days(originals, source, _DAYS_ON_DASK)
-        costs = {name: jobs.on_dask(source, path) for name, path in self.checkouts.items()}
-        each = pd.Series({name: cost.cpu_seconds for name, cost in costs.items()}) / _DAYS_ON_DASK
+        sources = [self.work / f"dask_{count}" for count in _DAYS_ON_DASK]
+        for source, count in zip(sources, _DAYS_ON_DASK, strict=True):
+            jobs.write_days(originals, source, count)
+        costs = {name: jobs.on_dask(sources, path) for name, path in self.checkouts.items()}
+        more = {name: many.cpu_seconds - few.cpu_seconds for name, (few, many) in costs.items()}
+        each = pd.Series(more) / np.ptp(_DAYS_ON_DASK)
         return {
             "The writer's processor time for each day, ms": 1e3 * each,
             "The writer's limit, days a second": 1 / each,
@@ -83,8 +85,10 @@ class Bench:
 
     def compile(self, originals: Path) -> None:
         """An untimed run, for a checkout whose kernels are not yet cached."""
-        jobs.write_days(originals, self.work / "first", 2)
-        self._run(self.work / "first", 2)
+        source, book = self.work / "first", self.work / "book.csv"
+        last = jobs.write_days(originals, source, 2)[-1]
+        _draw_book(read_chain(last).quotes, _SMALL_BOOK).to_csv(book, index=False)
+        self._run(source, 2, VOL_BOOK=str(book))
 
     def _run(self, source: Path, marks: int, rounds: int = 1, **more: str) -> pd.DataFrame:
         return jobs.least_costs(source, source, self.checkouts, marks, rounds, **more)

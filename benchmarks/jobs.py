@@ -163,8 +163,8 @@ def least_costs(
     return pd.DataFrame(costs).groupby("checkout").min()
 
 
-def on_dask(source: Path, checkout: Path, **more: str) -> Cost:
-    """The job's own cost, less an idle run's, while two Dask workers of its checkout compute."""
+def on_dask(sources: list[Path], checkout: Path) -> list[Cost]:
+    """The job's own cost on each source, while two Dask workers of its checkout compute."""
     cluster = subprocess.Popen(
         [sys.executable, "-c", _CLUSTER],
         cwd=checkout,
@@ -176,8 +176,8 @@ def on_dask(source: Path, checkout: Path, **more: str) -> Cost:
     )
     assert cluster.stdout
     with cluster, tempfile.TemporaryDirectory() as scratch:
-        more["VOL_SCHEDULER"] = cluster.stdout.readline().strip()
-        full, idle = (
-            run_job(source, Path(scratch) / "data", None, checkout, **more) for _ in range(2)
-        )
-    return Cost(full.seconds - idle.seconds, full.cpu_seconds - idle.cpu_seconds, full.peak_mb)
+        address = cluster.stdout.readline().strip()
+        return [
+            run_job(source, Path(scratch) / source.name, None, checkout, VOL_SCHEDULER=address)
+            for source in sources
+        ]

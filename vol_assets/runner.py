@@ -27,7 +27,9 @@ Task = dict[str, Any]  # a row of a stage's `inputs`
 _Item = TypeVar("_Item")
 
 _TASKS_IN_A_READ = 32
-_SECONDS_BETWEEN_WRITES = 0.5  # which bounds both the memory and what a kill loses
+# DuckDB takes half as long for each row of a large write. These bound what a kill loses, and the
+# memory.
+_SECONDS_BETWEEN_WRITES, _RESULTS_IN_A_WRITE = 1.5, 96
 _SECONDS_BETWEEN_LINES = 5.0
 _RECORD = """
     DELETE FROM work USING attempts a WHERE work.stage = a.stage AND work.subject = a.subject;
@@ -154,7 +156,8 @@ class Runner:
             finished, written = [], time.monotonic()
             for result in results:
                 finished.append((next(counted), result))
-                if time.monotonic() - written > _SECONDS_BETWEEN_WRITES:
+                is_full = len(finished) == _RESULTS_IN_A_WRITE
+                if is_full or time.monotonic() - written > _SECONDS_BETWEEN_WRITES:
                     self._write(stage, finished, outcome)
                     finished, written = [], time.monotonic()
             self._write(stage, finished, outcome)

@@ -13,10 +13,10 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
 from operator import itemgetter
 from queue import SimpleQueue
@@ -31,10 +31,12 @@ _Result = TypeVar("_Result")
 _SECONDS_WORTH_FORKS = 0.2  # of work that is left: they cost about half as much to start
 _MOST_FORKS = 8  # each takes memory, and the one writer can't keep more of them busy
 _SECONDS_OF_SILENCE = 120.0  # after which a fork is taken to hang; compiling takes a quarter of it
-_SECONDS_IN_A_BATCH = 0.04  # beside which handing a batch over costs little
-# These two bound the memory: the most items in a batch, and the batches in flight at once.
+# The work in a batch, beside which handing it over costs little: on this machine, and to Dask.
+_SECONDS_IN_A_BATCH, _SECONDS_IN_A_DASK_BATCH = 0.04, 0.15
+# These two bound the memory: the most items in a batch, and the work that waits for each worker
+# while the caller reads and writes.
 _LARGEST_BATCH = 16
-_BATCHES_FOR_EACH_WORKER = 4
+_SECONDS_AHEAD = 0.3
 _log = logging.getLogger(__name__)
 
 
@@ -69,7 +71,7 @@ def map_tasks(
             yield from map(function, items)
         elif threads or sys.platform != "linux":
             with ThreadPoolExecutor(cores) as pool:
-                yield from _in_order(pool, cores, _compute, items, function)
+                yield from _in_order(lambda b: pool.submit(_compute, function, b), cores, items)
         else:
             yield from _on_forks(function, items, count, min(cores, _MOST_FORKS))
 
@@ -121,17 +123,20 @@ def _compute(function: Callable[[Any], Any], batch: _Batch) -> _Batch:
 
 
 def _in_order(
-    pool: Executor, workers: int, compute: Callable, items: Iterator, *first: Any
+    submit: Callable[[_Batch], Future[_Batch]],
+    workers: int,
+    items: Iterator,
+    seconds: float = _SECONDS_IN_A_BATCH,
 ) -> Iterator:
-    """Hand out batches, each sized by the last one's time. `first` precedes each as an argument."""
+    """Hand out batches, each sized to take `seconds` by the last one's time."""
     in_flight, size = deque[Future[_Batch]](), 1
     try:
         while (batch := list(islice(items, size))) or in_flight:
             if batch:
-                in_flight.append(pool.submit(compute, *first, _Batch(batch)))
-            if not batch or len(in_flight) >= _BATCHES_FOR_EACH_WORKER * workers:
+                in_flight.append(submit(_Batch(batch)))
+            if not batch or len(in_flight) >= workers * (1 + _SECONDS_AHEAD // seconds):
                 done = in_flight.popleft().result()
-                fitting = _SECONDS_IN_A_BATCH * len(done.members) / max(done.seconds, 1e-6)
+                fitting = seconds * len(done.members) / max(done.seconds, 1e-6)
                 size = min(1 + int(fitting), _LARGEST_BATCH)
                 yield from done.members
     finally:
@@ -171,7 +176,7 @@ def _on_forks(
     with ExitStack() as forks, ThreadPoolExecutor(cores) as pool:
         for _ in range(cores):
             idle.put(forks.enter_context(_fork(function)))
-        yield from _in_order(pool, cores, ask, items)
+        yield from _in_order(lambda batch: pool.submit(ask, batch), cores, items)
 
 
 @contextmanager
@@ -225,4 +230,5 @@ def _on_dask(
         workers = max(1, sum(client.nthreads().values()))
         # The function may hold a network, so it travels once to each worker, not with each batch.
         shared = client.submit(itemgetter(0), [function], pure=False)
-        yield from _in_order(client.get_executor(pure=False), workers, _compute, items, shared)
+        submit = partial(client.get_executor(pure=False).submit, _compute, shared)
+        yield from _in_order(submit, workers, items, _SECONDS_IN_A_DASK_BATCH)
