@@ -12,8 +12,10 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 import numpy as np
+import pandas as pd
 import QuantLib as ql
 
+from benchmarks.tables import show
 from vol_assets.arrays import Floats
 from vol_assets.fair.fit import fit_fair_surface
 from vol_assets.market.calendar import trading_day_on_or_before
@@ -113,17 +115,20 @@ def main() -> None:
 
     truth = solve(FINEST)
     target = errors(sample[["price", "delta", "gamma", "vega"]].to_numpy())
-    row = "{:<22}{:>10.3f}{:>10,.0f}{:>10.1e}{:>10.1e}{:>10.1e}{:>10.1e}".format
-    names = "seconds", "ratio", "price", "delta", "gamma", "vega"
-    print("Time and RMS errors".ljust(22) + "".join(name.rjust(10) for name in names))
-    print(row("fair.value", ours, 1, *target))
+    rows = {"`fair.value`": [ours, 1.0, *target]}
     for size in GRIDS:
         start = time.process_time()
         error = errors(solve((size, size)))
         theirs = (time.process_time() - start) * CONTRACTS / SAMPLE
-        print(row(f"QuantLib {size} × {size}", theirs, theirs / ours, *error))
+        rows[f"QuantLib, {size} × {size}"] = [theirs, theirs / ours, *error]
         if error[0] <= target[0]:
             break
+    columns = [
+        "s",
+        "times as long",
+        *(f"error of {n}" for n in ("price", "delta", "gamma", "vega")),
+    ]
+    show("Contracts", pd.DataFrame(rows, columns).T)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ import pandas as pd
 import QuantLib as ql
 from threadpoolctl import threadpool_limits
 
+from benchmarks.tables import show
 from vol_assets import Surface, build_surface, rate_on, read_chain, read_rates
 from vol_assets.fair.fit import fit_distribution, fit_fair_surface, score
 
@@ -66,11 +67,13 @@ def _beside_quantlib(surface: Surface) -> None:
     fit = partial(fit_fair_surface, surface)
     rounds = np.array([(*andreasen_huge(surface.quotes), _seconds(fit)) for _ in range(ROUNDS)])
     theirs, their_bp, ours = np.median(rounds, axis=0)
-    print(
-        f"QuantLib, {len(surface.quotes[::5]):,} quotes: {theirs:.2f} s, {their_bp:.2f} bp\n"
-        f"fair surface, {len(surface.all_quotes):,} quotes: {1e3 * ours:.1f} ms, "
-        f"{fit().rmse_bp:.2f} bp, {np.median(rounds[:, 0] / rounds[:, 2]):.0f} times as fast"
-    )
+    ratio = np.median(rounds[:, 0] / rounds[:, 2])
+    rows = {
+        "QuantLib's Andreasen-Huge": [len(surface.quotes[::5]), 1e3 * theirs, their_bp, 1.0],
+        "`fit_fair_surface`": [len(surface.all_quotes), 1e3 * ours, fit().rmse_bp, ratio],
+    }
+    columns = ["quotes", "ms", "RMSE, bp", "× QuantLib"]
+    show("The fair surface", pd.DataFrame(rows, columns).T)
 
 
 def _by_expiries(quotes: pd.DataFrame) -> None:

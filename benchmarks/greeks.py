@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from benchmarks.tables import show
 from vol_assets import HestonParams, black_delta, heston_greeks, heston_implied_vol, simulate_paths
 from vol_assets.arrays import Floats
 from vol_assets.pricing.params import MATURITY, PHI
@@ -34,14 +35,14 @@ def smile_errors(draw: Floats) -> pd.DataFrame:
     return pd.DataFrame(errors)[network.from_network]
 
 
-def compare(label: str, forward: Floats, variance: Floats, **more: Any) -> None:
+def compare(forward: Floats, variance: Floats, **more: Any) -> dict[str, float]:
     options = {"strike": 100, "maturity": 0.25, "is_call": True, "variance": variance, **more}
     times = []
     for engine in ("surrogate", "exact"):
         call = partial(heston_greeks, SPY, forward, engine=engine, **options)
         times.append(min(timeit.repeat(call, timer=time.process_time, repeat=3, number=1)))
     network, exact = 1e6 * np.array(times) / PATHS
-    print(f"{label}: network {network:.2f}, exact {exact:.2f}, {exact / network:.1f} times as fast")
+    return {"network, µs": network, "exact, µs": exact, "times as fast": exact / network}
 
 
 def main() -> None:
@@ -54,11 +55,14 @@ def main() -> None:
 
     even = rng.uniform(90, 110, PATHS), rng.uniform(0.005, 0.1, PATHS)
     spot, variance = (values[-1] for values in simulate_paths(SPY, PATHS, 21, steps_per_day=4))
-    print(f"{PATHS:,} paths, in µs a path")
-    compare("Heston, variance from 0.005 to 0.1", *even)
-    compare(f"Heston, simulated ({(variance == 0).mean():.0%} at zero variance)", spot, variance)
-    compare("Heston++, the same paths", spot, variance, displacement=0.002)
-    compare("Heston, each path with its own maturity", *even, maturity=rng.uniform(0.1, 1, PATHS))
+    at_zero = f"{(variance == 0).mean():.0%} of them at zero variance"
+    rows = {
+        "Variances from 0.005 to 0.1": compare(*even),
+        f"Simulated paths, {at_zero}": compare(spot, variance),
+        "Heston++ on those paths": compare(spot, variance, displacement=0.002),
+        "Each path with its own maturity": compare(*even, maturity=rng.uniform(0.1, 1, PATHS)),
+    }
+    show("Greeks", pd.DataFrame(rows).T)
 
 
 if __name__ == "__main__":
