@@ -42,6 +42,9 @@ class Bench:
         rows = {
             f"A backfill of {count} days of {ticker}, s": backfill["seconds"],
             f"Each day of {ticker}, ms": 1e3 * (backfill - idle)["seconds"] / count,
+            f"Processor time for each day of {ticker}, ms": 1e3
+            * (backfill - idle)["cpu_seconds"]
+            / count,
             f"Peak memory for {ticker}, MB": backfill["peak_mb"],
         }
         if not with_book:

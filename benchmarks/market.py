@@ -47,6 +47,7 @@ def measure(source: Path, rates: Path, checkouts: dict[str, Path]) -> dict[str, 
     return {
         f"{files:,} files, s": first["seconds"],
         f"Each of {files:,} files, ms": 1e3 * (first - idle)["seconds"] / files,
+        f"Processor time for each of {files:,}, ms": 1e3 * (first - idle)["cpu_seconds"] / files,
         f"Peak memory for {files:,} files, MB": first["peak_mb"],
         f"Names of {files:,} with a fair surface": pd.Series(fitted),
         f"A run with nothing new after {files:,} files, s": idle["seconds"],

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from pandas.tseries.holiday import USFederalHolidayCalendar
 
 from vol_assets.arrays import Floats
-from vol_assets.market.calendar import FIRST_DAY, LAST_DAY, as_date, is_trading_day
+from vol_assets.market.calendar import FIRST_DAY, as_date, is_trading_day
 from vol_assets.market.chain import ChainError
 
 MAX_AGE_DAYS = 10
@@ -126,12 +126,12 @@ def rate_on(rates: pd.Series | pd.DataFrame, day: date | np.datetime64 | str) ->
 
 
 @cache
-def _federal_holidays() -> frozenset[date]:
-    return frozenset(USFederalHolidayCalendar().holidays(FIRST_DAY, LAST_DAY).date)
+def _federal_holidays(year: int) -> frozenset[date]:
+    return frozenset(USFederalHolidayCalendar().holidays(date(year, 1, 1), date(year, 12, 31)).date)
 
 
 def _business_day_before(day: date) -> date:
     day -= timedelta(1)
-    while day.weekday() >= 5 or day in _federal_holidays():
+    while day.weekday() >= 5 or day in _federal_holidays(day.year):
         day -= timedelta(1)
     return day
