@@ -20,15 +20,21 @@ from vol_assets.causes import digest
 from vol_assets.errors import Refusal, StoreError
 from vol_assets.sources.files import printable
 from vol_assets.store.archive import Archive
-from vol_assets.store.database import Rows, insert, records, registered, transaction, utc_now
+from vol_assets.store.database import Rows, records, registered, transaction, utc_now
 from vol_assets.workers import batches, map_tasks
 
 Task = dict[str, Any]  # a row of a stage's `inputs`
 _Item = TypeVar("_Item")
 
 _TASKS_IN_A_READ = 32
-_SECONDS_BETWEEN_WRITES = 0.5  # which bounds both the memory and what a kill loses
+# DuckDB takes half as long for each row of a large write. These bound what a kill loses, and the
+# memory.
+_SECONDS_BETWEEN_WRITES, _RESULTS_IN_A_WRITE = 1.5, 96
 _SECONDS_BETWEEN_LINES = 5.0
+_RECORD = """
+    DELETE FROM work USING attempts a WHERE work.stage = a.stage AND work.subject = a.subject;
+    INSERT INTO work BY NAME FROM attempts
+"""
 _log = logging.getLogger(__name__)
 
 
@@ -150,7 +156,8 @@ class Runner:
             finished, written = [], time.monotonic()
             for result in results:
                 finished.append((next(counted), result))
-                if time.monotonic() - written > _SECONDS_BETWEEN_WRITES:
+                is_full = len(finished) == _RESULTS_IN_A_WRITE
+                if is_full or time.monotonic() - written > _SECONDS_BETWEEN_WRITES:
                     self._write(stage, finished, outcome)
                     finished, written = [], time.monotonic()
             self._write(stage, finished, outcome)
@@ -165,10 +172,8 @@ class Runner:
             stage.clear(self.db, [task for task, _ in finished])
             ids = iter((stage.write(self.db, tasks, results) if tasks else None) or ())
             attempts = [_record(stage, task, result, ids) for task, result in finished]
-            subjects = [task["subject"] for task, _ in finished]
-            sql = "DELETE FROM work WHERE stage = ? AND subject IN (SELECT unnest(?::VARCHAR[]))"
-            self.db.execute(sql, [stage.name, subjects])
-            insert(self.db, "work", attempts)
+            with registered(self.db, attempts=attempts):
+                self.db.execute(_RECORD)
         outcome.done += tasks
         outcome.old_errors |= {task["last_error"] for task, _ in finished}
         outcome.errors += [row["error"] for row in attempts if row["error"]]
