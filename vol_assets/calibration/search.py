@@ -14,7 +14,7 @@ from vol_assets.calibration.controls import to_x
 from vol_assets.calibration.engines import Point, Problem
 from vol_assets.calibration.quotes import NOISE_FLOOR, Quotes, atm_vols
 from vol_assets.calibration.solver import JOINED, MAX_EVALUATIONS, TOLERANCE, Solution, minimise
-from vol_assets.calibration.step import inverses
+from vol_assets.calibration.step import largest_variance
 from vol_assets.pricing.params import N_PARAMS
 
 _ROUGH = 1e-3, 40  # tolerance and evaluations
@@ -159,6 +159,6 @@ def search(problem: Problem, quotes: Quotes, starts: Sequence[Floats]) -> Soluti
 
 
 def _is_loose(problem: Problem, quotes: Quotes, point: Point) -> bool:
-    variance = inverses(problem, point.gram)[0].diagonal()[:N_PARAMS].max()
+    variance = largest_variance(problem, point.gram)
     noise = max(point.rmse, NOISE_FLOOR) ** 2 / max(len(quotes.k) - N_PARAMS, 1)
     return not noise * variance < _LOOSE**2

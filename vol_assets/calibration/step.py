@@ -31,6 +31,24 @@ def is_definite(gram: Floats, scale: float, other: Floats, sign: float) -> bool:
     return solve_in_place(system, n, 0)
 
 
+@kernel
+def largest_variance(problem: Problem, gram: Floats) -> float:
+    """Of Heston's free parameters, on the diagonal of the first of `inverses`, but far quicker."""
+    n, damping = len(gram), _damping(gram)
+    system, largest = np.zeros((n + N_PARAMS, n)), 0.0
+    for a in range(n):
+        for b in range(a + 1):
+            if problem.low[a] < problem.high[a] and problem.low[b] < problem.high[b]:
+                system[a, b] = gram[a, b]
+        system[a, a] += damping
+    for a in range(N_PARAMS):
+        system[n + a, a] = problem.low[a] < problem.high[a]
+    solve_in_place(system, n, N_PARAMS)
+    for a in range(N_PARAMS):
+        largest = max(system[n + a, a], largest)
+    return largest
+
+
 def inverses(problem: Problem, gram: Floats) -> tuple[Floats, Floats]:
     """The inverse of `gram` with damping, and its pseudo-inverse. A fixed variable has zeros."""
     free = problem.low < problem.high
