@@ -26,6 +26,7 @@ def main() -> None:
         ["greeks"],
         ["fair", spy, "--rates", rates],
         ["book"],
+        ["exotics", spx],
         ["tick", *ticks, *release],
         ["market", names, "--rates", rates, *release],
         ["backfill", market / "history", spx, *release],

@@ -19,6 +19,7 @@ import QuantLib as ql
 from threadpoolctl import threadpool_limits
 
 from benchmarks.quantlib_exotics import barrier_price, heston_market, heston_process, local_vols
+from benchmarks.tables import show
 from vol_assets import (
     FairSurface,
     HestonParams,
@@ -36,6 +37,8 @@ from vol_assets.pricing.carry import Carry
 
 YEAR = 364  # days
 GRIDS = [(50, 100, 25), (100, 200, 50), (200, 400, 100), (400, 800, 200)]  # time, spot, variance
+
+Times = dict[str, tuple[float, float]]  # ours and QuantLib's, by task
 
 
 def products(fair: FairSurface) -> list[dict[str, Any]]:
@@ -71,18 +74,12 @@ def timed(call: Callable[[], Any], calls: int = 1) -> tuple[Any, float]:
     return result, float(np.median(laps))
 
 
-def _report(task: str, ours: float, theirs: float, unit: str = "ms") -> None:
-    scale = {"ms": 1e3, "ns": 1e9}[unit]
-    times = f"{scale * ours:.1f} {unit}, QuantLib {scale * theirs:.0f} {unit}"
-    print(f"{task}: {times}, {theirs / ours:.0f} times as fast")
-
-
-def fit_and_paths(fair: FairSurface, params: HestonParams) -> None:
+def fit_and_paths(fair: FairSurface, params: HestonParams) -> Times:
     process, today = heston_process(fair, params, YEAR + 1), ql.Date.from_date(fair.trade_date)
     inputs = local_vols(fair, YEAR + 1), ql.HestonModel(process), ql.MTBrownianGeneratorFactory(1)
     leverage, theirs = timed(lambda: ql.HestonSLVMCModel(*inputs, today + 365).leverageFunction())
     slv, ours = timed(lambda: fit_slv(fair, params, horizon=1), 5)
-    _report(f"fit_slv(horizon=1), to {slv.rmse_bp:.2f} bp", ours, theirs)
+    times = {f"`fit_slv(horizon=1)`, to {slv.rmse_bp:.2f} bp, ms": (1e3 * ours, 1e3 * theirs)}
 
     expiry, paths = fair.trade_date + timedelta(YEAR), 32_768
     steps = len(next(refinements(slv._models.own, np.array([YEAR / 365])))) - 1
@@ -94,10 +91,10 @@ def fit_and_paths(fair: FairSurface, params: HestonParams) -> None:
         ql.GaussianRandomSequenceGenerator(uniforms),
     )
     theirs = timed(lambda: [walk.next() for _ in range(2000)])[1] / 2000 / steps
-    _report(f"a step of a path, of {steps} in a year", ours, theirs, "ns")
+    return times | {f"A step of a path, of {steps} in a year, ns": (1e9 * ours, 1e9 * theirs)}
 
 
-def barriers(params: HestonParams) -> None:
+def barriers(params: HestonParams) -> Times:
     """On a surface that Heston has priced, where the two libraries solve the same problem.
 
     QuantLib's error halves with each grid, so its last two give the exact price.
@@ -110,26 +107,26 @@ def barriers(params: HestonParams) -> None:
     sheets = [s for s in products(fair) if s["kind"] == "barrier" and "monitoring" not in s]
     lives = [life_of(read_sheet(sheet), slv._models.market, {}) for sheet in sheets]
     pricers: dict[str, Callable[[], Any]] = {
-        "the price": lambda: [price_on_grid(life, [slv._models.own]).prices[0] for life in lives],
-        "with its Greeks and range": lambda: slv.value(sheets)["price"].tolist(),
+        "The price": lambda: [price_on_grid(life, [slv._models.own]).prices[0] for life in lives],
+        "With its Greeks and range": lambda: slv.value(sheets)["price"].tolist(),
     }
     runs = {name: timed(pricer, 3) for name, pricer in pricers.items()}
     for grid in GRIDS:
         engine = ql.FdHestonBarrierEngine(model, *grid)
-        runs[f"QuantLib, {grid}"] = timed(partial(_barrier_prices, sheets, engine))
+        name = "QuantLib, {} × {} × {}".format(*grid)
+        runs[name] = timed(partial(_barrier_prices, sheets, engine))
     names = [sheet["name"] for sheet in sheets]
     prices = pd.DataFrame([run[0] for run in runs.values()], list(runs), names)
     errors = prices - (2 * prices.iloc[-1] - prices.iloc[-2])
     errors["RMS"] = (errors**2).mean(axis=1) ** 0.5
     errors["ms each"] = [1e3 * run[1] / len(sheets) for run in runs.values()]
-    print(f"\nErrors of barriers on a spot of 100\n{errors.round(4).to_string()}")
-    theirs = errors.iloc[len(pricers) :]
-    for name in pricers:
+    show("Errors of barriers", errors)
+    theirs, times = np.log(errors[["RMS", "ms each"]].iloc[len(pricers) :]), {}
+    for name, ours in errors.iloc[: len(pricers)].iterrows():
         # Interpolated between its grids, or that of the finest if ours is better still.
-        at_our_error = np.interp(
-            -np.log(errors["RMS"][name]), -np.log(theirs["RMS"]), np.log(theirs["ms each"])
-        )
-        _report(f"a barrier, {name}", errors["ms each"][name] / 1e3, np.exp(at_our_error) / 1e3)
+        at_our_error = np.exp(np.interp(-np.log(ours["RMS"]), -theirs["RMS"], theirs["ms each"]))
+        times[f"A barrier. {name}, ms"] = ours["ms each"], at_our_error
+    return times
 
 
 def _barrier_prices(sheets: list[dict[str, Any]], engine: ql.PricingEngine) -> list[float]:
@@ -145,9 +142,9 @@ def models(fair: FairSurface, params: HestonParams) -> None:
         columns[f"mixing {mixing}"] = values["price"]
     table = 100 / fair.spot * pd.DataFrame(columns).join(values[["std_error", "bias"]])
     table["ms"] = [1e3 * timed(partial(slv.value, sheet))[1] for sheet in sheets]
-    print(f"\nIn percent of the spot\n{table.set_index(values['name']).round(3).to_string()}")
-    print(f"All {len(sheets)}, with the fits for their Greeks and ranges: {seconds:.1f} s")
+    show("The model matters", table.set_index(values["name"].rename("product")))
     ladder = [sheets[2] | {"strike": strike} for strike in fair.spot * np.linspace(0.8, 1.1, 100)]
+    print(f"\nAll {len(sheets)}, with the fits for their Greeks and ranges: {seconds:.1f} s")
     print(f"{len(ladder)} barriers: {timed(partial(slv.value, ladder))[1]:.1f} s")
 
 
@@ -158,10 +155,9 @@ def main() -> None:
     arguments = parser.parse_args()
     surface = build_surface(read_chain(arguments.chain), arguments.rate)
     fair, params = fit_fair_surface(surface), calibrate(surface).params
-    print(fair, params, sep="\n")
     with threadpool_limits(1):
-        fit_and_paths(fair, params)
-        barriers(params)
+        times = pd.DataFrame(fit_and_paths(fair, params) | barriers(params), ["ours", "QuantLib"]).T
+        show("Exotics", times.assign(**{"times as fast": times["QuantLib"] / times["ours"]}))
         models(fair, params)
 
 
