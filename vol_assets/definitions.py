@@ -2,10 +2,14 @@
 
 # ruff: noqa: E402
 import gc
+import os
 
 # What is loaded here lives as long as the process. The collector would scan it again and again,
 # and once more at exit, which is a fifth of a short run. So it waits, and then passes over it.
 gc.disable()
+# The matrices are small, and the workers have the cores. OpenBLAS's threads would only spin, for a
+# tenth of a second as it loads and again after each fork.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import dagster as dg
 

@@ -20,16 +20,16 @@ from vol_assets.causes import digest
 from vol_assets.errors import Refusal, StoreError
 from vol_assets.sources.files import printable
 from vol_assets.store.archive import Archive
-from vol_assets.store.database import Rows, records, registered, transaction, utc_now
+from vol_assets.store.database import Rows, one_thread, records, registered, transaction, utc_now
 from vol_assets.workers import batches, map_tasks
 
 Task = dict[str, Any]  # a row of a stage's `inputs`
 _Item = TypeVar("_Item")
 
-_TASKS_IN_A_READ = 32
+_TASKS_IN_A_READ = 16
 # DuckDB takes half as long for each row of a large write. These bound what a kill loses, and the
 # memory.
-_SECONDS_BETWEEN_WRITES, _RESULTS_IN_A_WRITE = 1.5, 96
+_SECONDS_BETWEEN_WRITES, _RESULTS_IN_A_WRITE = 1.5, 48
 _SECONDS_BETWEEN_LINES = 5.0
 _RECORD = """
     DELETE FROM work USING attempts a WHERE work.stage = a.stage AND work.subject = a.subject;
@@ -132,7 +132,8 @@ class Runner:
                 self._write(stage, [(task, None) for task in tasks], outcome)
                 break
             tried |= {(task["subject"], task["key"]) for task in tasks}
-            self._compute(stage, stage.compute, tasks, outcome)
+            with one_thread(self.db):  # the workers have the cores
+                self._compute(stage, stage.compute, tasks, outcome)
             if not (outcome.errors or any(outcome.old_errors)):
                 break
         for line in digest(outcome.errors):  # the checks warn of those that matter

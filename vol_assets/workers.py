@@ -36,7 +36,7 @@ _SECONDS_IN_A_BATCH, _SECONDS_IN_A_DASK_BATCH = 0.04, 0.15
 # These two bound the memory: the most items in a batch, and the work that waits for each worker
 # while the caller reads and writes.
 _LARGEST_BATCH = 16
-_SECONDS_AHEAD = 0.3
+_SECONDS_AHEAD = 0.16
 _log = logging.getLogger(__name__)
 
 

@@ -23,6 +23,7 @@ DATABASE_NAME = "vol.duckdb"
 BUSY_WAIT_SECONDS = 20.0
 # DuckDB would otherwise keep every block that a backfill writes in memory.
 WRITER_CONFIG: dict[str, Any] = {"memory_limit": "300MB", "threads": 2}
+_ROWS_IN_A_CHUNK = 16_384  # DuckDB grows a chunk by copying it, into memory that is new each time
 
 Record: TypeAlias = dict[str, Any]  # a row, by column
 Rows: TypeAlias = pd.DataFrame | pa.Table | list[Record]
@@ -155,12 +156,21 @@ def transaction(db: DuckDBPyConnection) -> Iterator[None]:
     db.commit()
 
 
+@contextmanager
+def one_thread(db: DuckDBPyConnection) -> Iterator[None]:
+    """For many small queries, on which more threads only cost processor time and memory."""
+    threads = scalar(db, "SELECT current_setting('threads')")
+    db.execute("SET threads = 1")
+    yield
+    db.execute(f"SET threads = {threads}")
+
+
 def query(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pd.DataFrame:
     return db.execute(sql, list(parameters)).df(date_as_object=True)
 
 
 def arrow(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pa.Table:
-    return db.sql(sql, params=list(parameters)).to_arrow_table()
+    return db.sql(sql, params=list(parameters)).to_arrow_table(_ROWS_IN_A_CHUNK)
 
 
 def records(db: DuckDBPyConnection, sql: str, *parameters: Any) -> list[Record]:

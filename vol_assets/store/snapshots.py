@@ -14,10 +14,10 @@ from vol_assets.market.chain import Chain
 from vol_assets.sources.files.cells import utc_times
 from vol_assets.store.archive import QUOTE_SCHEMA
 from vol_assets.store.columns import to_arrays
-from vol_assets.store.database import column, insert, insert_parts, records, registered
+from vol_assets.store.database import arrow, column, insert, insert_parts, records, registered
 from vol_assets.workers import batches
 
-_CHAINS_IN_A_READ = 32
+_CHAINS_IN_A_READ = 16
 _WITHOUT_ZONE = pa.schema(
     field.with_type(pa.timestamp("us")) if field.name == "last_trade" else field
     for field in QUOTE_SCHEMA
@@ -108,7 +108,7 @@ def _read_quotes(db: DuckDBPyConnection, snapshots: dict[str, dict]) -> dict[str
         JOIN unnest(?) WITH ORDINALITY AS chosen(snapshot_id, owner) USING (snapshot_id)
         WHERE trade_date IN ({", ".join("?" * len(days))}) AND ticker BETWEEN ? AND ?
     """
-    table = db.sql(sql, params=[list(snapshots), *days, tickers[0], tickers[-1]]).to_arrow_table()
+    table = arrow(db, sql, list(snapshots), *days, tickers[0], tickers[-1])
     owner = table["owner"].to_numpy().astype(np.int64)
     places, table = owner << 44 | table["row"].to_numpy(), table.select(QUOTE_SCHEMA.names)
     # The rows come in long runs, though these may come in any order.
