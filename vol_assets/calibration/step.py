@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.linalg.lapack import dsyev
+import scipy  # loads scipy.linalg only when it is used, since that is slow
 
 from vol_assets.arrays import Floats
 from vol_assets.calibration.controls import FELLER, feller_slack
@@ -52,7 +52,7 @@ def largest_variance(problem: Problem, gram: Floats) -> float:
 def inverses(problem: Problem, gram: Floats) -> tuple[Floats, Floats]:
     """The inverse of `gram` with damping, and its pseudo-inverse. A fixed variable has zeros."""
     free = problem.low < problem.high
-    sizes, axes, _ = dsyev(gram * free * free[:, None])
+    sizes, axes, _ = scipy.linalg.lapack.dsyev(gram * free * free[:, None])
     axes *= free[:, None]
     damped = 1 / (np.abs(sizes) + _damping(gram))
     pseudo = (sizes > 1e-14 * sizes[-1]) / (np.abs(sizes) + 1e-300)

@@ -7,7 +7,7 @@ Little and Taylor, "Robust statistical modeling using the t distribution", 1989)
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+import scipy  # loads scipy.linalg only when it is used, since that is slow
 
 from vol_assets.arrays import Floats, Ints
 from vol_assets.compiled import inlined, kernel, vector_kernel
@@ -29,7 +29,8 @@ class Design(NamedTuple):
             normal_equations(self, weights, weights)[: len(scales)] * scales * scales[:, None]
         )
         precision.flat[:: len(scales) + 1] += 1
-        return np.asarray(dposv(precision.T, np.diag(scales))[1] * scales[:, None])
+        solved = scipy.linalg.lapack.dposv(precision.T, np.diag(scales))[1]
+        return np.asarray(solved * scales[:, None])
 
 
 class Doubts(NamedTuple):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import dagster as dg
 import pandas as pd
 from duckdb import DuckDBPyConnection
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from vol_assets.defs.resources import DatabaseResource
 from vol_assets.defs.settings import SettingsResource
@@ -46,15 +46,17 @@ class Subject(NamedTuple):
 
 
 class SubjectConfig(dg.Config):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-    ticker: str | None = None
-    """Whose mark to study. If unset, the first of VOL_TICKERS that has one, or else the book's or
-    the most liquid, a real one before DEMO."""
-    trade_date: str | None = None
-    """The mark's day, as YYYY-MM-DD. If unset, the ticker's latest."""
-    params: ParamsConfig | None = None
-    """Heston parameters to study, in place of a stored mark."""
+    ticker: str | None = Field(
+        default=None,
+        description="Whose mark to study. If unset, the first of VOL_TICKERS that has one, or "
+        "else the book's or the most liquid, a real one before DEMO.",
+    )
+    trade_date: str | None = Field(
+        default=None, description="The mark's day, as YYYY-MM-DD. If unset, the ticker's latest."
+    )
+    params: ParamsConfig | None = Field(
+        default=None, description="Heston parameters to study, in place of a stored mark."
+    )
 
     @model_validator(mode="after")
     def _one_subject(self) -> Self:
@@ -103,10 +105,10 @@ class HedgingConfig(SubjectConfig, HedgingSpec):
 
 
 class BacktestConfig(dg.Config, BacktestSpec):
-    ticker: str | None = None
-    """Whose days to hedge. If unset, chosen as for hedging_study."""
-    last: int = Field(default=LAST_MARKS, ge=2)
-    """How many of the latest marks to use."""
+    ticker: str | None = Field(
+        default=None, description="Whose days to hedge. If unset, chosen as for hedging_study."
+    )
+    last: int = Field(default=LAST_MARKS, ge=2, description="How many of the latest marks to use.")
 
 
 class LocalVolConfig(SubjectConfig, LocalVolSpec):

@@ -4,9 +4,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 
 class StudySpec(BaseModel):
-    """A study's settings. The docstring under a field describes it in Dagster's Launchpad."""
+    """A study's settings. Dagster's Launchpad shows the descriptions."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
-    seed: int = Field(default=0, ge=0)
-    """Seed of all the study's random numbers."""
+    seed: int = Field(default=0, ge=0, description="Seed of all the study's random numbers.")

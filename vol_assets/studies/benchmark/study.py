@@ -40,22 +40,22 @@ calibrate(k, np.repeat([0.25, 1.0], 8), 0.2 - 0.2 * k + 0.3 * k * k)
 
 
 class BenchmarkSpec(StudySpec):
-    kappa: float = Field(default=3.0, gt=0)
-    """True speed of mean reversion."""
-    theta: float = Field(default=0.07, gt=0)
-    """True long-run variance."""
-    xi: float = Field(default=0.6, gt=0)
-    """True vol of variance."""
-    rho: float = Field(default=-0.6, gt=-1, lt=1)
-    """True correlation."""
-    v0: float = Field(default=0.05, gt=0)
-    """True variance today."""
-    sizes: list[int] = Field(default=[50, 500, 5_000, 50_000], min_length=1)
-    """Numbers of quotes to time."""
-    quantlib_limit: int = Field(default=5_000, ge=0)
-    """Largest size that QuantLib is timed on: it takes 1 ms a quote."""
-    time_compiling: bool = False
-    """Also time a first process that must compile: about a minute."""
+    kappa: float = Field(default=3.0, gt=0, description="True speed of mean reversion.")
+    theta: float = Field(default=0.07, gt=0, description="True long-run variance.")
+    xi: float = Field(default=0.6, gt=0, description="True vol of variance.")
+    rho: float = Field(default=-0.6, gt=-1, lt=1, description="True correlation.")
+    v0: float = Field(default=0.05, gt=0, description="True variance today.")
+    sizes: list[int] = Field(
+        default=[50, 500, 5_000, 50_000], min_length=1, description="Numbers of quotes to time."
+    )
+    quantlib_limit: int = Field(
+        default=5_000,
+        ge=0,
+        description="Largest size that QuantLib is timed on: it takes 1 ms a quote.",
+    )
+    time_compiling: bool = Field(
+        default=False, description="Also time a first process that must compile: about a minute."
+    )
 
     @property
     def truth(self) -> HestonParams:

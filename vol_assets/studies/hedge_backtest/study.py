@@ -35,10 +35,12 @@ _RESAMPLES = 2000
 
 
 class BacktestSpec(StudySpec):
-    window: int = Field(default=252, ge=1)
-    """Earlier nights that the spot-vol slope is estimated from."""
-    warm_up: int = Field(default=3, ge=1)
-    """Nights that must have passed before that estimate is used."""
+    window: int = Field(
+        default=252, ge=1, description="Earlier nights that the spot-vol slope is estimated from."
+    )
+    warm_up: int = Field(
+        default=3, ge=1, description="Nights that must have passed before that estimate is used."
+    )
 
 
 @dataclass(frozen=True, eq=False)

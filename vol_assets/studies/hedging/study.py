@@ -29,14 +29,16 @@ _SHOWN_PATHS = 6
 
 
 class HedgingSpec(StudySpec):
-    n_paths: int = Field(default=2000, ge=20, le=200_000)
-    """Simulated paths."""
-    n_days: int = Field(default=63, ge=1, le=756)
-    """Trading days to expiry, of 252 a year."""
-    steps_per_day: int = Field(default=16, ge=1, le=256)
-    """Euler steps from one daily rebalancing to the next."""
-    engine: Literal["surrogate", "exact"] = "surrogate"
-    """Where the Greeks come from."""
+    n_paths: int = Field(default=2000, ge=20, le=200_000, description="Simulated paths.")
+    n_days: int = Field(
+        default=63, ge=1, le=756, description="Trading days to expiry, of 252 a year."
+    )
+    steps_per_day: int = Field(
+        default=16, ge=1, le=256, description="Euler steps from one daily rebalancing to the next."
+    )
+    engine: Literal["surrogate", "exact"] = Field(
+        default="surrogate", description="Where the Greeks come from."
+    )
 
 
 @dataclass(frozen=True, eq=False)

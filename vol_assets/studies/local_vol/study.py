@@ -26,16 +26,20 @@ _NO_SURFACE = "The leverage function needs a stored mark with a fair surface."
 
 
 class LocalVolSpec(StudySpec):
-    max_maturity: float = Field(default=2.0, ge=0.02, le=30)
-    """End of the surface, in years."""
-    reprice_maturity: float = Field(default=0.25, ge=0.002, le=30)
-    """Years to expiry of the vanillas that are repriced."""
-    n_paths: int = Field(default=100_000, ge=1000, le=5_000_000)
-    """Paths under the local vol."""
-    n_steps: int = Field(default=800, ge=1, le=20_000)
-    """Euler steps of each path."""
-    sabr_beta: float = Field(default=1.0, ge=0, le=1)
-    """SABR's β, which is not fitted."""
+    max_maturity: float = Field(
+        default=2.0, ge=0.02, le=30, description="End of the surface, in years."
+    )
+    reprice_maturity: float = Field(
+        default=0.25,
+        ge=0.002,
+        le=30,
+        description="Years to expiry of the vanillas that are repriced.",
+    )
+    n_paths: int = Field(
+        default=100_000, ge=1000, le=5_000_000, description="Paths under the local vol."
+    )
+    n_steps: int = Field(default=800, ge=1, le=20_000, description="Euler steps of each path.")
+    sabr_beta: float = Field(default=1.0, ge=0, le=1, description="SABR's β, which is not fitted.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,18 +20,35 @@ BAND = 1.96  # standard errors to each side: 95%, if the residuals are independe
 
 
 class RegimeSpec(StudySpec):
-    n_days: int = Field(default=120, ge=10, le=MAX_DAYS)
-    """Trading days to simulate and fit."""
-    break_day: int | None = Field(default=None, ge=MIN_PAST_MARKS)
-    """Calm days before the break. If unset, two thirds of the days."""
-    parameter_noise: float = Field(default=0.05, ge=0, le=1)
-    """Standard deviation of the AR(1) noise in ln κ and ln ξ."""
-    quote_noise_bp: float = Field(default=10.0, ge=0, le=200)
-    """Standard deviation of each mid's jitter, in bp of vol."""
-    n_markets: int = Field(default=200, ge=1, le=10_000)
-    """Further markets, on whose true parameters the indicator is scored."""
-    engine: Literal["surrogate", "exact"] = "surrogate"
-    """Engine of the fits."""
+    n_days: int = Field(
+        default=120, ge=10, le=MAX_DAYS, description="Trading days to simulate and fit."
+    )
+    break_day: int | None = Field(
+        default=None,
+        ge=MIN_PAST_MARKS,
+        description="Calm days before the break. If unset, two thirds of the days.",
+    )
+    parameter_noise: float = Field(
+        default=0.05,
+        ge=0,
+        le=1,
+        description="Standard deviation of the AR(1) noise in ln κ and ln ξ.",
+    )
+    quote_noise_bp: float = Field(
+        default=10.0,
+        ge=0,
+        le=200,
+        description="Standard deviation of each mid's jitter, in bp of vol.",
+    )
+    n_markets: int = Field(
+        default=200,
+        ge=1,
+        le=10_000,
+        description="Further markets, on whose true parameters the indicator is scored.",
+    )
+    engine: Literal["surrogate", "exact"] = Field(
+        default="surrogate", description="Engine of the fits."
+    )
 
     @property
     def calm_days(self) -> int:
