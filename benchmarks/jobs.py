@@ -93,7 +93,7 @@ def _moved(text: bytes, shift: timedelta) -> bytes:
 
 def start(arguments: list[str], log: Path, checkout: Path = HERE, **variables: str) -> psutil.Popen:
     """Start Python on a checkout's code, in the folder of the log."""
-    ours = ("DAGSTER_HOME", "VOL_")
+    ours = ("DAGSTER_HOME", "VOL_", "PYTHONDONTWRITEBYTECODE")  # an installed package has bytecode
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     variables |= {"PYTHONPATH": str(checkout.absolute()), "DAGSTER_DISABLE_TELEMETRY": "1"}
     with log.open("wb") as file:

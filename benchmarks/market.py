@@ -3,8 +3,8 @@
     python -m benchmarks.market FOLDER --rates FILE [--release CHECKOUT]
 
 FOLDER holds a file of each ticker's chain, as text or JSON with contract symbols, plain or gzipped.
-It is run as it is. Today's code then runs it with three more copies of each file under other
-tickers, which shows whether the time is linear.
+It is run as it is, and then with three more copies of each file under other tickers, which shows
+whether the time is linear.
 """
 
 import argparse
@@ -65,7 +65,7 @@ def report(folder: Path, rates: Path, release: Path | None) -> None:
         jobs.least_costs(few, few, checkouts, VOL_RATES=str(rates.absolute()))
         rows = measure(folder, rates, checkouts)
         write_copies(folder, larger, _TIMES)
-        show_ratios("The market", rows | measure(larger, rates, jobs.checkouts(None)))
+        show_ratios("The market", rows | measure(larger, rates, checkouts))
 
 
 def main() -> None:
