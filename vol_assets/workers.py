@@ -33,10 +33,9 @@ _MOST_FORKS = 8  # each takes memory, and the one writer can't keep more of them
 _SECONDS_OF_SILENCE = 120.0  # after which a fork is taken to hang; compiling takes a quarter of it
 # The work in a batch, beside which handing it over costs little: on this machine, and to Dask.
 _SECONDS_IN_A_BATCH, _SECONDS_IN_A_DASK_BATCH = 0.04, 0.15
-# These two bound the memory: the most items in a batch, and the work that waits for each worker
-# while the caller reads and writes.
-_LARGEST_BATCH = 16
-_SECONDS_AHEAD = 0.16
+# These two bound the memory: the most items in a batch, and the batches that each worker has in
+# hand while the caller reads and writes.
+_LARGEST_BATCH, _BATCHES_AHEAD = 16, 5
 _log = logging.getLogger(__name__)
 
 
@@ -134,7 +133,7 @@ def _in_order(
         while (batch := list(islice(items, size))) or in_flight:
             if batch:
                 in_flight.append(submit(_Batch(batch)))
-            if not batch or len(in_flight) >= workers * (1 + _SECONDS_AHEAD // seconds):
+            if not batch or len(in_flight) >= workers * _BATCHES_AHEAD:
                 done = in_flight.popleft().result()
                 fitting = seconds * len(done.members) / max(done.seconds, 1e-6)
                 size = min(1 + int(fitting), _LARGEST_BATCH)

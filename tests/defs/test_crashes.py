@@ -22,14 +22,14 @@ import os, signal, sys
 from vol_assets.definitions import defs
 from vol_assets import runner
 
-insert = runner.insert
+record = runner._record
 for victim in sys.argv[1:]:
     if os.fork() == 0:
-        def insert_then_die(db, table, records):
-            insert(db, table, records)
-            if records[0]["stage"] == victim:
+        def record_or_die(stage, *rest):  # after the results are written, and before the commit
+            if stage.name == victim:
                 os.kill(os.getpid(), signal.SIGKILL)
-        runner.insert = insert_then_die
+            return record(stage, *rest)
+        runner._record = record_or_die
         defs.resolve_job_def("daily").execute_in_process()
         os._exit(0)
     assert os.WTERMSIG(os.wait()[1]) == signal.SIGKILL

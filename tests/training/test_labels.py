@@ -1,3 +1,6 @@
+import threading
+import time
+
 import numpy as np
 import pytest
 
@@ -67,17 +70,20 @@ def test_dask_gives_the_same_labels_though_a_worker_is_killed(tmp_path, monkeypa
     local = np.vstack([np.hstack(label_shard(0, index, 300)) for index in range(20)])
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
-        victim, unfinished = psutil.Process(cluster.workers[0].pid), []
+        victim, scheduler = psutil.Process(cluster.workers[0].pid), cluster.scheduler
+
+        def kill_once_it_has_work():
+            while not any(worker.processing for worker in scheduler.workers.values()):
+                time.sleep(0.01)
+            victim.kill()
 
         def kill_once(message):
-            if not unfinished:
-                unfinished.append(
-                    sum(len(w.processing) for w in cluster.scheduler.workers.values())
-                )
-                victim.kill()
+            if message.startswith("labelled shard 1 of"):
+                victim.suspend()  # so that the next shards are surely lost with it
+                threading.Thread(target=kill_once_it_has_work, daemon=True).start()
 
         remote = make_training_set(spec, tmp_path / "dask", cluster.scheduler_address, kill_once)
-    assert unfinished[0] > 0
+    assert not victim.is_running()
     np.testing.assert_array_equal(np.hstack(remote.load()), local)
 
 

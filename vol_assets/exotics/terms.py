@@ -307,7 +307,8 @@ def read_sheet(sheet: Mapping[str, Any]) -> Product:
         faults = {}
         for fault in error.errors():
             if fault["type"] == "union_tag_invalid":
-                fault["msg"] = f"kind must be one of {fault['ctx']['expected_tags']}"
+                kinds = fault["ctx"]["expected_tags"]
+                fault["msg"] = f"kind must be one of {kinds}, not {terms.get('kind')!r}"
             term = f"{fault['loc'][1]}: " if len(fault["loc"]) > 1 else ""
             faults[term] = term + fault["msg"].removeprefix("Value error, ")
         raise Refusal(f"has a wrong term sheet ({'; '.join(faults.values())})") from None
