@@ -1,6 +1,7 @@
 """Term sheets are checked, and a product that has begun takes its past from them or the closes."""
 
-from datetime import date, datetime
+from dataclasses import replace
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.exotics.markets import EXPIRY, TODAY, model, row, sheet
+from benchmarks.quantlib_exotics import heston_market
+from tests.exotics.markets import EXPIRY, MILD, TODAY, market, model, row, sheet
+from vol_assets import fit_slv
 from vol_assets.exotics.terms import read_sheet
 from vol_assets.market.calendar import is_trading_day, trading_days
+from vol_assets.market.terms import SESSION_DAYS
+from vol_assets.pricing.carry import Carry
 
 START = date(2026, 7, 27)
 CLOSES = dict(zip(trading_days(START, TODAY), [98.0, 104, 96, 101, 99, 100], strict=True))
@@ -33,7 +38,8 @@ def problem(terms, **options):
         (sheet("vanilla", strike=-1), "strike: Input should be greater than 0"),
         (sheet("vanilla", strike=np.nan), "strike: Input should be a finite number"),
         (sheet("vanilla", barier=90), "barier: Extra inputs"),
-        (sheet("vanilla", expiry="11/02/2026"), "expiry: '11/02/2026' is not a date"),
+        (sheet("vanilla", expiry="11/02/2026"), "expiry: '11/02/2026' may be month first or"),
+        (sheet("vanilla", expiry="soon"), "expiry: 'soon' is not a date"),
         (sheet("vanilla", expiry="2027-08-03"), "longer horizon"),
         (sheet("vanilla", ticker="SPY"), "is on SPY, and this model is of DEMO"),
         (sheet("barrier", barrier=90), "style: Field required"),
@@ -45,6 +51,7 @@ def problem(terms, **options):
         (sheet("forward_start", start=TODAY, is_call=True, strike=100), "strike: Input should"),
         (sheet("autocall", **NOTE | {"call_level": [101, 102]}), "2 call levels for 1 dates"),
         (sheet("autocall", **NOTE | {"call_level": 1, "barrier": 0.7}), "in dollars"),
+        (sheet("autocall", **NOTE | {"call_level": 1, "barrier": 0.4, "strike": 1}), "in dollars"),
         (OUT | {"barrier": 1.15}, "in dollars"),
         (OUT | {"start": "2026-08-10"}, "only a daily barrier can start later"),
         (OUT, "lacks the close of 2026-07-28 and 3 more"),
@@ -56,10 +63,19 @@ def test_a_sheet_that_cannot_be_valued_is_named_and_costs_no_other(terms, cause)
     assert cause in problem(terms)
 
 
+def test_an_autocall_in_percent_of_the_spot_is_not_taken_for_one_in_dollars():
+    slv = fit_slv(heston_market(MILD, Carry.flat(750.0, 0.04, 0.01)), MILD, horizon=0.25)
+    with pytest.warns(UserWarning, match="not multiples or percent of the spot"):
+        assert np.isnan(row(slv, sheet("autocall", **NOTE)).price)
+
+
 def test_terms_are_read_as_people_type_them():
     typed = {" Kind": "Barrier ", "STYLE": "Up_Out", "barrier": "103", "is_call": "true"}
     typed |= {"strike": 100, "start": "2026-07-27", "expiry": pd.Timestamp(EXPIRY)}
     assert read_sheet(typed) == read_sheet(OUT)
+    assert read_sheet(OUT | {"style": "Up-and-Out"}) == read_sheet(OUT)
+    for start in "7/27/2026", "27.07.2026", "27 Jul 2026", "July 27, 2026", "20260727":
+        assert read_sheet(OUT | {"start": start}) == read_sheet(OUT)
     assert read_sheet(OUT | {"expiry": datetime(2026, 11, 1, 16)}).expiry == date(2026, 10, 30)
 
 
@@ -152,3 +168,11 @@ def test_an_autocall_remembers_its_coupons_and_ends_when_it_is_called():
 def test_a_close_that_is_no_price_is_refused():
     with pytest.raises(ValueError, match="the close of 2026-07-28 is 0"):
         model().value([OUT], {"2026-07-28": 0})
+
+
+def test_the_default_horizon_reaches_the_close_of_an_expiry_that_settles_at_the_open():
+    fair = market()
+    last_day = TODAY + timedelta(round(365 * fair.maturities[-1]))
+    at_open = replace(fair.distribution, maturities=fair.maturities - SESSION_DAYS / 365)
+    slv = fit_slv(replace(fair, distribution=at_open), MILD)
+    assert slv.horizon == pytest.approx((last_day - TODAY).days / 365)

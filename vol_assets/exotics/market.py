@@ -37,6 +37,12 @@ class Market:
         days = np.array([(close - carry.trade_date).days for close in closes], float)
         return (days + days_to_close(carry.trade_date, carry.quote_time)) / DAYS_PER_YEAR
 
+    @property
+    def last_close(self) -> float:
+        """Years to the close of the last quoted expiry, which may settle at that day's open."""
+        last, today = self.fair.maturities[-1], self.maturities([self.fair.carry.trade_date])[0]
+        return float(today + np.ceil((last - today - INSTANT) * DAYS_PER_YEAR) / DAYS_PER_YEAR)
+
     def clock(self, t: Floats) -> Floats:
         """The time that is left of `t`: t − `age`, or half of `t` if that is more."""
         return t * self._left(t)

@@ -37,7 +37,7 @@ def fit_slv(
         raise ValueError(f"fit is of {fit.model}, and the leverage function goes with plain Heston")
     if not 0 <= mixing <= 1:
         raise ValueError(f"mixing must be from 0 to 1, not {mixing}")
-    horizon = min(fair.maturities[-1], LONGEST_HORIZON) if horizon is None else horizon
+    horizon = min(Market(fair).last_close, LONGEST_HORIZON) if horizon is None else horizon
     if not 1e-5 < horizon <= LONGEST_HORIZON:
         raise ValueError(
             f"horizon is in years, above 0 and up to {LONGEST_HORIZON:g}, not {horizon}"

@@ -4,6 +4,7 @@ Levels are in dollars, and rates and vols are decimals. A date stands for that d
 York, or for the close before if the market is shut.
 """
 
+import re
 from collections.abc import Mapping
 from datetime import date, timedelta
 from typing import Annotated, Any, Literal, Self
@@ -26,6 +27,7 @@ from pydantic import (
 from vol_assets.arrays import Bools, Floats
 from vol_assets.errors import Refusal
 from vol_assets.market.calendar import as_date, trading_day_on_or_before, trading_days
+from vol_assets.sources.files.dates import moment_readings
 
 TRADING_DAYS = 252  # by which the market turns daily variance into a year's
 _PERIODS = {
@@ -38,8 +40,24 @@ _PERIODS = {
 _STUB = timedelta(5)  # a last period that is no longer than this joins the one before
 _LARGEST_VOL = 5.0
 
-_any_case = BeforeValidator(lambda text: text.strip().lower() if isinstance(text, str) else text)
-Day = Annotated[date, BeforeValidator(as_date)]
+
+def _as_word(text: Any) -> Any:
+    """Up-and-Out is up_out."""
+    return (
+        re.sub(r"[-\s]+(and[-\s]+)?", "_", text.strip().lower()) if isinstance(text, str) else text
+    )
+
+
+def _as_day(day: Any) -> date:
+    """Text may be spelt as in any other file."""
+    readings = moment_readings(day) if isinstance(day, str) else []
+    if len(readings) > 1:
+        raise ValueError(f"{day!r} may be month first or day first: write it as 2024-06-21")
+    return as_date(np.datetime64(int(readings[0].clock), "s") if readings else day)
+
+
+_any_case = BeforeValidator(_as_word)
+Day = Annotated[date, BeforeValidator(_as_day)]
 Close = Annotated[Day, AfterValidator(trading_day_on_or_before)]
 Level = Annotated[float, Field(gt=0)]
 Return = Annotated[float, Field(ge=-1, lt=1)]  # of one period, so that 2 cannot stand for 2%
@@ -302,7 +320,7 @@ def read_sheet(sheet: Mapping[str, Any]) -> Product:
         raise Refusal(f"is not a term sheet, which is a dict of terms: {sheet!r}")
     terms = {str(name).strip().lower(): value for name, value in sheet.items()}
     try:
-        return _KINDS.validate_python(terms | {"kind": str(terms.get("kind")).strip().lower()})
+        return _KINDS.validate_python(terms | {"kind": _as_word(str(terms.get("kind")))})
     except ValidationError as error:
         faults = {}
         for fault in error.errors():
@@ -316,7 +334,7 @@ def read_sheet(sheet: Mapping[str, Any]) -> Product:
 
 def read_closes(closes: Mapping[Any, float]) -> dict[date, float]:
     """Past closes by date. A blank one is unknown."""
-    known = {as_date(day): float(close) for day, close in closes.items() if pd.notna(close)}
+    known = {_as_day(day): float(close) for day, close in closes.items() if pd.notna(close)}
     if wrong := [day for day, close in known.items() if not 0 < close < np.inf]:
         raise ValueError(f"the close of {wrong[0]} is {known[wrong[0]]}, which is not a price")
     return known

@@ -25,6 +25,7 @@ from vol_assets.exotics.terms import (
     Barrier,
     Cliquet,
     Knocked,
+    Product,
     Vanilla,
     read_closes,
     read_sheet,
@@ -61,8 +62,10 @@ class Models:
 
     def fit(self, mixing: float, maturity: float) -> tuple[Dynamics, float]:
         """A model that reaches `maturity`, and its error. Products of like lives share one."""
-        quoted = self.market.fair.maturities[-1]
-        reach = min(2 ** np.ceil(np.log2(maturity)), quoted if maturity <= quoted else np.inf)
+        quoted = self.market.last_close
+        reach = min(
+            2 ** np.ceil(np.log2(maturity)), np.inf if maturity > quoted + INSTANT else quoted
+        )
         key = mixing, min(reach, self.horizon)
         if key not in self._fits:
             try:
@@ -117,17 +120,13 @@ def value_sheet(
     product, fair = read_sheet(sheet), models.market.fair
     if product.ticker and underlying(product.ticker.strip().upper()) != fair.ticker:
         raise Refusal(f"is on {product.ticker}, and this model is of {fair.ticker}")
-    if isinstance(product, Knocked) and 0 < abs(product.barrier - 1) < 0.5 and fair.spot > _DEAR:
-        raise Refusal(
-            f"has a barrier of {product.barrier:g} on a spot of {fair.spot:g}: "
-            "levels are in dollars, and not multiples of the spot"
-        )
+    _check_units(product, fair)
     life = life_of(product, models.market, closes)
     row, notes = dict.fromkeys(FIGURES, 0.0), [life.note]
     if len(life.times):
         if life.times[-1] > models.horizon + INSTANT:
             raise Refusal(f"ends {models.too_far(life.times[-1])}")
-        if life.times[-1] > fair.maturities[-1] + INSTANT:
+        if life.times[-1] > models.market.last_close + INSTANT:
             notes.append("ends after the last quoted expiry, so its vols are extrapolated")
         row |= _running(models, life, seed, notes)
     for day, cash in life.cash.items():
@@ -137,6 +136,20 @@ def value_sheet(
             worth = cash * float(fair.carry.discount(models.market.maturities([day])[0].clip(0)))
             row |= {name: row[name] + worth for name in _PRICES}
     return row | {"note": "; ".join(filter(None, notes)) or None, "has_ended": not len(life.times)}
+
+
+def _check_units(product: Product, fair: FairSurface) -> None:
+    """Term sheets often state their levels as multiples of the first close, or in percent of it."""
+    wrong = (
+        isinstance(product, Knocked) and 0 < abs(product.barrier - 1) < 0.5 and fair.spot > _DEAR
+    )
+    if isinstance(product, Autocall) and (product.start or fair.trade_date) >= fair.trade_date:
+        wrong |= product.strike in (1, 100) and not 0.5 < product.strike / fair.spot < 2
+    if wrong:
+        raise Refusal(
+            f"has levels that are far from the spot of {fair.spot:g}: "
+            "they are in dollars, and not multiples or percent of the spot"
+        )
 
 
 def _running(models: Models, life: Life, seed: int, notes: list[str | None]) -> dict[str, float]:
