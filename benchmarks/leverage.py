@@ -19,11 +19,12 @@ from vol_assets import Surface, calibrate, fit_fair_surface, fit_slv
 from vol_assets.errors import Refusal
 from vol_assets.workers import map_tasks
 
-_GROUPS = {
-    "SPY and SPX": ["history/*", "chains/*_sp[xy]_*"],
-    "SPY on 2020-03-16": ["chains/*2020-03-16*"],
-    "Large stocks, with earnings and dividends": ["stocks/*/*"],
-    "Other names, most of them thin": ["names/*/*"],
+_GROUPS = {  # each one's files, and the ticker of those that name none
+    "SPY": (["history/*", "chains/*_spy_*"], "SPY"),
+    "SPY on 2020-03-16": (["chains/*2020-03-16*"], "SPY"),
+    "SPX": (["chains/*_spx_*"], "SPX"),
+    "Large stocks, with earnings and dividends": (["stocks/*/*"], None),
+    "Other names, most of them thin": (["names/*/*"], None),
 }
 
 
@@ -49,9 +50,9 @@ def main() -> None:
     parser.add_argument("market", type=Path)
     market, rows = parser.parse_args().market, {}
     logging.disable(logging.WARNING)
-    for group, patterns in _GROUPS.items():
+    for group, (patterns, ticker) in _GROUPS.items():
         paths = [path for pattern in patterns for path in market.glob(pattern)]
-        errors = pd.Series(map_tasks(error_bp, surfaces(paths), threads=True))
+        errors = pd.Series(map_tasks(error_bp, surfaces(paths, ticker=ticker), threads=True))
         counts = {"chains": len(errors), "refused": errors.isna().sum()}
         rows[group] = counts | {"nine in ten, bp": errors.quantile(0.9), "worst, bp": errors.max()}
     show("Accuracy", pd.DataFrame.from_dict(rows, orient="index").rename_axis("recorded chains"))

@@ -46,12 +46,14 @@ EARNINGS = {
 }
 
 
-def surfaces(paths: Iterable[Path], rate: float = RATE) -> Iterator[Surface]:
+def surfaces(
+    paths: Iterable[Path], rate: float = RATE, ticker: str | None = None
+) -> Iterator[Surface]:
     """Those that can be fitted, once for each ticker and day."""
     seen = set()
     for path in sorted(paths):
         try:
-            surface = build_surface(read_chain(path), rate)
+            surface = build_surface(read_chain(path, ticker=ticker), rate)
         except ChainError:
             continue
         if len(surface.quotes) >= MIN_QUOTES and (surface.ticker, surface.trade_date) not in seen:

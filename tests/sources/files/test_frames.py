@@ -111,3 +111,8 @@ def test_a_time_is_refused_if_it_is_none_or_is_given_for_a_file(save):
         read_chain(as_frame(long(QUOTES)), quote_time="15:45")
     with pytest.raises(ChainError, match="quote_time is for a data frame"):
         read_chain(save(long(QUOTES)), quote_time="2024-03-05 15:45")
+
+
+def test_a_list_of_frames_is_told_what_to_give():
+    with pytest.raises(TypeError, match="one pandas data frame, not a list"):
+        read_chain([pd.DataFrame(), pd.DataFrame()])

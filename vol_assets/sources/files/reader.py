@@ -1,6 +1,7 @@
 """Read files, folders and data frames into chains."""
 
 import itertools
+import os
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -133,6 +134,8 @@ def _chains_by_folder(
     path: AnyPath | pd.DataFrame, ticker: str | None, day: date | None
 ) -> Iterator[tuple[Chain, str]]:
     """Each chain, and its folder if `path` is one. `day` does not date a folder's files."""
+    if not isinstance(path, str | os.PathLike | pd.DataFrame):
+        raise TypeError(f"give a path or one pandas data frame, not a {type(path).__name__}")
     top = path if isinstance(path, pd.DataFrame) else Path(path).expanduser()
     if isinstance(top, Path) and not top.is_file():
         for name in data_names(top):
