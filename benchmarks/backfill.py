@@ -17,11 +17,13 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import book_times, jobs
+from benchmarks.exotics import products
 from benchmarks.tables import show_ratios
-from vol_assets import read_chain
+from vol_assets import FairSurface, load_fair_surface, read_chain
 
 _DAYS_ON_DASK = 4, 64  # their difference leaves out what a run pays only once
 _SMALL_BOOK, _LARGE_BOOK = 10, 2000
+_FEW_LIVES, _MANY_LIVES = [91], [30, 60, 91, 182, 273, 364]  # of the exotics, in days
 
 Rows = dict[str, pd.Series]
 
@@ -61,6 +63,14 @@ class Bench:
             book_rows[f"{size:,} positions: the job on {span}, ms"] = 1e3 * seconds
             for call, times in self._calls(ticker, source, book).iterrows():
                 book_rows[f"{size:,} positions: `{call}`, ms"] = times
+        fair = load_fair_surface(ticker, data_dir=f"{source}_now")
+        for lives in _FEW_LIVES, _MANY_LIVES:
+            count = _write_products(path := self.work / "products.toml", fair, lives)
+            only_now = jobs.least_costs(
+                source, source, jobs.checkouts(None), VOL_PRODUCTS=str(path)
+            )
+            task = f"{count} exotics: the job on one day, ms"
+            book_rows[task] = 1e3 * (only_now - idle)["seconds"]
         return rows, book_rows
 
     def demo(self) -> Rows:
@@ -114,6 +124,18 @@ def _draw_book(quotes: pd.DataFrame, size: int) -> pd.DataFrame:
         for c in held.sample(size, random_state=rng).itertuples()
     ]
     return pd.DataFrame({"symbol": symbols, "quantity": rng.choice([-10, -1, 1, 10], size)})
+
+
+def _write_products(path: Path, fair: FairSurface, lives: list[int]) -> int:
+    """The manual's products with each of these lives, in days. Returns how many there are."""
+    tables = [
+        f"['{sheet.pop('name')}, {days} of {len(lives)}']\n"
+        + "".join(f"{term} = {json.dumps(value, default=str)}\n" for term, value in sheet.items())
+        for days in lives
+        for sheet in (each | {"ticker": fair.ticker} for each in products(fair, days))
+    ]
+    path.write_text("".join(tables))
+    return len(tables)
 
 
 def main() -> None:

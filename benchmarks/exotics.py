@@ -41,9 +41,9 @@ GRIDS = [(50, 100, 25), (100, 200, 50), (200, 400, 100), (400, 800, 200)]  # tim
 Times = dict[str, tuple[float, float]]  # ours and QuantLib's, by task
 
 
-def products(fair: FairSurface) -> list[dict[str, Any]]:
-    """A year's products, each on a notional of one share."""
-    spot, half = fair.spot, fair.trade_date + timedelta(YEAR // 2)
+def products(fair: FairSurface, days: int = YEAR) -> list[dict[str, Any]]:
+    """Products that expire in so many days, each on a notional of one share."""
+    spot, half = fair.spot, fair.trade_date + timedelta(days // 2)
     call, put = {"strike": spot, "is_call": True}, {"strike": spot, "is_call": False}
     up_out = call | {"kind": "barrier", "style": "up_out", "barrier": 1.15 * spot}
     note = {"call_level": spot, "coupon": 0.02, "strike": spot, "barrier": 0.7 * spot}
@@ -61,7 +61,7 @@ def products(fair: FairSurface) -> list[dict[str, Any]]:
         "variance swap": {"kind": "variance_swap", "notional": spot},
         "vol swap": {"kind": "vol_swap", "notional": spot},
     }
-    expiry = fair.trade_date + timedelta(YEAR)
+    expiry = fair.trade_date + timedelta(days)
     return [sheet | {"name": name, "expiry": expiry} for name, sheet in sheets.items()]
 
 

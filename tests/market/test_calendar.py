@@ -22,6 +22,9 @@ def test_a_closed_day_falls_back_to_the_session_before(closed, before):
     assert calendar.is_trading_day(before)
     assert calendar.trading_day_on_or_before(closed) == before
     assert calendar.previous_trading_day(closed) == before
+    after = calendar.next_trading_day(closed)
+    assert calendar.trading_days(before, after) == [before, after]
+    assert calendar.next_trading_day(before) == after
 
 
 def test_every_session_is_that_of_the_librarys_own_schedule():

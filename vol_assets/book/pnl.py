@@ -60,7 +60,7 @@ def explain_pnl(
         parts.append(step_pnl(step, Holding(step.start, start), Holding(step.end, end)))
     others = {ticker: lines for ticker, lines in book.lines.items() if ticker not in marked}
     rows = as_frame(position_pnl(parts, others))
-    warn_of_problems(rows)
+    warn_of_problems(rows, stacklevel=3)
     return rows
 
 

@@ -16,7 +16,7 @@ from vol_assets.arrays import Floats, Ints
 from vol_assets.book.positions import Action, Book, BookLike, Columns
 from vol_assets.book.scenarios import repriced
 from vol_assets.book.values import Holding, valued
-from vol_assets.market.calendar import previous_trading_day, trading_days
+from vol_assets.market.calendar import next_trading_day, previous_trading_day
 from vol_assets.pricing.vanilla import Vanillas
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def risk_rows(held: list[Holding], moves: Sequence[Mapping[date, Move]], today: 
     days = sorted(day for day in shared if today - WINDOW < day <= today)
     # Of n days, the k-th worst is passed on the next day with a chance of k / (n + 1).
     worst = [int((len(days) + 1) * (1 - level) + 1e-9) for level in LEVELS]
-    until = trading_days(today + timedelta(1), today + timedelta(14))[0]
+    until = next_trading_day(today)
     losses = np.zeros(len(days))
     for holding, own in zip(held, moves, strict=True) if any(worst) else ():
         losses -= _replay(holding, [own[day] for day in days], (until - today).days / 365)

@@ -66,12 +66,12 @@ def value_symbols(fair: Valuer, symbols: str | Iterable[str]) -> pd.DataFrame:
     return values
 
 
-def warn_of_problems(rows: pd.DataFrame) -> None:
+def warn_of_problems(rows: pd.DataFrame, stacklevel: int = 4) -> None:
     """Warn of the rows that were not valued, because a sum would skip their NaN in silence."""
     if len(bad := rows[rows["problem"].notna()]):
         named = [f"{row.symbol!r} {row.problem}" for row in bad.head(3).itertuples()]
         more = f"; and {len(bad) - 3} more, in the column `problem`" if len(bad) > 3 else ""
-        warnings.warn(f"Not valued: {'; '.join(named)}{more}", stacklevel=4)
+        warnings.warn(f"Not valued: {'; '.join(named)}{more}", stacklevel=stacklevel)
 
 
 def read_terms(fair: Valuer, symbols: Iterable[str]) -> Terms:

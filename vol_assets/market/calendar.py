@@ -79,6 +79,11 @@ def previous_trading_day(day: DateLike) -> date:
     return trading_day_on_or_before(as_date(day) - timedelta(1))
 
 
+def next_trading_day(day: DateLike) -> date:
+    """The first trading day strictly after `day`."""
+    return _days()[bisect_right(_days(), _covered(day))]
+
+
 def trading_days(start: DateLike, end: DateLike) -> list[date]:
     """The trading days from `start` to `end`, both included."""
     days = _days()

@@ -181,7 +181,7 @@ def build_surface(
     warnings = doubts(chain, implied, carry, given, american)
     if not anchor and not warnings and can_anchor(implied):
         # The rate is in no doubt, and the fit that would give its error can't be pickled.
-        undoubted = replace(implied, rate_error=float)
+        undoubted = replace(implied, rate_error=partial(float, 0))
         anchor = Anchor(settings, live.days, live.maturities, undoubted, cleaner.solved)
     for warning in warnings:
         _log.warning("%s: %s", describe(chain), warning)

@@ -9,7 +9,12 @@ from duckdb import DuckDBPyConnection
 
 from vol_assets.book.positions import Book, Trade
 from vol_assets.ingest.load import append_journal, load_archive
-from vol_assets.market.calendar import FIRST_DAY, previous_trading_day, trading_day_at, trading_days
+from vol_assets.market.calendar import (
+    FIRST_DAY,
+    next_trading_day,
+    previous_trading_day,
+    trading_day_at,
+)
 from vol_assets.runner import Runner
 from vol_assets.store.database import scalar
 
@@ -87,7 +92,7 @@ def _append(runner: Runner, from_date: date, book: Book, **more: object) -> None
 def is_beyond_history(db: DuckDBPyConnection, day: date) -> bool:
     """Whether a day comes after the next session, so that positions from it would value nothing."""
     latest = scalar(db, "SELECT max(trade_date) FROM snapshots")
-    return bool(latest and day > trading_days(latest, latest + timedelta(14))[1])
+    return bool(latest and day > next_trading_day(latest))
 
 
 def _first_day(latest: date, last_valued: date | None, saved_at: datetime) -> date:

@@ -2,14 +2,14 @@
 
 import json
 from dataclasses import asdict
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
 from duckdb import DuckDBPyConnection
 
 from vol_assets.causes import digest
-from vol_assets.market.calendar import session_close, trading_days
+from vol_assets.market.calendar import next_trading_day, session_close
 from vol_assets.market.demo import simulate_market
 from vol_assets.report.dashboard.packing import pack_table, shorten
 from vol_assets.report.dashboard.selection import Limits, QuotedDay, Selection
@@ -94,4 +94,4 @@ def day_content(day: QuotedDay) -> dict[str, Any]:
 
 def _next_close(day: date) -> datetime:
     """From this moment a mark of `day` is behind the market."""
-    return session_close(trading_days(day + timedelta(1), day + timedelta(14))[0])
+    return session_close(next_trading_day(day))

@@ -21,7 +21,7 @@ ERROR_CELL = re.compile(r"#N/A|#[¡¿]?[A-Z][^\sa-z]*$")
 _PADDING = " \t\r\n\0\xa0\ufeff"
 _EMPTY_CELLS = pa.array(sorted(EMPTY))
 _NO_TEXT = pa.types.is_nested, pa.types.is_binary, pa.types.is_fixed_size_binary
-_TEXT, _UTC = map(pd.api.types.pandas_dtype, ("str", "datetime64[s, UTC]"))
+_TEXT = pd.api.types.pandas_dtype("str")
 _POINT = pa.scalar(b".")
 SIDES = {
     **dict.fromkeys(["c", "call", "calls", "call option"], True),
@@ -68,8 +68,7 @@ def texts(cells: pa.Array | pa.ChunkedArray) -> Any:
 
 def utc_times(times: np.ndarray) -> Any:
     """A pandas column of times in UTC, from numpy's times or from seconds since 1970."""
-    # The public constructors infer and check for fifty times as long.
-    return pd.arrays.DatetimeArray._simple_new(times.astype("datetime64[s]"), dtype=_UTC)
+    return pd.DatetimeIndex(times.astype("datetime64[s]"), tz="UTC").array
 
 
 def as_integers(names: np.ndarray) -> np.ndarray:
