@@ -26,10 +26,10 @@ from vol_assets.workers import batches, map_tasks
 Task = dict[str, Any]  # a row of a stage's `inputs`
 _Item = TypeVar("_Item")
 
-_TASKS_IN_A_READ = 16
-# DuckDB takes half as long for each row of a large write. These bound what a kill loses, and the
-# memory.
-_SECONDS_BETWEEN_WRITES, _RESULTS_IN_A_WRITE = 1.5, 48
+# A small query costs DuckDB nearly as much as a large one, so thin chains go many at a time. These
+# bound the memory, and what a kill loses.
+_QUOTES_IN_A_READ, _QUOTES_IN_A_WRITE, _SECONDS_BETWEEN_WRITES = 220_000, 660_000, 1.5
+_USUAL_QUOTES, _LEAST_QUOTES = 14_000, 2_000  # for a task that states none, and for any
 _SECONDS_BETWEEN_LINES = 5.0
 _RECORD = """
     DELETE FROM work USING attempts a WHERE work.stage = a.stage AND work.subject = a.subject;
@@ -71,7 +71,8 @@ class Stage:
 
     `inputs` is a query, which may read `tables`. It gives a row for each task, with the columns
     `subject` and `key`, and `label` to name it in errors. Tasks are done in the order of their
-    columns. If the first is `wave`, a wave is written before the next is read.
+    columns. If the first is `wave`, a wave is written before the next is read. `n_quotes`, if it is
+    there, says how large a task is, so that more of the small ones are read and written together.
 
     `read` gives each task's item, and `compute` makes its result on a worker. `write` stores the
     results of some tasks, and may give a number for each, which becomes its `result_id`. A stage
@@ -148,19 +149,22 @@ class Runner:
         for wave in ([*wave] for _, wave in groupby(tasks, lambda task: task.get("wave"))):
             items = (
                 (task["label"], item)
-                for batch in batches(wave, _TASKS_IN_A_READ)
+                for batch in batches(wave, _QUOTES_IN_A_READ, _size)
                 for task, item in zip(batch, stage.read(self.db, batch), strict=True)
             )
             results = map_tasks(
                 partial(_on_worker, compute), items, scheduler, count=len(wave), threads=threads
             )
-            finished, written = [], time.monotonic()
+            finished, size, written = [], 0, time.monotonic()
             for result in results:
-                finished.append((next(counted), result))
-                is_full = len(finished) == _RESULTS_IN_A_WRITE
-                if is_full or time.monotonic() - written > _SECONDS_BETWEEN_WRITES:
+                finished.append((task := next(counted), result))
+                size += _size(task)
+                if (
+                    size > _QUOTES_IN_A_WRITE
+                    or time.monotonic() - written > _SECONDS_BETWEEN_WRITES
+                ):
                     self._write(stage, finished, outcome)
-                    finished, written = [], time.monotonic()
+                    finished, size, written = [], 0, time.monotonic()
             self._write(stage, finished, outcome)
 
     def _write(self, stage: Stage, finished: list[tuple[Task, Any]], outcome: Outcome) -> None:
@@ -178,6 +182,10 @@ class Runner:
         outcome.done += tasks
         outcome.old_errors |= {task["last_error"] for task, _ in finished}
         outcome.errors += [row["error"] for row in attempts if row["error"]]
+
+
+def _size(task: Task) -> int:
+    return max(task.get("n_quotes", _USUAL_QUOTES), _LEAST_QUOTES)
 
 
 def _on_worker(compute: Callable[[Any], Any], labelled: tuple[str, Any]) -> Any:

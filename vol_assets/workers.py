@@ -75,10 +75,17 @@ def map_tasks(
             yield from _on_forks(function, items, count, min(cores, _MOST_FORKS))
 
 
-def batches(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
-    """The items in lists of `size`, and then the rest."""
-    items = iter(items)
-    while batch := list(islice(items, size)):
+def batches(
+    items: Iterable[_Item], size: int, weight: Callable[[_Item], int] = lambda _: 1
+) -> Iterator[list[_Item]]:
+    """The items in lists whose weights just reach `size`, and then the rest."""
+    batch, total = list[_Item](), 0
+    for item in items:
+        batch.append(item)
+        if (total := total + weight(item)) >= size:
+            yield batch
+            batch, total = [], 0
+    if batch:
         yield batch
 
 

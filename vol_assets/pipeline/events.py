@@ -20,7 +20,7 @@ _INPUTS = """
     WITH fitted AS (FROM day_fits WHERE model = 'heston++')
     SELECT surface_id, calibration_id, surface_id::VARCHAR AS subject, earnings,
            concat_ws(' ', calibration_id, earnings) AS key,
-           format('The events of {} on {}', ticker, trade_date) AS label
+           format('The events of {} on {}', ticker, trade_date) AS label, n_quotes
     FROM (
         SELECT *, (
             SELECT arg_max(earnings_time, (earnings_time < f.trade_date, s.trade_date, captured_at))

@@ -35,8 +35,8 @@ FAIR = Stage(
     "fair",
     """
     SELECT surface_id, snapshot_id, surface_id::VARCHAR AS subject, '' AS key,
-           format('{} on {}', ticker, trade_date) AS label
-    FROM day_surfaces
+           format('{} on {}', ticker, trade_date) AS label, n_quotes
+    FROM day_surfaces JOIN (SELECT snapshot_id, n_quotes FROM snapshots) USING (snapshot_id)
     """,
     read=_read,
     compute=_fit,

@@ -42,12 +42,12 @@ _INPUTS = """
                    RANGE BETWEEN UNBOUNDED PRECEDING AND INTERVAL 1 DAY PRECEDING
                ) AS earlier
         FROM contenders JOIN cleaned USING (snapshot_id)
-        JOIN (SELECT surface_id, fit_settings FROM surfaces) USING (surface_id)
+        JOIN (SELECT surface_id, fit_settings, n_quotes FROM surfaces) USING (surface_id)
     )
     SELECT if(has_penalty, trade_date, DATE '0001-01-01') AS wave, trade_date, ticker, snapshot_id,
            surface_id, surface_id::VARCHAR AS subject, fit_settings, has_penalty,
            concat(if(has_penalty, earlier, NULL)) AS key,
-           format('{{}} on {{}}', ticker, trade_date) AS label
+           format('{{}} on {{}}', ticker, trade_date) AS label, n_quotes
     FROM days WHERE {condition}
 """
 _STARTS = f"""

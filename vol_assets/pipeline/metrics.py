@@ -32,7 +32,7 @@ METRICS = Stage(
     "metrics",
     """
     SELECT surface_id, ticker, trade_date, surface_id::VARCHAR AS subject, '' AS key,
-           format('The metrics of {} on {}', ticker, trade_date) AS label
+           format('The metrics of {} on {}', ticker, trade_date) AS label, n_quotes
     FROM fair_surfaces
     """,
     read=_read,

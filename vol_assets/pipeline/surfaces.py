@@ -48,8 +48,8 @@ _INPUTS = f"""
     )
     SELECT trade_date, ticker, snapshot_id AS subject, is_synthetic, dividends,
            concat_ws(' ', key, md5(dividends::VARCHAR)) AS key,
-           format('{{}} on {{}} ({{}})', ticker, trade_date, source) AS label
-    FROM days LEFT JOIN (
+           format('{{}} on {{}} ({{}})', ticker, trade_date, source) AS label, n_quotes
+    FROM days JOIN (SELECT snapshot_id, n_quotes FROM snapshots) USING (snapshot_id) LEFT JOIN (
         SELECT snapshot_id,
                list({{'ex_date': ex_date, 'amount': round(amount, 8)}} ORDER BY ex_date) dividends
         FROM paid GROUP BY snapshot_id

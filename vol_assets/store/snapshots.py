@@ -17,7 +17,7 @@ from vol_assets.store.columns import to_arrays
 from vol_assets.store.database import arrow, column, insert, insert_parts, records, registered
 from vol_assets.workers import batches
 
-_CHAINS_IN_A_READ = 16
+_QUOTES_IN_A_READ = 250_000
 _WITHOUT_ZONE = pa.schema(
     field.with_type(pa.timestamp("us")) if field.name == "last_trade" else field
     for field in QUOTE_SCHEMA
@@ -83,12 +83,14 @@ def add_snapshots(db: DuckDBPyConnection, snapshots: Sequence[SnapshotRows]) -> 
 def read_snapshots(db: DuckDBPyConnection, snapshot_ids: Iterable[str]) -> Iterator[SnapshotRows]:
     """Stored snapshots, in order. The connection is free between one and the next."""
     sql = """
-        SELECT snapshot_id, ticker, trade_date, source, quote_time, is_close, stated_spot, coverage
-        FROM snapshots WHERE snapshot_id IN (SELECT unnest(?))
+        SELECT snapshot_id, ticker, trade_date, source, quote_time, is_close, stated_spot, coverage,
+               n_quotes
+        FROM snapshots WHERE snapshot_id IN (SELECT unnest(?::VARCHAR[]))
     """
-    for ids in batches(snapshot_ids, _CHAINS_IN_A_READ):
-        rows = {row["snapshot_id"]: row for row in records(db, sql, ids)}
-        quotes = _read_quotes(db, rows)
+    wanted = list(snapshot_ids)
+    rows = {row["snapshot_id"]: row for row in records(db, sql, wanted)}
+    for ids in batches(wanted, _QUOTES_IN_A_READ, lambda id_: rows[id_]["n_quotes"]):
+        quotes = _read_quotes(db, {id_: rows[id_] for id_ in ids})
         yield from (SnapshotRows(rows[id_], quotes[id_]) for id_ in ids)
 
 
