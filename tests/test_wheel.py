@@ -32,7 +32,6 @@ def test_the_wheel_runs_the_daily_job_without_torch_and_writes_nothing_into_itse
     home.mkdir()
     installed = files(site)
     environment = os.environ | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
-    environment["NUMBA_CACHE_DIR"] = str(tmp_path / "cache")
     run = subprocess.run(
         [sys.executable, "-c", DAILY_JOB], cwd=home, env=environment, capture_output=True, text=True
     )
