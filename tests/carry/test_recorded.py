@@ -86,6 +86,12 @@ def test_quotes_from_before_a_split_do_not_reach_heston(read):
     assert (fit.rmse_bp, fit.params.rho) == pytest.approx((120, -0.27), rel=0.05)
 
 
+@pytest.mark.parametrize("ticker", ["PSNY", "EUFN", "LEA", "CAPR", "BZAI", "CMCSA", "SKF"])
+def test_a_few_wide_or_stale_pairs_do_not_overrule_the_close(read, ticker):
+    found = inspect_chain(read(JULY, ticker))
+    assert found.implied_spot and not found.spot_is_contradicted
+
+
 def test_the_stated_close_contradicts_the_next_mornings_quotes(read):
     names = "evening.csv.gz", "next_morning.csv.gz"
     found = [inspect_chain(read("hard/overnight_refetch", name)) for name in names]

@@ -29,6 +29,18 @@ def test_a_stated_spot_is_judged_by_how_fast_the_share_moves(name, spot, contrad
     )
 
 
+@pytest.mark.parametrize("stated", [100.0, None])
+def test_one_stale_pair_on_the_first_expiry_does_not_set_the_spot(stated):
+    quotes = MARKET.chain.quotes.copy()
+    first = quotes["expiry"] == quotes["expiry"].min()
+    kept = first & (
+        quotes["strike"] == quotes["strike"][(quotes["strike"][first] - 100).abs().idxmin()]
+    )
+    quotes.loc[kept & quotes["is_call"], ["bid", "ask"]] += 0.9
+    found = inspect_chain(replace(MARKET.with_quotes(quotes[kept | ~first]), spot=stated))
+    assert found.implied_spot == pytest.approx(100, abs=0.3) and not found.spot_is_contradicted
+
+
 def test_one_far_expiry_gives_no_spot_and_contradicts_none():
     chain = replace(AMERICAN_MARKETS["single expiry"].chain, spot=95.0)
     assert implied_spot(chain) is None

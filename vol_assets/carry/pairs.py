@@ -89,16 +89,23 @@ class Consensus:
     vol: Floats  # per expiry, near the money
     support: Floats  # per expiry: how many fresh pairs at the money its pairs are worth
 
-    def near_spot(self, american: bool) -> float:
+    def near_spot(self, american: bool, stated: float | None) -> float:
         """The spot with no fit: the first sound forward, taken back at the growth of the next few.
 
         Where a dividend goes ex before that expiry, calls deep in the money still follow the spot.
+        Where it has too few pairs to trust, a stated spot that was elected stands, and otherwise
+        the pairs of all expiries count by their precision.
         """
         pairs, spot = self.pairs, self.spot
         room = _SPOT_ROOM * self.daily_move + _HIGH_FEE * pairs.maturities
         sound = np.flatnonzero(np.abs(np.log(self.forward / spot)) < room)
         if not len(sound):
             return spot
+        if self.support[sound[0]] < _LEAST_OBJECTION:
+            if spot == stated:
+                return spot
+            doubt = np.hypot(pairs.half_spread, 0.5 * _HIGH_RATE * pairs.maturity * spot)
+            return weighted_median(pairs.strike + pairs.call - pairs.put, pairs.trust / doubt**2)
         rise, span = np.diff(np.log(self.forward[sound[:2]])), np.diff(pairs.maturities[sound[:2]])
         if len(sound) > 2 and rise > _SPOT_ROOM * self.daily_move + _HIGH_RATE * span:
             sound = sound[1:]

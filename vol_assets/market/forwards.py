@@ -103,7 +103,7 @@ def near_spot(chain: Chain, live: LiveQuotes) -> tuple[float | None, Consensus |
     consensus = find_consensus(pairs, known.rate, known.stated_spot, american)
     if consensus is None or not gives_a_spot(consensus.pairs.maturities):
         return None, None
-    return consensus.near_spot(american), consensus
+    return consensus.near_spot(american, known.stated_spot), consensus
 
 
 def gives_a_spot(maturities: Floats) -> bool:
