@@ -28,6 +28,7 @@ _JOURNALS = {
     "replacements": ("replacements", "snapshot_id"),
     "withdrawals": ("withdrawals", "snapshot_id"),
 }
+_BYTES_PER_QUOTE = 10  # or more, in an archived file
 
 
 def load_archive(runner: Runner, *folders: str) -> Outcome:
@@ -72,11 +73,15 @@ def store_changes(runner: Runner, journal: str, rows: pd.DataFrame) -> int:
 def _read(
     archive: Archive, _: DuckDBPyConnection, tasks: list[Task]
 ) -> Iterator[tuple[Path, bytes] | Problem]:
-    for name in (task["subject"] for task in tasks):
+    for task in tasks:
+        name = task["subject"]
         try:
-            yield archive.root / name, archive.read_bytes(name)
+            data = archive.read_bytes(name)
         except StoreError as error:
             yield Problem.of(error, name)
+        else:
+            task["n_quotes"] = len(data) // _BYTES_PER_QUOTE  # which sizes the runner's writes
+            yield archive.root / name, data
 
 
 def _decode(file: tuple[Path, bytes]) -> SnapshotRows | pa.Table:
