@@ -5,6 +5,7 @@ A problem is a sentence that names its subject. A list of them has the worst fir
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 # What tells problems of one cause apart: asides, quoted text, numbers, file names and tickers.
@@ -32,9 +33,13 @@ def by_cause(problems: Iterable[str]) -> list[Cause]:
     """Problems share a cause if they open with the same words. The worst one's cause is first."""
     groups: dict[tuple[str, ...], list[str]] = {}
     for problem in problems:
-        words = re.findall(r"\w[\w+'-]*", _PARTICULARS.sub(" ", problem))
-        groups.setdefault(tuple(words[:_WORDS_OF_A_CAUSE]), []).append(problem)
+        groups.setdefault(_opening(problem), []).append(problem)
     return [Cause(len(group), group) for group in groups.values()]
+
+
+@lru_cache(maxsize=20_000)  # a run logs, sums up and lists the same problems
+def _opening(problem: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\w[\w+'-]*", _PARTICULARS.sub(" ", problem))[:_WORDS_OF_A_CAUSE])
 
 
 def digest(problems: Sequence[str], most: int = 10) -> list[str]:
