@@ -3,7 +3,7 @@
     python -m benchmarks SHARED --release CHECKOUT
 
 SHARED is the folder of recorded quotes. `git worktree add CHECKOUT 5a10bc3` gives release 0.2.0,
-which also needs puremagic. Each table is printed under the heading that it has on that page.
+which also needs puremagic.
 """
 
 import argparse
