@@ -159,10 +159,8 @@ class Runner:
             for result in results:
                 finished.append((task := next(counted), result))
                 size += _size(task)
-                if (
-                    size > _QUOTES_IN_A_WRITE
-                    or time.monotonic() - written > _SECONDS_BETWEEN_WRITES
-                ):
+                is_overdue = time.monotonic() - written > _SECONDS_BETWEEN_WRITES
+                if is_overdue or size > _QUOTES_IN_A_WRITE:
                     self._write(stage, finished, outcome)
                     finished, size, written = [], 0, time.monotonic()
             self._write(stage, finished, outcome)

@@ -43,9 +43,9 @@ _LARGEST_VOL = 5.0
 
 def _as_word(text: Any) -> Any:
     """Up-and-Out is up_out."""
-    return (
-        re.sub(r"[-\s]+(and[-\s]+)?", "_", text.strip().lower()) if isinstance(text, str) else text
-    )
+    if not isinstance(text, str):
+        return text
+    return re.sub(r"[-\s]+(and[-\s]+)?", "_", text.strip().lower())
 
 
 def _as_day(day: Any) -> date:

@@ -63,9 +63,8 @@ class Models:
     def fit(self, mixing: float, maturity: float) -> tuple[Dynamics, float]:
         """A model that reaches `maturity`, and its error. Products of like lives share one."""
         quoted = self.market.last_close
-        reach = min(
-            2 ** np.ceil(np.log2(maturity)), np.inf if maturity > quoted + INSTANT else quoted
-        )
+        furthest = np.inf if maturity > quoted + INSTANT else quoted
+        reach = min(2 ** np.ceil(np.log2(maturity)), furthest)
         key = mixing, min(reach, self.horizon)
         if key not in self._fits:
             try:
@@ -140,9 +139,8 @@ def value_sheet(
 
 def _check_units(product: Product, fair: FairSurface) -> None:
     """Term sheets often state their levels as multiples of the first close, or in percent of it."""
-    wrong = (
-        isinstance(product, Knocked) and 0 < abs(product.barrier - 1) < 0.5 and fair.spot > _DEAR
-    )
+    near_one = isinstance(product, Knocked) and 0 < abs(product.barrier - 1) < 0.5
+    wrong = near_one and fair.spot > _DEAR
     if isinstance(product, Autocall) and (product.start or fair.trade_date) >= fair.trade_date:
         wrong |= product.strike in (1, 100) and not 0.5 < product.strike / fair.spot < 2
     if wrong:
