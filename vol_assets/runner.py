@@ -21,6 +21,7 @@ from vol_assets.errors import Refusal, StoreError
 from vol_assets.sources.files import printable
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Rows, one_thread, records, registered, transaction, utc_now
+from vol_assets.store.snapshots import QUOTES_IN_A_READ
 from vol_assets.workers import batches, map_tasks
 
 Task = dict[str, Any]  # a row of a stage's `inputs`
@@ -28,7 +29,7 @@ _Item = TypeVar("_Item")
 
 # A small query costs DuckDB nearly as much as a large one, so thin chains go many at a time. These
 # bound the memory, and what a kill loses.
-_QUOTES_IN_A_READ, _QUOTES_IN_A_WRITE, _SECONDS_BETWEEN_WRITES = 220_000, 660_000, 1.5
+_QUOTES_IN_A_WRITE, _SECONDS_BETWEEN_WRITES = 3 * QUOTES_IN_A_READ, 1.5
 _USUAL_QUOTES, _LEAST_QUOTES = 14_000, 2_000  # for a task that states none, and for any
 _SECONDS_BETWEEN_LINES = 5.0
 _RECORD = """
@@ -149,7 +150,7 @@ class Runner:
         for wave in ([*wave] for _, wave in groupby(tasks, lambda task: task.get("wave"))):
             items = (
                 (task["label"], item)
-                for batch in batches(wave, _QUOTES_IN_A_READ, _size)
+                for batch in batches(wave, QUOTES_IN_A_READ, _size)
                 for task, item in zip(batch, stage.read(self.db, batch), strict=True)
             )
             results = map_tasks(

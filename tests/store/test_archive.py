@@ -38,7 +38,7 @@ def test_a_chain_comes_back_whole_from_the_archive_and_the_database(archive, tmp
 
 def test_snapshots_come_back_in_the_order_asked_for_across_batches(archive, tmp_path, monkeypatch):
     chains = [make_chain(DAY - timedelta(n % 2), seed=n) for n in range(6)]
-    monkeypatch.setattr(snapshots, "_QUOTES_IN_A_READ", 3 * len(chains[0].quotes))
+    monkeypatch.setattr(snapshots, "QUOTES_IN_A_READ", 3 * len(chains[0].quotes))
     for chain in chains:
         archive.add_chain(chain)
     wanted = [chains[n] for n in (4, 1, 1, 5, 0, 4, 3)]

@@ -71,10 +71,12 @@ def test_dask_gives_the_same_labels_though_a_worker_is_killed(tmp_path, monkeypa
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
         victim, scheduler = psutil.Process(cluster.workers[0].pid), cluster.scheduler
+        killed = threading.Event()
 
         def kill_once_it_has_work():
             while not any(worker.processing for worker in scheduler.workers.values()):
                 time.sleep(0.01)
+            killed.set()
             victim.kill()
 
         def kill_once(message):
@@ -83,7 +85,7 @@ def test_dask_gives_the_same_labels_though_a_worker_is_killed(tmp_path, monkeypa
                 threading.Thread(target=kill_once_it_has_work, daemon=True).start()
 
         remote = make_training_set(spec, tmp_path / "dask", cluster.scheduler_address, kill_once)
-    assert not victim.is_running()
+    assert killed.is_set()
     np.testing.assert_array_equal(np.hstack(remote.load()), local)
 
 

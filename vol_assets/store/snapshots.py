@@ -17,7 +17,7 @@ from vol_assets.store.columns import to_arrays
 from vol_assets.store.database import arrow, column, insert, insert_parts, records, registered
 from vol_assets.workers import batches
 
-_QUOTES_IN_A_READ = 250_000
+QUOTES_IN_A_READ = 220_000
 _WITHOUT_ZONE = pa.schema(
     field.with_type(pa.timestamp("us")) if field.name == "last_trade" else field
     for field in QUOTE_SCHEMA
@@ -89,7 +89,7 @@ def read_snapshots(db: DuckDBPyConnection, snapshot_ids: Iterable[str]) -> Itera
     """
     wanted = list(snapshot_ids)
     rows = {row["snapshot_id"]: row for row in records(db, sql, wanted)}
-    for ids in batches(wanted, _QUOTES_IN_A_READ, lambda id_: rows[id_]["n_quotes"]):
+    for ids in batches(wanted, QUOTES_IN_A_READ, lambda id_: rows[id_]["n_quotes"]):
         quotes = _read_quotes(db, {id_: rows[id_] for id_ in ids})
         yield from (SnapshotRows(rows[id_], quotes[id_]) for id_ in ids)
 
