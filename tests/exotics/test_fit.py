@@ -18,7 +18,7 @@ from vol_assets import (
     heston_implied_vol,
     read_chain,
 )
-from vol_assets.exotics import adi
+from vol_assets.exotics import adi, paths
 from vol_assets.exotics.variance import Variance
 
 
@@ -185,6 +185,12 @@ def test_paths_take_shorter_steps_on_a_thin_names_rough_leverage(shared):
     closes = slv.simulate("2026-12-18", 32_768)[:, 0]
     put = slv.discount("2026-12-18") * np.maximum(fair.forward(t) - closes, 0).mean()
     assert put == pytest.approx(fair.european_price(fair.forward(t), t, False), rel=0.012)
+
+
+def test_paths_that_miss_the_market_say_so(monkeypatch):
+    monkeypatch.setattr(paths, "refinements", lambda _, dates: [np.append(0, dates)])  # one step
+    with pytest.warns(UserWarning, match="miss the market's puts by"):
+        model(STEEP).simulate(EXPIRY, 32_768)
 
 
 def test_a_mesh_that_only_seems_to_reprice_is_refused(shared):

@@ -7,6 +7,7 @@ Andersen's quadratic scheme ("Efficient simulation of the Heston stochastic vola
 needs no derivative of it. Each step of the price has a mean of exactly 0.
 """
 
+import warnings
 from collections.abc import Iterator
 from functools import cache
 
@@ -57,7 +58,7 @@ def simulate(model: Dynamics, dates: Floats, n_paths: int, seed: int) -> Floats:
     """The price over its forward, shaped (date, path).
 
     A thin name's rough leverage needs short steps. They are halved until the paths give back the
-    market's options at the last date, to within their noise.
+    market's options at the last date, to within their noise. A warning says if they never do.
     """
     x, firsts = np.empty((len(dates), n_paths)), range(0, n_paths, BATCH)
     k = model.market.total_vol(dates[-1]) * _CHECKED_STRIKES
@@ -68,8 +69,14 @@ def simulate(model: Dynamics, dates: Floats, n_paths: int, seed: int) -> Floats:
             x[:, first : first + BATCH] = walk(normals)[:, : n_paths - first]
         payoffs = np.maximum(np.exp(k)[:, None] - x[-1], 0)
         allowed = np.maximum(1.5 * payoffs.std(axis=1) / np.sqrt(n_paths), _MESH_ERROR * puts[1])
-        if n_paths < BATCH or (np.abs(payoffs.mean(axis=1) - puts) <= allowed).all():
-            break
+        misses = np.abs(payoffs.mean(axis=1) - puts)
+        if n_paths < BATCH or (misses <= allowed).all():
+            return x
+    warnings.warn(
+        f"Even on the shortest steps, these paths miss the market's puts by "
+        f"{misses.max() / puts[1]:.1%} of the one at the money, which is more than their noise",
+        stacklevel=3,
+    )
     return x
 
 
