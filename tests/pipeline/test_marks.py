@@ -28,7 +28,7 @@ from vol_assets.store.columns import to_columns
 from vol_assets.store.dashboard import read_failures
 from vol_assets.store.database import scalar
 from vol_assets.store.marks import read_implied_vols, read_marks
-from vol_assets.store.surfaces import read_details, read_surfaces
+from vol_assets.store.surfaces import read_surfaces
 
 DAY = date(2025, 3, 12)
 DAYS = trading_days(date(2025, 1, 2), DAY)
@@ -211,7 +211,8 @@ def test_a_stored_surface_reads_back_whole(db, mark):
     stored = read_surfaces(db, [row.surface_id])[0].to_surface()
     built = build_surface(chain, row.rate)
     for name, table in ("quotes", "surface_quotes"), ("expiries", "surface_expiries"):
-        found = frame_of(to_columns(read_details(db, table, [row.surface_id])[0]))
+        sql = f"SELECT * EXCLUDE (surface_id) FROM {table} ORDER BY maturity, rowid"
+        found = frame_of(to_columns(db.sql(sql).to_arrow_table()))
         pd.testing.assert_frame_equal(found, getattr(built, name), check_dtype=False)
     pd.testing.assert_frame_equal(stored.all_quotes, built.all_quotes[stored.all_quotes.columns])
     for fair in map(fit_fair_surface, (stored, built)):

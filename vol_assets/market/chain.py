@@ -4,10 +4,11 @@ import hashlib
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from vol_assets.arrays import Bools, Floats, Ints, run_bounds
 from vol_assets.errors import Refusal
@@ -37,10 +38,18 @@ class NoRateError(ChainError):
     """No rate was given, and the chain's quotes do not pin one down."""
 
 
+def coded_roots(columns: Columns) -> tuple[Ints, pa.Array]:
+    """Each row's position among the distinct roots, and those. A missing root is a null."""
+    roots = pa.array(columns["root"], from_pandas=True)
+    roots = roots.combine_chunks() if isinstance(roots, pa.ChunkedArray) else roots
+    coded = roots.cast(pa.large_string()).dictionary_encode("encode")
+    return coded.indices.to_numpy().astype(np.int64), coded.dictionary
+
+
 class Rows(NamedTuple):
     """A chain's columns as arrays. A listing is the contracts of one root and one expiry."""
 
-    roots: Any  # a pandas array of the distinct ones
+    roots: pa.Array  # the distinct ones
     listings: list[tuple[str, date]]  # with the ticker for a missing root, and None for an expiry
     listing_root: Ints  # the position in `roots`
     listing_expiry: np.ndarray
@@ -55,7 +64,7 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, chain: "Chain") -> "Rows":
         columns = chain.columns
-        root, roots = pd.array(columns["root"], copy=False).factorize(use_na_sentinel=False)
+        root, roots = coded_roots(columns)
         seconds = np.asarray(columns["expiry"]).astype("datetime64[s]", copy=False)
         # Any date's seconds fit in 42 bits, so one number holds the root too. Rows come in runs.
         key = seconds.view(np.int64) + (root << 42)
@@ -63,7 +72,7 @@ class Rows(NamedTuple):
         _, first_run, listing = np.unique(key[runs[:-1]], return_index=True, return_inverse=True)
         some_row, listing = runs[first_run], listing.repeat(runs[1:] - runs[:-1])
         root, expiry = root[some_row], seconds[some_row]
-        names = [name if isinstance(name, str) else chain.ticker for name in roots.tolist()]
+        names = [chain.ticker if name is None else name for name in roots.to_pylist()]
         days = expiry.astype("datetime64[D]").tolist()
         listings = [(names[n], day) for n, day in zip(root.tolist(), days, strict=True)]
         strike, bid, ask, interest = (
@@ -105,9 +114,11 @@ class Chain:
     def snapshot_id(self) -> str:
         """A hash of ticker, day and quotes, whatever the order of the rows or their source."""
         columns = self.columns
-        codes, found = pd.array(columns["root"], copy=False).factorize(use_na_sentinel=False)
-        roots, ranks = np.unique(np.array(found.tolist(), str), return_inverse=True)
-        codes, days = ranks[codes], np.asarray(columns["expiry"], "datetime64[D]").astype("<i8")
+        codes, found = coded_roots(columns)
+        spelt = ["nan" if root is None else root for root in found.to_pylist()]
+        roots = sorted(set(spelt))
+        codes = np.searchsorted(roots, spelt)[codes]
+        days = np.asarray(columns["expiry"], "datetime64[D]").astype("<i8")
         numbers = np.array([np.asarray(columns[name], float) for name in _HASHED])
         # The contract as one number, which sorts far quicker than its four parts.
         strikes, found = pd.factorize(numbers[0], use_na_sentinel=False)

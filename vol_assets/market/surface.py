@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy.special import ndtri
 
 from vol_assets.arrays import Bools, Floats, Ints, run_bounds
@@ -26,7 +27,7 @@ from vol_assets.market.forwards import (
 from vol_assets.market.quotes import LiveQuotes, live_quotes
 from vol_assets.market.rates import RATE_RANGE, THREE_MONTHS, Curve, Rates
 from vol_assets.market.smiles import SmileCleaner
-from vol_assets.market.tables import Columns, LazyFrame, held_columns, index_of
+from vol_assets.market.tables import Columns, LazyFrame, held_columns
 from vol_assets.market.tick import Anchor, can_anchor
 
 if TYPE_CHECKING:
@@ -213,7 +214,7 @@ def _quote_columns(
 ) -> Columns:
     listing = rows.listing[live.row[chosen]]
     return {
-        "root": partial(rows.roots.take, rows.listing_root[listing]),
+        "root": rows.roots.take(rows.listing_root[listing]),
         "expiry": rows.listing_expiry[listing],
         "strike": live.strike[chosen],
         "is_call": live.is_call[chosen],
@@ -229,11 +230,13 @@ def _quote_columns(
 def _expiry_columns(first_quotes: Columns, carry: DatedCarry, rate_is_given: bool) -> Columns:
     """`borrow` is what the share earns a year besides its cash dividends: an index's yield too."""
     maturity = first_quotes["maturity"]
-    discount, source = carry.discount(maturity), np.full(len(maturity), int(rate_is_given))
+    discount = carry.discount(maturity)
     return {name: first_quotes[name] for name in ("root", "expiry", "maturity", "forward")} | {
         "discount": discount,
         "rate": -np.log(discount) / maturity,
-        "rate_source": partial(index_of("quotes", "given").array.take, source),
+        "rate_source": pa.array(
+            ["given" if rate_is_given else "quotes"] * len(maturity), pa.string()
+        ),
         "borrow": -np.log(discount * carry.growth(maturity)) / maturity,
     }
 

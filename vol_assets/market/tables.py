@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.internals import create_dataframe_from_blocks
 
 from vol_assets.arrays import column_arrays
 
-# Arrays of one length. A column of text, or of times in a zone, is a pandas array or a function
-# that gives one.
+# Arrays of one length. Text, and times in a zone, are Arrow's or pandas', and the rest are NumPy's.
 Columns = Mapping[str, Any]
+UTC_TIMES = pa.timestamp("s", "UTC")
 
 
 class LazyFrame:
@@ -43,19 +44,19 @@ def held_columns(owner: object, field: str) -> Columns:
     return column_arrays(held) if isinstance(held, pd.DataFrame) else held or {}
 
 
-def own_arrays(columns: Columns) -> Columns:
-    """Every column as an array that shares no memory with others."""
-    return {name: each() if callable(each) else each.copy() for name, each in columns.items()}
-
-
 def frame_of(columns: Columns) -> pd.DataFrame:
-    """`pd.DataFrame` infers and checks for five times as long."""
-    arrays = [a[None] if isinstance(a, np.ndarray) else a for a in own_arrays(columns).values()]
-    blocks = [(array, np.array([n])) for n, array in enumerate(arrays)]
-    rows = pd.RangeIndex(arrays[0].shape[-1])
-    return create_dataframe_from_blocks(blocks, rows, index_of(*columns).view())
+    """A copy of NumPy's and Arrow's arrays. `pd.DataFrame` would take five times as long."""
+    blocks = [
+        (
+            each[None].copy() if isinstance(each, np.ndarray) else each.to_pandas().array,
+            np.array([n]),
+        )
+        for n, each in enumerate(columns.values())
+    ]
+    rows = pd.RangeIndex(blocks[0][0].shape[-1])
+    return create_dataframe_from_blocks(blocks, rows, _index_of(*columns).view())
 
 
 @cache
-def index_of(*names: str) -> pd.Index:
+def _index_of(*names: str) -> pd.Index:
     return pd.Index(names)

@@ -9,9 +9,9 @@ from duckdb import DuckDBPyConnection
 from vol_assets.calibration.events import event_columns
 from vol_assets.calibration.result import Fit
 from vol_assets.runner import Stage, Task
-from vol_assets.store.columns import to_arrays, to_table
+from vol_assets.store.columns import to_table
 from vol_assets.store.database import insert_parts, records
-from vol_assets.store.surfaces import among, read_fitted_quotes
+from vol_assets.store.surfaces import among, in_order, read_fitted_quotes
 
 _Item = tuple[Task, dict, pa.Table]  # with the fit's row and its quotes
 
@@ -41,7 +41,7 @@ def _read(db: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item]:
 def _find(item: _Item) -> pa.Table:
     task, row, quotes = item
     earnings = task["earnings"] and task["earnings"].replace(tzinfo=UTC)
-    return to_table(event_columns(Fit.from_row(row, to_arrays(quotes)), earnings))
+    return to_table(event_columns(Fit.from_row(row, in_order(quotes)), earnings))
 
 
 def _clear(db: DuckDBPyConnection, tasks: list[Task]) -> None:

@@ -18,9 +18,8 @@ from vol_assets.pipeline.events import EVENTS
 from vol_assets.pipeline.surfaces import clean_days
 from vol_assets.pricing.params import PARAM_NAMES, Engine, HestonParams, Model
 from vol_assets.runner import Outcome, Runner, Stage, Task
-from vol_assets.store.columns import to_arrays
 from vol_assets.store.database import arrow, insert, insert_parts, registered, scalar, utc_now
-from vol_assets.store.surfaces import read_fitted_quotes
+from vol_assets.store.surfaces import in_order, read_fitted_quotes
 from vol_assets.surrogate.model import Surrogate
 from vol_assets.surrogate.weights import WeightsError
 
@@ -126,7 +125,7 @@ def _read(db: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item]:
 def _fit(networks: Networks, model: Model, engine: Engine, item: _Item) -> _Rows:
     _load_kernels()
     task, rows, starts = item
-    quotes: Any = to_arrays(rows)
+    quotes: Any = in_order(rows)
     options = FitSettings.model_validate_json(task["fit_settings"]).options()
 
     def fitted(model: Model, **more: Any) -> Fit:

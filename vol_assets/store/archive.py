@@ -23,7 +23,8 @@ from pydantic import AwareDatetime, BaseModel
 from vol_assets.atomic import write_files
 from vol_assets.errors import StoreError
 from vol_assets.market.chain import Chain
-from vol_assets.store.columns import to_arrays, to_table
+from vol_assets.market.tables import UTC_TIMES
+from vol_assets.store.columns import to_columns, to_table
 
 FORMAT_VERSION = 1
 CHAINS = "chains"
@@ -35,7 +36,7 @@ QUOTE_SCHEMA = pa.schema(
         "is_call": pa.bool_(),
         "bid": pa.float64(),
         "ask": pa.float64(),
-        "last_trade": pa.timestamp("s", "UTC"),
+        "last_trade": UTC_TIMES,
         "volume": pa.float64(),
         "open_interest": pa.float64(),
     }
@@ -107,7 +108,7 @@ def decode_chain(data: bytes, path: Path) -> ArchivedChain:
     table = decode_table(data, path)
     header = _header(table.schema, path)
     stated = header.model_dump(exclude={"captured_at", "snapshot_id"})
-    chain = Chain(quotes=to_arrays(table), **stated)
+    chain = Chain(quotes=to_columns(table), **stated)
     return ArchivedChain(chain, table, header.snapshot_id or chain.snapshot_id, header.captured_at)
 
 

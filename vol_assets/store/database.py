@@ -1,6 +1,7 @@
 """Opening `vol.duckdb`: one process at a time, and never on a schema from the future."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,6 +16,7 @@ from duckdb import DuckDBPyConnection
 from filelock import FileLock
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
+from vol_assets.arrays import run_bounds
 from vol_assets.atomic import atomic_path
 from vol_assets.errors import StoreError
 from vol_assets.store import schema
@@ -171,6 +173,22 @@ def query(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pd.DataFrame:
 
 def arrow(db: DuckDBPyConnection, sql: str, *parameters: Any) -> pa.Table:
     return db.sql(sql, params=list(parameters)).to_arrow_table(_ROWS_IN_A_CHUNK)
+
+
+def read_parts(
+    db: DuckDBPyConnection, sql: str, owners: Iterable[int], *parameters: Any
+) -> list[pa.Table]:
+    """Each owner's rows, in the order of their row ids. The query's first two columns are those.
+
+    The rows come in long runs, so this costs a fraction of an ORDER BY.
+    """
+    table = arrow(db, sql, *parameters)
+    owner, row = (table.column(n).to_numpy().astype(np.int64) for n in (0, 1))
+    places, table = owner << 40 | row, table.select(range(2, table.num_columns))
+    runs, parts = run_bounds(places - np.arange(len(places))), defaultdict(list)
+    for run in places[runs[:-1]].argsort() if len(places) else ():
+        parts[owner[runs[run]]].append(table[runs[run] : runs[run + 1]])
+    return [pa.concat_tables(parts[each] or [table[:0]]) for each in owners]
 
 
 def records(db: DuckDBPyConnection, sql: str, *parameters: Any) -> list[Record]:

@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection
 
 from vol_assets.market.calendar import as_date
 from vol_assets.store.database import column, query
-from vol_assets.store.surfaces import read_details
+from vol_assets.store.surfaces import read_quotes
 
 
 def marked_tickers(db: DuckDBPyConnection) -> list[str]:
@@ -43,7 +43,7 @@ def read_implied_vols(db: DuckDBPyConnection, ticker: str, trade_date: date) -> 
     sql = "SELECT surface_id FROM param_timeseries WHERE ticker = ? AND trade_date = ?"
     if not (surface_ids := column(db, sql, ticker, as_date(trade_date))):
         raise LookupError(f"{ticker} has no mark on {trade_date}")
-    return read_details(db, "surface_quotes", surface_ids)[0].to_pandas()
+    return read_quotes(db, surface_ids)[0].to_pandas()
 
 
 def read_splits(db: DuckDBPyConnection, ticker: str) -> dict[date, float]:

@@ -1,20 +1,17 @@
 """Captured chains in the database."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from vol_assets.arrays import run_bounds
 from vol_assets.market.chain import Chain
-from vol_assets.sources.files.cells import utc_times
+from vol_assets.market.tables import UTC_TIMES
 from vol_assets.store.archive import QUOTE_SCHEMA
-from vol_assets.store.columns import to_arrays
-from vol_assets.store.database import arrow, column, insert, insert_parts, records, registered
+from vol_assets.store.columns import to_columns
+from vol_assets.store.database import column, insert, insert_parts, read_parts, records, registered
 from vol_assets.workers import batches
 
 QUOTES_IN_A_READ = 220_000
@@ -52,8 +49,8 @@ class SnapshotRows(NamedTuple):
 
     def to_chain(self) -> Chain:
         row, moment = self.row, self.row["quote_time"]
-        columns = {**to_arrays(self.quotes)}
-        columns["last_trade"] = utc_times(columns["last_trade"])
+        columns = {**to_columns(self.quotes)}
+        columns["last_trade"] = pa.array(columns["last_trade"], UTC_TIMES)
         return Chain(
             **{n: row[n] for n in ("ticker", "trade_date", "source", "is_close", "coverage")},
             quotes=columns,
@@ -101,20 +98,15 @@ def replace_texts(db: DuckDBPyConnection, table: str, texts: Iterable[str]) -> N
 
 
 def _read_quotes(db: DuckDBPyConnection, snapshots: dict[str, dict]) -> dict[str, pa.Table]:
-    """Each snapshot's quotes in the order of its source, which is that of their row ids."""
+    """Each snapshot's quotes in the order of its source."""
     # The dates and tickers let DuckDB skip most blocks, so the cost does not grow with the table.
     tickers = sorted(row["ticker"] for row in snapshots.values())
     days = sorted({row["trade_date"] for row in snapshots.values()})
     sql = f"""
-        SELECT owner, option_quotes.rowid AS row, {", ".join(QUOTE_SCHEMA.names)} FROM option_quotes
+        SELECT owner, option_quotes.rowid, {", ".join(QUOTE_SCHEMA.names)} FROM option_quotes
         JOIN unnest(?) WITH ORDINALITY AS chosen(snapshot_id, owner) USING (snapshot_id)
         WHERE trade_date IN ({", ".join("?" * len(days))}) AND ticker BETWEEN ? AND ?
     """
-    table = arrow(db, sql, list(snapshots), *days, tickers[0], tickers[-1])
-    owner = table["owner"].to_numpy().astype(np.int64)
-    places, table = owner << 44 | table["row"].to_numpy(), table.select(QUOTE_SCHEMA.names)
-    # The rows come in long runs, though these may come in any order.
-    runs, parts = run_bounds(places - np.arange(len(places))), defaultdict(list)
-    for run in places[runs[:-1]].argsort() if len(places) else ():
-        parts[owner[runs[run]]].append(table[runs[run] : runs[run + 1]])
-    return {id_: pa.concat_tables(parts[n] or [table[:0]]) for n, id_ in enumerate(snapshots, 1)}
+    owners = range(1, len(snapshots) + 1)
+    parts = read_parts(db, sql, owners, list(snapshots), *days, tickers[0], tickers[-1])
+    return dict(zip(snapshots, parts, strict=True))

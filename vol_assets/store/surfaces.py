@@ -12,18 +12,14 @@ from vol_assets.market.carry import DatedCarry
 from vol_assets.market.surface import Surface
 from vol_assets.market.tables import Columns
 from vol_assets.store.columns import to_columns, to_table
-from vol_assets.store.database import arrow, insert, insert_parts, records, scalar
+from vol_assets.store.database import insert, insert_parts, read_parts, records, scalar
 
-# The tables of a surface's details, each with the order of its rows.
-_DETAILS = {
-    "surface_quotes": "maturity, strike, root",
-    "wing_quotes": "maturity, strike, root",
-    "surface_expiries": "maturity, root",
-    "surface_dividends": "ex_date",
-    "surface_intervals": "maturity, log_moneyness, bid_vol, ask_vol",
-}
-_VOLS = "surface_id, log_moneyness, maturity, implied_vol, bid_vol, ask_vol"
-_FAIR = {"surface_quotes": _VOLS, "wing_quotes": _VOLS, "surface_intervals": "*"}
+_DETAILS = (
+    *("surface_quotes", "wing_quotes"),
+    *("surface_expiries", "surface_dividends", "surface_intervals"),
+)
+_VOLS = "log_moneyness, maturity, implied_vol, bid_vol, ask_vol"
+_FAIR = {"surface_quotes": _VOLS, "wing_quotes": _VOLS, "surface_intervals": f"{_VOLS}, weight"}
 
 
 class SurfaceRows(NamedTuple):
@@ -53,18 +49,16 @@ class SurfaceRows(NamedTuple):
 
     def to_surface(self) -> Surface:
         """What `read_surfaces` gave, as a surface that serves `fit_fair_surface` alone."""
-        row, (quotes, wings, intervals) = self.row, map(to_columns, self.details.values())
-        both = {name: np.append(quotes[name], wings[name]) for name in quotes}
-        order = (both["maturity"] + 1j * both["log_moneyness"]).argsort(kind="stable")
+        row, (quotes, wings, intervals) = self.row, self.details.values()
         return Surface(
             **{n: row[n] for n in ("ticker", "trade_date", "rate", "implied_spot", "american")},
-            quotes=quotes,
-            all_quotes={name: each[order] for name, each in both.items()},
+            quotes=in_order(quotes),
+            all_quotes=in_order(pa.concat_tables([quotes, wings])),
             expiries={},
             carry=DatedCarry.from_json(row["carry"]),
             dropped=json.loads(row["dropped"]),
             warnings=tuple(row["warnings"]),
-            intervals=intervals,
+            intervals=in_order(intervals),
         )
 
 
@@ -82,27 +76,36 @@ def read_surfaces(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> list[Su
     """Stored surfaces, in the order asked for, with only the details that a fair surface needs."""
     found = records(db, f"FROM surfaces WHERE {among(surface_ids)}")
     rows = {row["surface_id"]: row for row in found}
-    tables = [read_details(db, table, surface_ids, columns) for table, columns in _FAIR.items()]
+    tables = [_read_details(db, table, surface_ids, columns) for table, columns in _FAIR.items()]
     return [
         SurfaceRows(rows[surface_id], dict(zip(_FAIR, details, strict=True)))
         for surface_id, *details in zip(surface_ids, *tables, strict=True)
     ]
 
 
-def read_details(
-    db: DuckDBPyConnection, table: str, surface_ids: Sequence[int], columns: str = "*"
-) -> list[pa.Table]:
-    """Each surface's rows of one table."""
-    order = f"surface_id, {_DETAILS[table]}"
-    sql = f"SELECT {columns} FROM {table} WHERE {among(surface_ids)} ORDER BY {order}"
-    rows = arrow(db, sql).combine_chunks()
-    owners, rows = rows["surface_id"].to_numpy(), rows.drop_columns("surface_id")
-    return [rows[slice(*owners.searchsorted([n, n + 1]))] for n in surface_ids]
+def read_quotes(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> list[pa.Table]:
+    """Each surface's rows of `surface_quotes`, by maturity and then strike."""
+    tables = _read_details(db, "surface_quotes", surface_ids, "* EXCLUDE (surface_id)")
+    return [rows.sort_by([("maturity", "ascending"), ("strike", "ascending")]) for rows in tables]
 
 
 def read_fitted_quotes(db: DuckDBPyConnection, surface_ids: Sequence[int]) -> list[pa.Table]:
-    """As much of each surface as `calibrate` reads."""
-    return read_details(db, "surface_quotes", surface_ids, f"expiry, {_VOLS}")
+    """As much of each surface as `calibrate` reads, for a worker to put `in_order`."""
+    return _read_details(db, "surface_quotes", surface_ids, f"expiry, {_VOLS}")
+
+
+def in_order(rows: pa.Table) -> Columns:
+    """By maturity and then moneyness. They were stored so, and the sort then takes one pass."""
+    columns = to_columns(rows)
+    order = (columns["maturity"] + 1j * columns["log_moneyness"]).argsort(kind="stable")
+    return {name: each[order] for name, each in columns.items()}
+
+
+def _read_details(
+    db: DuckDBPyConnection, table: str, surface_ids: Sequence[int], columns: str
+) -> list[pa.Table]:
+    sql = f"SELECT surface_id, rowid, {columns} FROM {table} WHERE {among(surface_ids)}"
+    return read_parts(db, sql, surface_ids)
 
 
 def among(surface_ids: Sequence[int]) -> str:

@@ -12,7 +12,7 @@ from vol_assets.store import dashboard
 from vol_assets.store.database import Record
 from vol_assets.store.fair import read_fair_surfaces
 from vol_assets.store.marks import marked_tickers
-from vol_assets.store.surfaces import read_details
+from vol_assets.store.surfaces import read_quotes
 
 if TYPE_CHECKING:
     from vol_assets.fair.surface import FairSurface
@@ -81,5 +81,5 @@ def read_days(db: DuckDBPyConnection, marks: list[Record]) -> list[QuotedDay]:
     """The quotes and fair surfaces behind some of `Selection.quoted`."""
     if not (ids := [mark["surface_id"] for mark in marks]):
         return []
-    quotes, fair = read_details(db, "surface_quotes", ids), read_fair_surfaces(db, ids)
+    quotes, fair = read_quotes(db, ids), read_fair_surfaces(db, ids)
     return list(map(QuotedDay, marks, quotes, map(fair.get, ids)))

@@ -9,7 +9,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,10 +18,11 @@ EMPTY = {"", "-", "--", "—", "–", ".", "na", "n/a", "nan", "nat", "null", "n
 # A spreadsheet's #N/A, #REF! or #DIV/0!, in any language.
 ERROR_CELL = re.compile(r"#N/A|#[¡¿]?[A-Z][^\sa-z]*$")
 _PADDING = " \t\r\n\0\xa0\ufeff"
-_EMPTY_CELLS = pa.array(sorted(EMPTY))
+_EMPTY_CELLS, _NO_VALUE = pa.array(sorted(EMPTY)), pa.scalar(None, pa.string())
+_OPENINGS = {text[:1] for text in (*EMPTY, *map(str.upper, EMPTY), *_PADDING) if text}
+_MAY_OPEN_BLANK = np.isin(range(256), [text.encode()[0] for text in _OPENINGS])
+_MAY_END_PADDING = np.isin(range(256), [text.encode()[-1] for text in _PADDING])
 _NO_TEXT = pa.types.is_nested, pa.types.is_binary, pa.types.is_fixed_size_binary
-_TEXT = pd.api.types.pandas_dtype("str")
-_POINT = pa.scalar(b".")
 SIDES = {
     **dict.fromkeys(["c", "call", "calls", "call option"], True),
     **dict.fromkeys(["p", "put", "puts", "put option"], False),
@@ -61,14 +61,18 @@ def by_cell(cells: pa.Array, parse: Callable[[str], Any], dtype: Any) -> np.ndar
     return parsed.take(encoded.indices.to_numpy(), axis=0)
 
 
-def texts(cells: pa.Array | pa.ChunkedArray) -> Any:
-    """A column of pandas' type "str"."""
-    return _TEXT.__from_arrow__(cells.cast(pa.large_string()))
+def bytes_at(cells: pa.Array, place: int) -> np.ndarray:
+    """One byte of each text, counted as Python counts, or 0 where the text is too short.
 
-
-def utc_times(times: np.ndarray) -> Any:
-    """A pandas column of times in UTC, from numpy's times or from seconds since 1970."""
-    return pd.DatetimeIndex(times.astype("datetime64[s]"), tz="UTC").array
+    It shows far sooner than Arrow's functions that a column needs none of them.
+    """
+    _, offsets, data = cells.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+    starts, ends = bounds[:-1], bounds[1:]
+    found = np.frombuffer(data or b"\0", np.uint8).take(
+        (ends if place < 0 else starts) + place, mode="clip"
+    )
+    return found * (ends - starts > max(place, ~place))
 
 
 def as_integers(names: np.ndarray) -> np.ndarray:
@@ -82,22 +86,17 @@ def tidy(values: Any) -> pa.Array:
     Doubles, integers and times keep their type. Arrow prints the rest, in the shortest text that
     gives a value back.
     """
-    if isinstance(values, list) and all(map(_is_tidy_text, set(values))):
-        return pa.array(values, pa.string())  # Arrow's steps cost a short list more than this test
     cells = as_array(values)
     if cells.type == pa.float64():
         return pa.array(cells.to_numpy(zero_copy_only=False), from_pandas=True)  # NaN is no value
     if cells.type == pa.int64() or pa.types.is_timestamp(cells.type):
         return cells
-    cells = pc.utf8_trim(cells.cast(pa.string()), _PADDING)
-    if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, EMPTY)):
+    cells = cells.cast(pa.string())
+    doubted = _MAY_OPEN_BLANK.take(bytes_at(cells, 0)) | _MAY_END_PADDING.take(bytes_at(cells, -1))
+    if np.count_nonzero(doubted) == cells.null_count:
         return cells
-    empty = pc.is_in(pc.ascii_lower(cells), _EMPTY_CELLS)
-    return pc.if_else(empty, pa.scalar(None, cells.type), cells) if empty.true_count else cells
-
-
-def _is_tidy_text(cell: object) -> bool:
-    return type(cell) is str and cell == cell.strip(_PADDING) and cell.lower() not in EMPTY
+    cells = pc.utf8_trim(cells, _PADDING)
+    return pc.if_else(pc.is_in(pc.ascii_lower(cells), _EMPTY_CELLS), _NO_VALUE, cells)
 
 
 @lru_cache(maxsize=4096)
@@ -157,7 +156,7 @@ def parse_numbers(cells: pa.Array, decimal_comma: DecimalComma) -> np.ndarray:
 
 def _may_have_thousands(cells: pa.Array) -> bool:
     """Only a point that stands before three digits may be a separator of thousands."""
-    return pc.equal(pc.binary_slice(cells.view(pa.binary()), -4, -3), _POINT).true_count > 0
+    return ord(".") in bytes_at(cells, -4)
 
 
 def parse_side(text: str) -> float:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from vol_assets.market.chain import Chain, ChainError
+from vol_assets.market.chain import Chain, ChainError, coded_roots
 
 _SAME_PULL = timedelta(minutes=30)  # the most between the pieces of an intraday snapshot
 _Series = set[tuple[str, int]]  # root and side, and the expiry's ordinal
@@ -37,13 +37,13 @@ class Outline(NamedTuple):
 
 
 def outline(chain: Chain, folder: str) -> Outline:
-    quotes = chain.columns
-    codes, roots = quotes["root"].factorize()
+    codes, roots = coded_roots(quotes := chain.columns)
     days = np.asarray(quotes["expiry"], "datetime64[D]") - np.datetime64(chain.trade_date)
-    sides, days = 2 * codes + quotes["is_call"], days.view(int)
-    held = {i: sorted(set(days[sides == i].tolist())) for i in dict.fromkeys(sides.tolist())}
-    names = [f"{root}:{side}" for root in roots.tolist() for side in "PC"]
-    series = ",".join(f"{names[i]} {' '.join(map(str, held[i]))}" for i in held)
+    names, days = [f"{root}:{side}" for root in roots.to_pylist() for side in "PC"], days.view(int)
+    held = defaultdict[int, list[int]](list)
+    for each in pd.unique(days * len(names) + 2 * codes + quotes["is_call"]).tolist():
+        held[each % len(names)].append(each // len(names))
+    series = ",".join(f"{names[i]} {' '.join(map(str, sorted(held[i])))}" for i in held)
     is_piece = bool(days.min() == days.max() or len({i % 2 for i in held}) == 1)
     dating = chain.trade_date, chain.quote_time, chain.is_close, chain.day_is_sure
     return Outline(folder, chain.source, chain.snapshot_id, chain.ticker, *dating, is_piece, series)

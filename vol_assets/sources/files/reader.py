@@ -17,8 +17,7 @@ from vol_assets.arrays import median
 from vol_assets.market.calendar import NEW_YORK, DateLike, trading_day_on_or_before
 from vol_assets.market.chain import QUOTE_DTYPES, Chain, ChainError
 from vol_assets.market.symbols import bare_ticker
-from vol_assets.market.tables import Columns, own_arrays
-from vol_assets.sources.files.cells import texts, utc_times
+from vol_assets.market.tables import UTC_TIMES, Columns
 from vol_assets.sources.files.dates import DAY
 from vol_assets.sources.files.dating import Dating, date_quotes, trades_in_utc
 from vol_assets.sources.files.joining import Outline, group_pieces, join_pieces, outline
@@ -199,8 +198,8 @@ def _no_day(ticker: str, records: np.ndarray) -> str:
 
 def _quotes(records: np.ndarray, trades: np.ndarray) -> Columns:
     typed = {
-        "root": lambda: texts(pa.array(records["root"])),
+        "root": pa.array(records["root"]).cast(pa.string()),
         "expiry": (records["expiry"].astype(np.int64) * DAY).view("datetime64[s]"),
-        "last_trade": lambda: utc_times(trades),
+        "last_trade": pa.array(trades.astype("datetime64[s]"), UTC_TIMES),
     }
-    return own_arrays({n: typed[n] if n in typed else records[n] for n in QUOTE_DTYPES})
+    return {name: typed[name] if name in typed else records[name].copy() for name in QUOTE_DTYPES}

@@ -10,12 +10,18 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from vol_assets.market.chain import ChainError
 from vol_assets.market.symbols import parse_root, parse_symbol
 from vol_assets.sources.files.aliases import UTC_NAMES
-from vol_assets.sources.files.cells import ERROR_CELL, by_cell, is_number, parse_numbers, tidy
+from vol_assets.sources.files.cells import (
+    ERROR_CELL,
+    by_cell,
+    bytes_at,
+    is_number,
+    parse_numbers,
+    tidy,
+)
 from vol_assets.sources.files.dates import CALENDAR, Moments, Span, is_date, parse_moments
 from vol_assets.sources.files.layout import Columns, Form, Layout, NoTable, plain_name
 from vol_assets.sources.files.paths import AnyPath
@@ -90,7 +96,7 @@ class Rows:
         """Raise for a spreadsheet's error cell, which would otherwise pass for a missing value."""
         for role in roles:
             cells = self._column(role)
-            if cells.type == pa.string() and pc.starts_with(cells, "#").true_count:
+            if cells.type == pa.string() and ord("#") in bytes_at(cells, 0):
                 errors = by_cell(cells, ERROR_CELL.match, bool)
                 self.refuse(errors, role, "a value, and not a spreadsheet's error")
 

@@ -77,9 +77,12 @@ class Stream:
             yield data, lambda: raw.tell() / self.size
 
     @contextmanager
-    def text(self) -> Iterator[tuple[IO[str], Callable[[], float]]]:
+    def text(self, newline: str | None = None) -> Iterator[tuple[IO[str], Callable[[], float]]]:
         encoding = json.detect_encoding(self.read(4))  # UTF-8, -16 or -32, with or without a mark
-        with self.open() as (data, share), io.TextIOWrapper(data, encoding, "replace") as text:
+        with (
+            self.open() as (data, share),
+            io.TextIOWrapper(data, encoding, "replace", newline) as text,
+        ):
             yield text, share
 
     def read(self, size: int) -> bytes:

@@ -157,6 +157,8 @@ class TextTable:
         self._stream, self.name = stream, stream.name
         with stream.text() as (text, _):
             head = text.read(_HEAD_CHARACTERS)
+            # Arrow reads Windows' line ends, and translating them would take as long as unpacking.
+            self._newline = "\n" if text.newlines in ("\n", "\r\n") else None
         if not head.strip() and stream.form == "text":
             raise NoTable("it is empty")
         lines = head.split("\n")[: -1 if len(head) == _HEAD_CHARACTERS else None]
@@ -173,7 +175,7 @@ class TextTable:
         self.layout = form.layout(names, columns, self.titles[-1] if self.titles else ())
 
     def batches(self, scale: int = 1) -> Iterator[Batch]:
-        with self._stream.text() as (text, share):
+        with self._stream.text(self._newline) as (text, share):
             for _ in range(self._lines_above):
                 text.readline()
             line, characters = self._lines_above + 1, 0
@@ -207,7 +209,13 @@ class TextTable:
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
             ),
-            pyarrow.csv.ConvertOptions(include_columns=[*wanted], column_types=wanted),
+            pyarrow.csv.ConvertOptions(
+                include_columns=[*wanted],
+                column_types=wanted,
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
         )
         lines = first_line + np.arange(len(table) + len(ragged))
         count = int(np.count_nonzero(np.frombuffer(block, np.uint8)[:-1] == ord("\n"))) + 1
@@ -220,7 +228,7 @@ class TextTable:
 
     def _check_no_rows_in_quotes(self, block: str, rows: int, first_line: int) -> None:
         """A cell may span lines, but not lines that are as wide as rows."""
-        lines, width = block.split("\n"), len(self.layout.names)
+        lines, width = re.split("\r?\n", block), len(self.layout.names)
         wide = sum(line.count(self.separator) >= width - 1 for line in lines)
         if wide > rows - lines[:-1].count(""):
             odd = next((i for i, line in enumerate(lines) if line.count('"') % 2), 0)
