@@ -9,7 +9,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 # What tells problems of one cause apart: asides, quoted text, numbers, file names and tickers.
-_PARTICULARS = re.compile(r"""\(.*?\)|(?<!\w)'.*?'|".*?"|\S*(?:\d|[./\\]\w)\S*|\b[A-Z]+\b""")
+_PARTICULARS = re.compile(
+    r"""\(.*?\)|(?<!\w)'.*?'|".*?"|(?<!\w)\S*?(?:\d|[./\\]\w)\S*|\b[A-Z]+\b"""
+)
 _WORDS_OF_A_CAUSE = 10  # later words may list details, such as the reasons for dropping quotes
 
 

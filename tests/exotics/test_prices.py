@@ -23,7 +23,7 @@ from tests.exotics.markets import (
 )
 from vol_assets import HestonParams, fit_slv, heston_price
 from vol_assets.exotics.terms import read_sheet
-from vol_assets.fair.metrics import METRICS, TENOR_DAYS, constant_maturity_metrics
+from vol_assets.fair.metrics import METRIC_NAMES, TENOR_DAYS, constant_maturity_metrics
 from vol_assets.market.calendar import trading_days
 
 GREEKS = ["delta", "gamma", "vega", "theta"]
@@ -119,7 +119,7 @@ def test_a_variance_swap_matches_the_surfaces_metric_and_a_vol_swap_is_cheaper()
     expiry = date(2026, 10, 2)  # in 60 days
     metric = constant_maturity_metrics(market(STEEP))[TENOR_DAYS.index(60)]
     years = (len(trading_days(TODAY, expiry)) - 1) / 252  # as a term sheet counts them
-    fair_variance = metric[METRICS.index("variance_swap_vol")] ** 2 * 60 / 365 / years
+    fair_variance = metric[METRIC_NAMES.index("variance_swap_vol")] ** 2 * 60 / 365 / years
     swaps = [sheet(kind, expiry=expiry, strike=0.1) for kind in ("variance_swap", "vol_swap")]
     variance, vol = model(STEEP).value(swaps).itertuples()
     discount = model(STEEP).discount(expiry)

@@ -11,7 +11,7 @@ from tests.conftest import SHARED
 from tests.fair.quotes import worst_arbitrage
 from vol_assets import build_surface, rate_on, read_chain, read_rates
 from vol_assets.fair.fit import fit_fair_surface
-from vol_assets.fair.metrics import METRICS, TENOR_DAYS, constant_maturity_metrics
+from vol_assets.fair.metrics import METRIC_NAMES, TENOR_DAYS, constant_maturity_metrics
 
 MARKET = SHARED / "market"
 HISTORY = sorted(f"history/{path.name}" for path in MARKET.glob("history/*"))
@@ -75,7 +75,7 @@ def test_no_arbitrage(fitted, name):
 
 def test_the_variance_swap_vol_follows_the_vix(fitted, shared):
     vix = pd.read_csv(shared / "reference/vix_closes.csv", index_col="date")["close"]
-    at = TENOR_DAYS.index(30), METRICS.index("variance_swap_vol")
+    at = TENOR_DAYS.index(30), METRIC_NAMES.index("variance_swap_vol")
     days = [fitted(name)[1] for name in HISTORY]
     gaps = [100 * constant_maturity_metrics(day)[at] - vix[str(day.trade_date)] for day in days]
     assert len(gaps) > 10 and np.abs(gaps).mean() < 0.4

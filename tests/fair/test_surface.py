@@ -20,7 +20,7 @@ from vol_assets import (
 from vol_assets.fair import spline
 from vol_assets.fair.distribution import Distribution
 from vol_assets.fair.fit import fit_distribution, fit_fair_surface
-from vol_assets.fair.metrics import METRICS, TENOR_DAYS, constant_maturity_metrics
+from vol_assets.fair.metrics import METRIC_NAMES, TENOR_DAYS, constant_maturity_metrics
 from vol_assets.market.demo import DEMO_RATE, simulate_market
 
 PARAMS = HestonParams(2, 0.06, 0.6, -0.7, 0.03)
@@ -115,7 +115,7 @@ def test_the_metrics_are_hestons_own_and_missing_outside_the_expiries(fair):
     table = dict(zip(TENOR_DAYS, constant_maturity_metrics(fair), strict=True))
     assert np.isnan([table.pop(7), table.pop(365)]).all()
     for days, row in table.items():
-        t, found = days / 365, dict(zip(METRICS, row, strict=True))
+        t, found = days / 365, dict(zip(METRIC_NAMES, row, strict=True))
 
         def vol_at(delta, t=t):
             def gap(k):

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from datetime import date, timedelta
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -19,12 +18,10 @@ from vol_assets.book.values import (
     in_book_order,
     unvalued,
 )
+from vol_assets.fair.surface import FairSurface
 from vol_assets.fair.value import warn_of_problems
 from vol_assets.market.calendar import as_date, session_close
 from vol_assets.market.terms import DAYS_PER_YEAR
-
-if TYPE_CHECKING:
-    from vol_assets.fair.surface import FairSurface
 
 PARTS = ["delta_pnl", "gamma_pnl", "vega_pnl", "theta_pnl", "unexplained_pnl"]
 PARTS += ["trade_pnl", "dividend_pnl"]
@@ -64,7 +61,7 @@ def explain_pnl(
     return rows
 
 
-def _is_close(fair: "FairSurface") -> bool:
+def _is_close(fair: FairSurface) -> bool:
     return fair.carry.quote_time >= session_close(fair.trade_date)
 
 

@@ -7,7 +7,7 @@ distance from the forward, in that day's own standard deviations.
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, timedelta
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,9 @@ from vol_assets.arrays import Floats, Ints
 from vol_assets.book.positions import Action, Book, BookLike, Columns
 from vol_assets.book.scenarios import repriced
 from vol_assets.book.values import Holding, valued
+from vol_assets.fair.surface import FairSurface
 from vol_assets.market.calendar import next_trading_day, previous_trading_day
 from vol_assets.pricing.vanilla import Vanillas
-
-if TYPE_CHECKING:
-    from vol_assets.fair.surface import FairSurface
 
 LEVELS = 0.95, 0.99
 WINDOW = timedelta(365)
@@ -36,7 +34,7 @@ class Outline(NamedTuple):
     log_vols: Floats  # by tenor and distance
 
     @classmethod
-    def of(cls, fair: "FairSurface") -> "Outline":
+    def of(cls, fair: FairSurface) -> "Outline":
         deviations = fair.distribution.total_vol(0 * _TENORS, _TENORS)
         k, t = np.outer(deviations, _DISTANCES), _TENORS.repeat(len(_DISTANCES))
         return cls(fair.spot, np.log(fair.distribution.total_vol(k.ravel(), t)).reshape(k.shape))
@@ -45,13 +43,13 @@ class Outline(NamedTuple):
 Move = tuple[Outline, Outline, Action | None]  # the day before, the day, and any action between
 
 
-def value_at_risk(book: BookLike, surfaces: Iterable["FairSurface"]) -> pd.DataFrame:
+def value_at_risk(book: BookLike, surfaces: Iterable[FairSurface]) -> pd.DataFrame:
     """The book's VaR and expected shortfall over the next session, as dollars lost, at each level.
 
     `surfaces` are those of its tickers on many days, and the last day is today. Where the days are
     too few for a level, it has NaN and a `problem`.
     """
-    book, history = Book.of(book), dict[str, dict[date, "FairSurface"]]()
+    book, history = Book.of(book), dict[str, dict[date, FairSurface]]()
     for fair in surfaces:
         history.setdefault(fair.ticker, {})[fair.trade_date] = fair
     if not history:

@@ -3,17 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from vol_assets.arrays import Floats
 from vol_assets.book.positions import Book, BookLike, Columns, Line, instrument
+from vol_assets.fair.surface import FairSurface
 from vol_assets.fair.value import Terms, read_terms, value_terms, warn_of_problems
-
-if TYPE_CHECKING:  # slow to import, and a run without a book never needs it
-    from vol_assets.fair.surface import FairSurface
 
 Surfaces: TypeAlias = "FairSurface | Iterable[FairSurface]"
 Unmarked = Mapping[str | None, Sequence[Line]]  # the positions on tickers with no fair surface
@@ -36,7 +34,7 @@ class Holding:
     """Positions on one ticker, on the day of a fair surface."""
 
     lines: Sequence[Line]
-    fair: "FairSurface"
+    fair: FairSurface
 
     @cached_property
     def positions(self) -> Columns:
@@ -124,7 +122,7 @@ def position_values(held: list[Holding], others: Unmarked) -> Columns:
     return in_book_order(parts, VALUE_COLUMNS)
 
 
-def by_ticker(surfaces: Surfaces) -> dict[str, "FairSurface"]:
+def by_ticker(surfaces: Surfaces) -> dict[str, FairSurface]:
     """One day's surfaces, by ticker."""
     listed = list(surfaces) if isinstance(surfaces, Iterable) else [surfaces]
     if not all(hasattr(fair, "distribution") for fair in listed):

@@ -1,7 +1,7 @@
 """Run configuration of the studies, and the choice of the mark that a study starts from."""
 
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import dagster as dg
 import pandas as pd
@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from vol_assets.defs.resources import DatabaseResource
 from vol_assets.defs.settings import SettingsResource
+from vol_assets.fair.surface import FairSurface
 from vol_assets.market.calendar import as_date
 from vol_assets.market.symbols import bare_ticker
 from vol_assets.market.terms import DEMO_TICKER
@@ -23,9 +24,6 @@ from vol_assets.studies.hedge_backtest.study import BacktestSpec
 from vol_assets.studies.hedging.study import HedgingSpec
 from vol_assets.studies.local_vol.study import LocalVolSpec
 from vol_assets.studies.regimes.study import RegimeSpec
-
-if TYPE_CHECKING:
-    from vol_assets.fair.surface import FairSurface
 
 _failure = partial(dg.Failure, allow_retries=False)
 
@@ -42,7 +40,7 @@ class Subject(NamedTuple):
     label: str
     params: HestonParams
     quotes: pd.DataFrame | None = None  # those that the mark was fitted to
-    fair: "FairSurface | None" = None  # of the same day
+    fair: FairSurface | None = None  # of the same day
 
 
 class SubjectConfig(dg.Config):

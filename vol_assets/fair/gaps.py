@@ -17,7 +17,7 @@ from vol_assets.fair import spline
 _LARGEST_LEAN = 0.001  # the skew allowed from blending, as a share of the vol one deviation out
 _MOST_PARTS = 6
 _Z = np.unique(np.linspace(spline.KNOTS[:-1], spline.KNOTS[1:], 3))
-_S = spline.BASIS(_Z)
+_S = spline.basis(_Z)
 _FIT = np.linalg.pinv(_S)
 _DENSITY = np.exp(-0.5 * _Z**2) / math.sqrt(2 * math.pi)
 _SIDE = np.where(_Z < 0, -1.0, 1.0)

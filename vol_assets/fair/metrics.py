@@ -9,7 +9,7 @@ from vol_assets.fair.surface import FairSurface
 from vol_assets.market.terms import DAYS_PER_YEAR
 
 TENOR_DAYS = (7, 30, 60, 90, 180, 365)
-METRICS = ("forward", "atm_vol", "risk_reversal_25", "butterfly_25", "variance_swap_vol")
+METRIC_NAMES = ("forward", "atm_vol", "risk_reversal_25", "butterfly_25", "variance_swap_vol")
 
 _D1_AT_25_DELTA = ndtri([0.25, 0.75])  # of the call and of the put
 _ROUNDING = 1e-9  # years
@@ -23,11 +23,11 @@ _GAIN = spline.gain_matrix(_NODES)
 
 
 def constant_maturity_metrics(fair: FairSurface) -> Floats:
-    """A row of `METRICS` for each of `TENOR_DAYS`. It is NaN outside the quoted expiries."""
+    """A row of `METRIC_NAMES` for each of `TENOR_DAYS`. It is NaN outside the quoted expiries."""
     tenors = np.array(TENOR_DAYS) / DAYS_PER_YEAR
     first, last = fair.maturities[[0, -1]]
     quoted = (first - _ROUNDING <= tenors) & (tenors <= last + _ROUNDING)
-    out = np.full((len(tenors), len(METRICS)), np.nan)
+    out = np.full((len(tenors), len(METRIC_NAMES)), np.nan)
     if quoted.any():
         t = tenors[quoted]
         coefficients = fair.distribution.splines(t)

@@ -21,7 +21,6 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.interpolate import BSpline
 from scipy.special import comb, ndtr
 
 from vol_assets.arrays import Floats, Ints
@@ -45,7 +44,6 @@ TAIL_PROBABILITY = float(ndtr(-EDGE))
 MILLS_RATIO = TAIL_PROBABILITY * math.sqrt(2 * math.pi) * math.exp(0.5 * EDGE**2)  # Φ/φ at −EDGE
 SIDES = np.array([-1.0, 1.0])  # the left tail and the right
 
-BASIS = BSpline(_ALL_KNOTS, np.eye(SIZE), DEGREE)
 
 # The piece in which each cell of an even grid starts. No cell holds two knots.
 _CELLS_PER_UNIT = 16
@@ -53,10 +51,25 @@ _CELLS = np.arange(2 * EDGE * _CELLS_PER_UNIT + 1) / _CELLS_PER_UNIT - EDGE
 _PIECE_AT = np.searchsorted(KNOTS[1:-1], _CELLS, side="right")
 
 
+def basis(z: Floats, order: int = 0, degree: int = DEGREE) -> Floats:
+    """The matrix from coefficients to a derivative of s at `z`, by de Boor's recurrence.
+
+    SciPy's `BSpline` gives the same, but takes longer to import than a day takes to fit.
+    """
+    if degree == 0:
+        piece = KNOTS[1:-1].searchsorted(z, side="right")
+        return np.eye(SIZE + DEGREE)[DEGREE + piece] * (order == 0)
+    first, last = _ALL_KNOTS[:-degree], _ALL_KNOTS[degree:]
+    lower = basis(z, max(order - 1, 0), degree - 1) / (last - first)
+    if order:
+        return degree * (lower[:, :-1] - lower[:, 1:])
+    return (z[:, None] - first[:-1]) * lower[:, :-1] + (last[1:] - z[:, None]) * lower[:, 1:]
+
+
 def gain_matrix(z: Floats, order: int = 0) -> Floats:
     """The matrix from coefficients to a derivative of g − 1 at `z`."""
-    lower = order * BASIS(z, order - 1) if order else 0.0
-    return z[:, None] * BASIS(z, order) + lower - BASIS(z, order + 1)
+    lower = order * basis(z, order - 1) if order else 0.0
+    return z[:, None] * basis(z, order) + lower - basis(z, order + 1)
 
 
 def _taylor(derivative: Callable[[Floats, int], Floats], degree: int) -> Floats:
@@ -70,11 +83,11 @@ def padded(matrix: Floats) -> Floats:
     return np.pad(matrix, [(0, 0)] * (matrix.ndim - 1) + [(0, DOUBLES)])
 
 
-S_PIECES = _taylor(BASIS, DEGREE)
+S_PIECES = _taylor(basis, DEGREE)
 GAIN_AT_KNOTS = gain_matrix(KNOTS)
 
 # Matrices to the mean of g − 1 in each tail, and to that mean's distance from g − 1 at the edge.
-TAIL_GAIN = SIDES[:, None] * BASIS(SIDES * EDGE) / MILLS_RATIO
+TAIL_GAIN = SIDES[:, None] * basis(SIDES * EDGE) / MILLS_RATIO
 TAIL_EXCESS = SIDES[:, None] * (TAIL_GAIN - GAIN_AT_KNOTS[[0, -1]])
 
 

@@ -3,20 +3,18 @@
 import warnings
 from collections.abc import Iterable
 from datetime import date
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from vol_assets.arrays import Bools, Floats
+from vol_assets.fair.distribution import Distribution
 from vol_assets.market.calendar import LAST_DAY
 from vol_assets.market.carry import DatedCarry
 from vol_assets.market.symbols import Contract, parse_symbol, underlying
 from vol_assets.market.terms import is_adjusted
 from vol_assets.pricing.vanilla import SpotGreeks, Vanillas
-
-if TYPE_CHECKING:  # slow to import, and a run without a book never needs it
-    from vol_assets.fair.distribution import Distribution
 
 # A symbol that doesn't pad its strike to eight digits may still give it in thousandths. Of the
 # two readings, the one nearer the spot is taken.
@@ -37,7 +35,7 @@ class Valuer(Protocol):
     @property
     def carry(self) -> DatedCarry: ...
     @property
-    def distribution(self) -> "Distribution": ...
+    def distribution(self) -> Distribution: ...
     @property
     def unfitted(self) -> tuple[float, ...]: ...
 

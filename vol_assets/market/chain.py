@@ -42,7 +42,8 @@ def coded_roots(columns: Columns) -> tuple[Ints, pa.Array]:
     """Each row's position among the distinct roots, and those. A missing root is a null."""
     roots = pa.array(columns["root"], from_pandas=True)
     roots = roots.combine_chunks() if isinstance(roots, pa.ChunkedArray) else roots
-    coded = roots.cast(pa.large_string()).dictionary_encode("encode")
+    is_text = roots.type in (pa.string(), pa.large_string())  # a caller's may be categories
+    coded = (roots if is_text else roots.cast(pa.string())).dictionary_encode("encode")
     return coded.indices.to_numpy().astype(np.int64), coded.dictionary
 
 

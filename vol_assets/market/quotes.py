@@ -125,7 +125,10 @@ def live_quotes(chain: Chain, rows: Rows, config: CleaningConfig) -> LiveQuotes:
     repeated = np.zeros(len(live.row), dtype=bool)
     repeated[1:] = live.keys[1:] == live.keys[:-1]
     if repeated.any():
-        live.keep(np.lexsort((live.bid, live.ask - live.bid, live.bid == 0, np.cumsum(~repeated))))
+        order, copies = np.arange(len(repeated)), np.flatnonzero(repeated | np.roll(repeated, -1))
+        bid, ask = live.bid[copies], live.ask[copies]
+        order[copies] = copies[np.lexsort((bid, ask - bid, bid == 0, live.keys[copies]))]
+        live.keep(order)
         live.drop(duplicate=repeated)
     days = np.ceil(live.days)
     live.in_range = (days >= config.min_days) & (days <= config.max_days)

@@ -56,7 +56,7 @@ class Outbox(BaseModel):
         first = day if self.reported_to is None else self.reported_to + timedelta(1)
         days = trading_days(first - timedelta(3 * FOLLOWED_DAYS), day)
         closing = [("trade_date", "in", days), ("is_intraday", "=", False)]
-        marks = _exported(folder, "param_timeseries", closing, "n_quotes")
+        marks = _exported(folder, "param_timeseries", closing)
         quotes = {mark["ticker"]: mark["n_quotes"] for mark in marks}
         marked = {each: set[str]() for each in days}
         for mark in marks:
@@ -80,9 +80,8 @@ def thin_on(folder: Path, day: date) -> set[str]:
     return {row["ticker"] for row in _exported(folder, "thin_days", [("trade_date", "=", day)])}
 
 
-def _exported(folder: Path, table: str, filters: list[tuple], *more: str) -> list[Record]:
-    columns = ["ticker", "trade_date", *more]
-    rows = read_export(folder / f"{table}.parquet", columns=columns, filters=filters)
+def _exported(folder: Path, table: str, filters: list[tuple]) -> list[Record]:
+    rows = read_export(folder / f"{table}.parquet", filters)
     return rows.to_pylist() if rows else []
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,14 +19,12 @@ from vol_assets.book.positions import Columns, Line, Trade, instrument
 from vol_assets.book.risk import WINDOW, Move, Outline, risk_rows, sessions
 from vol_assets.book.scenarios import scenario_rows, smile_rows
 from vol_assets.book.values import Holding, position_values
+from vol_assets.fair.surface import FairSurface
 from vol_assets.pipeline.actions import read_actions
 from vol_assets.pipeline.book_versions import Version, read_versions
 from vol_assets.runner import Outcome, Runner, Stage, Task
 from vol_assets.store.database import insert
 from vol_assets.store.fair import read_fair_surfaces
-
-if TYPE_CHECKING:
-    from vol_assets.fair.surface import FairSurface
 
 _TABLES = ("book_values", "book_pnl", "book_scenarios", "book_shocks", "book_risk")
 # A day that was valued, and no longer has a fair surface, is due with the key 'gone'.
@@ -179,7 +177,7 @@ class _History:
         outlines |= {n: Outline.of(f) for n, f in read_fair_surfaces(self._db, unread).items()}
         return {day: (outlines[a], outlines[b], action) for day, (a, b, action) in ids.items()}
 
-    def _read_fair(self, surface_id: int) -> "FairSurface":
+    def _read_fair(self, surface_id: int) -> FairSurface:
         return read_fair_surfaces(self._db, [surface_id])[surface_id]
 
 

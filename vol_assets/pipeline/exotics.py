@@ -16,6 +16,7 @@ from duckdb import DuckDBPyConnection
 from vol_assets.book.positions import Action
 from vol_assets.errors import Refusal
 from vol_assets.exotics.terms import Knocked, Product, read_sheet
+from vol_assets.fair.surface import FairSurface
 from vol_assets.ingest.load import load_archive
 from vol_assets.market.calendar import trading_days
 from vol_assets.pipeline.actions import read_actions
@@ -26,7 +27,6 @@ from vol_assets.store.fair import read_fair_surfaces
 
 if TYPE_CHECKING:  # slow to import, and most runs price nothing
     from vol_assets.exotics.value import Models
-    from vol_assets.fair.surface import FairSurface
 
 # A subject is a day and a name, so tasks that can share their models follow one another.
 _INPUTS = """
@@ -66,7 +66,7 @@ class _Market:
     digest: str | None  # of the fair surface
     spot: float | None
     params: tuple[float, ...]
-    fair: "FairSurface | None" = field(default=None, repr=False, compare=False)
+    fair: FairSurface | None = field(default=None, repr=False, compare=False)
 
 
 class _Item(NamedTuple):

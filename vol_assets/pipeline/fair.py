@@ -5,6 +5,8 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from vol_assets.fair.fit import fit_fair_surface
+from vol_assets.fair.score import score_chain
 from vol_assets.runner import Stage, Task
 from vol_assets.store.database import insert, utc_now
 from vol_assets.store.fair import as_row
@@ -21,8 +23,6 @@ def _read(db: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item]:
 
 
 def _fit(item: _Item) -> dict[str, Any]:
-    from vol_assets.fair.fit import fit_fair_surface  # slow to import, and most runs fit nothing
-    from vol_assets.fair.score import score_chain
 
     rows, chain = item[0], item[1].to_chain()
     fair = fit_fair_surface(clean_again(rows, chain) if is_incomplete(rows) else rows.to_surface())

@@ -5,6 +5,7 @@ from typing import Any
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from vol_assets.fair.metrics import METRIC_NAMES, TENOR_DAYS, constant_maturity_metrics
 from vol_assets.runner import Stage, Task
 from vol_assets.store.database import insert_parts, records
 from vol_assets.store.fair import from_row
@@ -17,10 +18,9 @@ def _read(db: DuckDBPyConnection, tasks: list[Task]) -> list[dict[str, Any]]:
 
 
 def _measure(row: dict[str, Any]) -> pa.Table:
-    from vol_assets.fair.metrics import METRICS, TENOR_DAYS, constant_maturity_metrics
 
     columns = (pa.array(c, from_pandas=True) for c in constant_maturity_metrics(from_row(row)).T)
-    return pa.table({"tenor_days": TENOR_DAYS, **dict(zip(METRICS, columns, strict=True))})
+    return pa.table({"tenor_days": TENOR_DAYS, **dict(zip(METRIC_NAMES, columns, strict=True))})
 
 
 def _write(db: DuckDBPyConnection, tasks: list[Task], parts: list[pa.Table]) -> None:

@@ -7,7 +7,6 @@ compares the files with the database, so it mends whatever became of them or of 
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
@@ -17,6 +16,7 @@ from duckdb import DuckDBPyConnection
 from vol_assets.atomic import write_files
 from vol_assets.calibration.result import Fit
 from vol_assets.errors import StoreError
+from vol_assets.fair.surface import FairSurface
 from vol_assets.market.calendar import DateLike, as_date
 from vol_assets.market.symbols import bare_ticker
 from vol_assets.pricing.inputs import one_of
@@ -28,9 +28,6 @@ from vol_assets.store.fair import from_row
 from vol_assets.store.migrations import upgrade_fair_row
 from vol_assets.store.surfaces import among
 from vol_assets.workers import batches
-
-if TYPE_CHECKING:
-    from vol_assets.fair.surface import FairSurface
 
 FAIR_SURFACES, DAY_FITS = "fair_surfaces", "day_fits"
 _FILES_IN_A_READ = 256
@@ -47,21 +44,20 @@ def export(db: DuckDBPyConnection, folder: Path, table: str) -> Path:
     return path
 
 
-def read_export(path: Path, **selection: object) -> pa.Table | None:
+def read_export(path: Path, filters: list[tuple] | None = None) -> pa.Table | None:
     """An exported file's rows, or None if it is missing or damaged."""
     try:
-        return pq.read_table(path, page_checksum_verification=True, **selection)
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            rows = file.read(use_threads=False)
+        return rows.filter(pq.filters_to_expression(filters)) if filters else rows
     except (OSError, ValueError, pa.ArrowException):
         return None
 
 
 def closing_marks(folder: Path, day: date) -> dict[str, bool]:
     """The tickers that have a closing mark on `day`, each with whether its chain was whole."""
-    marks = read_export(
-        folder / "param_timeseries.parquet",
-        columns=["ticker", "is_partial"],
-        filters=[("trade_date", "=", day), ("is_intraday", "=", False)],
-    )
+    closing = [("trade_date", "=", day), ("is_intraday", "=", False)]
+    marks = read_export(folder / "param_timeseries.parquet", closing)
     return {mark["ticker"]: not mark["is_partial"] for mark in marks.to_pylist()} if marks else {}
 
 
@@ -97,7 +93,7 @@ def load_fair_surface(
     trade_date: DateLike | None = None,
     *,
     data_dir: Path | str | None = None,
-) -> "FairSurface":
+) -> FairSurface:
     """The fair surface that the daily job stored for a day, or for the ticker's latest day.
 
     It reads one file under `data_dir`, by default VOL_DATA_DIR, and takes no lock, so it works

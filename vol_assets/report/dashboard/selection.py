@@ -1,21 +1,18 @@
 """What goes into the page. Its size and the time to read it are bounded, whatever the history."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from pydantic import BaseModel, ConfigDict, Field
 
+from vol_assets.fair.surface import FairSurface
 from vol_assets.store import dashboard
 from vol_assets.store.database import Record
 from vol_assets.store.fair import read_fair_surfaces
 from vol_assets.store.marks import marked_tickers
 from vol_assets.store.surfaces import read_quotes
-
-if TYPE_CHECKING:
-    from vol_assets.fair.surface import FairSurface
 
 _LEAST_DAY_COST = 1000  # quotes; a thin day still brings its expiries, densities and drop counts
 
@@ -60,7 +57,7 @@ class Selection:
 class QuotedDay:
     mark: Record
     quotes: pa.Table
-    fair: "FairSurface | None"
+    fair: FairSurface | None
 
 
 def select(db: DuckDBPyConnection, limits: Limits) -> Selection:

@@ -1,14 +1,12 @@
 """The leverage function that gives Heston's dynamics the market's prices."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from vol_assets.fair.surface import FairSurface
 from vol_assets.pricing.params import HestonParams
-
-if TYPE_CHECKING:
-    from vol_assets.fair.surface import FairSurface
 
 _DEVIATIONS = np.linspace(-3.0, 2.0, 51)  # strikes, in at-the-money standard deviations
 _MATURITIES = 120
@@ -19,7 +17,7 @@ class Leverage(NamedTuple):
     rmse_bp: float  # of the model's vols against the fair surface's
 
 
-def fitted_leverage(params: HestonParams, fair: "FairSurface", horizon: float) -> Leverage | str:
+def fitted_leverage(params: HestonParams, fair: FairSurface, horizon: float) -> Leverage | str:
     """L up to `horizon` years or the last quoted expiry, or else why no model can be fitted."""
     from vol_assets.exotics.model import LONGEST_HORIZON, fit_slv  # the daily job does without it
 

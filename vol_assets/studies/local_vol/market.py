@@ -1,23 +1,19 @@
 """The market's density and local vol, read from the fair surface, beside Heston's."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from vol_assets.arrays import Floats
+from vol_assets.fair.surface import FairSurface
 from vol_assets.pricing.heston import heston_price
 from vol_assets.pricing.params import HestonParams
 from vol_assets.studies.local_vol.dupire import local_vol
-
-if TYPE_CHECKING:
-    from vol_assets.fair.surface import FairSurface
 
 _DEVIATIONS = np.linspace(-5.0, 3.0, 161)  # strikes, in at-the-money standard deviations
 _STRIKE_STEP = 0.01  # of a deviation, for the second difference of prices
 
 
-def compare_with_market(params: HestonParams, fair: "FairSurface") -> pd.DataFrame:
+def compare_with_market(params: HestonParams, fair: FairSurface) -> pd.DataFrame:
     """A row for each quoted expiry and each of a range of strikes.
 
     The columns are maturity, deviations, log_moneyness and probability, which is the market's for

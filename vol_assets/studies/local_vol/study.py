@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from vol_assets.fair.surface import FairSurface
 from vol_assets.pricing.heston import heston_implied_vol
 from vol_assets.pricing.params import HestonParams
 from vol_assets.studies.local_vol.dupire import local_vol, reprice
@@ -15,9 +15,6 @@ from vol_assets.studies.local_vol.leverage import Leverage, fitted_leverage
 from vol_assets.studies.local_vol.market import compare_with_market, gaps
 from vol_assets.studies.local_vol.sabr_fit import compare_with_sabr, fit_errors
 from vol_assets.studies.spec import StudySpec
-
-if TYPE_CHECKING:
-    from vol_assets.fair.surface import FairSurface
 
 _DEVIATIONS = np.linspace(-4.0, 2.5, 66)  # strikes, in at-the-money standard deviations
 _REPRICED = np.linspace(-2.5, 1.5, 9)
@@ -75,7 +72,7 @@ def local_vol_study(
     spec: LocalVolSpec = LocalVolSpec(),  # noqa: B008 (frozen)
     *,
     quotes: pd.DataFrame | None = None,
-    fair: "FairSurface | None" = None,
+    fair: FairSurface | None = None,
 ) -> LocalVolResult:
     """Derive the model's local vol, and reprice its vanillas by Monte Carlo under it.
 
