@@ -122,13 +122,13 @@ def test_a_failure_is_recorded_and_costs_nothing_else(marked, monkeypatch):
             raise Refusal("too far from the forward")
         return fit_fair_surface(surface)
 
-    monkeypatch.setattr(fit, "fit_fair_surface", failing)
+    monkeypatch.setattr("vol_assets.pipeline.fair.fit_fair_surface", failing)
     warning = failed_checks(marked.succeed(FAIR))["every_mark_has_a_fair_surface"]
     assert "XSP on 2025-03-11: too far from the forward" in warning
     assert marked.sql(FOLLOWS) == [(3, 2, 2)]
     assert refresh(marked) == [0, 0]
 
-    monkeypatch.setattr(fit, "fit_fair_surface", failing.__defaults__[0])
+    monkeypatch.setattr("vol_assets.pipeline.fair.fit_fair_surface", failing.__defaults__[0])
     again = marked.succeed(CORRECT, market_surface={"recalibrate_from": str(DAYS[1])})
     assert "every_mark_has_a_fair_surface" not in failed_checks(again)
     assert marked.sql(FOLLOWS) == [(3, 3, 3)]

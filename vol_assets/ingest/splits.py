@@ -5,12 +5,12 @@ special dividend lowers them by its amount. Other actions move the old contracts
 root, such as AMD1, and list new ones.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from vol_assets.arrays import Floats
+from vol_assets.arrays import Bools
 from vol_assets.market.chain import Chain, Rows
 from vol_assets.market.terms import is_adjusted
 
@@ -27,13 +27,11 @@ _FEWEST_STRIKES = 5
 _ROUNDING = 0.07  # divided strikes are rounded to a cent, and were to an eighth of a dollar
 
 
-_Strikes = dict[object, Floats]  # by expiry
+_Strikes = NDArray[np.complex128]  # expiry + i·strike, which sorts by both
 
 
 class Adjustment(NamedTuple):
-    split_ratio: (
-        float | None
-    )  # new shares for each old one: 1 for none, None if the strikes can't tell
+    split_ratio: float | None  # new shares for each old one; None if the strikes can't tell
     lowered: float = 0.0  # the dollars taken off each strike
     is_adjusted: bool = False  # the old contracts have an adjusted root, so the ratio is a guess
 
@@ -45,25 +43,24 @@ def is_common_ratio(ratio: float) -> bool:
 def compare_strikes(before: Chain, after: Chain, fall: float, spot: float) -> Adjustment:
     """`spot` is the later one, and `fall` is the earlier over that."""
     old, new = _strikes(before), _strikes(after, spot=spot)
-    old = {expiry: strikes for expiry, strikes in old.items() if expiry in new}
-    if sum(map(len, old.values())) < _FEWEST_STRIKES:
+    old = old[np.isin(old.real, new.real)]
+    if len(old) < _FEWEST_STRIKES:
         return Adjustment(None)
 
-    def shows(adjust: Callable[[Floats], Floats]) -> bool:
+    def shows(moved: _Strikes) -> bool:
         """Halves of round strikes are round, so only those that come or go are evidence."""
-        fresh = {e: adjust(k)[~_among(adjust(k), k)] for e, k in old.items()}
-        gone = {e: k[~_among(k, adjust(k))] for e, k in old.items()}
+        fresh, gone = moved[~_among(moved, old)], old[~_among(old, moved)]
         return _share_listed(fresh, new) >= _MOST > _share_listed(gone, new)
 
     distances = np.abs(np.log(_RATIOS / fall))
     ratios = _RATIOS[np.argsort(distances)][: np.sum(distances < _OWN_MOVE)].tolist()
     ratios = ratios if max(fall, 1 / fall) > LEAST_JUMP else []
     for ratio in ratios:
-        if shows(lambda k, ratio=ratio: k / ratio):  # type: ignore[misc]
+        if shows(old.real + 1j * (old.imag / ratio)):
             return Adjustment(ratio)
     for amount in _amounts(old, new, spot * (fall - 1), spot):
-        lowered = {e: k[k > amount] - amount for e, k in old.items()}
-        if _share_listed(lowered, new) >= _ALL and shows(lambda k, by=amount: k - by):  # type: ignore[misc]
+        lowered = old - 1j * amount
+        if _share_listed(lowered[lowered.imag > 0], new) >= _ALL and shows(lowered):
             return Adjustment(1.0, amount)
     adjusted, were_adjusted = _strikes(after, adjusted=True), _strikes(before, adjusted=True)
     if _share_listed(old, adjusted) >= _MOST > _share_listed(old, were_adjusted):
@@ -73,8 +70,9 @@ def compare_strikes(before: Chain, after: Chain, fall: float, spot: float) -> Ad
 
 def _amounts(old: _Strikes, new: _Strikes, fall: float, spot: float) -> list[float]:
     """What the strikes could have been lowered by, the nearest to the spot's fall first."""
-    expiry = max(old, key=lambda e: len(old[e]))
-    amounts = (old[expiry][len(old[expiry]) // 2] - new[expiry]).round(4)
+    expiries, counts = np.unique(old.real, return_counts=True)
+    before, after = (each.imag[each.real == expiries[counts.argmax()]] for each in (old, new))
+    amounts = (before[len(before) // 2] - after).round(4)
     amounts = amounts[(amounts > 0) & (np.abs(amounts - fall) < _OWN_MOVE / 2 * spot)]
     return amounts[np.abs(amounts - fall).argsort()].tolist()
 
@@ -88,24 +86,19 @@ def _strikes(chain: Chain, *, adjusted: bool = False, spot: float | None = None)
     rows = Rows.of(chain)
     is_wanted = np.array([is_adjusted(root, chain.ticker) == adjusted for root, _ in rows.listings])
     chosen = is_wanted[rows.listing] & ~np.isnat(rows.listing_expiry)[rows.listing]
-    expiries = rows.listing_expiry[rows.listing]
+    chosen &= np.isfinite(rows.strike)
     quoted, dead = chosen & (rows.ask > 0), np.zeros(len(chosen), dtype=bool)
     if spot:
         payoff = (spot - rows.strike) * np.where(rows.is_call, 1, -1)
         chosen, dead = quoted, quoted & (rows.ask < payoff - _OWN_MOVE / 4 * spot)
-    found = {
-        expiry: np.setdiff1d(*(rows.strike[some & (expiries == expiry)] for some in (chosen, dead)))
-        for expiry in np.unique(expiries[chosen])
-    }
-    return {expiry: strikes for expiry, strikes in found.items() if len(strikes)}
+    days = rows.listing_expiry.astype("datetime64[D]").astype(float)[rows.listing]
+    return np.setdiff1d(*(days[some] + 1j * rows.strike[some] for some in (chosen, dead)))
 
 
-def _among(strikes: Floats, listed: Floats) -> np.ndarray:
-    reach = np.minimum(_ROUNDING, np.maximum(0.006, 0.002 * strikes))
+def _among(strikes: _Strikes, listed: _Strikes) -> Bools:
+    reach = 1j * np.minimum(_ROUNDING, np.maximum(0.006, 0.002 * strikes.imag))
     return np.searchsorted(listed, strikes - reach) < np.searchsorted(listed, strikes + reach)
 
 
 def _share_listed(strikes: _Strikes, listed: _Strikes) -> float:
-    count = sum(map(len, strikes.values()))
-    found = sum(_among(own, listed[e]).sum() for e, own in strikes.items() if e in listed)
-    return found / count if count >= _FEWEST_STRIKES else 0.0
+    return float(_among(strikes, listed).mean()) if len(strikes) >= _FEWEST_STRIKES else 0.0

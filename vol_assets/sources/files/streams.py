@@ -77,7 +77,9 @@ class Stream:
             yield data, lambda: raw.tell() / self.size
 
     @contextmanager
-    def text(self, newline: str | None = None) -> Iterator[tuple[IO[str], Callable[[], float]]]:
+    def text(
+        self, newline: str | None = None
+    ) -> Iterator[tuple[io.TextIOWrapper, Callable[[], float]]]:
         encoding = json.detect_encoding(self.read(4))  # UTF-8, -16 or -32, with or without a mark
         with (
             self.open() as (data, share),
