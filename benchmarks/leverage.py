@@ -17,7 +17,7 @@ from benchmarks.steady import surfaces
 from benchmarks.tables import show
 from vol_assets import Surface, calibrate, fit_fair_surface, fit_slv
 from vol_assets.errors import Refusal
-from vol_assets.workers import map_tasks
+from vol_assets.workers import Workers
 
 _GROUPS = {  # each one's files, and the ticker of those that name none
     "SPY": (["history/*", "chains/*_spy_*"], "SPY"),
@@ -52,7 +52,7 @@ def main() -> None:
     logging.disable(logging.WARNING)
     for group, (patterns, ticker) in _GROUPS.items():
         paths = [path for pattern in patterns for path in market.glob(pattern)]
-        errors = pd.Series(map_tasks(error_bp, surfaces(paths, ticker=ticker), threads=True))
+        errors = pd.Series(Workers().map(error_bp, surfaces(paths, ticker=ticker), threads=True))
         counts = {"chains": len(errors), "refused": errors.isna().sum()}
         rows[group] = counts | {"nine in ten, bp": errors.quantile(0.9), "worst, bp": errors.max()}
     show("Accuracy", pd.DataFrame.from_dict(rows, orient="index").rename_axis("recorded chains"))

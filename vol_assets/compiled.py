@@ -14,7 +14,7 @@ from typing import Any, Self
 import platformdirs
 from filelock import FileLock
 from numba.core import caching
-from numba.core.registry import CPUDispatcher
+from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.types import Dispatcher, unliteral
 
 # Reordering sums lets loops vectorise. NaN and infinity keep their meaning.
@@ -107,6 +107,11 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
         bare = options | {"no_cpython_wrapper": True}
         compiled.for_kernels = _Kernel(function, targetoptions=bare)
     return compiled
+
+
+def start_numba() -> None:
+    """Do now what the first call of any kernel would, so that forks share its time and memory."""
+    cpu_target.target_context.refresh()
 
 
 def kernel(function: Callable[..., Any]) -> Any:

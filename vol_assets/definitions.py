@@ -10,6 +10,8 @@ gc.disable()
 # The matrices are small, and the workers have the cores. OpenBLAS's threads would only spin, for a
 # tenth of a second as it loads and again after each fork.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Arrow's own allocator is no faster here, and keeps some 40 MB in each worker.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 import dagster as dg
 

@@ -22,7 +22,7 @@ from vol_assets.sources.files import printable
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Rows, one_thread, records, registered, transaction, utc_now
 from vol_assets.store.snapshots import QUOTES_IN_A_READ
-from vol_assets.workers import batches, map_tasks
+from vol_assets.workers import Workers, batches
 
 Task = dict[str, Any]  # a row of a stage's `inputs`
 _Item = TypeVar("_Item")
@@ -108,7 +108,7 @@ class Runner:
     db: DuckDBPyConnection
     archive: Archive
     log: logging.Logger
-    scheduler: str | None = None  # Dask's
+    workers: Workers = field(default_factory=Workers)
 
     @property
     def folder(self) -> Path:
@@ -146,15 +146,14 @@ class Runner:
         self, stage: Stage, compute: Callable[[Any], Any], tasks: list[Task], outcome: Outcome
     ) -> None:
         counted, threads = with_progress(tasks, stage.name, self.log), stage.share_objects
-        scheduler = None if threads else self.scheduler
         for wave in ([*wave] for _, wave in groupby(tasks, lambda task: task.get("wave"))):
             items = (
                 (task["label"], item)
                 for batch in batches(wave, QUOTES_IN_A_READ, _size)
                 for task, item in zip(batch, stage.read(self.db, batch), strict=True)
             )
-            results = map_tasks(
-                partial(_on_worker, compute), items, scheduler, count=len(wave), threads=threads
+            results = self.workers.map(
+                partial(_on_worker, compute), items, count=len(wave), threads=threads
             )
             finished, size, written = [], 0, time.monotonic()
             for result in results:

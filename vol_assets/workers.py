@@ -12,11 +12,11 @@ import sys
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import chain, islice
 from operator import itemgetter
 from queue import SimpleQueue
@@ -24,6 +24,8 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController
+
+from vol_assets.compiled import start_numba
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -39,40 +41,97 @@ _LARGEST_BATCH, _BATCHES_AHEAD = 16, 5
 _log = logging.getLogger(__name__)
 
 
-def map_tasks(
-    function: Callable[[_Item], _Result],
-    items: Iterable[_Item],
-    scheduler: str | None = None,
-    *,
-    count: int = 0,
-    threads: bool = False,
-) -> Iterator[_Result]:
-    """Yield `function` of each item, in order, from this machine's cores or from Dask's workers.
+class Workers:
+    """This machine's cores, or those of the Dask scheduler at an address.
 
-    `items` is drawn from in the caller's thread, a little ahead of the results, so it may read from
-    the database that the caller writes to. Workers need no disk in common with the caller, so the
-    function, the items and the results must pickle. The tasks of a worker that dies are done again.
-
-    The local workers are forks, since small tasks spend their time holding Python's lock. A fork
-    shares the caller's memory, imports and machine code. They are threads if `threads` asks for
-    that, and outside Linux, where forking is unsafe or impossible. The `count` of the items, where
-    it is known, shows sooner whether forks would pay.
+    The local workers are forks, since small tasks spend their time holding Python's lock. They
+    start once some tasks show that they would pay, and serve until `close`: each new fork would
+    make the caller copy all the memory that it writes to.
     """
-    items, cores = iter(items), _cores()
-    if not (first := list(islice(items, 2))):
-        return
-    items = chain(first, items)
-    if scheduler:
-        yield from _on_dask(function, items, scheduler)
-        return
-    with _libraries().limit(limits=1, user_api="blas"):  # its own threads would only spin
-        if len(first) == 1 or cores == 1:
-            yield from map(function, items)
-        elif threads or sys.platform != "linux":
-            with ThreadPoolExecutor(cores) as pool:
-                yield from _in_order(lambda b: pool.submit(_compute, function, b), cores, items)
+
+    def __init__(self, scheduler: str | None = None) -> None:
+        self.scheduler = scheduler
+        self._started = ExitStack()
+        self._idle: SimpleQueue[io.BufferedIOBase | None] | None = None  # None for a dead fork
+
+    def close(self) -> None:
+        self._started.close()
+
+    def map(
+        self,
+        function: Callable[[_Item], _Result],
+        items: Iterable[_Item],
+        *,
+        count: int = 0,
+        threads: bool = False,
+    ) -> Iterator[_Result]:
+        """Yield `function` of each item, in order. The tasks of a worker that dies are done again.
+
+        `items` is drawn from in the caller's thread, a little ahead of the results, so it may read
+        from the database that the caller writes to. Their `count`, where it is known, shows sooner
+        whether forks would pay. Workers need no disk in common with the caller, so the function,
+        the items and the results must pickle, unless `threads` asks for this process's threads.
+        Those also serve outside Linux, where forking is unsafe or impossible.
+        """
+        items, cores = iter(items), _cores()
+        if not (first := list(islice(items, 2))):
+            return
+        items = chain(first, items)
+        if self.scheduler and not threads:
+            yield from self._on_dask(function, items)
+            return
+        with _libraries().limit(limits=1, user_api="blas"):  # its own threads would only spin
+            if len(first) == 1 or cores == 1:
+                yield from map(function, items)
+            elif threads or sys.platform != "linux":
+                with ThreadPoolExecutor(cores) as pool:
+                    yield from _in_order(lambda b: pool.submit(_compute, function, b), cores, items)
+            elif self._idle or (yield from _until_forks_pay(function, items, count)):
+                yield from self._on_forks(function, items, min(cores, _MOST_FORKS))
+
+    def _on_forks(self, function: Callable, items: Iterator, cores: int) -> Iterator:
+        idle, told = self._idle or SimpleQueue(), set()
+
+        def ask(batch: _Batch) -> _Batch:
+            pipe, answer = idle.get(), None
+            try:
+                if pipe:  # the function may hold a network, so it goes once to each fork
+                    pickle.dump(None if pipe in told else function, pipe)
+                    told.add(pipe)
+                    batch.write(pipe)
+                    answer = _Batch.read(pipe)
+            except (EOFError, OSError, pickle.UnpicklingError):
+                _log.warning("A worker has ended or hangs, so the main process does its tasks")
+            finally:
+                idle.put(answer and pipe)
+            return answer or _compute(function, batch)
+
+        if self._idle:  # one fork compiles what the tasks need, and the others can then load it
+            yield from ask(_Batch([next(items)])).members
         else:
-            yield from _on_forks(function, items, count, min(cores, _MOST_FORKS))
+            self._idle = idle
+            start_numba()
+            for _ in range(cores):
+                idle.put(self._started.enter_context(_fork()))
+        # A ProcessPoolExecutor would hang if a worker died while it sent, and would outlive a kill.
+        with ThreadPoolExecutor(cores) as pool:
+            yield from _in_order(lambda batch: pool.submit(ask, batch), cores, items)
+
+    @cached_property
+    def _client(self) -> Any:
+        try:
+            from distributed import Client
+        except ModuleNotFoundError as error:
+            raise ModuleNotFoundError(
+                'A Dask scheduler needs the extra "vol_assets[dask]".'
+            ) from error
+        return self._started.enter_context(Client(self.scheduler, set_as_default=False))
+
+    def _on_dask(self, function: Callable, items: Iterator) -> Iterator:
+        workers = max(1, sum(self._client.nthreads().values()))
+        shared = self._client.submit(itemgetter(0), [function], pure=False)  # sent once, likewise
+        submit = partial(self._client.get_executor(pure=False).submit, _compute, shared)
+        return _in_order(submit, workers, items, _SECONDS_IN_A_DASK_BATCH)
 
 
 def batches(
@@ -150,43 +209,21 @@ def _in_order(
             abandoned.cancel()
 
 
-def _on_forks(
-    function: Callable[[_Item], _Result], items: Iterator[_Item], count: int, cores: int
-) -> Iterator[_Result]:
-    """The first items are done here. That loads what the rest need, and a short job ends so."""
-    yield function(next(items))
-    spent, idle = 0.0, SimpleQueue[io.BufferedIOBase | None]()
+def _until_forks_pay(function: Callable, items: Iterator, count: int) -> Generator[Any, None, bool]:
+    """Do the first items here, which may be all. Returns whether the rest are worth forks."""
+    yield function(next(items))  # which loads what the others need, and so is not timed
+    spent = 0.0
     for timed, item in enumerate(items, 1):
         done = _compute(function, _Batch([item]))
         yield from done.members
         spent, left = spent + done.seconds, count - 1 - timed if count else timed
         if left > 1 and spent / timed * left > _SECONDS_WORTH_FORKS:
-            break
-    else:
-        return
-
-    def ask(batch: _Batch) -> _Batch:
-        pipe = idle.get()
-        try:
-            if pipe:
-                batch.write(pipe)
-                return _Batch.read(pipe)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            _log.warning("A worker has ended or hangs, so the main process does its tasks")
-            pipe = None
-        finally:
-            idle.put(pipe)
-        return _compute(function, batch)
-
-    # A ProcessPoolExecutor would hang if a worker died while it sent, and would outlive a kill.
-    with ExitStack() as forks, ThreadPoolExecutor(cores) as pool:
-        for _ in range(cores):
-            idle.put(forks.enter_context(_fork(function)))
-        yield from _in_order(lambda batch: pool.submit(ask, batch), cores, items)
+            return True
+    return False
 
 
 @contextmanager
-def _fork(function: Callable[[Any], Any]) -> Iterator[io.BufferedIOBase]:
+def _fork() -> Iterator[io.BufferedIOBase]:
     """A pipe to a worker that answers batches, and that ends on any error or with the caller.
 
     Python warns that a fork inherits the locks that other threads hold. DuckDB's and Arrow's are
@@ -201,9 +238,10 @@ def _fork(function: Callable[[Any], Any]) -> Iterator[io.BufferedIOBase]:
         try:
             gc.freeze()  # the collector must not copy the caller's objects, or close its files
             ours.close()
-            pipe = theirs.makefile("rwb")
+            function = pickle.load(pipe := theirs.makefile("rwb"))
             while True:
                 _compute(function, _Batch.read(pipe)).write(pipe)
+                function = pickle.load(pipe) or function
         finally:
             os._exit(0)
     theirs.close()
@@ -223,18 +261,3 @@ def _cores() -> int:
 @cache
 def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
-
-
-def _on_dask(
-    function: Callable[[_Item], _Result], items: Iterator[_Item], scheduler: str
-) -> Iterator[_Result]:
-    try:
-        from distributed import Client
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError('A Dask scheduler needs the extra "vol_assets[dask]".') from error
-    with Client(scheduler, set_as_default=False) as client:
-        workers = max(1, sum(client.nthreads().values()))
-        # The function may hold a network, so it travels once to each worker, not with each batch.
-        shared = client.submit(itemgetter(0), [function], pure=False)
-        submit = partial(client.get_executor(pure=False).submit, _compute, shared)
-        yield from _in_order(submit, workers, items, _SECONDS_IN_A_DASK_BATCH)

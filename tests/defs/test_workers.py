@@ -8,7 +8,7 @@ import psutil
 
 from tests.defs.harness import EVERYTHING, table_digests
 from tests.ingest.synthetic import make_chain, write_chain
-from vol_assets import runner, workers
+from vol_assets import workers
 from vol_assets.market.calendar import trading_days
 
 DAYS = trading_days(date(2025, 2, 28), date(2025, 3, 5))
@@ -35,16 +35,16 @@ def test_no_table_depends_on_the_workers_or_on_one_dying(job, tmp_path, monkeypa
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         victim, unfinished = psutil.Process(cluster.workers[0].pid), []
-        map_tasks = runner.map_tasks
+        plain_map = workers.Workers.map
 
         def kill_after_the_first(*arguments, **options):
-            for result in map_tasks(*arguments, **options):
+            for result in plain_map(*arguments, **options):
                 if not unfinished:
                     unfinished.append(len(cluster.scheduler.tasks))
                     victim.kill()
                 yield result
 
-        monkeypatch.setattr(runner, "map_tasks", kill_after_the_first)
+        monkeypatch.setattr(workers.Workers, "map", kill_after_the_first)
         job.set(scheduler=cluster.scheduler_address)
         assert backfill("dask") == one_core
     assert unfinished[0] > 0

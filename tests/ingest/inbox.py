@@ -1,7 +1,7 @@
 """A folder of files, captured and loaded without Dagster and without fitting."""
 
 import os
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import count
 
 import pytest
@@ -13,6 +13,7 @@ from vol_assets.ingest.load import load_archive
 from vol_assets.runner import Runner
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database
+from vol_assets.workers import Workers
 
 BEST = """
     SELECT trade_date, snapshot_id, is_partial, spot FROM ranked_snapshots
@@ -22,8 +23,8 @@ BEST = """
 
 @contextmanager
 def runner_in(folder, scheduler=None):
-    with Database.in_folder(folder).write() as db:
-        yield Runner(db, Archive.in_folder(folder), LOG, scheduler)
+    with Database.in_folder(folder).write() as db, closing(Workers(scheduler)) as workers:
+        yield Runner(db, Archive.in_folder(folder), LOG, workers)
 
 
 class Inbox:
@@ -36,9 +37,11 @@ class Inbox:
         os.utime(path, (next(self._seconds),) * 2)  # faster than the clock ticks
         return path
 
-    def run(self, **options):
-        capture = capture_folder(self.source, None, self.archive, LOG, **options)
-        with runner_in(self.data, options.get("scheduler")) as runner:
+    def run(self, scheduler=None, **options):
+        with runner_in(self.data, scheduler) as runner:
+            capture = capture_folder(
+                self.source, None, self.archive, LOG, runner.workers, **options
+            )
             self.intake = Intake.review(runner.db, capture, load_archive(runner))
         self.warnings = " | ".join(self.intake.unread + chain_quality(self.intake).problems)
         self.notes = " | ".join(self.intake.notes)

@@ -50,7 +50,7 @@ def rebuild_from_archive(
     if unloaded:
         raise failure(unloaded)
     try:
-        rebuilt = rebuild(database.file, networks, choice, log, values.scheduler)
+        rebuilt = rebuild(database.file, networks, choice, log, database.workers)
     except StoreError as error:
         raise failure([str(error)]) from None
     changes = rebuilt.changes

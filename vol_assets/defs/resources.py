@@ -11,13 +11,14 @@ import dagster as dg
 import pandas as pd
 from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from vol_assets.defs.settings import SettingsResource
 from vol_assets.runner import Runner
 from vol_assets.sources.fred import fetch_rates
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import BUSY_WAIT_SECONDS, WRITER_CONFIG, Database
+from vol_assets.workers import Workers
 
 if TYPE_CHECKING:
     from vol_assets.sources.vendors.yahoo.client import YahooClient
@@ -37,6 +38,17 @@ class DatabaseResource(DuckDBResource):
         ge=0,
         description="How long to wait for another program, such as a notebook, to let go of it.",
     )
+
+    _workers: Workers | None = PrivateAttr(None)
+
+    def teardown_after_execution(self, _: dg.InitResourceContext) -> None:
+        self.workers.close()
+
+    @property
+    def workers(self) -> Workers:
+        """They serve all the steps of a run."""
+        self._workers = self._workers or Workers(self.settings.values.scheduler)
+        return self._workers
 
     @property
     def file(self) -> Database:
@@ -65,7 +77,7 @@ class DatabaseResource(DuckDBResource):
     @contextmanager
     def runner(self, log: Logger) -> Iterator[Runner]:
         with self.get_connection() as db:
-            yield Runner(db, self.archive, log, self.settings.values.scheduler)
+            yield Runner(db, self.archive, log, self.workers)
 
 
 class YahooResource(dg.ConfigurableResource):

@@ -204,7 +204,7 @@ def _capture(
     archive.sweep()
     if isinstance(settings.source, Path):
         source, ticker = settings.source, settings.file_ticker
-        return capture_folder(source, ticker, archive, log, config.reread, settings.scheduler)
+        return capture_folder(source, ticker, archive, log, database.workers, config.reread)
     try:
         vendor = _vendor(settings.source, yahoo)
     except ChainError as error:

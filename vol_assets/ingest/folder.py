@@ -22,7 +22,7 @@ from vol_assets.sources.files import data_names, file_chains, is_sidecar, printa
 from vol_assets.store.archive import CHAINS, Archive, chain_name, encode_chain, snapshot_id_in
 from vol_assets.store.ledger import Ledger, Part, SourceFile
 from vol_assets.store.migrations.ledger import recover_history, salvage_ledger
-from vol_assets.workers import map_tasks
+from vol_assets.workers import Workers
 
 _SECONDS_BETWEEN_SAVES = 20  # the most reading that a killed run does again
 _LARGE_FILE_BYTES = 16_000_000  # may hold more days than should wait in memory
@@ -49,8 +49,8 @@ def capture_folder(
     ticker: str | None,
     archive: Archive,
     log: Logger,
+    workers: Workers,
     reread: bool = False,
-    scheduler: str | None = None,
 ) -> Capture:
     """Archive the chains in new and changed files, and record what they replace."""
     root = source.parent if source.is_file() else source
@@ -65,7 +65,7 @@ def capture_folder(
         files, is_dirty = _entries(ledger, root, subjects)
         tasks = _tasks(root, ticker, files, archive, capture, reread)
         saved, waiting = time.monotonic(), dict[str, bytes]()
-        for task, reading in _read_all(tasks, log, scheduler):
+        for task, reading in _read_all(tasks, log, workers):
             _archive(task, reading, files[task.subject], archive, capture, waiting)
             if time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
                 _write(waiting, archive, capture)
@@ -147,20 +147,19 @@ def _tasks(
 
 
 def _read_all(
-    tasks: list[_Task], log: Logger, scheduler: str | None
+    tasks: list[_Task], log: Logger, workers: Workers
 ) -> Iterator[tuple[_Task, Iterable[_Encoded | Problem]]]:
     """Workers read the small files. A large one is read here, and they encode its chains."""
     small, large = list[_Task](), list[_Task]()
     for task in tasks:
         # Only the folder shows whether spy.json is spy.csv's sidecar, and Dask's workers lack it.
-        needs_folder = scheduler and is_sidecar(task.path)
+        needs_folder = workers.scheduler and is_sidecar(task.path)
         (large if needs_folder or task.status.st_size > _LARGE_FILE_BYTES else small).append(task)
-    readings = map_tasks(
-        _read_whole, map(_with_contents, small) if scheduler else small, scheduler, count=len(small)
-    )
+    sent = map(_with_contents, small) if workers.scheduler else small
+    readings = workers.map(_read_whole, sent, count=len(small))
     yield from zip(with_progress(small, "Files read", log), readings, strict=True)
     for task in with_progress(large, "Large files read", log):
-        yield task, _read(task, partial(map_tasks, scheduler=scheduler))
+        yield task, _read(task, workers.map)
 
 
 def _with_contents(task: _Task) -> _Task:

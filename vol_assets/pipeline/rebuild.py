@@ -20,6 +20,7 @@ from vol_assets.runner import Runner
 from vol_assets.store.archive import Archive
 from vol_assets.store.database import Database, DatabaseDamagedError, Record, column, scalar
 from vol_assets.store.exports import read_export
+from vol_assets.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Rebuilt:
 
 
 def rebuild(
-    database: Database, networks: Networks, choice: Choice, log: Logger, scheduler: str | None
+    database: Database, networks: Networks, choice: Choice, log: Logger, workers: Workers
 ) -> Rebuilt:
     """Build the marks in a new database, and swap it in only if it loses nothing.
 
@@ -46,7 +47,7 @@ def rebuild(
         shutil.rmtree(fresh.folder, ignore_errors=True)  # what a killed rebuild left
         try:
             with fresh.write() as db:
-                runner = Runner(db, archive, log, scheduler)
+                runner = Runner(db, archive, log, workers)
                 problems = load_archive(runner).errors
                 if lost := sorted(needed - {*column(db, "FROM raw_files")}):
                     raise StoreError(

@@ -1,6 +1,7 @@
 """The training set: exact smiles, made in shards that survive an interrupted run."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from vol_assets.surrogate.domain import DOMAIN, Domain
 from vol_assets.surrogate.features import smile_frame
 from vol_assets.training.config import SampleSpec
 from vol_assets.training.sampling import edge_draws, even_draws
-from vol_assets.workers import map_tasks
+from vol_assets.workers import Workers
 
 POSITIONS = np.polynomial.chebyshev.chebpts1(40)  # of the labels, on each smile's strike axis
 SHARD_DRAWS = 10_000
@@ -78,9 +79,10 @@ def make_training_set(
     paths = [folder / spec.fingerprint / f"{index:05d}.npz" for index in range(len(sizes))]
     missing = [index for index, path in enumerate(paths) if not path.exists()]
     tasks = [(spec.seed, index, sizes[index], spec.domain) for index in missing]
-    labelled = map_tasks(_label, tasks, scheduler, threads=True)
-    for index, (draws, vols) in zip(missing, labelled, strict=True):
-        with atomic_path(paths[index]) as scratch, scratch.open("wb") as file:
-            np.savez(file, draws=draws, vols=vols)
-        progress(f"labelled shard {index + 1} of {len(paths)}")
+    with closing(Workers(scheduler)) as workers:
+        labelled = workers.map(_label, tasks, threads=not scheduler)
+        for index, (draws, vols) in zip(missing, labelled, strict=True):
+            with atomic_path(paths[index]) as scratch, scratch.open("wb") as file:
+                np.savez(file, draws=draws, vols=vols)
+            progress(f"labelled shard {index + 1} of {len(paths)}")
     return TrainingSet(spec, paths, reused=len(paths) - len(missing))
