@@ -103,7 +103,7 @@ class Workers:
             except (EOFError, OSError, pickle.UnpicklingError):
                 _log.warning("A worker has ended or hangs, so the main process does its tasks")
             finally:
-                idle.put(answer and pipe)
+                idle.put(pipe if answer else None)
             return answer or _compute(function, batch)
 
         if self._idle:  # one fork compiles what the tasks need, and the others can then load it

@@ -85,6 +85,7 @@ def time_of_quotes(chain: Chain) -> datetime:
     return chain.quote_time.astimezone(UTC)
 
 
+@lru_cache(maxsize=64)
 def days_to_close(trade_date: date, moment: datetime) -> float:
     """Days from a moment to the trade date's close. Negative in the overnight session after it."""
     return (session_close(trade_date).astimezone(UTC) - moment) / timedelta(days=1)
