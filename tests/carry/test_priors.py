@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.market.american_market import AMERICAN_MARKETS, EXPIRY_DAYS, Market
 from vol_assets import build_surface, fit_fair_surface
 from vol_assets.carry.pairs import weighted_median
-from vol_assets.market.chain import NoRateError
+from vol_assets.market.chain import ChainError, NoRateError
 
 MARKET = Market(days=EXPIRY_DAYS[:9], strike_step=0.4)
 INDEX = Market(ticker="XSP", american=False, borrow=0.013)
@@ -95,6 +95,53 @@ def test_with_no_rate_long_expiries_give_one_and_say_so(market):
 def test_with_no_rate_short_expiries_give_no_surface():
     with pytest.raises(NoRateError, match="no rate is given"):
         build_surface(replace(MARKET, days=(7, 14)).chain, None)
+
+
+def widened(market, width, seed):
+    """Spreads that hold the true prices anywhere inside them."""
+    quotes, rng = market.chain.quotes.copy(), np.random.default_rng(seed)
+    below = rng.uniform(0, width, len(quotes))
+    quotes["bid"] = np.maximum(quotes["bid"] - below, 0)
+    quotes["ask"] += width - below
+    return quotes
+
+
+@pytest.mark.parametrize("width", [0.5, 16, 32])
+def test_with_no_spot_wide_quotes_give_none_that_is_wrong_in_silence(width):
+    market, warned = Market(days=(49, 77, 105), strike_step=1.2, atm_vol=0.9), set()
+    for seed in range(12):
+        quotes = widened(market, width, seed)
+        try:
+            surface = build_surface(market.with_quotes(quotes), market.rate)
+        except ChainError:
+            warned.add(True)
+            continue
+        warned.add(doubted := "no spot is stated" in str(surface.warnings))
+        assert doubted or surface.carry.spot == pytest.approx(market.spot, rel=0.03)
+    assert (True in warned) == (width > 1)
+
+
+def test_a_spot_that_the_quotes_cannot_show_must_be_stated():
+    market = Market(days=(49, 77, 105), strike_step=1.2, atm_vol=1.5)
+    quotes = widened(market, 55, 0)
+    with pytest.raises(ChainError, match=r"states no spot.*column named spot"):
+        build_surface(market.with_quotes(quotes), market.rate)
+    assert build_surface(at_spot(market, quotes), market.rate).carry.spot == market.spot
+
+
+def test_with_no_spot_two_camps_of_quotes_are_told_of():
+    fresh, stale = (replace(MARKET, spot=spot).chain.quotes for spot in (100, 87))
+    chain = MARKET.with_quotes(fresh, stale)
+    assert "either side may be stale" in str(build_surface(chain, MARKET.rate).warnings)
+    stated = build_surface(replace(chain, spot=100.0), MARKET.rate)
+    assert stated.carry.spot == 100
+    assert "no spot is stated" not in str(stated.warnings)
+
+
+@pytest.mark.parametrize("name", AMERICAN_MARKETS)
+def test_a_dividend_or_a_fee_casts_no_doubt_on_the_spot(name):
+    market = AMERICAN_MARKETS[name]
+    assert "no spot is stated" not in str(build_surface(market.chain, market.rate).warnings)
 
 
 @pytest.mark.parametrize(

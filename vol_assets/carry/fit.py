@@ -175,6 +175,10 @@ class CarryFit:
         errors = self.design.covariance(self._weights(), scales)
         return float(np.sqrt((slopes @ errors * slopes).sum(axis=1).min()))
 
+    def spot_error(self) -> float:
+        """The standard error of the spot, as a share of it."""
+        return float(np.sqrt(self.design.covariance(self._weights(), self.scales)[0, 0]))
+
     @property
     def cost(self) -> float:
         """The negative log-posterior. A high fee is left out, since it is no sign of a dividend."""

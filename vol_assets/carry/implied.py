@@ -31,6 +31,10 @@ class ImpliedCarry:
     contradicted: Floats  # the maturities of those whose pairs deny it
     rate_is_given: bool
     rate_error: Callable[[], float]  # of the rate that the quotes show by themselves
+    # Where no spot is stated: the standard error of the implied one, and the share of the pairs'
+    # votes against it.
+    spot_error: float
+    dissent: float
     evidence: Evidence
 
 
@@ -42,10 +46,8 @@ def imply_carry(pairs: Pairs, consensus: Consensus, known: Known) -> ImpliedCarr
     if contradicts.any() and not contradicts.all():
         others = pairs.take(~np.isin(pairs.maturity, contradicted))
         # They have also had a say in which pairs were chosen, and in where the fit started.
-        consensus = (
-            find_consensus(others, known.rate, known.stated_spot, known.american) or consensus
-        )
-        fit, maturities = _fit(consensus, known), consensus.pairs.maturities
+        rest = find_consensus(others, known.rate, known.stated_spot, known.american) or consensus
+        fit, maturities = _fit(rest, known), rest.pairs.maturities
         agrees, contradicts = _judge_expiries(fit)
         contradicted = np.union1d(contradicted, maturities[contradicts])
     rate_is_given = not known.rate_is_a_guess and fit.keep_given_rate()
@@ -57,6 +59,8 @@ def imply_carry(pairs: Pairs, consensus: Consensus, known: Known) -> ImpliedCarr
         contradicted=contradicted,
         rate_is_given=rate_is_given,
         rate_error=fit.rate_error,
+        spot_error=0.0 if known.stated_spot else fit.spot_error(),
+        dissent=0.0 if known.stated_spot else consensus.ballots.share_against(carry),
         evidence=fit.evidence(carry),
     )
 

@@ -9,12 +9,14 @@ a split. Each pair allows an interval of spots, and the spot that most of them a
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from vol_assets.arrays import Bools, Floats, Ints, run_bounds, run_labels
 from vol_assets.compiled import vector_kernel
 from vol_assets.pricing.black import invert
+from vol_assets.pricing.carry import Carry
 
 TRADING_DAY = 1 / 252
 # Options are quoted up to 15 minutes apart from the spot, in which it moves by a fifth of a day's
@@ -78,6 +80,21 @@ class Pairs:
         return np.asarray(weighted_medians(self.bounds, values, weights))
 
 
+class Ballots(NamedTuple):
+    """The spots that each pair allows under a usual carry, and the weight of its vote."""
+
+    maturity: Floats
+    low: Floats
+    high: Floats
+    weight: Floats
+
+    def share_against(self, carry: Carry) -> float:
+        """Of the votes, those that allow neither a carry's spot nor the worth of its forward."""
+        worth = carry.forward(self.maturity) * carry.discount(self.maturity)
+        against = (np.maximum(worth, carry.spot) < self.low) | (self.high < worth)
+        return float(self.weight @ against / self.weight.sum())
+
+
 @dataclass(frozen=True)
 class Consensus:
     """The pairs to fit, and the first estimates that the fit starts from."""
@@ -88,6 +105,7 @@ class Consensus:
     forward: Floats  # per expiry, with the early-exercise premiums left in
     vol: Floats  # per expiry, near the money
     support: Floats  # per expiry: how many fresh pairs at the money its pairs are worth
+    ballots: Ballots  # of all the pairs, also those that are not fitted
 
     def near_spot(self, american: bool, stated: float | None) -> float:
         """The spot with no fit: the first sound forward, taken back at the growth of the next few.
@@ -180,7 +198,11 @@ def find_consensus(
     votes /= 1 + (pairs.half_spread / (0.5 * total_vol * forward)) ** 2
     daily_move = weighted_median(vol, votes) * np.sqrt(TRADING_DAY)
     low, high = _allowed_spots(pairs, discount, forward, daily_move, american)
-    spot = _elect(pairs, low, high, votes, stated_spot)
+    # Near expiries show the spot best, and were listed after any old corporate action.
+    # One whole expiry may be stale, so none has more than a few votes.
+    crowd = np.maximum(pairs.total(votes) / _MOST_VOTES, 1.0) * (1 + 4 * pairs.maturities)
+    ballots = Ballots(pairs.maturity, low, high, votes / crowd[pairs.expiry])
+    spot = _elect(ballots, votes, stated_spot)
 
     weight = votes.copy()
     if american:
@@ -203,7 +225,7 @@ def find_consensus(
     doubt = pairs.half_spread / pairs.trust * np.where(close, 1, 10)
     chosen = chosen[_spread_out(pairs.take(chosen), z[chosen], doubt[chosen])]
     support = pairs.total(votes * close)
-    return Consensus(pairs.take(chosen), spot, daily_move, centre, atm_vol, support)
+    return Consensus(pairs.take(chosen), spot, daily_move, centre, atm_vol, support, ballots)
 
 
 def _nearness_to_curve(
@@ -231,12 +253,9 @@ def _allowed_spots(
     return spot * fastest - room, spot * slowest + room + put_premium
 
 
-def _elect(pairs: Pairs, low: Floats, high: Floats, votes: Floats, stated: float | None) -> float:
+def _elect(ballots: Ballots, votes: Floats, stated: float | None) -> float:
     """The spot with the most votes, unless the stated one has enough to stand."""
-    # Near expiries show the spot best, and were listed after any old corporate action.
-    # One whole expiry may be stale, so none has more than a few votes.
-    crowd = np.maximum(pairs.total(votes) / _MOST_VOTES, 1.0) * (1 + 4 * pairs.maturities)
-    weight = votes / crowd[pairs.expiry]
+    _, low, high, weight = ballots
     heard = weight > 0.01 * weight.max()
     ends = np.concatenate([low[heard], high[heard]])
     order = ends.argsort()

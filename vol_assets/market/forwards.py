@@ -34,6 +34,8 @@ _PINNED_RATE = 0.01  # the largest standard error of a rate that stands in for a
 _WRONG_RATE = 0.03
 _ONE_BID_TRUST = 0.5
 _WRONG_SPOT = 0.03
+_PINNED_SPOT = 0.05  # the largest standard error of a spot that stands in for a stated one
+_MOST_DISSENT = 1 / 3  # of the votes: past this, the stale quotes may have won
 _LEAST_EXPIRIES = 3  # with fewer forwards, a dividend, a fee and a wrong rate all look alike
 
 # The furthest first expiry that gives a spot, alone and with later ones to show the growth.
@@ -75,6 +77,11 @@ def read_carry(
         )
     if not len(implied.maturities) and (len(implied.contradicted) or not known.stated_spot):
         raise ChainError(f"{describe(chain)}: {_contradiction(implied)}")
+    if implied.spot_error > _PINNED_SPOT:
+        raise ChainError(
+            f"{describe(chain)}: it states no spot, and its quotes are too few or too wide to show "
+            "one: add the share's price as a column named spot"
+        )
     return implied
 
 
@@ -182,7 +189,7 @@ def doubts(
     chain: Chain, implied: ImpliedCarry, carry: DatedCarry, given: Curve | None, american: bool
 ) -> tuple[str, ...]:
     """What a user should know of this carry, as sentences."""
-    found = [_doubt_of_rate(implied, given)]
+    found = [_doubt_of_rate(implied, given), _doubt_of_spot(implied)]
     if not len(implied.maturities):
         found = ["no call and put of one strike confirm a forward, so the stated spot was used"]
     elif chain.spot and abs(chain.spot / carry.spot - 1) > _WRONG_SPOT:
@@ -202,6 +209,19 @@ def _contradiction(implied: ImpliedCarry) -> str:
     return (
         f"the calls and puts of {count} of the expiries fit no forward, so those were dropped. "
         "Their quotes are stale, or a large dividend goes ex before them: if so, give it"
+    )
+
+
+def _doubt_of_spot(implied: ImpliedCarry) -> str | None:
+    if implied.dissent > _MOST_DISSENT:
+        doubt = f"{implied.dissent:.0%} of them are quoted on another, and either side may be stale"
+    elif 2 * implied.spot_error > _WRONG_SPOT:
+        doubt = f"they are so few or wide that it may be {2 * implied.spot_error:.0%} off"
+    else:
+        return None
+    return (
+        f"no spot is stated, and the quotes imply {implied.carry.spot:.2f}, but {doubt}. The vols "
+        "hang on it: add the share's price as a column named spot"
     )
 
 
