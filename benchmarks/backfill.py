@@ -88,9 +88,12 @@ class Bench:
         sources = [self.work / f"dask_{count}" for count in _DAYS_ON_DASK]
         for source, count in zip(sources, _DAYS_ON_DASK, strict=True):
             jobs.write_days(originals, source, count)
-        costs = {name: jobs.on_dask(sources, path) for name, path in self.checkouts.items()}
-        more = {name: many.cpu_seconds - few.cpu_seconds for name, (few, many) in costs.items()}
-        each = pd.Series(more) / np.ptp(_DAYS_ON_DASK)
+        runs = [  # single runs differ by a third
+            [[cost.cpu_seconds for cost in jobs.on_dask(sources, path)] for path in paths]
+            for paths in 3 * [self.checkouts.values()]
+        ]
+        few, many = np.median(runs, axis=0).T
+        each = pd.Series(many - few, [*self.checkouts]) / np.ptp(_DAYS_ON_DASK)
         return {
             "The writer's processor time for each day, ms": 1e3 * each,
             "The writer's limit, days a second": 1 / each,

@@ -7,6 +7,7 @@ vega. Its grid is refined until it is as accurate in price, or up to the last of
 """
 
 import dataclasses
+import gc
 import time
 from collections.abc import Sequence
 from datetime import timedelta
@@ -89,6 +90,7 @@ def main() -> None:
         strike = round(fair.spot * np.exp(rng.uniform(-3, 2.5) * deviation))
         symbols.append(f"DEMO{expiry:%y%m%d}{rng.choice(['C', 'P'])}{1000 * strike:08d}")
     fair.value(symbols[:10])
+    gc.collect()  # of the imports' objects, which could otherwise fall in the call and double it
     start = time.process_time()
     values = fair.value(symbols)
     ours = time.process_time() - start

@@ -167,9 +167,13 @@ class _Batch:
         return cls(*pickle.load(file))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Dask sends a buffer as it is, where it would copy and search other bytes."""
         self.write(file := io.BytesIO())
-        file.seek(0)
-        return _Batch.read, (file,)
+        return _unpack_batch, (pa.py_buffer(file.getbuffer()),)
+
+
+def _unpack_batch(data: pa.Buffer) -> _Batch:
+    return _Batch(*pickle.loads(data))
 
 
 def _pack_table(table: pa.Table) -> tuple[Any, ...]:
