@@ -13,7 +13,7 @@ from vol_assets.book.positions import Book, BookLike, Columns, Line, instrument
 from vol_assets.fair.surface import FairSurface
 from vol_assets.fair.value import Terms, read_terms, value_terms, warn_of_problems
 
-Surfaces: TypeAlias = "FairSurface | Iterable[FairSurface]"
+Surfaces: TypeAlias = FairSurface | Iterable[FairSurface]
 Unmarked = Mapping[str | None, Sequence[Line]]  # the positions on tickers with no fair surface
 
 FIGURES = ["value", "delta", "gamma", "vega", "theta"]

@@ -23,7 +23,6 @@ def _read(db: DuckDBPyConnection, tasks: list[Task]) -> Iterator[_Item]:
 
 
 def _fit(item: _Item) -> dict[str, Any]:
-
     rows, chain = item[0], item[1].to_chain()
     fair = fit_fair_surface(clean_again(rows, chain) if is_incomplete(rows) else rows.to_surface())
     contracts, inside = score_chain(fair, chain)

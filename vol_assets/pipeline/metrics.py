@@ -18,7 +18,6 @@ def _read(db: DuckDBPyConnection, tasks: list[Task]) -> list[dict[str, Any]]:
 
 
 def _measure(row: dict[str, Any]) -> pa.Table:
-
     columns = (pa.array(c, from_pandas=True) for c in constant_maturity_metrics(from_row(row)).T)
     return pa.table({"tenor_days": TENOR_DAYS, **dict(zip(METRIC_NAMES, columns, strict=True))})
 
