@@ -108,17 +108,18 @@ def widened(market, width, seed):
 
 @pytest.mark.parametrize("width", [0.5, 16, 32])
 def test_with_no_spot_wide_quotes_give_none_that_is_wrong_in_silence(width):
-    market, warned = Market(days=(49, 77, 105), strike_step=1.2, atm_vol=0.9), set()
+    market, doubted = Market(days=(49, 77, 105), strike_step=1.2, atm_vol=0.9), []
     for seed in range(12):
         quotes = widened(market, width, seed)
         try:
             surface = build_surface(market.with_quotes(quotes), market.rate)
-        except ChainError:
-            warned.add(True)
+        except ChainError as error:
+            assert "states no spot" in str(error)
             continue
-        warned.add(doubted := "no spot is stated" in str(surface.warnings))
-        assert doubted or surface.carry.spot == pytest.approx(market.spot, rel=0.03)
-    assert (True in warned) == (width > 1)
+        doubted.append("no spot is stated" in str(surface.warnings))
+        assert doubted[-1] or surface.carry.spot == pytest.approx(market.spot, rel=0.03)
+    assert (len(doubted) < 12) == (width > 16)  # only the widest are ever refused
+    assert any(doubted) == (width > 1)
 
 
 def test_a_spot_that_the_quotes_cannot_show_must_be_stated():

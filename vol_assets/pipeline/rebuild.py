@@ -43,7 +43,7 @@ def rebuild(
     with database.lock():
         if not archive.names():
             raise StoreError(f"{archive.root} holds nothing to rebuild from")
-        needed, before = _read_old(database, archive, log)
+        needed, before = _read_old(database, archive, log, workers)
         shutil.rmtree(fresh.folder, ignore_errors=True)  # what a killed rebuild left
         try:
             with fresh.write() as db:
@@ -62,7 +62,7 @@ def rebuild(
                 marks = scalar(db, "SELECT count(*) FROM param_timeseries")
                 _refuse_to_lose_marks(db, changes)
                 db.execute("CHECKPOINT")  # the file then stands alone, without its log
-            _read_old(database, archive, log)  # a notebook may have opened it meanwhile
+            _read_old(database, archive, log, workers)  # a notebook may have opened it meanwhile
             backup = _back_up(database)
             fresh.path.replace(database.path)
         finally:
@@ -87,7 +87,9 @@ def _refuse_to_lose_marks(db: duckdb.DuckDBPyConnection, changes: list[Record]) 
         )
 
 
-def _read_old(database: Database, archive: Archive, log: Logger) -> tuple[set[str], pa.Table]:
+def _read_old(
+    database: Database, archive: Archive, log: Logger, workers: Workers
+) -> tuple[set[str], pa.Table]:
     """The old database's raw files and marks. Refuses one that is busy or from a newer version.
 
     Settings that only it holds are archived. If it is gone or damaged, the exported marks say what
@@ -97,7 +99,7 @@ def _read_old(database: Database, archive: Archive, log: Logger) -> tuple[set[st
         try:
             with database.prepared() as db:
                 needed = set(column(db, "FROM raw_files"))
-                archive_settings(Runner(db, archive, log))
+                archive_settings(Runner(db, archive, log, workers))
                 return needed, mark_origins(db)
         except (DatabaseDamagedError, duckdb.Error):  # damage can also show only in a query
             log.warning("%s is damaged, and can't be compared with the new one", database.path)

@@ -15,8 +15,11 @@ from vol_assets.store.columns import to_columns, to_table
 from vol_assets.store.database import insert, insert_parts, read_parts, records, scalar
 
 _DETAILS = (
-    *("surface_quotes", "wing_quotes"),
-    *("surface_expiries", "surface_dividends", "surface_intervals"),
+    "surface_quotes",
+    "wing_quotes",
+    "surface_expiries",
+    "surface_dividends",
+    "surface_intervals",
 )
 _VOLS = "log_moneyness, maturity, implied_vol, bid_vol, ask_vol"
 _FAIR = {"surface_quotes": _VOLS, "wing_quotes": _VOLS, "surface_intervals": f"{_VOLS}, weight"}
